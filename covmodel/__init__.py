@@ -1,0 +1,1 @@
+"""Germline copy-number calls from the read counts of a cohort."""

@@ -1,0 +1,1 @@
+"""Target blocks: their store, their device, and map and reduce over them."""

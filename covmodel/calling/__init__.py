@@ -1,0 +1,1 @@
+"""Ploidy, the copy-number HMM and segments."""
