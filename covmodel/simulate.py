@@ -1,0 +1,177 @@
+"""Simulated cohorts with known CNVs, on GRCh37 coordinates."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from covmodel.errors import InputError
+
+AUTOSOME_MB = (249, 243, 198, 191, 180, 171, 159, 146, 141, 135, 135, 133, 115, 107, 102, 90, 81, 78, 59, 63, 48, 51)
+# Where targets may lie. On X and Y that is outside the pseudoautosomal regions of every build.
+SPANS = {str(i + 1): (100_001, mb * 1_000_000) for i, mb in enumerate(AUTOSOME_MB)} | {
+    "X": (2_800_001, 153_900_000),
+    "Y": (2_800_001, 28_000_000),
+}
+BIN_LENGTH = 1000
+MAX_TARGETS = 3_000_000  # 1 kb bins that fit in SPANS
+MAX_EVENT_BINS = 1000
+MAX_EVENT_EXONS = 10
+EVENT_MARGIN = 10  # neutral targets between two events of a sample
+COPY_CHANGES = {-2: 0.05, -1: 0.45, 1: 0.45, 2: 0.05}
+STRAY_COPIES = 0.005  # mismapped reads where there is no copy
+CHUNK_CELLS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """A cohort whose counts are drawn on demand, and are the same every time."""
+
+    targets: pd.DataFrame  # contig start end name gc
+    samples: pd.DataFrame  # sample sex
+    _events: pd.DataFrame  # column first targets cn type
+    _depth_s: NDArray
+    _noise_s: NDArray
+    _factors_ks: NDArray
+    _gc_weights_gs: NDArray
+    _seed: int
+
+    @property
+    def truth(self) -> pd.DataFrame:
+        """The planted events: sample contig start end type cn targets, 1-based and inclusive."""
+        events = self._events
+        first = self.targets.iloc[events["first"]].reset_index(drop=True)
+        last = self.targets.iloc[events["first"] + events["targets"] - 1].reset_index(drop=True)
+        sample = self.samples["sample"].iloc[events["column"]].reset_index(drop=True)
+        return pd.concat([sample, first[["contig", "start"]], last["end"], events[["type", "cn", "targets"]]], axis=1)
+
+    def counts(self) -> pd.DataFrame:
+        """The whole matrix in memory: contig start end name, then one column per sample."""
+        return pd.concat(self.chunks())
+
+    def chunks(self) -> Iterator[pd.DataFrame]:
+        """The rows of `counts()`, about a million cells at a time."""
+        step = max(1, CHUNK_CELLS // len(self.samples))
+        for begin in range(0, len(self.targets), step):
+            rows = self.targets.iloc[begin : begin + step]
+            counts = pd.DataFrame(self._draw(rows, begin), index=rows.index, columns=list(self.samples["sample"]))
+            yield pd.concat([rows[["contig", "start", "end", "name"]], counts], axis=1)
+
+    def _draw(self, rows: pd.DataFrame, begin: int) -> NDArray:
+        rng = np.random.default_rng([self._seed, 1, begin])
+        gc_t = (rows["gc"].to_numpy() - 0.48) / 0.1
+        log_bias_ts = (
+            rng.normal(0, 0.6, (len(rows), 1))
+            + rng.normal(size=(len(rows), len(self._factors_ks))) @ self._factors_ks
+            + np.column_stack([gc_t, gc_t**2 - 1]) @ self._gc_weights_gs
+        )
+        mean_ts = np.exp(log_bias_ts) * self._depth_s * np.maximum(self._copies(rows, begin), STRAY_COPIES) / 2
+        dispersion_ts = rng.lognormal(np.log(0.003), 0.6, (len(rows), 1)) * self._noise_s
+        return rng.poisson(mean_ts * rng.gamma(1 / dispersion_ts, dispersion_ts))
+
+    def _copies(self, rows: pd.DataFrame, begin: int) -> NDArray:
+        copies_ts = _ploidy(rows["contig"].to_numpy()[:, None], (self.samples["sex"] == "XY").to_numpy())
+        events = self._events.assign(first=self._events["first"] - begin)
+        inside = (events["first"] < len(rows)) & (events["first"] + events["targets"] > 0)
+        for column, first, length, cn in events.loc[inside, ["column", "first", "targets", "cn"]].to_numpy():
+            copies_ts[max(first, 0) : first + length, column] = cn
+        return copies_ts
+
+
+def simulate(
+    n_samples: int,
+    n_targets: int,
+    seed: int = 1,
+    *,
+    depth: float = 200.0,
+    n_factors: int = 4,
+    events_per_sample: int | None = None,
+    tiled: bool = False,
+) -> Simulation:
+    """Simulate negative-binomial counts with bias factors, GC bias, both sexes and planted CNVs.
+
+    `depth` is the median count of two copies. Targets are the exons of genes, with events of 1 to 10 exons,
+    or with `tiled` abutting 1 kb bins, with events of up to 1 Mb. `events_per_sample` defaults to one per
+    5,000 targets and at least 2. It is an upper bound: an event that finds no room in its sample is dropped.
+    """
+    if n_samples < 1 or not 1 <= n_targets <= MAX_TARGETS or seed < 0:
+        raise InputError(
+            f"Cannot simulate {n_samples:,} samples x {n_targets:,} targets with seed {seed}. "
+            f"Ask for at least 1 sample, 1 to {MAX_TARGETS:,} targets and a seed of 0 or more."
+        )
+    rng = np.random.default_rng([seed, 0])
+    layout = _bins if tiled else _exons
+    parts = [layout(contig, n, rng).assign(contig=contig) for contig, n in _targets_by_contig(n_targets).items() if n]
+    targets = pd.concat(parts, ignore_index=True)[["contig", "start", "end", "name"]]
+    targets["gc"] = rng.beta(12, 13, n_targets).round(4)
+    male_s = rng.permutation(n_samples) % 2 == 1
+    samples = pd.DataFrame({"sample": [f"S{i + 1:04d}" for i in range(n_samples)], "sex": np.where(male_s, "XY", "XX")})
+    if events_per_sample is None:
+        events_per_sample = max(2, n_targets // 5000)
+    return Simulation(
+        targets,
+        samples,
+        _plant(targets, male_s, events_per_sample, tiled, rng),
+        _depth_s=depth * rng.lognormal(0, 0.25, n_samples),
+        _noise_s=rng.lognormal(0, 0.25, n_samples),
+        _factors_ks=rng.normal(size=(n_factors, n_samples)) * 0.15 * 0.8 ** np.arange(n_factors)[:, None],
+        _gc_weights_gs=rng.normal(size=(2, n_samples)) * [[0.08], [0.02]],
+        _seed=seed,
+    )
+
+
+def _ploidy(contig: NDArray, male: NDArray) -> NDArray:
+    return np.where(contig == "X", 2 - male, np.where(contig == "Y", male, 2))
+
+
+def _targets_by_contig(n_targets: int) -> dict[str, int]:
+    """Targets in proportion to length. Small panels get more on X and Y, so that they can tell sex."""
+    lengths = np.array([end - start for start, end in SPANS.values()])
+    sex = np.maximum(n_targets * lengths[-2:] // lengths.sum(), np.minimum(n_targets // 10, [20, 10]))
+    borders = (n_targets - sex.sum()) * np.cumsum(lengths[:-2]) // lengths[:-2].sum()
+    return dict(zip(SPANS, [*np.diff(borders, prepend=0), *sex], strict=True))
+
+
+def _bins(contig: str, n: int, rng: np.random.Generator) -> pd.DataFrame:
+    low, high = SPANS[contig]
+    start = low + BIN_LENGTH * (np.arange(n) + max((high - low) // BIN_LENGTH - n, 0) // 2)
+    return pd.DataFrame({"start": start, "end": start + BIN_LENGTH - 1, "name": "."})
+
+
+def _exons(contig: str, n: int, rng: np.random.Generator) -> pd.DataFrame:
+    """Genes of 3 to 18 exons, evenly spread over the contig."""
+    low, high = SPANS[contig]
+    gene = np.repeat(np.arange(n), rng.integers(3, 19, n))[:n]
+    length = rng.integers(80, 280, n)
+    room = high - low - length.sum()
+    gap = rng.lognormal(np.log(2000), 0.8, n)
+    gap *= min(1, room / 2 / gap.sum())
+    offset = np.cumsum(gap) + (room - gap.sum()) * (gene + 0.5) / (gene[-1] + 1)
+    start = low + offset.astype(int) + np.cumsum(length) - length
+    return pd.DataFrame({"start": start, "end": start + length - 1, "name": [f"GENE{contig}G{g + 1}" for g in gene]})
+
+
+def _plant(
+    targets: pd.DataFrame, male_s: NDArray, per_sample: int, tiled: bool, rng: np.random.Generator
+) -> pd.DataFrame:
+    """Events that stay inside a gene, or inside a contig of bins, and apart within a sample."""
+    column = np.repeat(np.arange(len(male_s)), per_sample)
+    first = rng.integers(len(targets), size=len(column))
+    if tiled:
+        length = np.rint(MAX_EVENT_BINS ** rng.random(len(column))).astype(int)
+    else:
+        length = rng.integers(1, MAX_EVENT_EXONS + 1, len(column))
+    run_t = pd.factorize(targets["contig" if tiled else "name"])[0]
+    run_begin, run_end = (np.searchsorted(run_t, run_t[first] + step) for step in (0, 1))
+    length = np.minimum(length, run_end - run_begin)
+    first = np.minimum(first, run_end - length)
+    ploidy = _ploidy(targets["contig"].iloc[first].to_numpy(), male_s[column])
+    cn = np.maximum(ploidy + rng.choice(list(COPY_CHANGES), len(column), p=list(COPY_CHANGES.values())), 0)
+    kind = np.where(cn < ploidy, "DEL", "DUP")
+    events = pd.DataFrame({"column": column, "first": first, "targets": length, "cn": cn, "type": kind})
+    events = events[ploidy > 0].sort_values(["column", "first"])
+    reach = (events["first"] + events["targets"]).groupby(events["column"]).cummax()
+    earlier_reach = reach.groupby(events["column"]).shift(fill_value=-EVENT_MARGIN)
+    return events[events["first"] >= earlier_reach + EVENT_MARGIN].reset_index(drop=True)
