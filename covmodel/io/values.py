@@ -1,0 +1,103 @@
+"""Cells to checked numbers. Files, DataFrames and arrays all pass through here."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from covmodel import limits
+from covmodel.blocks.store import MISSING
+from covmodel.errors import InputError
+
+Cells: TypeAlias = pa.Array | pa.ChunkedArray
+Describe = Callable[[int], str]  # from a cell's index to words such as "counts.tsv, line 9: start"
+
+_NUMBER = r"^[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?$"
+# Groups of three digits, or the shortened form in which a spreadsheet shows a large number.
+_AMBIGUOUS = r"^([1-9]\d{0,2}([.,' \x{a0}\x{202f}]\d{3})+|\d([.,]\d{1,5})?E\+\d+)$"
+_UNKNOWN = ["", "na", "nan", "n/a", "#n/a", "null", "none", ".", "-"]
+_DEPTHS = "Decimals are usually mean depths or normalized values. Supply raw read counts."
+
+
+def first_true(mask: np.ndarray) -> int | None:
+    return int(mask.argmax()) if mask.any() else None
+
+
+def as_text(cells: Cells) -> Cells:
+    return pc.utf8_trim_whitespace(cells.cast(pa.string()).fill_null(""))
+
+
+def as_numbers(cells: Cells, describe: Describe, fix: str, *, whole: bool) -> np.ndarray:
+    """Float64, with NaN for an empty cell."""
+    if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
+        return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    text = as_text(cells)
+    blank = pc.equal(text, "") if whole else pc.is_in(pc.utf8_lower(text), pa.array(_UNKNOWN))
+    text = pc.if_else(blank, None, text)
+    if not pc.all(pc.ascii_is_decimal(text), min_count=0).as_py():
+        if whole and (bad := pc.index(pc.match_substring_regex(text, _AMBIGUOUS), True).as_py()) >= 0:
+            raise InputError(
+                f"{describe(bad)} is {text[bad].as_py()!r}, which is ambiguous: it may have a thousands separator, "
+                "be a decimal such as a mean depth, or have been rounded. Write whole numbers in plain digits."
+            )
+        if (bad := pc.index(pc.match_substring_regex(text, _NUMBER), False).as_py()) >= 0:
+            raise InputError(f"{describe(bad)} is {text[bad].as_py()[:40]!r}, not a number. {fix}")
+        text = pc.replace_substring(text, ",", ".")
+    return text.cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+
+def as_positions(cells: Cells, describe: Describe) -> np.ndarray:
+    fix = f"Give a whole number from 1 to {limits.MAX_POSITION:,}."
+    values = as_numbers(cells, describe, fix, whole=True)
+    valid = (values >= 0) & (values <= limits.MAX_POSITION) & (values == np.rint(values))
+    if (bad := first_true(~valid)) is not None:
+        shown = "empty" if np.isnan(values[bad]) else f"{values[bad]:.15g}"
+        raise InputError(f"{describe(bad)} is {shown}, not a position. {fix}")
+    return values.astype(np.int64)
+
+
+def as_fractions(cells: Cells, describe: Describe) -> np.ndarray:
+    fix = "Give a fraction from 0 to 1 (not a percentage), or leave it empty. If the column is a sample, rename it."
+    values = as_numbers(cells, describe, fix, whole=False)
+    if (bad := first_true((values < 0) | (values > 1))) is not None:
+        raise InputError(f"{describe(bad)} is {values[bad]:.15g}. {fix}")
+    return values
+
+
+def as_counts(cells: pa.Table, describe: Callable[[int, int], str]) -> np.ndarray:
+    """Int32 counts, rows x columns, with MISSING for an empty cell. `describe` takes a row and a column."""
+    n_rows, n_columns = cells.shape
+    types = set(cells.schema.types)
+    if n_rows and all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in types):
+        (batch,) = cells.combine_chunks().to_batches()
+        try:
+            values = batch.to_tensor().to_numpy()
+        except pa.ArrowTypeError:  # there are empty cells
+            values = batch.to_tensor(null_to_nan=True).to_numpy()
+        return checked_counts(values, describe)
+    by_column = pa.chunked_array([part.cast(pa.string()) for c in cells.columns for part in c.chunks], pa.string())
+    by_row = by_column.take(np.arange(n_rows * n_columns).reshape(n_columns, n_rows).T.ravel())
+    fix = "Give a read count, or an empty cell for a no-call. If the column is not a sample, remove it."
+    values = as_numbers(by_row, lambda index: describe(*divmod(index, n_columns)), fix, whole=True)
+    return checked_counts(values.reshape(n_rows, n_columns), describe)
+
+
+def checked_counts(values: np.ndarray, describe: Callable[[int, int], str]) -> np.ndarray:
+    """The same for numbers, among which NaN is an empty cell."""
+    if values.dtype.kind in "iu" and values.min(initial=0) >= 0 and values.max(initial=0) <= limits.MAX_COUNT:
+        return np.ascontiguousarray(values, dtype=np.int32)
+    values = values.astype(np.float64, copy=False)
+    empty = np.isnan(values)
+    valid = empty | ((values >= 0) & (values <= limits.MAX_COUNT) & (values == np.rint(values)))
+    if (bad := first_true(~valid)) is None:
+        return np.where(empty, MISSING, values).astype(np.int32, order="C")
+    value = values.flat[bad]
+    if value < 0:
+        cause = "which is negative. Supply raw read counts, with an empty cell for a no-call."
+    elif value > limits.MAX_COUNT:
+        cause = f"past the limit of {limits.MAX_COUNT:,}. Supply counts of reads, not sums of bases."
+    else:
+        cause = f"not a whole number. {_DEPTHS}"
+    raise InputError(f"{describe(*divmod(bad, values.shape[1]))} is {value:.15g}, {cause}")
