@@ -1,19 +1,20 @@
-"""The count matrix on disk: a chunked, compressed Zarr array of targets x samples."""
+"""The count matrix on disk: a chunked, compressed Zarr (version 3) array of targets x samples.
 
-from __future__ import annotations
+Chunks go straight through Zarr's codec library. The `zarr` package opens the result, but is not used here: its event
+loop costs four times as much as the compression, holds the GIL, and works on threads that the caller was not given.
+"""
 
+import json
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any, Self
 
 import numpy as np
 
-if TYPE_CHECKING:
-    import zarr
-
 MISSING = -1  # an empty cell: a no-call, never a zero
 CHUNK_CELLS = 250_000
+_BLOSC = {"cname": "lz4", "clevel": 5, "shuffle": "shuffle", "typesize": 4, "blocksize": 0}
 
 
 @dataclass(frozen=True)
@@ -24,21 +25,25 @@ class CountStore:
     shape: tuple[int, int]
 
     @classmethod
-    def create(cls, path: Path, shape: tuple[int, int]) -> CountStore:
-        """A new store in which every cell is MISSING."""
-        import zarr  # slow to import, and `--help` does not need it
-        from zarr.codecs import BloscCodec
-
+    def create(cls, path: Path, shape: tuple[int, int]) -> Self:
+        """A new store. Each chunk must be written before it is read."""
         store = cls(Path(path).absolute(), shape)
-        zarr.create_array(
-            store.path,
-            shape=shape,
-            chunks=(store.chunk_rows, shape[1]),
-            dtype="int32",
-            fill_value=MISSING,
-            compressors=BloscCodec(cname="lz4", clevel=5, shuffle="shuffle", typesize=4),
-            dimension_names=("target", "sample"),
-        )
+        metadata = {
+            "zarr_format": 3,
+            "node_type": "array",
+            "shape": shape,
+            "dimension_names": ["target", "sample"],
+            "data_type": "int32",
+            "fill_value": MISSING,
+            "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [store.chunk_rows, shape[1]]}},
+            "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
+            "codecs": [
+                {"name": "bytes", "configuration": {"endian": "little"}},
+                {"name": "blosc", "configuration": _BLOSC},
+            ],
+        }
+        store.path.mkdir()
+        (store.path / "zarr.json").write_text(json.dumps(metadata))
         return store
 
     @property
@@ -46,30 +51,37 @@ class CountStore:
         return max(1, min(self.shape[0], CHUNK_CELLS // self.shape[1]))
 
     def write(self, first_row: int, counts_ts: np.ndarray) -> None:
-        """Set consecutive rows. Threads may write at once, each to its own chunks."""
-        # Without this setting Zarr compares every cell with the fill value, which costs more than compressing.
-        array = self._open(writable=True).with_config({"write_empty_chunks": True})
-        array[first_row : first_row + len(counts_ts)] = counts_ts
+        """Set the rows of one or more whole chunks. Threads may write at once, each to its own chunks."""
+        size, end = self.chunk_rows, first_row + len(counts_ts)
+        aligned = first_row % size == 0 and (end % size == 0 or end == self.shape[0])
+        if not aligned or end > self.shape[0] or counts_ts.shape[1] != self.shape[1]:
+            raise ValueError(f"Write whole chunks of {size} rows x {self.shape[1]} samples.")
+        for low in range(0, len(counts_ts), size):
+            chunk_ts = np.ascontiguousarray(counts_ts[low : low + size], dtype="<i4")
+            if len(chunk_ts) < size:  # Zarr's last chunk is as large as the others
+                chunk_ts = np.pad(chunk_ts, ((0, size - len(chunk_ts)), (0, 0)), constant_values=MISSING)
+            self._chunk_path((first_row + low) // size).write_bytes(_codec().encode(chunk_ts))
 
     def read(self, rows: np.ndarray) -> np.ndarray:
         """The counts of the given sorted rows, as a C-contiguous int32 array."""
         rows = np.asarray(rows, dtype=np.int64)
-        counts_ts = np.empty((len(rows), self.shape[1]), dtype=np.int32)
-        if not len(rows):
-            return counts_ts
-        if rows[0] < 0 or rows[-1] >= self.shape[0] or (np.diff(rows) < 0).any():
+        if len(rows) and (rows[0] < 0 or rows[-1] >= self.shape[0] or (np.diff(rows) < 0).any()):
             raise IndexError(f"Rows must be sorted, and lie from 0 to {self.shape[0] - 1}.")
-        array = self._open(writable=False)
-        # One chunk at a time: given several, Zarr would decode them on cores that the caller was not given.
-        borders = np.flatnonzero(np.diff(rows // self.chunk_rows)) + 1
-        for low, high in pairwise([0, *borders, len(rows)]):
-            first, last = int(rows[low]), int(rows[high - 1])
-            span_ts = np.asarray(array[first : last + 1])
-            np.take(span_ts, rows[low:high] - first, axis=0, out=counts_ts[low:high], mode="clip")
+        counts_ts = np.empty((len(rows), self.shape[1]), dtype=np.int32)
+        chunk_ts = np.empty((self.chunk_rows, self.shape[1]), dtype="<i4")
+        chunks, offsets = np.divmod(rows, self.chunk_rows)
+        for low, high in pairwise([*np.flatnonzero(np.diff(chunks, prepend=-1)), len(rows)]):
+            _codec().decode(self._chunk_path(chunks[low]).read_bytes(), out=chunk_ts)
+            # The default mode would go through a buffer.
+            np.take(chunk_ts, offsets[low:high], axis=0, out=counts_ts[low:high], mode="clip")
         return counts_ts
 
-    def _open(self, *, writable: bool) -> zarr.Array:
-        import zarr
+    def _chunk_path(self, index: int) -> Path:
+        return self.path / f"c.{index}.0"
 
-        # Mode "r+" and not "a": a store that has gone must be an error, not a new and empty one.
-        return zarr.open_array(self.path, mode="r+" if writable else "r", zarr_format=3)
+
+def _codec() -> Any:
+    from numcodecs import blosc  # on first use, to keep `--help` quick
+
+    blosc.use_threads = False  # as zarr sets it; else Blosc starts a thread for each of the machine's cores
+    return blosc.Blosc(_BLOSC["cname"], _BLOSC["clevel"], blosc.SHUFFLE)

@@ -1,7 +1,6 @@
 """A text file, plain or gzipped, as a stream of whole lines with a checksum."""
 
 import codecs
-import gzip
 import hashlib
 import io
 import os
@@ -93,7 +92,7 @@ class TextFile:
                 n_lines = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
                 yield Chunk(data, line, n_lines)
                 line += n_lines
-        except (EOFError, gzip.BadGzipFile, isal_zlib.error) as error:
+        except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
             raise self.error(
                 line, f"the gzip data is truncated or corrupt from here on ({error}). Copy or make the file again."
             ) from None
