@@ -1,0 +1,117 @@
+import errno
+import os
+import stat
+from pathlib import Path
+
+import pytest
+
+from covmodel.errors import CovmodelError
+from covmodel.io.atomic import check_destination, whole_folder
+
+
+@pytest.fixture
+def earlier(tmp_path):
+    out = tmp_path / "out"
+    (out / "model").mkdir(parents=True)
+    for name in ("run.json", "samples.tsv"):
+        (out / name).write_text("old")
+    return out
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.is_dir() or path.read_text() for path in folder.rglob("*")}
+
+
+def write(out, overwrite=False):
+    with whole_folder(out, overwrite) as staging:
+        (staging / "run.json").write_text("new")
+
+
+def test_folder_and_its_parents_appear_only_at_the_end(tmp_path):
+    with whole_folder(tmp_path / "a" / "out") as staging:
+        (staging / "run.json").write_text("new")
+        assert not (tmp_path / "a").exists()
+    assert contents(tmp_path) == {"a": True, "a/out": True, "a/out/run.json": "new"}
+
+
+def test_permissions_follow_the_umask(tmp_path):
+    before = os.umask(0o027)
+    try:
+        write(tmp_path / "out")
+    finally:
+        os.umask(before)
+    assert stat.S_IMODE((tmp_path / "out").stat().st_mode) & 0o777 == 0o750
+
+
+@pytest.mark.parametrize("fault", [OSError, KeyboardInterrupt, SystemExit])
+@pytest.mark.parametrize("name", ["out", "new/out"])
+def test_a_fault_changes_nothing(tmp_path, earlier, name, fault):
+    before = contents(tmp_path)
+    with pytest.raises(fault), whole_folder(tmp_path / name, overwrite=True) as staging:
+        (staging / "run.json").write_text("half")
+        raise fault
+    assert contents(tmp_path) == before
+
+
+def test_earlier_results_come_back_if_the_last_rename_fails(tmp_path, earlier, monkeypatch):
+    before, rename = contents(tmp_path), Path.rename
+    with pytest.raises(OSError, match="full"), whole_folder(earlier, overwrite=True) as staging:
+
+        def fail_for_staging(path, target):
+            if path == staging:
+                raise OSError("full")
+            return rename(path, target)
+
+        monkeypatch.setattr(Path, "rename", fail_for_staging)
+    assert contents(tmp_path) == before
+
+
+def test_earlier_results_are_replaced_only_on_request(tmp_path, earlier):
+    with pytest.raises(CovmodelError, match="--overwrite"):
+        write(earlier)
+    write(earlier, overwrite=True)
+    assert contents(tmp_path) == {"out": True, "out/run.json": "new"}
+
+
+def test_an_empty_folder_is_used_even_through_a_link(tmp_path):
+    (tmp_path / "real").mkdir()
+    (tmp_path / "link").symlink_to("real")
+    write(tmp_path / "link")
+    assert (tmp_path / "link").is_symlink()
+    assert contents(tmp_path / "real") == {"run.json": "new"}
+
+
+def test_the_slower_of_two_jobs_is_refused(tmp_path):
+    with pytest.raises(CovmodelError, match="earlier results"), whole_folder(tmp_path / "out"):
+        write(tmp_path / "out")
+    assert contents(tmp_path) == {"out": True, "out/run.json": "new"}
+
+
+def test_overwrite_never_deletes_the_users_files(earlier):
+    with pytest.raises(CovmodelError, match=r"the input .*samples\.tsv"):
+        check_destination(earlier, True, inputs=[earlier / "samples.tsv"])
+    (earlier / "notes.txt").touch()
+    with pytest.raises(CovmodelError, match=r"did not write: notes\.txt"):
+        check_destination(earlier, True)
+    (earlier / "run.json").unlink()
+    with pytest.raises(CovmodelError, match="not a covmodel result"):
+        check_destination(earlier, True)
+
+
+@pytest.mark.parametrize(
+    ("out", "cause"), [("file", "is a file"), ("file/out", "Not a directory"), (".", "current folder")]
+)
+def test_impossible_places_are_refused(tmp_path, monkeypatch, out, cause):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "file").touch()
+    with pytest.raises(CovmodelError, match=cause):
+        check_destination(out, overwrite=True)
+
+
+def test_a_read_only_parent_is_refused(tmp_path, monkeypatch):
+    def refuse(*args, **kwargs):  # permission bits would not stop root
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    monkeypatch.setattr(os, "mkdir", refuse)
+    with pytest.raises(CovmodelError, match="Read-only file system"):
+        check_destination(tmp_path / "out")
