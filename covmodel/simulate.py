@@ -59,6 +59,14 @@ class Simulation:
             counts = pd.DataFrame(self._draw(rows, begin), index=rows.index, columns=list(self.samples["sample"]))
             yield pd.concat([rows[["contig", "start", "end", "name"]], counts], axis=1)
 
+    def score(self, calls: pd.DataFrame) -> tuple[int, int]:
+        """How many planted events overlap a call of their sample and type, and how many calls overlap none."""
+        pairs = self.truth.reset_index(names="event").merge(
+            calls.assign(call=np.arange(len(calls))), on=["sample", "contig", "type"], suffixes=("", "_called")
+        )
+        hits = pairs[(pairs["start_called"] <= pairs["end"]) & (pairs["end_called"] >= pairs["start"])]
+        return hits["event"].nunique(), len(calls) - hits["call"].nunique()
+
     def _draw(self, rows: pd.DataFrame, begin: int) -> NDArray:
         rng = np.random.default_rng([self._seed, 1, begin])
         gc_t = (rows["gc"].to_numpy() - 0.48) / 0.1

@@ -87,3 +87,14 @@ def test_files_hold_the_simulation(tmp_path, small_chunks):
     for name, table in zip(SIMULATION_FILES, tables, strict=True):
         pd.testing.assert_frame_equal(pd.read_csv(tmp_path / name, sep="\t", dtype={"contig": str}), table)
     assert fractions == [0.4, 0.8, 1.0]
+
+
+def test_score_wants_the_right_sample_type_and_place():
+    simulation = simulate(5, 300, events_per_sample=1)
+    calls = simulation.truth
+    assert simulation.score(calls) == (5, 0)
+    assert simulation.score(calls[:0]) == (0, 0)
+    calls.loc[0, "sample"] = "other"
+    calls.loc[1, "type"] = {"DEL": "DUP", "DUP": "DEL"}[calls.type[1]]
+    calls.loc[2, ["start", "end"]] = calls.end[2] + 1
+    assert simulation.score(pd.concat([calls, calls[-1:]])) == (2, 3)
