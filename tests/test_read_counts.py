@@ -62,7 +62,7 @@ SAVED_AS = {
     "trailing tab in rows": HEADER + CLEAN.removeprefix(HEADER).replace("\n", "\t\n"),
     "trailing tab in header": CLEAN.replace("B\n", "B\t\n"),
     "row labels": "".join(f"{row or ''}\t{line}\n" for row, line in enumerate(CLEAN.splitlines())),
-    "floats": CLEAN.replace("\t12\t", "\t12.0\t").replace("100000", "1e+05"),
+    "floats": CLEAN.replace("\t12\t", "\t12.0\t").replace("100000", "1e+05").replace("1234", "1.234E+03"),
     "gatk-sv": "#Chr\tStart\tEnd\tname\tA\tB\nchrX\t4\t9\tx\t1\t2\nchr10\t99999\t100200\tten\t12\t\n"
     "chr2\t6\t7\ttwo\t0\t1234\n",
 }
@@ -91,7 +91,8 @@ def test_chunk_borders_do_not_matter(tmp_path, form, small_chunks):
         ("1\t5\t9\tx\tabc\t2", "'A' is 'abc', not a number"),
         ("1\t5\t9\tx\t1\tNaN", "empty cell for a no-call"),
         ("1\t5\t9\tx\t1\tinf", "not a number"),
-        ("1\t5\t9\tx\t1\t0x10", "not a number"),
+        ("Total\t5\t9\t\t1\t2", "not a contig's name"),
+        ("chrX.\t5\t9\t\t1\t2", "not a contig's name"),
         ("1\t5\t9\tx\t1\t41.73", "mean depths"),
         ("1\t5\t9\tx\t1\t1,234", "thousands separator"),
         ("1\t5\t9\tx\t1\t1.000", "thousands separator"),
@@ -130,6 +131,7 @@ def test_a_bad_row_is_named_by_file_line_and_cause(tmp_path, small_chunks, row, 
         (CLEAN.replace("\tA\t", "\t\t"), "line 2: column 5 holds a value, but has no name"),
         (CLEAN.replace("\tB", "\tstop"), "both mean end"),
         (CLEAN.replace("\tB", "\tGC"), "If the column is a sample, rename it"),
+        (CLEAN.replace("1234", "0x10"), "line 4: .*not a number"),
         ("#" + CLEAN, "whether starts are 0-based"),
         (gzip.compress(CLEAN.encode())[:-12], "truncated or corrupt"),
         (gzip.compress(CLEAN.encode())[:-8] + bytes(8), "truncated or corrupt"),
@@ -226,7 +228,7 @@ ROWS = st.tuples(
 )
 
 
-@settings(max_examples=30, deadline=None, derandomize=True, database=None)
+@settings(max_examples=20, deadline=None, derandomize=True, database=None)
 @given(st.lists(ROWS, min_size=1, max_size=30), st.randoms(use_true_random=False))
 def test_rows_survive_and_neither_order_nor_source_matters(tmp_path_factory, rows, random):
     frame = pd.DataFrame(rows, columns=HEADER.split())

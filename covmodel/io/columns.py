@@ -34,8 +34,7 @@ def column_key(name: str) -> str:
 
 
 def names_coordinates(names: list[str]) -> bool:
-    keys = set(map(column_key, names))
-    return all(not keys.isdisjoint(_SYNONYMS[role].split()) for role in COORDINATES)
+    return all(not set(_SYNONYMS[role].split()).isdisjoint(map(column_key, names)) for role in COORDINATES)
 
 
 @dataclass(frozen=True)
@@ -57,6 +56,7 @@ class Columns:
 
 
 def find_columns(names: Sequence[str], where: str) -> Columns:
+    _check_sample_count(len(names) - len(_SYNONYMS), where)  # before any work on each name
     candidates: dict[str, list[tuple[int, int]]] = {}
     samples = []
     for index, name in enumerate(names):
@@ -91,8 +91,7 @@ def check_sample_names(names: Sequence[str], where: str, seen: dict[str, str]) -
     """Adds the names to `seen`, which tells where each sample of the cohort was found."""
     if not names:
         raise InputError(f"{where}: there are no samples. Add a column of counts for each, after contig, start, end.")
-    if len(seen) + len(names) > limits.MAX_SAMPLES:
-        raise InputError(f"{where}: the cohort is past the limit of {limits.MAX_SAMPLES:,} samples. Split it.")
+    _check_sample_count(len(seen) + len(names), where)
     for name in names:
         if not name.strip() or re.search(r"[\t\r\n\0]", name):
             raise InputError(f"{where}: the sample name {name!r} is blank, or holds a tab or line break. Rename it.")
@@ -101,3 +100,8 @@ def check_sample_names(names: Sequence[str], where: str, seen: dict[str, str]) -
                 f"{where}: the sample name {name!r} is repeated; it is also in {seen[name]}. Rename or remove one."
             )
         seen[name] = where
+
+
+def _check_sample_count(n_samples: int, where: str) -> None:
+    if n_samples > limits.MAX_SAMPLES:
+        raise InputError(f"{where}: the cohort is past the limit of {limits.MAX_SAMPLES:,} samples. Split it.")

@@ -47,6 +47,8 @@ class Table:
 
     def cells(self, chunk: Chunk, integers: Collection[int] = ()) -> tuple[pa.Table, np.ndarray]:
         """The chunk's cells, and the line of each row. Columns are text, or int32 if all of `integers` allow it."""
+        if b"x" in chunk.data and b"0x" in chunk.data:  # the first search is the quick one
+            integers = ()  # Arrow would read 0x10 as 16
         for typed in (integers, ()) if integers else ((),):
             with suppress(pa.ArrowInvalid):
                 cells = self._parse(chunk, set(typed))

@@ -1,11 +1,13 @@
 """Targets: check them, put them in genome order, and match those of different inputs."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from covmodel import limits
 from covmodel.contigs import canonical_contig, contig_rank
@@ -16,6 +18,8 @@ from covmodel.io.text import Chunk
 from covmodel.io.values import Describe, as_fractions, as_positions, as_text, first_true
 
 ANNOTATIONS = ("name", *FRACTIONS)
+# ASCII, as in SAM, and neither a spreadsheet's summary row nor a mistyped "chrX.", which would pass for an autosome.
+_CONTIG = re.compile(r"(?!(grand ?)?totals?$|(sum|mean|median|average)$)[ -~]*[!-~](?<![.,])", re.ASCII | re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -49,8 +53,12 @@ def parse_targets(cells: pa.Table, lines: np.ndarray, columns: Columns, source: 
 
     given = {role: cells[index] for role, index in columns.roles.items()}
     contig = as_text(given["contig"])
-    if (bad := contig.index("").as_py()) >= 0:
-        raise InputError(f"{describe('contig')(bad)} is empty. Name the contig in every row.")
+    for spelling in contig.unique().to_pylist():
+        if not _CONTIG.fullmatch(spelling):
+            raise InputError(
+                f"{describe('contig')(contig.index(spelling).as_py())} is {repr(spelling) if spelling else 'empty'}, "
+                "not a contig's name. Spell it as the reference does, or remove the row if it is not a target."
+            )
     start, end = (as_positions(given[role], describe(role)) for role in ("start", "end"))
     first_base = start + columns.zero_based
     for row in np.flatnonzero(first_base == 0).tolist():
@@ -63,7 +71,8 @@ def parse_targets(cells: pa.Table, lines: np.ndarray, columns: Columns, source: 
             f"{source.at(lines[bad])}: the interval {contig[bad].as_py()}:{start[bad]}-{end[bad]} is reversed. "
             "Correct its start and end, or remove the row."
         )
-    name = as_text(given.get("name", pa.nulls(len(lines))))
+    # A quoted tab would break the tables that the name is written to.
+    name = pc.replace_substring_regex(as_text(given.get("name", pa.nulls(len(lines)))), r"[\t\r\n]", " ")
     fractions = {
         role: as_fractions(given[role], describe(role)) if role in given else np.full(len(lines), np.nan)
         for role in FRACTIONS

@@ -15,10 +15,11 @@ Cells: TypeAlias = pa.Array | pa.ChunkedArray
 Describe = Callable[[int], str]  # from a cell's index to words such as "counts.tsv, line 9: start"
 
 _NUMBER = r"^[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?$"
-# Groups of three digits, or the shortened form in which a spreadsheet shows a large number.
-_AMBIGUOUS = r"^([1-9]\d{0,2}([.,' \x{a0}\x{202f}]\d{3})+|\d([.,]\d{1,5})?E\+\d+)$"
+_GROUPED = r"[1-9]\d{0,2}([.,' \x{a0}\x{202f}]\d{3})+"
+# A spreadsheet's 1.23E+08, with fewer digits than the number has. R's 1e+05 is exact.
+_SHORTENED = "|".join(rf"\d[.,]?\d{{{decimals}}}E\+0?[{decimals + 1}-9]" for decimals in range(9))
+_AMBIGUOUS = f"^({_GROUPED}|{_SHORTENED})$"
 _UNKNOWN = ["", "na", "nan", "n/a", "#n/a", "null", "none", ".", "-"]
-_DEPTHS = "Decimals are usually mean depths or normalized values. Supply raw read counts."
 
 
 def first_true(mask: np.ndarray) -> int | None:
@@ -39,7 +40,7 @@ def as_numbers(cells: Cells, describe: Describe, fix: str, *, whole: bool) -> np
     if not pc.all(pc.ascii_is_decimal(text), min_count=0).as_py():
         if whole and (bad := pc.index(pc.match_substring_regex(text, _AMBIGUOUS), True).as_py()) >= 0:
             raise InputError(
-                f"{describe(bad)} is {text[bad].as_py()!r}, which is ambiguous: it may have a thousands separator, "
+                f"{describe(bad)} is {text[bad].as_py()!r}, which may have a thousands separator, "
                 "be a decimal such as a mean depth, or have been rounded. Write whole numbers in plain digits."
             )
         if (bad := pc.index(pc.match_substring_regex(text, _NUMBER), False).as_py()) >= 0:
@@ -99,5 +100,5 @@ def checked_counts(values: np.ndarray, describe: Callable[[int, int], str]) -> n
     elif value > limits.MAX_COUNT:
         cause = f"past the limit of {limits.MAX_COUNT:,}. Supply counts of reads, not sums of bases."
     else:
-        cause = f"not a whole number. {_DEPTHS}"
+        cause = "not a whole number. Decimals are usually mean depths or normalized values. Supply raw read counts."
     raise InputError(f"{describe(*divmod(bad, values.shape[1]))} is {value:.15g}, {cause}")
