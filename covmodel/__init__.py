@@ -1,1 +1,52 @@
 """Germline copy-number calls from the read counts of a cohort."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from covmodel.errors import ConvergenceWarning, CovmodelError, InputError
+from covmodel.version import __version__
+
+if TYPE_CHECKING:
+    from covmodel.cohort import Cohort
+    from covmodel.io.cohort import cohort_from_array, cohort_from_frame, read_cohort
+    from covmodel.model import Model
+    from covmodel.options import Options
+    from covmodel.result import Result
+    from covmodel.workspace import Workspace
+
+# Imported on first use, so that the command line starts at once and can set up NumPy's threads.
+_MODULES = {
+    "Cohort": "cohort",
+    "Model": "model",
+    "Options": "options",
+    "Result": "result",
+    "Workspace": "workspace",
+    "cohort_from_array": "io.cohort",
+    "cohort_from_frame": "io.cohort",
+    "read_cohort": "io.cohort",
+}
+
+__all__ = [
+    "Cohort",
+    "ConvergenceWarning",
+    "CovmodelError",
+    "InputError",
+    "Model",
+    "Options",
+    "Result",
+    "Workspace",
+    "__version__",
+    "cohort_from_array",
+    "cohort_from_frame",
+    "read_cohort",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'covmodel' has no attribute {name!r}")
+    return getattr(import_module(f"covmodel.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

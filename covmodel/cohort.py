@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from covmodel.blocks.store import CountStore
+from covmodel.blocks.store import MatrixStore
 from covmodel.errors import CovmodelError
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ class Cohort:
 
     targets: pd.DataFrame
     samples: pd.DataFrame
-    store: CountStore
+    store: MatrixStore
     folder: ScratchFolder
     checksums: dict[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()

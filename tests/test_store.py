@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 import zarr
 
-from covmodel.blocks.store import MISSING, CountStore
+from covmodel.blocks.store import MISSING, MatrixStore
 
 COUNTS = np.random.default_rng(0).integers(MISSING, 10**9, (1030, 1000), dtype=np.int32)
 
 
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
-    store = CountStore.create(tmp_path_factory.mktemp("store") / "counts.zarr", COUNTS.shape)
+    store = MatrixStore.create(tmp_path_factory.mktemp("store") / "counts.zarr", COUNTS.shape)
     assert store.chunk_rows == 250
     store.write(500, COUNTS[500:])
     store.write(0, COUNTS[:500])
@@ -53,4 +53,4 @@ def test_refuses_to_write_part_of_a_chunk(store):
 
 def test_a_lost_chunk_is_an_error_and_not_a_no_call(tmp_path):
     with pytest.raises(FileNotFoundError):
-        CountStore.create(tmp_path / "counts.zarr", (5, 2)).read(np.arange(5))
+        MatrixStore.create(tmp_path / "counts.zarr", (5, 2)).read(np.arange(5))

@@ -1,4 +1,4 @@
-"""The count matrix on disk: a chunked, compressed Zarr (version 3) array of targets x samples.
+"""A matrix of whole numbers on disk: a chunked, compressed Zarr (version 3) array of targets x samples.
 
 Chunks go straight through Zarr's codec library. The `zarr` package opens the result, but is not used here: its event
 loop costs four times as much as the compression, holds the GIL, and works on threads that the caller was not given.
@@ -18,16 +18,23 @@ _BLOSC = {"cname": "lz4", "clevel": 5, "shuffle": "shuffle", "typesize": 4, "blo
 
 
 @dataclass(frozen=True)
-class CountStore:
+class MatrixStore:
     """A handle that holds nothing open, so that threads can share it and workers can be sent it."""
 
     path: Path
     shape: tuple[int, int]
+    chunk_rows: int
 
     @classmethod
-    def create(cls, path: Path, shape: tuple[int, int]) -> Self:
+    def open(cls, path: Path) -> Self:
+        metadata = json.loads((path / "zarr.json").read_text())
+        chunk_rows = metadata["chunk_grid"]["configuration"]["chunk_shape"][0]
+        return cls(path.absolute(), tuple(metadata["shape"]), chunk_rows)
+
+    @classmethod
+    def create(cls, path: Path, shape: tuple[int, int], chunk_rows: int | None = None) -> Self:
         """A new store. Each chunk must be written before it is read."""
-        store = cls(Path(path).absolute(), shape)
+        store = cls(Path(path).absolute(), shape, max(1, min(shape[0], chunk_rows or CHUNK_CELLS // shape[1])))
         metadata = {
             "zarr_format": 3,
             "node_type": "array",
@@ -45,10 +52,6 @@ class CountStore:
         store.path.mkdir()
         (store.path / "zarr.json").write_text(json.dumps(metadata))
         return store
-
-    @property
-    def chunk_rows(self) -> int:
-        return max(1, min(self.shape[0], CHUNK_CELLS // self.shape[1]))
 
     def write(self, first_row: int, counts_ts: np.ndarray) -> None:
         """Set the rows of one or more whole chunks. Threads may write at once, each to its own chunks."""

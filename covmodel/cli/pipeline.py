@@ -18,8 +18,8 @@ from covmodel.errors import ConvergenceWarning
 from covmodel.io.atomic import check_destination, existing_parent, whole_folder
 
 if TYPE_CHECKING:
+    from covmodel.result import Result
     from covmodel.simulate import Simulation
-    from covmodel.workspace import Result
 
 
 @dataclass(frozen=True)

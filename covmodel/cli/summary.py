@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import pandas as pd
 
-    from covmodel.workspace import Result
+    from covmodel.result import Result
 
 MAX_NAMED_SAMPLES = 5
 

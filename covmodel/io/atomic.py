@@ -9,7 +9,10 @@ from tempfile import TemporaryDirectory
 from covmodel.errors import CovmodelError
 
 # All that a run may write. Any other name in a folder is the user's, and stops an overwrite.
-RESULT_NAMES = frozenset({"run.json", "calls.tsv", "samples.tsv", "targets.tsv", "blind_spots.tsv", "model"})
+RESULT_NAMES = frozenset(
+    {"run.json", "model", "evidence"}
+    | {f"{name}.tsv" for name in ("calls", "samples", "targets", "sites", "genotypes", "ploidy", "blind_spots")}
+)
 
 
 def existing_parent(out: str | Path) -> Path:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from covmodel.blocks.store import CountStore
+from covmodel.blocks.store import MatrixStore
 from covmodel.cohort import Cohort, ScratchFolder
 from covmodel.errors import CovmodelError, InputError
 from covmodel.io.columns import find_columns
@@ -126,10 +126,10 @@ def _cohort_from_matrix(
 
 def _write_store(
     folder: ScratchFolder, spools: list[tuple[Spool, np.ndarray]], threads: int, progress: Callable[[float], None]
-) -> CountStore:
+) -> MatrixStore:
     """Gathers the given lines of each spool, side by side, and removes the spools."""
     n_targets = len(spools[0][1])
-    store = CountStore.create(folder.path / "counts.zarr", (n_targets, sum(spool.n_samples for spool, _ in spools)))
+    store = MatrixStore.create(folder.path / "counts.zarr", (n_targets, sum(spool.n_samples for spool, _ in spools)))
 
     def write_chunk(low: int) -> None:
         high = min(low + store.chunk_rows, n_targets)

@@ -1,0 +1,121 @@
+"""Per-cell loops that are written once and compiled for the device that holds their arrays.
+
+A kernel loops over `rows(n)` and `lanes(n)`. On the CPU both are `range`, and the lanes become SIMD lanes. On a
+GPU each thread takes its own share of them. So iterations of those loops must not depend on one another, and a
+kernel's first argument has the rows on its first axis and the lanes on its last.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cached_property, update_wrapper
+from types import FunctionType
+from typing import Any
+
+import numba
+import numpy as np
+from numba.extending import intrinsic
+
+from covmodel.arrays import F32, Array
+from covmodel.blocks.device import is_on_gpu
+
+rows = range
+lanes = range
+
+THREADS_PER_BLOCK = 128
+MAX_GRID_ROWS = 65_535
+# No "reassoc": it would undo the range reduction in `exp`.
+_FAST_MATH = {"nnan", "ninf", "nsz", "arcp", "contract"}
+_OPTIONS: dict[str, Any] = {"fastmath": _FAST_MATH, "error_model": "numpy", "nogil": True}
+
+
+def scalar(function: Callable[..., Any]) -> Any:
+    """A function of numbers that kernels may call."""
+    return numba.njit(forceinline=True, **_OPTIONS)(function)
+
+
+def compiled(function: Callable[..., Any]) -> Any:
+    """A loop for the CPU alone. Its machine code is kept on disk wherever some folder can be written."""
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:
+        return numba.njit(**_OPTIONS)(function)
+
+
+def _reinterpret(source: Any, target: Any) -> Any:
+    @intrinsic
+    def cast(_typing_context: Any, _value: Any) -> Any:
+        def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+            return builder.bitcast(arguments[0], context.get_value_type(target))
+
+        return target(source), generate
+
+    return cast
+
+
+_bits_of = _reinterpret(numba.float32, numba.int32)
+_float_of = _reinterpret(numba.int32, numba.float32)
+_SQRT_HALF_BITS = int(F32(math.sqrt(0.5)).view(np.int32))
+
+
+# The C library's exp and log take one number at a time. These series vectorize, and are good to float32 rounding.
+@scalar
+def exp(x: Any) -> Any:
+    x = min(max(x, F32(-80)), F32(80))
+    twos = np.floor(x * F32(1.4426950408889634) + F32(0.5))
+    x = (x - twos * F32(0.693359375)) + twos * F32(2.1219444005469057e-4)
+    tail = F32(1 / 24) + x * (F32(1 / 120) + x * (F32(1 / 720) + x * F32(1 / 5040)))
+    series = F32(1) + x * (F32(1) + x * (F32(1 / 2) + x * (F32(1 / 6) + x * tail)))
+    return series * _float_of(np.int32((np.int32(twos) + 127) << 23))
+
+
+@scalar
+def log(x: Any) -> Any:
+    bits = _bits_of(x)
+    twos = np.int32(bits - _SQRT_HALF_BITS) >> 23
+    mantissa = _float_of(np.int32(bits - (twos << 23)))
+    u = (mantissa - F32(1)) / (mantissa + F32(1))
+    square = u * u
+    series = F32(2) + square * (F32(2 / 3) + square * (F32(2 / 5) + square * (F32(2 / 7) + square * F32(2 / 9))))
+    return u * series + F32(np.int32(twos)) * F32(0.6931471805599453)
+
+
+def _for_gpu(function: Any, *, device: bool) -> Any:
+    """The same bytecode, with the names that it uses bound to their CUDA counterparts."""
+    from numba import cuda
+
+    def gpu_rows(count: int) -> range:
+        return range(cuda.blockIdx.y, count, cuda.gridDim.y)
+
+    def gpu_lanes(count: int) -> range:
+        return range(cuda.blockIdx.x * cuda.blockDim.x + cuda.threadIdx.x, count, cuda.gridDim.x * cuda.blockDim.x)
+
+    scope = dict(function.__globals__)
+    for name in function.__code__.co_names:
+        if name in ("exp", "log"):
+            scope[name] = getattr(math, name)
+        elif name in ("rows", "lanes"):
+            scope[name] = cuda.jit(device=True)(gpu_rows if name == "rows" else gpu_lanes)
+        elif hasattr(scope.get(name), "py_func"):
+            scope[name] = _for_gpu(scope[name].py_func, device=True)
+    return cuda.jit(device=device)(FunctionType(function.__code__, scope, function.__name__))
+
+
+class Kernel:
+    """Decorator for a loop that writes its results into the arrays that it is given."""
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        update_wrapper(self, function)
+        self.function = function
+        self.cpu = compiled(function)
+
+    @cached_property
+    def gpu(self) -> Any:
+        return _for_gpu(self.function, device=False)
+
+    def launch(self, first: Array, *others: Any) -> None:
+        n_rows = min(len(first), MAX_GRID_ROWS) if "rows" in self.function.__code__.co_names else 1
+        self.gpu[(math.ceil(first.shape[-1] / THREADS_PER_BLOCK), n_rows), THREADS_PER_BLOCK](first, *others)
+
+    def __call__(self, first: Array, *others: Any) -> None:
+        if first.size:
+            (self.launch if is_on_gpu(first) else self.cpu)(first, *others)

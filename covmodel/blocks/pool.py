@@ -1,0 +1,97 @@
+"""Map and reduce, on a Dask cluster or on this process's threads.
+
+Everything reaches a worker through a task, never by scatter, so Dask can rebuild what a lost worker held.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future as LocalFuture
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cache, partial
+from operator import add
+from typing import TYPE_CHECKING, Any, TypeAlias
+from uuid import uuid4
+
+from threadpoolctl import ThreadpoolController
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+Future: TypeAlias = Any  # of Dask or of the standard library
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def _run(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    # Tasks supply the parallelism. BLAS threads on top of them would fight for the same cores.
+    _blas().limit(limits=1)
+    return function(*arguments, **options)
+
+
+def _run_when_ready(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    # Tasks start in the order of submission, so whatever this one waits for is already running.
+    def value(argument: Any) -> Any:
+        return argument.result() if isinstance(argument, LocalFuture) else argument
+
+    return _run(function, *map(value, arguments), **{name: value(option) for name, option in options.items()})
+
+
+@dataclass(frozen=True)
+class _Constant:
+    """A task that returns a value, and keeps Dask from looking inside it."""
+
+    value: Any
+
+    def __call__(self) -> Any:
+        return self.value
+
+
+class Pool:
+    """Runs functions whose arguments may be the futures of earlier ones."""
+
+    def __init__(self, client: "Client | None", threads: int) -> None:
+        self.client = client
+        self._new_threads = partial(ThreadPoolExecutor, threads, thread_name_prefix="covmodel")
+        self._threads = self._new_threads()
+
+    def submit(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Future:
+        if self.client is None:
+            return self._threads.submit(_run_when_ready, function, *arguments, **options)
+        key = f"{getattr(function, '__name__', type(function).__name__)}-{uuid4().hex}"
+        return self.client.submit(_run, function, *arguments, key=key, **options)
+
+    def share(self, value: Any) -> Future:
+        """A value that many tasks need, sent once."""
+        return value if self.client is None else self.submit(_Constant(value))
+
+    def map(self, function: Callable[..., Any], *columns: Iterable[Any], **options: Any) -> list[Future]:
+        return list(self.lazy_map(function, *columns, **options))
+
+    def lazy_map(self, function: Callable[..., Any], *columns: Iterable[Any], **options: Any) -> Iterator[Future]:
+        return (self.submit(function, *row, **options) for row in zip(*columns, strict=True))
+
+    def reduce(self, parts: Iterable[Future], merge: Callable[[Any, Any], Any] = add) -> Any:
+        """Merge on the workers, in a tree that the number of parts alone fixes, so that rounding is repeatable."""
+        stack: list[tuple[int, Future]] = []
+        for part in parts:
+            height = 0
+            while stack and stack[-1][0] == height:
+                part, height = self.submit(merge, stack.pop()[1], part), height + 1
+            stack.append((height, part))
+        total = stack.pop()[1]
+        while stack:
+            total = self.submit(merge, stack.pop()[1], total)
+        return total.result()
+
+    def gather(self, futures: Iterable[Future]) -> list[Any]:
+        if self.client is None:
+            return [future.result() for future in list(futures)]
+        return list(self.client.gather(list(futures)))
+
+    def cancel(self) -> None:
+        """Drop this process's tasks that have not started, and wait for the others."""
+        self._threads.shutdown(cancel_futures=True)
+        self._threads = self._new_threads()

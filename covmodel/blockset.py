@@ -1,0 +1,47 @@
+"""Some rows of a cohort, as blocks on the workers, with the state that each block keeps between sweeps."""
+
+from collections.abc import Callable
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from covmodel.blocks.pool import Future, Pool
+from covmodel.calling.hmm import pass_backward, pass_forward
+from covmodel.state import Facts, Shared
+from covmodel.sweep import transfer_block
+
+
+class BlockSet:
+    def __init__(self, pool: Pool, rows: list[np.ndarray], blocks: list[Future], facts: list[Facts]) -> None:
+        self.pool, self.rows, self.blocks = pool, rows, blocks
+        self.facts = [pool.share(part) for part in facts]
+        self.joined = [bool(part.stay_t[0] > 0) for part in facts]  # to the block before
+        self.linked_t = np.concatenate([part.stay_t > 0 for part in facts])  # to the target before
+        self.states: list[Future] = []
+
+    def map(self, function: Callable[..., Any], *columns: list[Future], **options: Any) -> list[Future]:
+        return self.pool.map(function, self.blocks, self.facts, *columns, **options)
+
+    def total(self, function: Callable[..., Any], *columns: list[Future], **options: Any) -> Any:
+        return self.pool.reduce(self.pool.lazy_map(function, self.blocks, self.facts, *columns, **options))
+
+    def pick(self, name: str, results: list[Future]) -> list[Future]:
+        return self.pool.map(attrgetter(name), results)
+
+    def sweep(self, function: Callable[..., Any], shared: Shared, **options: Any) -> list[Future]:
+        """Map `function(block, facts, state, forward, backward)`, with the HMM's messages from the other blocks."""
+        pool, count, sent = self.pool, len(self.blocks), self.pool.share(shared)
+        joined = [*self.joined, False]
+        transfers = [
+            pool.submit(transfer_block, *parts, shared=sent) if joined[i] or joined[i + 1] else None
+            for i, parts in enumerate(zip(self.blocks, self.facts, self.states, strict=True))
+        ]
+        forward: list[Future] = [None] * count
+        backward: list[Future] = [None] * count
+        for left, right in zip(range(count - 1), range(count - 1, 0, -1), strict=True):
+            if joined[left + 1]:
+                forward[left + 1] = pool.submit(pass_forward, transfers[left], forward[left])
+            if joined[right]:
+                backward[right - 1] = pool.submit(pass_backward, transfers[right], backward[right])
+        return self.map(function, self.states, forward, backward, shared=sent, **options)

@@ -1,0 +1,105 @@
+"""The last pass over the blocks, which keeps its evidence, and the steps from its messages to segments."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from covmodel.arrays import F32
+from covmodel.blocks.block import Block
+from covmodel.blocks.device import to_host
+from covmodel.blocks.pool import Pool
+from covmodel.blockset import BlockSet
+from covmodel.calling.merging import merge_segments
+from covmodel.calling.ploidy import WindowSums
+from covmodel.calling.power import deletion_power
+from covmodel.calling.segments import Candidates, Segments, find_segments
+from covmodel.calling.transitions import Sites
+from covmodel.em.params import TargetParams
+from covmodel.evidence import NO_COPY, EvidenceStore
+from covmodel.genotypes import batches, genotype
+from covmodel.state import BlockState, BlockView, Facts, Shared
+from covmodel.survey import Survey
+from covmodel.sweep import sweep_view
+
+
+@dataclass(frozen=True)
+class Called:
+    segments: Segments
+    params: TargetParams
+    sites: Sites
+    windows: WindowSums
+
+
+def _call_block(
+    block: Block,
+    facts: Facts,
+    state: BlockState,
+    forward_cs: np.ndarray | None,
+    backward_cs: np.ndarray | None,
+    *,
+    shared: Shared,
+    store: EvidenceStore,
+    misleading_t: np.ndarray,
+) -> tuple[Candidates, TargetParams, Sites, WindowSums]:
+    view = BlockView(block, facts, state, shared)
+    done = sweep_view(view, forward_cs, backward_cs, learn=False)
+    cells = Candidates.of(block.rows, done.evidence, view.ploidy_ts, done.chain, done.decoded, shared.tail_s)
+    power_ts = to_host(deletion_power(done.evidence, view.ploidy_ts, done.decoded, shared.tail_s))
+    percent_ts = (power_ts * F32(100) + F32(0.5)).astype(np.int32)
+    percent_ts[misleading_t[block.rows]] = 0
+    percent_ts[(shared.ploidy_rs == 0)[facts.region_t]] = NO_COPY
+    evidence = replace(done.evidence, expected_ts=view.with_mosaics(done.evidence.expected_ts, power=-1))
+    store.write(int(block.rows[0]), evidence.apply(to_host), percent_ts)
+    return cells, done.swept.state.params, state.sites, done.swept.windows
+
+
+def _gap_sums(sample: np.ndarray, first: np.ndarray, stop: np.ndarray, *, store: EvidenceStore) -> list[np.ndarray]:
+    sums, each = store.sums(first, stop), np.arange(len(sample))
+    counts = sums.count_js[each, sample], sums.expected_js[each, sample], sums.targets_js[each, sample].astype(np.int64)
+    return [sums.likelihood_jcs[each, :, sample], *counts]
+
+
+def call_blocks(
+    blocks: BlockSet, shared: Shared, survey: Survey, store: EvidenceStore, misleading_t: np.ndarray
+) -> Called:
+    pool = blocks.pool
+    parts = pool.gather(blocks.sweep(_call_block, shared, store=store, misleading_t=pool.share(misleading_t)))
+    cells, params, sites, windows = zip(*parts, strict=True)
+    joined = Candidates.join(cells)
+    n_samples = len(shared.tail_s)
+    groups = np.array_split(np.arange(n_samples), min(n_samples, len(cells)))
+    by_samples = (joined[(joined.sample >= group[0]) & (joined.sample <= group[-1])] for group in groups)
+    segments = Segments.join(pool.gather(pool.map(find_segments, by_samples)))
+
+    def gap_sums(sample: np.ndarray, first: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, ...]:
+        order = np.argsort(first, kind="stable")
+        picks = [order[batch] for batch in batches(len(order), n_samples)]
+        sums = pool.gather(pool.submit(_gap_sums, sample[pick], first[pick], stop[pick], store=store) for pick in picks)
+        return tuple(np.concatenate(column)[np.argsort(order)] for column in zip(*sums, strict=True))
+
+    merged = merge_segments(segments, survey.chain_t, survey.places.start_t, survey.places.end_t, gap_sums)
+    return Called(merged, TargetParams.join(params), Sites.join(sites), WindowSums.merge(list(windows)))
+
+
+def _count_callable(
+    first_j: np.ndarray, stop_j: np.ndarray, carriers: np.ndarray, *, store: EvidenceStore, failed_s: np.ndarray
+) -> np.ndarray:
+    callable_js = genotype(first_j, stop_j, store=store, failed_s=failed_s).cn_js >= 0
+    callable_js[carriers[0], carriers[1]] = True
+    return callable_js.sum(axis=1)
+
+
+def count_callable(
+    pool: Pool,
+    store: EvidenceStore,
+    first_j: np.ndarray,
+    stop_j: np.ndarray,
+    carriers: np.ndarray,
+    failed_s: np.ndarray,
+) -> np.ndarray:
+    """For each site, the samples with a genotype or a call there. `carriers` holds sites and samples, in two rows."""
+    parts = []
+    for batch in batches(len(first_j), len(failed_s)):
+        own = carriers[:, (carriers[0] >= batch.start) & (carriers[0] < batch.stop)] - [[batch.start], [0]]
+        parts.append(pool.submit(_count_callable, first_j[batch], stop_j[batch], own, store=store, failed_s=failed_s))
+    return np.concatenate(pool.gather(parts))

@@ -1,0 +1,155 @@
+"""Common CNVs. Left alone, the model settles between their clusters and takes them for noise.
+
+So each suspect run of targets is summed into one row, and fitted again as a mixture from several baselines.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+
+from covmodel.arrays import F32, Array, Columns
+from covmodel.blocks.device import array_module, to_host
+from covmodel.calling.emissions import Evidence, likelihoods
+from covmodel.calling.segments import COPIES
+from covmodel.calling.transitions import copy_priors
+from covmodel.em.params import MAX_NOISE, Cells, Priors, SampleParams, TargetParams
+from covmodel.em.targets import Regression, update_targets
+from covmodel.stats import row_quantile
+
+MIN_EXCESS = 0.005  # variance of the copy ratio beyond noise: what 2% of carriers add
+MIN_EXCESS_SHARE = 0.6  # of the typical variance
+SAME_SITE_SLOPE = (0.55, 1.8)
+MAX_SKIPPED = 2  # targets without a say inside a site
+# The sample at this quantile of depth is taken to have this copy ratio.
+BASELINES = ((0.5, 1.0), (0.5, 0.5), (0.5, 1.5), (0.9, 1.0), (0.1, 1.0))
+KEPT_LOADINGS = (0, 2, None)  # none, those of the strongest factors, or all
+ROUNDS = 6
+START_FREQUENCY = 0.15
+START_NOISE = 0.01
+SHARED_NOISE = 0.25  # the share of a target's noise that does not average out over a site
+MAX_EXTRA_NOISE = 0.006  # with more, clusters half a copy ratio apart would overlap
+MIN_GAIN = 10.0  # in nats, over noise and rare events
+
+
+def suspect_targets(
+    evidence: Evidence, ploidy_ts: Array, params: TargetParams, samples: SampleParams, priors: Priors
+) -> np.ndarray:
+    """Targets whose copy ratios vary well beyond typical noise, and not in one sample alone."""
+    xp = array_module(ploidy_ts)
+    counted_ts = (evidence.counts_ts >= 0) * xp.asarray(samples.teaches_s)
+    counting_ts = counted_ts / (evidence.expected_ts * xp.maximum(ploidy_ts, 1) / 2)
+    square_ts = xp.minimum(evidence.counts_ts.astype(F32) * counting_ts - counted_ts, 1) ** 2
+    n_t = to_host(counted_ts.sum(axis=1)).clip(1)
+    typical_t = to_host(counting_ts.sum(axis=1)) / n_t + priors.typical_noise(params.coefficient_tp[:, 0])
+    excess_t = to_host(square_ts.sum(axis=1) - square_ts.max(axis=1)) / n_t - typical_t
+    return excess_t > np.maximum(MIN_EXCESS, MIN_EXCESS_SHARE * typical_t)
+
+
+def link_targets(
+    ratio_ts: np.ndarray, weight_ts: np.ndarray, seed_t: np.ndarray, linked_t: np.ndarray
+) -> list[tuple[int, int]]:
+    """Runs of targets that have the same carriers, grown both ways from the seeds that vary most clearly."""
+    counted_ts = weight_ts > 0
+    n_t = counted_ts.sum(axis=1).clip(1)
+    ratio_ts = np.minimum(ratio_ts, 2.5) * counted_ts
+    centred_ts = (ratio_ts / (ratio_ts.sum(axis=1) / n_t).clip(1e-3)[:, None] - 1) * counted_ts
+    precision_t = weight_ts.sum(axis=1) / n_t
+    free_t, sites = np.ones(len(seed_t), bool), []
+    for seed in np.argsort(-(centred_ts**2).sum(axis=1) / n_t * precision_t * seed_t, kind="stable")[: seed_t.sum()]:
+        if not free_t[seed]:
+            continue
+        total_s, precision, ends = centred_ts[seed] * precision_t[seed], precision_t[seed], {-1: seed, 1: seed}
+        for step in ends:
+            t = seed + step
+            while 0 <= t < len(free_t) and free_t[t] and linked_t[max(t, t - step)]:
+                profile_s = total_s / precision * counted_ts[t]
+                signal = profile_s @ profile_s - n_t[t] / precision
+                says_little = signal * precision_t[t] < 16
+                if not says_little and SAME_SITE_SLOPE[0] < centred_ts[t] @ profile_s / signal < SAME_SITE_SLOPE[1]:
+                    total_s, precision = total_s + centred_ts[t] * precision_t[t], precision + precision_t[t]
+                    ends[step] = t
+                elif not says_little or abs(t - ends[step]) > MAX_SKIPPED:
+                    break
+                t += step
+        free_t[ends[-1] : ends[1] + 1] = False
+        sites.append((int(ends[-1]), int(ends[1]) + 1))
+    return sorted(sites)
+
+
+@dataclass(frozen=True)
+class Summed(Columns):
+    """Each site as one target. Its mean count is exposure * exp(coefficients . design) * copies / 2."""
+
+    counts_js: np.ndarray
+    exposure_js: np.ndarray
+    ploidy_js: np.ndarray
+    coefficient_jp: np.ndarray
+    noise_j: np.ndarray  # if its targets were typical
+
+
+@dataclass(frozen=True)
+class Mixtures(Columns):
+    log_likelihood_j: np.ndarray
+    coefficient_jp: np.ndarray
+    copies_js: np.ndarray
+    loss_j: np.ndarray
+    gain_j: np.ndarray
+
+
+def fit_mixtures(sites: Summed, side: Regression, rates: np.ndarray, tail_s: np.ndarray) -> tuple[Mixtures, np.ndarray]:
+    """Each site's best mixture, and whether it beats the plain model."""
+    starts = [(BASELINES[0], None), *product(BASELINES, KEPT_LOADINGS)]
+    n_sites, teaches_s = len(sites.noise_j), side.samples.teaches_s
+    tried = Summed.join([_start_from(sites, *baseline, kept, side) for baseline, kept in starts])
+    is_mixture_j = np.arange(len(tried.noise_j)) >= n_sites
+    loss_j = gain_j = START_FREQUENCY * is_mixture_j
+    most_noise_j = np.where(is_mixture_j, tried.noise_j + MAX_EXTRA_NOISE, MAX_NOISE).astype(F32)
+    params = TargetParams(tried.coefficient_jp, tried.noise_j + F32(START_NOISE))
+    expected_js = np.exp(params.coefficient_tp @ side.design_sp.T)
+    dispersion_js = params.noise_t[:, None] * side.samples.noise_s
+    counted_js, no_covariates_jb = (tried.counts_js >= 0) * teaches_s, np.zeros((len(loss_j), 0), F32)
+    change_jcs = (COPIES[:, None] - tried.ploidy_js[:, None, :]).astype(F32)
+    alleles_j = (tried.ploidy_js * counted_js).sum(axis=1).clip(1)
+
+    for round_ in range(ROUNDS + 1):
+        evidence = Evidence(tried.counts_js, (expected_js * tried.exposure_js).clip(1e-6), dispersion_js)
+        posterior_jcs, best_js = likelihoods(evidence, tail_s)
+        posterior_jcs *= copy_priors(tried.ploidy_js, loss_j, gain_j, rates)
+        fit_js = posterior_jcs.sum(axis=1)
+        posterior_jcs /= fit_js[:, None, :]
+        lost_js, gained_js = ((posterior_jcs * np.maximum(sign * change_jcs, 0)).sum(axis=1) for sign in (-1, 1))
+        copies_js = (tried.ploidy_js + gained_js - lost_js).astype(F32)
+        loss_j, gain_j = ((js * counted_js).sum(axis=1) / alleles_j * is_mixture_j for js in (lost_js, gained_js))
+        gain_j = np.minimum(gain_j, 1 - loss_j)
+        if round_ == ROUNDS:
+            break
+        if round_ < ROUNDS // 2:  # the plain model first gets the chance to explain it all as noise
+            copies_js[~is_mixture_j] = tried.ploidy_js[~is_mixture_j]
+        cells = Cells(tried.counts_js, np.maximum(copies_js, 0.01) * tried.exposure_js, no_covariates_jb)
+        fit = update_targets(cells, params, side)
+        noise_j = fit.own_noise_t.clip(tried.noise_j, most_noise_j)
+        dispersion_js = fit.dispersion_ts + (noise_j - fit.params.noise_t)[:, None] * side.samples.noise_s
+        params, expected_js = replace(fit.params, noise_t=noise_j), fit.expected_ts
+
+    # Likelihoods are relative to a perfect fit, whose own height falls as the dispersion grows.
+    log_js = np.log(fit_js) + best_js - np.log1p(dispersion_js * tried.counts_js.clip(0)) / 2
+    score_j = (log_js * counted_js).sum(axis=1, dtype=np.float64)
+    by_start = score_j.reshape(len(starts), n_sites)
+    best_j = (1 + by_start[1:].argmax(axis=0)) * n_sites + np.arange(n_sites)
+    best = Mixtures(score_j, params.coefficient_tp, copies_js, loss_j.astype(F32), gain_j.astype(F32))[best_j]
+    return best, best.log_likelihood_j > by_start[0] + MIN_GAIN
+
+
+def _start_from(sites: Summed, quantile: float, ratio: float, kept: int | None, side: Regression) -> Summed:
+    coefficient_jp = sites.coefficient_jp.copy()
+    if kept is not None:
+        coefficient_jp[:, 1 + kept :] = 0
+    mean_js = np.exp(coefficient_jp @ side.design_sp.T) * sites.exposure_js * sites.ploidy_js.clip(1) / 2
+    ratio_js = sites.counts_js / mean_js.clip(1e-6)
+    counted_js = (sites.counts_js >= 0) & (side.samples.teaches_s > 0)
+    # Samples without a copy say nothing about the baseline.
+    top_j = row_quantile(np.where(counted_js, ratio_js, np.nan), 0.95)
+    level_j = row_quantile(np.where(counted_js & (ratio_js > 0.1 * top_j[:, None]), ratio_js, np.nan), quantile)
+    coefficient_jp[:, 0] += np.log(level_j.clip(1e-3) / ratio)
+    return replace(sites, coefficient_jp=coefficient_jp)

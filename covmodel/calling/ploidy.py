@@ -1,0 +1,137 @@
+"""Whole contigs and long stretches whose depth is off: aneuploidies and mosaics.
+
+They are found on coarse windows and become part of a sample's baseline, so that the HMM sees only what is left.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from covmodel.arrays import F32, Array, Columns, changes, runs
+from covmodel.blocks.device import array_module, to_host
+from covmodel.blocks.kernels import compiled
+from covmodel.calling.emissions import N_STATES, Evidence
+from covmodel.stats import MAD_TO_SD, row_quantile
+
+MAX_WINDOWS = 4096
+MIN_WINDOW_TARGETS = 8
+MIN_SEGMENT_WINDOWS = 6
+LEVELS = np.r_[1, np.arange(0, 0.93, 0.05), np.arange(1.1, 2.6, 0.05)]  # ratios to the expected depth
+SWITCH_COST = 12.0  # in nats
+OUTLIER_COST = 4.0  # the most that one window can cost, so that a focal event does not cut a segment
+MIN_WINDOW_SD = 0.025  # half the step of LEVELS
+MIN_FRACTION = 0.2  # of cells. A segment nearer than this to a whole copy number has that copy number.
+MIN_Z = 6.0
+
+
+def assign_windows(region_t: np.ndarray) -> np.ndarray:
+    """Consecutive targets of one region share a window."""
+    size = max(MIN_WINDOW_TARGETS, -(-len(region_t) // MAX_WINDOWS))
+    starts, stops = runs(changes(region_t))
+    place_t = np.arange(len(region_t)) - np.repeat(starts, stops - starts)
+    return np.cumsum(place_t % size == 0) - 1
+
+
+@dataclass(frozen=True)
+class WindowSums:
+    """Weights and weighted copy ratios, for the windows that some targets touch."""
+
+    window_w: np.ndarray
+    sums_w2s: np.ndarray
+
+    @classmethod
+    def of(cls, evidence: Evidence, ploidy_ts: Array, window_t: np.ndarray, counted_t: Array) -> Self:
+        xp = array_module(ploidy_ts)
+        mean_ts = evidence.expected_ts * xp.maximum(ploidy_ts, 1) / 2
+        weight_ts = (evidence.counts_ts >= 0) / (1 / mean_ts + evidence.dispersion_ts)
+        ratio_ts = xp.minimum(evidence.counts_ts.astype(F32) / mean_ts, 3)
+        window_w = np.unique(window_t)
+        member_wt = xp.asarray(window_w[:, None] == window_t) * counted_t
+        return cls(window_w, to_host(xp.stack([member_wt @ weight_ts, member_wt @ (weight_ts * ratio_ts)], axis=1)))
+
+    @classmethod
+    def merge(cls, parts: list[Self]) -> Self:
+        window_w = np.concatenate([part.window_w for part in parts])
+        starts = runs(changes(window_w))[0]
+        return cls(window_w[starts], np.add.reduceat(np.concatenate([part.sums_w2s for part in parts]), starts))
+
+
+@dataclass(frozen=True)
+class BroadEvents(Columns):
+    sample: np.ndarray
+    first: np.ndarray  # rows of the cohort
+    stop: np.ndarray
+    ratio: np.ndarray  # to the depth of the sample's normal ploidy
+    copies: np.ndarray  # a whole number for an aneuploidy, and any other for a mosaic
+    z: np.ndarray
+
+    @classmethod
+    def of(cls, events: list[tuple[int, int, int, float, float, float]]) -> Self:
+        table = np.array(events, np.float64).reshape(-1, 6).T
+        return cls(*table[:3].astype(np.int64), *table[3:])
+
+    @property
+    def is_mosaic(self) -> np.ndarray:
+        return self.copies % 1 != 0
+
+
+@compiled
+def _best_levels(ratio_w: np.ndarray, precision_w: np.ndarray, opens_w: np.ndarray, path_w: np.ndarray) -> None:
+    """Viterbi over LEVELS. Any level but the first costs as much to begin or end a region in as half a switch."""
+    cost = np.zeros(len(LEVELS))
+    came_from = np.empty((len(ratio_w), len(LEVELS)), np.int8)
+    for w in range(len(ratio_w)):
+        best = np.argmin(cost)
+        lowest = cost[best]
+        for level in range(len(LEVELS)):
+            entry = lowest + (SWITCH_COST * min(level, 1) / 2 if opens_w[w] else SWITCH_COST)
+            switches = opens_w[w] or entry < cost[level]
+            came_from[w, level] = best if switches else level
+            misfit = min(precision_w[w] * (ratio_w[w] - LEVELS[level]) ** 2 / 2, OUTLIER_COST)
+            cost[level] = (entry if switches else cost[level]) + misfit
+    level = int(np.argmin(cost))
+    for w in range(len(ratio_w) - 1, -1, -1):
+        path_w[w] = level
+        level = came_from[w, level]
+
+
+def find_broad_events(
+    sums: WindowSums, window_t: np.ndarray, region_t: np.ndarray, ploidy_rs: np.ndarray, whole_r: np.ndarray
+) -> BroadEvents:
+    """Long segments off a sample's ploidy. `whole_r` marks the regions whose targets stand for a whole chromosome.
+
+    A segment with a whole copy number is left to the HMM, which places its ends better, unless it is such a region.
+    """
+    first_w, stop_w = (np.searchsorted(window_t, sums.window_w, side=side) for side in ("left", "right"))
+    region_w = region_t[first_w]
+    weight_sw, ratio_sw = sums.sums_w2s.astype(np.float64).transpose(1, 2, 0)
+    ratio_sw = ratio_sw / weight_sw.clip(1e-9)
+    # Waves make windows vary more than their targets say. Windows a few apart show how much, whatever the events.
+    lagged_sw = np.where(weight_sw > 0, ratio_sw, np.nan)
+    lagged_sw = lagged_sw[:, MIN_SEGMENT_WINDOWS:] - lagged_sw[:, :-MIN_SEGMENT_WINDOWS]
+    spread_s = MAD_TO_SD * row_quantile(np.abs(lagged_sw)) / np.sqrt(2) if lagged_sw.size else np.zeros(len(ratio_sw))
+    variance_sw = 1 / weight_sw.clip(1e-9)
+    precision_sw = 1 / (variance_sw + np.maximum(spread_s[:, None] ** 2 - variance_sw, MIN_WINDOW_SD**2))
+
+    events, path_w, opens_w = [], np.empty(len(region_w), np.int64), changes(region_w)
+    region_windows = np.bincount(region_w)
+    for sample, (ratio_w, precision_w) in enumerate(zip(ratio_sw, precision_sw, strict=True)):
+        _best_levels(np.ascontiguousarray(ratio_w), np.ascontiguousarray(precision_w), opens_w, path_w)
+        starts, stops = runs(opens_w | changes(path_w))
+        for low, high in zip(starts[path_w[starts] > 0], stops[path_w[starts] > 0], strict=True):
+            region, part = region_w[low], slice(low, high)
+            whole, ploidy = whole_r[region] and high - low == region_windows[region], ploidy_rs[region, sample]
+            if high - low < MIN_SEGMENT_WINDOWS and not whole:
+                continue
+            fits_w = precision_w[part] * (ratio_w[part] - LEVELS[path_w[low]]) ** 2 / 2 < OUTLIER_COST
+            ratio = float(np.average(ratio_w[part], weights=precision_w[part] * fits_w + 1e-12))
+            z, copies = abs(ratio - 1) * np.sqrt(precision_w[part].sum()), min(ratio * ploidy, N_STATES - 1)
+            if abs(copies - round(copies)) < MIN_FRACTION:
+                copies = round(copies) if whole and round(copies) > 0 else ploidy
+            if copies != ploidy and z > MIN_Z:
+                first, stop = first_w[low], stop_w[high - 1]
+                if whole:
+                    first, stop = np.flatnonzero(region_t == region)[[0, -1]] + [0, 1]
+                events.append((sample, first, stop, ratio, copies, z))
+    return BroadEvents.of(events)

@@ -1,0 +1,52 @@
+"""The chance that the loss of one copy of a single target would have been a PASS call."""
+
+import math
+
+import numpy as np
+
+from covmodel.arrays import F32, Array
+from covmodel.blocks.device import array_module
+from covmodel.blocks.kernels import Kernel, exp, lanes, log, rows
+from covmodel.calling.emissions import MAX_EXPECTED, Evidence
+from covmodel.calling.hmm import Decoded
+from covmodel.em.cells import STRAY_COPIES
+
+PASS_QUALITY = 10.0
+_PASS_LOG_ODDS = F32(np.log(10 ** (PASS_QUALITY / 10) - 1))
+
+
+@Kernel
+def _odds(ploidy_ts: Array, before_tcs: Array, after_tcs: Array, odds_ts: Array) -> None:
+    for t in rows(ploidy_ts.shape[0]):
+        for s in lanes(ploidy_ts.shape[1]):
+            normal = max(int(ploidy_ts[t, s]), 1)
+            loss = before_tcs[t, normal - 1, s] * after_tcs[t, normal - 1, s]
+            odds_ts[t, s] = loss / (before_tcs[t, normal, s] * after_tcs[t, normal, s])
+
+
+@Kernel
+def _power(ploidy_ts: Array, expected_ts: Array, dispersion_ts: Array, tail_s: Array, odds_ts: Array) -> None:
+    """On the scale of root deviances the count is about normal, and the PASS threshold solves a quadratic."""
+    for t in rows(ploidy_ts.shape[0]):
+        for s in lanes(ploidy_ts.shape[1]):
+            per_copy, dispersion = min(expected_ts[t, s], MAX_EXPECTED) * F32(0.5), dispersion_ts[t, s]
+            ploidy, tail = max(ploidy_ts[t, s], F32(1)), tail_s[s]
+            normal, lost = per_copy * ploidy, per_copy * max(ploidy - F32(1), STRAY_COPIES)
+            growth = log((F32(1) + dispersion * normal) / (F32(1) + dispersion * lost))
+            deviance = max(F32(2) * (lost * log(lost / normal) + (lost + F32(1) / dispersion) * growth), F32(1e-6))
+            needed = exp(F32(2) * (_PASS_LOG_ODDS - log(odds_ts[t, s])) / (tail + F32(1))) - F32(1)
+            slack = deviance - needed * tail
+            reach = deviance + needed * slack
+            z = slack / (math.sqrt(deviance) + math.sqrt(max(reach, F32(0))))
+            z = min(max(z, F32(-6)), F32(6))
+            chance = F32(1) / (F32(1) + exp(-z * (F32(1.5976) + F32(0.070566) * z * z)))  # the normal distribution
+            odds_ts[t, s] = chance if reach > 0 else F32(0)
+
+
+def deletion_power(evidence: Evidence, ploidy_ts: Array, decoded: Decoded, tail_s: np.ndarray) -> Array:
+    """Given the neighbouring targets as they were observed. 0 where masked."""
+    xp = array_module(ploidy_ts)
+    power_ts = xp.empty_like(ploidy_ts)
+    _odds(ploidy_ts, decoded.before_tcs, decoded.after_tcs, power_ts)
+    _power(ploidy_ts, evidence.expected_ts, evidence.dispersion_ts, xp.asarray(tail_s), power_ts)
+    return power_ts * (evidence.counts_ts >= 0)

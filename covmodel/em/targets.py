@@ -1,0 +1,122 @@
+"""The update of each target's bias, loadings and noise, given the samples and the copy numbers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from covmodel.arrays import F32, Array
+from covmodel.blocks.device import array_module, to_host
+from covmodel.em import packed
+from covmodel.em.cells import LOG_MEAN_RANGE, Linearized, leave_out, linearize
+from covmodel.em.linesearch import backtrack
+from covmodel.em.params import MAX_NOISE, MIN_NOISE, Cells, Priors, SampleParams, TargetParams
+
+BIAS_PRECISION = 1e-3  # only damps the step of a target without data
+TREND_SAMPLES = 16  # the trend weighs as much as this many samples in a target's noise
+LOADING_DEGREES = 8  # of the loadings' Student-t prior
+
+
+class Regression:
+    """The samples' side of the regressions that all targets share, on one device."""
+
+    def __init__(self, samples: SampleParams, priors: Priors, like: Array) -> None:
+        xp = array_module(like)
+        self.samples, self.priors = samples.apply(xp.asarray), priors
+        self.design_sp = self.samples.design_sp
+        size = self.design_sp.shape[1]
+        outer_qs = packed.outer_products(self.design_sp)
+        twice_off_diagonal = xp.asarray(np.where(np.equal(*packed.triangle(size)), 1, 2).astype(F32))
+        self.gram_qs = outer_qs * self.samples.teaches_s
+        self.quadratic_qs = outer_qs * twice_off_diagonal[:, None]
+        self.score_ps = self.design_sp.T * self.samples.teaches_s
+        self.diagonal = xp.asarray(packed.diagonal(size))
+        self.precision_k = xp.asarray(priors.precision_k.astype(F32))
+
+
+@dataclass(frozen=True)
+class TargetFit:
+    params: TargetParams
+    covariance_qt: Array  # of the coefficients' posterior, packed
+    loading_weight_t: Array  # scales the prior precision of the target's loadings
+    own_noise_t: Array  # before it was drawn towards the trend
+    movement_t: Array  # the step's squared length, in units of noise, summed over samples
+    expected_ts: Array  # leave-one-out count at two copies
+    dispersion_ts: Array  # with the uncertainty of that expectation
+    noise_score_ts: Array  # twice the score and the information of each cell's dispersion
+    noise_information_ts: Array
+
+
+def update_targets(cells: Cells, targets: TargetParams, regression: Regression) -> TargetFit:
+    xp, samples = array_module(cells.counts_ts), regression.samples
+    around = linearize(cells, targets, samples)
+    loading_tk = targets.coefficient_tp[:, 1:]
+    n_factors = loading_tk.shape[1]
+    loading_weight_t = (LOADING_DEGREES + n_factors) / (
+        LOADING_DEGREES + xp.maximum(loading_tk**2 @ regression.precision_k, n_factors)
+    )
+    precision_pt = xp.concatenate(
+        [xp.zeros((1, len(loading_tk)), F32), regression.precision_k[:, None] * loading_weight_t]
+    )
+
+    covariance_qt = regression.gram_qs @ around.weight_ts.T
+    covariance_qt[regression.diagonal] += precision_pt + F32(BIAS_PRECISION)
+    pull_pt = precision_pt * targets.coefficient_tp.T
+    score_pt = xp.ascontiguousarray(regression.score_ps @ (around.weight_ts * around.residual_ts).T - pull_pt)
+    step_pt = xp.empty_like(score_pt)
+    packed.invert_and_solve(covariance_qt, score_pt, step_pt, xp.empty_like(score_pt))
+    shift_ts = step_pt.T @ regression.design_sp.T
+    slope_t = (score_pt * step_pt).sum(axis=0)
+    prior_terms = (pull_pt * step_pt).sum(axis=0), (precision_pt * step_pt**2).sum(axis=0)
+    length_t = _step_lengths(around, shift_ts, slope_t, prior_terms, samples.teaches_s)
+    coefficient_tp = targets.coefficient_tp + (step_pt * length_t).T
+
+    log_mean_ts = around.log_mean_ts + shift_ts * length_t[:, None]
+    uncertainty_ts = covariance_qt.T @ regression.quadratic_qs
+    noise_score_ts, noise_information_ts = xp.empty_like(shift_ts), xp.empty_like(shift_ts)
+    leave_out(
+        around.weight_ts,
+        cells.counts_ts,
+        cells.copies_ts,
+        samples.seen_s,
+        log_mean_ts,
+        uncertainty_ts,
+        noise_score_ts,
+        noise_information_ts,
+    )
+
+    # A Fisher scoring step, then an average with the trend as under a conjugate prior.
+    scale_s = samples.noise_s * samples.teaches_s
+    information_t = noise_information_ts @ (scale_s * samples.noise_s)
+    own_noise_t = targets.noise_t + noise_score_ts @ scale_s / xp.maximum(information_t, 1e-9)
+    n_samples_t = information_t * (targets.noise_t + xp.exp(-coefficient_tp[:, 0].clip(0, None))) ** 2
+    typical_t = regression.priors.typical_noise(coefficient_tp[:, 0])
+    noise_t = (n_samples_t * own_noise_t + TREND_SAMPLES * typical_t) / (n_samples_t + TREND_SAMPLES)
+    noise_t = noise_t.clip(MIN_NOISE, MAX_NOISE)
+
+    return TargetFit(
+        TargetParams(coefficient_tp, noise_t),
+        covariance_qt,
+        loading_weight_t,
+        own_noise_t,
+        slope_t * length_t**2,
+        xp.exp(log_mean_ts.clip(*LOG_MEAN_RANGE)),
+        uncertainty_ts + noise_t[:, None] * samples.noise_s,
+        noise_score_ts,
+        noise_information_ts,
+    )
+
+
+def _step_lengths(
+    around: Linearized, shift_ts: Array, slope_t: Array, prior_terms: tuple[Array, Array], teaches_s: Array
+) -> Array:
+    xp = array_module(shift_ts)
+    linear_t, square_t = (to_host(term) for term in prior_terms)
+
+    def gain_at(which: np.ndarray, length: np.ndarray) -> np.ndarray:
+        index = xp.asarray(which)
+        shorter_ts = shift_ts[index] * xp.asarray(length.astype(F32))[:, None]
+        prior = length * linear_t[which] + length**2 * square_t[which] / 2
+        return to_host(around[index].gain(shorter_ts) @ teaches_s) - prior
+
+    full_gain_t = to_host(around.gain(shift_ts) @ teaches_s) - linear_t - square_t / 2
+    return xp.asarray(backtrack(gain_at, to_host(slope_t), full_gain_t).astype(F32))

@@ -1,0 +1,179 @@
+"""The fit, as the driver sees it: a PCA start, then EM sweeps that map and reduce over blocks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from covmodel import layout
+from covmodel.arrays import F32
+from covmodel.blocks.block import spread_runs
+from covmodel.blocks.pool import Future, Pool
+from covmodel.blockset import BlockSet
+from covmodel.calling.ploidy import BroadEvents, WindowSums, assign_windows, find_broad_events
+from covmodel.calling.transitions import START_RATES, stay_chances, update_rates
+from covmodel.cohort import Cohort
+from covmodel.em.params import Priors, SampleParams, TargetParams
+from covmodel.em.priors import noise_histogram, noise_trend, update_priors
+from covmodel.em.samples import SampleSums, update_samples
+from covmodel.options import Options
+from covmodel.pca.depth import RATIO_BINS
+from covmodel.pca.factors import principal_factors
+from covmodel.restarts import restart_sites
+from covmodel.state import BlockState, Facts, Shared
+from covmodel.survey import Survey, load_block
+from covmodel.sweep import Learned, Scores, measure_covariance, measure_depth, start_block, sweep_block, trial_gain
+
+WARM_SWEEPS = 2  # copy numbers stay neutral until the noise is known, or the HMM would explain the noise
+BROAD_SWEEPS = (2, 5)
+SITE_SWEEPS = (3, 6)
+QC_SWEEPS = (3, 5)
+MIN_SWEEPS = 8
+FULL_SWEEPS = 2
+MAX_NOISE_RATIO = 2.5  # of a sample's noise to the cohort's median
+MIN_QC_SAMPLES = 4
+TAIL = 30.0
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """One row of the trace."""
+
+    targets: int
+    factors: int
+    log_likelihood: float  # per cell, of leave-one-out predictions, relative to a perfect fit
+    change: float | None  # root mean square of the step in the cells' log means, in units of their noise
+
+
+class Fit:
+    """Per-sample and global state. Per-target state stays with the blocks."""
+
+    def __init__(self, cohort: Cohort, survey: Survey, pool: Pool, options: Options, size: int, device: str) -> None:
+        self.cohort, self.survey, self.pool, self.size, self.device = cohort, survey, pool, size, device
+        self.usable_t = survey.status_t == 0
+        self.covariates = layout.covariates(cohort.targets, survey.level_t, self.usable_t)
+        self.window_t = assign_windows(survey.region_t)
+        self.whole_r = survey.places.whole_chromosomes(survey.region_t, self.usable_t)
+        self.trace: list[Sweep] = []
+        self.sweeps, self.change = 0, np.inf
+        self.noise_s = np.full(len(cohort.samples), np.nan)
+        self.noisy_s = np.zeros(len(cohort.samples), bool)
+        self._masks = pool.share(survey.masks)
+        usable = np.flatnonzero(self.usable_t)
+        rows = usable[spread_runs(len(usable), options.learning_targets)]
+        self.learning = self._load(np.arange(len(self.usable_t)) if len(rows) == len(usable) else rows)
+        self._start(rows)
+
+    def _load(self, rows: np.ndarray, overlap: int = 0) -> BlockSet:
+        survey, places = self.survey, self.survey.places
+        stay_t = stay_chances(rows, survey.chain_t, places.start_t, places.end_t)
+        covariate_tb = self.covariates.values_tb[rows]
+        facts = Facts(survey.region_t[rows], self.usable_t[rows], stay_t, self.window_t[rows], covariate_tb)
+        parts = [slice(max(first - overlap, 0), first + self.size) for first in range(0, len(rows), self.size)]
+        block_rows = [rows[part] for part in parts]
+        columns = ([column_t[chosen] for chosen in block_rows] for column_t in (survey.region_t, survey.status_t))
+        sources = {"store": self.cohort.store, "masks": self._masks, "device": self.device}
+        blocks = self.pool.map(load_block, block_rows, *columns, **sources)
+        return BlockSet(self.pool, block_rows, blocks, [facts[part] for part in parts])
+
+    def _start(self, rows: np.ndarray) -> None:
+        masks, blocks = self.survey.masks, self.learning
+        n_samples, ploidy_rs = len(masks.good_s), masks.ploidy_rs
+        covariate_sb = np.zeros((n_samples, len(self.covariates.names)), F32)
+        covariate_sb[:, 0] = masks.log_depth_s
+        teaches_s = masks.good_s.astype(F32)
+        ones_s = np.ones(n_samples, F32)
+        samples = SampleParams(
+            covariate_sb, np.zeros((n_samples, 0), F32), ones_s, teaches_s, teaches_s[self.survey.twin_s]
+        )
+
+        histogram = blocks.total(measure_depth, samples=samples, ploidy_rs=ploidy_rs)
+        covariate_sb = covariate_sb.copy()
+        covariate_sb[:, 0] += RATIO_BINS.median(histogram) * histogram.any(axis=1)
+        samples = replace(samples, covariate_sb=covariate_sb)
+
+        # The covariance is of differences between neighbours, so each block needs the row before its own.
+        total = self._load(rows, overlap=1).total(measure_covariance, samples=samples, ploidy_rs=ploidy_rs)
+        principal = principal_factors(total, masks.good_s)
+        samples = replace(samples, factor_sk=principal[0][self.survey.twin_s])
+        blocks.states = blocks.map(start_block, samples=samples, ploidy_rs=ploidy_rs, share_k=principal[1])
+
+        params = self.target_params(blocks)[self.usable_t[np.concatenate(blocks.rows)]]
+        variance_k = (params.coefficient_tp[:, 1:].astype(np.float64) ** 2).mean(axis=0)
+        trend = noise_trend(noise_histogram(params.coefficient_tp[:, 0], params.noise_t))
+        priors = Priors(1 / (variance_k + 1e-8), *trend)
+        self.shared = Shared(samples, priors, ploidy_rs, BroadEvents.of([]), ploidy_rs, START_RATES, TAIL * ones_s)
+
+    def target_params(self, blocks: BlockSet) -> TargetParams:
+        return TargetParams.join(self.pool.gather(blocks.pick("params", blocks.states)))
+
+    def step(self) -> Sweep:
+        """One EM sweep over the learning targets."""
+        pool, blocks, shared = self.pool, self.learning, self.shared
+        self.sweeps += 1
+        warm = self.sweeps < WARM_SWEEPS
+
+        swept = blocks.sweep(sweep_block, shared, learn=True, keep_copies=warm)
+        states = blocks.pick("state", swept)
+        learned: Learned = pool.reduce(blocks.pick("learned", swept))
+        scores: Scores = pool.reduce(blocks.pick("scores", swept))
+
+        def gain(step_su: np.ndarray) -> np.ndarray:
+            return blocks.total(trial_gain, blocks.states, states, shared=pool.share(shared), step_su=step_su)
+
+        fitted = update_samples(shared.samples, learned.samples, gain)
+        fitted = replace(fitted, params=self._judge_samples(fitted.params, learned.samples))
+        rebase = update_priors(fitted, shared.priors, learned.priors, prune=self.sweeps > WARM_SWEEPS)
+        blocks.states = pool.map(BlockState.rebased, states, change_pp=rebase.change_pp, noise_scale=rebase.noise_scale)
+        rates = shared.rates if self.sweeps <= WARM_SWEEPS else update_rates(scores.draws_c)
+        self.shared = replace(shared, samples=rebase.samples, priors=rebase.priors, rates=rates)
+
+        if self.sweeps in BROAD_SWEEPS:
+            self._find_broad_events(blocks.pick("windows", swept))
+        if self.sweeps in SITE_SWEEPS:
+            restart_sites(blocks, self.shared)
+        teaching = shared.samples.teaches_s > 0
+        movement = learned.priors.movement + fitted.movement_s[teaching].sum()
+        self.change = float(np.sqrt(movement / max(learned.samples.cells_s[teaching].sum(), 1)))
+        return self._record(blocks, scores, self.change)
+
+    def extend(self, progress: Callable[[float], None]) -> BlockSet:
+        """Blocks of all targets, fitted to the samples' parameters as they stand."""
+        if sum(map(len, self.learning.rows)) == len(self.usable_t):
+            return self.learning
+        blocks = self._load(np.arange(len(self.usable_t)))
+        share_k = np.ones(self.shared.samples.factor_sk.shape[1])
+        start = {"samples": self.pool.share(self.shared.samples), "ploidy_rs": self.shared.ploidy_rs}
+        blocks.states = blocks.map(start_block, share_k=share_k, **start)
+        for number in range(FULL_SWEEPS):
+            swept = blocks.sweep(sweep_block, self.shared, learn=False, keep_copies=False)
+            blocks.states = blocks.pick("state", swept)
+            self._record(blocks, self.pool.reduce(blocks.pick("scores", swept)), None)
+            progress((number + 1) / FULL_SWEEPS)
+            if number == 0:
+                self._find_broad_events(blocks.pick("windows", swept))
+                restart_sites(blocks, self.shared)
+        return blocks
+
+    def _record(self, blocks: BlockSet, scores: Scores, change: float | None) -> Sweep:
+        n_targets, n_factors = sum(map(len, blocks.rows)), self.shared.samples.factor_sk.shape[1]
+        self.trace.append(Sweep(n_targets, n_factors, scores.log_likelihood / scores.cells, change))
+        return self.trace[-1]
+
+    def _judge_samples(self, samples: SampleParams, sums: SampleSums) -> SampleParams:
+        """Measure each sample's noise, and stop learning from those with far more than the rest."""
+        self.noise_s = np.where(sums.cells_s > 0, np.exp(sums.log_variance_s / sums.cells_s.clip(1) / 2), np.nan)
+        good_s = self.survey.masks.good_s & (sums.cells_s > 0)
+        if self.sweeps not in QC_SWEEPS or good_s.sum() < MIN_QC_SAMPLES:
+            return samples
+        self.noisy_s = self.noise_s > MAX_NOISE_RATIO * np.median(self.noise_s[good_s])
+        teaches_s = (self.survey.masks.good_s & ~self.noisy_s).astype(F32)
+        return replace(samples, teaches_s=teaches_s, seen_s=teaches_s[self.survey.twin_s])
+
+    def _find_broad_events(self, windows: list[Future]) -> None:
+        normal_rs, region_t = self.shared.normal_ploidy_rs, self.survey.region_t
+        sums = WindowSums.merge(self.pool.gather(windows))
+        broad = find_broad_events(sums, self.window_t, region_t, normal_rs, self.whole_r)
+        aneuploid, ploidy_rs = broad[~broad.is_mosaic], normal_rs.copy()
+        ploidy_rs[region_t[aneuploid.first], aneuploid.sample] = aneuploid.copies
+        self.shared = replace(self.shared, broad=broad, ploidy_rs=ploidy_rs)

@@ -1,0 +1,139 @@
+"""Restarts of the targets that may hold a common CNV. A run of them may cross blocks, so it gets a task of its own."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from covmodel.arrays import F32, runs, spans
+from covmodel.blocks.block import Block
+from covmodel.blocks.device import array_module, to_host
+from covmodel.blockset import BlockSet
+from covmodel.calling.common import MAX_SKIPPED, SHARED_NOISE, Summed, fit_mixtures, link_targets
+from covmodel.calling.transitions import Sites
+from covmodel.em.cells import linearize
+from covmodel.em.params import TargetParams
+from covmodel.em.targets import Regression, update_targets
+from covmodel.state import BlockState, BlockView, Departures, Facts, Shared
+
+REFIT_ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """Some of a block's targets, on the host."""
+
+    block: Block
+    facts: Facts
+    state: BlockState
+
+    def take(self, chosen_t: np.ndarray) -> Self:
+        counts_ts = self.block.counts_ts[array_module(self.block.counts_ts).asarray(chosen_t)]
+        return type(self)(
+            Block(self.block.rows[chosen_t], to_host(counts_ts)), self.facts[chosen_t], self.state.take(chosen_t)
+        )
+
+    @classmethod
+    def join(cls, parts: tuple[Self, ...]) -> Self:
+        blocks, facts, states = zip(*((part.block, part.facts, part.state) for part in parts), strict=True)
+        return cls(Block.join(blocks), Facts.join(facts), BlockState.join(states))
+
+
+def restart_sites(blocks: BlockSet, shared: Shared) -> None:
+    pool, rows = blocks.pool, np.concatenate(blocks.rows)
+    seed_t = np.concatenate(pool.gather(pool.map(_seeds, blocks.states)))
+    chosen_t = np.convolve(seed_t, np.ones(2 * MAX_SKIPPED + 1))[MAX_SKIPPED:][: len(seed_t)] > 0
+    places = np.flatnonzero(chosen_t)
+    if not len(places):
+        return
+    starts, stops = runs((np.diff(places, prepend=-2) > 1) | ~blocks.linked_t[places])
+    block_t = np.repeat(np.arange(len(blocks.rows)), [len(part) for part in blocks.rows])
+    first_block, last_block = block_t[places[starts]], block_t[places[stops - 1]]
+    excerpts = blocks.map(_excerpt, blocks.states, [chosen_t[block_t == i] for i in range(len(blocks.rows))])
+
+    sent, patches = pool.share(shared), [[] for _ in blocks.rows]  # type: ignore[var-annotated]
+    for i in np.unique(first_block):
+        own = np.flatnonzero(first_block == i)
+        span, reach = rows[places[[starts[own[0]], stops[own[-1]] - 1]]], range(i, last_block[own[-1]] + 1)
+        patch = pool.submit(_restart, span, *(excerpts[j] for j in reach), shared=sent)
+        for j in reach:
+            patches[j].append(patch)
+    blocks.states = [
+        pool.submit(_patched, part, state, *own) if own else state
+        for part, state, own in zip(blocks.rows, blocks.states, patches, strict=True)
+    ]
+
+
+def _seeds(state: BlockState) -> np.ndarray:
+    return state.suspect_t | state.sites.inside_t
+
+
+def _excerpt(block: Block, facts: Facts, state: BlockState, chosen_t: np.ndarray) -> Excerpt:
+    return Excerpt(block, facts, state).take(chosen_t)
+
+
+def _patched(rows: np.ndarray, state: BlockState, *patches: tuple[np.ndarray, BlockState]) -> BlockState:
+    new_rows = np.concatenate([patch[0] for patch in patches])
+    new = BlockState.join([patch[1] for patch in patches]).take(np.isin(new_rows, rows))
+    is_new_t = np.isin(rows, new_rows)
+    both, place_t = BlockState.join([state.take(~is_new_t), new]), np.argsort(is_new_t, kind="stable")
+    order_t = np.argsort(place_t)
+    departures = replace(both.departures, target=place_t[both.departures.target])
+    return BlockState(both.params[order_t], departures, both.sites[order_t], both.suspect_t[order_t])
+
+
+def _restart(span: np.ndarray, *excerpts: Excerpt, shared: Shared) -> tuple[np.ndarray, BlockState]:
+    """The rows from `span[0]` to `span[1]` of these excerpts, and their new state."""
+    joined = Excerpt.join(excerpts)
+    part = joined.take((joined.block.rows >= span[0]) & (joined.block.rows <= span[1]))
+    rows, state, samples = part.block.rows, part.state, shared.samples
+    view = BlockView(part.block, part.facts, state, shared)
+    side = Regression(samples, shared.priors, part.block.counts_ts)
+    counts_ts, coefficient_tp = part.block.counts_ts, state.params.coefficient_tp.copy()
+    fitted_ts = view.with_mosaics(np.exp(linearize(view.cells, state.params, samples).log_mean_ts)) * (counts_ts >= 0)
+    typical_t = shared.priors.typical_noise(coefficient_tp[:, 0])
+
+    mean_ts = (fitted_ts * view.ploidy_ts / 2).clip(1e-6)
+    weight_ts = (counts_ts >= 0) * samples.teaches_s / (1 / mean_ts + typical_t[:, None] * samples.noise_s)
+    linked_t = (np.diff(rows, prepend=-2) == 1) & (part.facts.stay_t > 0)
+    first_j, stop_j = np.array(link_targets(counts_ts / mean_ts, weight_ts, _seeds(state), linked_t) or [(0, 1)]).T
+    inner, site_t = spans(first_j, stop_j), np.repeat(np.arange(len(first_j)), stop_j - first_j)
+
+    def by_site(values_t: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(values_t[inner], np.cumsum(stop_j - first_j) - (stop_j - first_j))
+
+    size_t = fitted_ts.mean(axis=1) + F32(1e-9)
+    size_j, fitted_js = by_site(size_t), by_site(fitted_ts)
+    coefficient_jp = by_site(coefficient_tp * size_t[:, None]) / size_j[:, None]
+    coefficient_jp[:, 0] = np.log(size_j)
+    averaged_j = by_site(typical_t * size_t**2) / size_j**2
+    summed = Summed(
+        np.where(fitted_js > 0, by_site(counts_ts.clip(0).astype(F32)).clip(0, 2e9), -1).astype(np.int32),
+        (fitted_js / np.exp(coefficient_jp @ side.design_sp.T)).clip(1e-6),
+        view.ploidy_ts[first_j],
+        coefficient_jp,
+        averaged_j + SHARED_NOISE * (by_site(typical_t * size_t) / size_j - averaged_j),
+    )
+    plain = Regression(replace(samples, covariate_sb=samples.covariate_sb[:, :0]), shared.priors, counts_ts)
+    mixtures, is_common_j = fit_mixtures(summed, plain, shared.rates, shared.tail_s)
+
+    # The targets of the sites start again from the mixtures' copy numbers.
+    inner, site_t = inner[is_common_j[site_t]], site_t[is_common_j[site_t]]
+    sites, noise_t = Sites.none(len(rows)), state.params.noise_t.copy()
+    sites.loss_t[inner], sites.gain_t[inner] = mixtures.loss_j[site_t], mixtures.gain_j[site_t]
+    sites.continues_t[inner] = inner > first_j[site_t]
+    copies_ts = view.with_mosaics(view.cells.copies_ts.copy(), power=-1)
+    copies_ts[inner] = mixtures.copies_js[site_t]
+    if len(inner):
+        cells = replace(view.cells, copies_ts=view.with_mosaics(copies_ts.copy()))[inner]
+        params = TargetParams(
+            coefficient_tp[inner] + (mixtures.coefficient_jp - coefficient_jp)[site_t], typical_t[inner]
+        )
+        counted_ts = (cells.counts_ts >= 0) * samples.teaches_s
+        predicted_t = (np.exp(linearize(cells, params, samples).log_mean_ts) * cells.copies_ts / 2 * counted_ts).sum(1)
+        params.coefficient_tp[:, 0] += np.log(((cells.counts_ts * counted_ts).sum(axis=1) + 1) / (predicted_t + 1))
+        for _ in range(REFIT_ROUNDS):
+            params = update_targets(cells, params, side).params
+        coefficient_tp[inner], noise_t[inner] = params.coefficient_tp, params.noise_t
+    departures = Departures.of(copies_ts, view.ploidy_ts)
+    return rows, BlockState(TargetParams(coefficient_tp, noise_t), departures, sites, state.suspect_t)

@@ -1,0 +1,123 @@
+"""What a sweep starts from: a block's fixed facts and its state, and the parameters that all blocks share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from covmodel.arrays import F32, Array, Columns, changes
+from covmodel.blocks.block import Block
+from covmodel.blocks.device import array_module, to_host
+from covmodel.calling.hmm import Chain
+from covmodel.calling.ploidy import BroadEvents
+from covmodel.calling.transitions import STAY_IN_SITE, Sites, copy_priors
+from covmodel.em.params import Cells, Priors, SampleParams, TargetParams
+
+NEUTRAL_COPIES = 0.005  # a posterior mean this close to the ploidy is the ploidy
+
+
+@dataclass(frozen=True)
+class Facts(Columns):
+    region_t: np.ndarray
+    usable_t: np.ndarray
+    stay_t: np.ndarray
+    window_t: np.ndarray
+    covariate_tb: np.ndarray
+
+
+@dataclass(frozen=True)
+class Departures(Columns):
+    """The few cells whose expected copy number is not their ploidy."""
+
+    target: np.ndarray
+    sample: np.ndarray
+    copies: np.ndarray
+
+    @classmethod
+    def none(cls) -> Self:
+        return cls(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0, F32))
+
+    @classmethod
+    def of(cls, copies_ts: Array, ploidy_ts: Array) -> Self:
+        xp = array_module(copies_ts)
+        flat = xp.flatnonzero(xp.abs(copies_ts - ploidy_ts) > NEUTRAL_COPIES)
+        target, sample = np.divmod(to_host(flat), copies_ts.shape[1])
+        return cls(target.astype(np.int32), sample.astype(np.int32), to_host(copies_ts.ravel()[flat]))
+
+
+@dataclass(frozen=True)
+class BlockState:
+    """Small enough to stay on the host."""
+
+    params: TargetParams
+    departures: Departures
+    sites: Sites
+    suspect_t: np.ndarray  # varies more than noise explains, so it must not shape the samples' factors
+
+    def take(self, chosen_t: np.ndarray) -> Self:
+        kept = self.departures[chosen_t[self.departures.target]]
+        departures = replace(kept, target=(np.cumsum(chosen_t) - 1)[kept.target])
+        return type(self)(self.params[chosen_t], departures, self.sites[chosen_t], self.suspect_t[chosen_t])
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        firsts = np.cumsum([0, *(len(part.suspect_t) for part in parts)])
+        shifted = [replace(part.departures, target=part.departures.target + firsts[i]) for i, part in enumerate(parts)]
+        return cls(
+            TargetParams.join([part.params for part in parts]),
+            Departures.join(shifted),
+            Sites.join([part.sites for part in parts]),
+            np.concatenate([part.suspect_t for part in parts]),
+        )
+
+    def rebased(self, change_pp: np.ndarray, noise_scale: float) -> Self:
+        return replace(self, params=self.params.rebased(change_pp, noise_scale))
+
+
+@dataclass(frozen=True)
+class Shared:
+    samples: SampleParams
+    priors: Priors
+    normal_ploidy_rs: np.ndarray  # by sex
+    broad: BroadEvents
+    ploidy_rs: np.ndarray  # with aneuploidies
+    rates: np.ndarray
+    tail_s: np.ndarray  # degrees of freedom of the emissions
+
+
+class BlockView:
+    """A block's cells as dense arrays on its device."""
+
+    def __init__(self, block: Block, facts: Facts, state: BlockState, shared: Shared) -> None:
+        self.xp = xp = array_module(block.counts_ts)
+        self.facts, self.state, self.shared = facts, state, shared
+        self.params = state.params.apply(xp.asarray)
+        self.ploidy_ts = xp.asarray(shared.ploidy_rs.astype(F32))[xp.asarray(facts.region_t)]
+        mosaics = shared.broad[shared.broad.is_mosaic]
+        low, high = np.searchsorted(block.rows, mosaics.first), np.searchsorted(block.rows, mosaics.stop)
+        self._mosaics = [
+            (slice(low[i], high[i]), int(mosaics.sample[i]), F32(mosaics.ratio[i])) for i in np.flatnonzero(high > low)
+        ]
+        copies_ts, departures = self.ploidy_ts.copy(), state.departures.apply(xp.asarray)
+        copies_ts[departures.target, departures.sample] = departures.copies
+        self.cells = Cells(block.counts_ts, self.with_mosaics(copies_ts), xp.asarray(facts.covariate_tb))
+        self.teaches_t = xp.asarray((facts.usable_t & ~state.suspect_t & ~state.sites.inside_t).astype(F32))
+
+    def with_mosaics(self, values_ts: Array, targets: slice = slice(0, None), power: int = 1) -> Array:
+        """Scale in place by the copy ratios of mosaic segments. `values_ts` holds the given targets."""
+        for span, sample, ratio in self._mosaics:
+            values_ts[max(span.start - targets.start, 0) : max(span.stop - targets.start, 0), sample] *= ratio**power
+        return values_ts
+
+    def chain(self) -> tuple[Chain, np.ndarray, np.ndarray]:
+        """With, for each of its priors, the samples' ploidies and whether it is that of rare events."""
+        sites, xp = self.state.sites, self.xp
+        region_t = self.facts.region_t
+        opens_t = changes(region_t, sites.loss_t, sites.gain_t)
+        keys, kind_j = np.unique(np.c_[region_t, sites.loss_t, sites.gain_t][opens_t], axis=0, return_inverse=True)
+        ploidy_js = self.shared.ploidy_rs[keys[:, 0].astype(np.int64)]
+        prior_jcs = np.ascontiguousarray(copy_priors(ploidy_js, keys[:, 1], keys[:, 2], self.shared.rates))
+        stay_t = np.where(sites.continues_t & (self.facts.stay_t > 0), F32(STAY_IN_SITE), self.facts.stay_t)
+        chain = Chain(xp.asarray(stay_t), xp.asarray(kind_j.ravel()[np.cumsum(opens_t) - 1]), xp.asarray(prior_jcs))
+        return chain, ploidy_js, ~keys[:, 1:].any(axis=1)
