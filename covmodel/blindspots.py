@@ -1,6 +1,7 @@
 """Where a negative result cannot be trusted: the targets whose deletion would probably have been missed."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +37,7 @@ def write_blind_spots(
     names, failed_s = pool.share(pa.array(samples["sample"], pa.string())), samples["failed"].to_numpy()
     parts = [
         pool.submit(_write_part, places[low:high], folder / f"{i:08d}", store=store, names=names, failed_s=failed_s)
-        for i, (low, high) in enumerate(zip(cuts[:-1], cuts[1:], strict=True))
+        for i, (low, high) in enumerate(pairwise(cuts))
     ]
     coverages, shares_t = zip(*pool.gather(parts), strict=True)
     total = sum(coverages[1:], coverages[0])

@@ -10,7 +10,15 @@ from covmodel.arrays import F32
 from covmodel.blocks.block import spread_runs
 from covmodel.blocks.pool import Future, Pool
 from covmodel.blockset import BlockSet
-from covmodel.calling.ploidy import BroadEvents, WindowSums, assign_windows, find_broad_events
+from covmodel.calling.ploidy import (
+    MOSAIC_BASES,
+    MOSAIC_TARGETS,
+    BroadEvents,
+    WindowSums,
+    assign_windows,
+    find_broad_events,
+)
+from covmodel.calling.tails import START_TAIL, fit_tails
 from covmodel.calling.transitions import START_RATES, stay_chances, update_rates
 from covmodel.cohort import Cohort
 from covmodel.em.params import Priors, SampleParams, TargetParams
@@ -25,6 +33,7 @@ from covmodel.survey import Survey, load_block
 from covmodel.sweep import Learned, Scores, measure_covariance, measure_depth, start_block, sweep_block, trial_gain
 
 WARM_SWEEPS = 2  # copy numbers stay neutral until the noise is known, or the HMM would explain the noise
+INERTIA = 0.5  # in a small cohort, samples would take turns at being a target's carriers
 BROAD_SWEEPS = (2, 5)
 SITE_SWEEPS = (3, 6)
 QC_SWEEPS = (3, 5)
@@ -32,7 +41,6 @@ MIN_SWEEPS = 8
 FULL_SWEEPS = 2
 MAX_NOISE_RATIO = 2.5  # of a sample's noise to the cohort's median
 MIN_QC_SAMPLES = 4
-TAIL = 30.0
 
 
 @dataclass(frozen=True)
@@ -102,7 +110,9 @@ class Fit:
         variance_k = (params.coefficient_tp[:, 1:].astype(np.float64) ** 2).mean(axis=0)
         trend = noise_trend(noise_histogram(params.coefficient_tp[:, 0], params.noise_t))
         priors = Priors(1 / (variance_k + 1e-8), *trend)
-        self.shared = Shared(samples, priors, ploidy_rs, BroadEvents.of([]), ploidy_rs, START_RATES, TAIL * ones_s)
+        self.shared = Shared(
+            samples, samples, priors, ploidy_rs, BroadEvents.of([]), ploidy_rs, START_RATES, START_TAIL * ones_s
+        )
 
     def target_params(self, blocks: BlockSet) -> TargetParams:
         return TargetParams.join(self.pool.gather(blocks.pick("params", blocks.states)))
@@ -111,9 +121,9 @@ class Fit:
         """One EM sweep over the learning targets."""
         pool, blocks, shared = self.pool, self.learning, self.shared
         self.sweeps += 1
-        warm = self.sweeps < WARM_SWEEPS
+        inertia = 1 if self.sweeps < WARM_SWEEPS else INERTIA * (self.sweeps > max(SITE_SWEEPS))
 
-        swept = blocks.sweep(sweep_block, shared, learn=True, keep_copies=warm)
+        swept = blocks.sweep(sweep_block, shared, learn=True, inertia=inertia)
         states = blocks.pick("state", swept)
         learned: Learned = pool.reduce(blocks.pick("learned", swept))
         scores: Scores = pool.reduce(blocks.pick("scores", swept))
@@ -123,17 +133,19 @@ class Fit:
 
         fitted = update_samples(shared.samples, learned.samples, gain)
         fitted = replace(fitted, params=self._judge_samples(fitted.params, learned.samples))
-        rebase = update_priors(fitted, shared.priors, learned.priors, prune=self.sweeps > WARM_SWEEPS)
+        rebase = update_priors(fitted, shared.samples, shared.priors, learned.priors, prune=self.sweeps > WARM_SWEEPS)
         blocks.states = pool.map(BlockState.rebased, states, change_pp=rebase.change_pp, noise_scale=rebase.noise_scale)
-        rates = shared.rates if self.sweeps <= WARM_SWEEPS else update_rates(scores.draws_c)
-        self.shared = replace(shared, samples=rebase.samples, priors=rebase.priors, rates=rates)
+        self.shared = replace(shared, samples=rebase.samples, earlier=rebase.earlier, priors=rebase.priors)
+        if self.sweeps > WARM_SWEEPS:
+            tail_s = fit_tails(pool.reduce(blocks.pick("deviates_sj", swept)), rebase.samples.teaches_s)
+            self.shared = replace(self.shared, rates=update_rates(scores.draws_c), tail_s=tail_s)
 
         if self.sweeps in BROAD_SWEEPS:
             self._find_broad_events(blocks.pick("windows", swept))
         if self.sweeps in SITE_SWEEPS:
             restart_sites(blocks, self.shared)
         teaching = shared.samples.teaches_s > 0
-        movement = learned.priors.movement + fitted.movement_s[teaching].sum()
+        movement = learned.samples.movement_s[teaching].sum()
         self.change = float(np.sqrt(movement / max(learned.samples.cells_s[teaching].sum(), 1)))
         return self._record(blocks, scores, self.change)
 
@@ -146,7 +158,7 @@ class Fit:
         start = {"samples": self.pool.share(self.shared.samples), "ploidy_rs": self.shared.ploidy_rs}
         blocks.states = blocks.map(start_block, share_k=share_k, **start)
         for number in range(FULL_SWEEPS):
-            swept = blocks.sweep(sweep_block, self.shared, learn=False, keep_copies=False)
+            swept = blocks.sweep(sweep_block, self.shared, learn=False)
             blocks.states = blocks.pick("state", swept)
             self._record(blocks, self.pool.reduce(blocks.pick("scores", swept)), None)
             progress((number + 1) / FULL_SWEEPS)
@@ -174,6 +186,9 @@ class Fit:
         normal_rs, region_t = self.shared.normal_ploidy_rs, self.survey.region_t
         sums = WindowSums.merge(self.pool.gather(windows))
         broad = find_broad_events(sums, self.window_t, region_t, normal_rs, self.whole_r)
+        bases = self.survey.places.end_t[broad.stop - 1] - self.survey.places.start_t[broad.first]
+        is_large = (bases >= MOSAIC_BASES) | (broad.stop - broad.first >= MOSAIC_TARGETS)
+        broad = broad[is_large | (region_t[broad.first] == layout.Y)]
         aneuploid, ploidy_rs = broad[~broad.is_mosaic], normal_rs.copy()
         ploidy_rs[region_t[aneuploid.first], aneuploid.sample] = aneuploid.copies
         self.shared = replace(self.shared, broad=broad, ploidy_rs=ploidy_rs)

@@ -12,6 +12,7 @@ from covmodel.stats import row_quantile
 DROPOUT = 0.1  # of the depth of the samples that have the target
 MIN_DEPTH = 40  # for zeros to mean something
 USEFUL_DEPTH = 10  # a group with more reads than this has a bias, which the factors learn
+ONE_LEVEL = 1.6  # a spread of depths that has no room for both one and two copies
 MAX_KITS = 32
 LOCUS_GAP = 10  # well-covered targets between two loci
 MIN_LOCI = 3
@@ -35,10 +36,13 @@ class Dropouts(Columns):
         depth_ts, top_t = depth_ts[top_t >= MIN_DEPTH], top_t[top_t >= MIN_DEPTH]
         dropped_ts = depth_ts < DROPOUT * top_t[:, None]
         some = np.flatnonzero(dropped_ts.any(axis=1))
+        rest_ts = np.where(dropped_ts[some], np.nan, depth_ts[some])
+        low_t, high_t = row_quantile(rest_ts, 0.1), row_quantile(rest_ts, 0.9)
+        # The tail of a strong bias reaches as low, but leaves no gap.
+        apart_t = row_quantile(np.where(dropped_ts[some], depth_ts[some], np.nan)) < DROPOUT * low_t
         pattern_t, one_level_t = np.full(len(depth_ts), None), np.zeros(len(depth_ts), bool)
-        pattern_t[some] = [bits.tobytes() for bits in np.packbits(dropped_ts[some], axis=1)]
-        rest_ts = np.log(np.where(dropped_ts[some], np.nan, depth_ts[some]))
-        one_level_t[some] = row_quantile(rest_ts, 0.9) - row_quantile(rest_ts, 0.1) < np.log(1.6)
+        pattern_t[some[apart_t]] = [bits.tobytes() for bits in np.packbits(dropped_ts[some[apart_t]], axis=1)]
+        one_level_t[some] = high_t < ONE_LEVEL * low_t
         return cls(pattern_t, one_level_t)
 
 

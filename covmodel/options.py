@@ -8,7 +8,7 @@ from covmodel.errors import InputError
 @dataclass(frozen=True)
 class Options:
     max_sweeps: int = 40
-    tolerance: float = 0.04
+    tolerance: float = 0.03
     """EM stops when a sweep moves the cells' log means by less than this share of their noise."""
     learning_targets: int = 10_000
     """A cohort with over twice as many targets learns its per-sample parameters on about this many."""

@@ -11,7 +11,7 @@ from covmodel.blocks.device import array_module, to_host
 from covmodel.blockset import BlockSet
 from covmodel.calling.common import MAX_SKIPPED, SHARED_NOISE, Summed, fit_mixtures, link_targets
 from covmodel.calling.transitions import Sites
-from covmodel.em.cells import linearize
+from covmodel.em.cells import log_means
 from covmodel.em.params import TargetParams
 from covmodel.em.targets import Regression, update_targets
 from covmodel.state import BlockState, BlockView, Departures, Facts, Shared
@@ -90,7 +90,7 @@ def _restart(span: np.ndarray, *excerpts: Excerpt, shared: Shared) -> tuple[np.n
     view = BlockView(part.block, part.facts, state, shared)
     side = Regression(samples, shared.priors, part.block.counts_ts)
     counts_ts, coefficient_tp = part.block.counts_ts, state.params.coefficient_tp.copy()
-    fitted_ts = view.with_mosaics(np.exp(linearize(view.cells, state.params, samples).log_mean_ts)) * (counts_ts >= 0)
+    fitted_ts = view.with_mosaics(np.exp(log_means(view.cells, state.params, samples))) * (counts_ts >= 0)
     typical_t = shared.priors.typical_noise(coefficient_tp[:, 0])
 
     mean_ts = (fitted_ts * view.ploidy_ts / 2).clip(1e-6)
@@ -122,7 +122,7 @@ def _restart(span: np.ndarray, *excerpts: Excerpt, shared: Shared) -> tuple[np.n
     sites, noise_t = Sites.none(len(rows)), state.params.noise_t.copy()
     sites.loss_t[inner], sites.gain_t[inner] = mixtures.loss_j[site_t], mixtures.gain_j[site_t]
     sites.continues_t[inner] = inner > first_j[site_t]
-    copies_ts = view.with_mosaics(view.cells.copies_ts.copy(), power=-1)
+    copies_ts = view.copies()
     copies_ts[inner] = mixtures.copies_js[site_t]
     if len(inner):
         cells = replace(view.cells, copies_ts=view.with_mosaics(copies_ts.copy()))[inner]
@@ -130,7 +130,7 @@ def _restart(span: np.ndarray, *excerpts: Excerpt, shared: Shared) -> tuple[np.n
             coefficient_tp[inner] + (mixtures.coefficient_jp - coefficient_jp)[site_t], typical_t[inner]
         )
         counted_ts = (cells.counts_ts >= 0) * samples.teaches_s
-        predicted_t = (np.exp(linearize(cells, params, samples).log_mean_ts) * cells.copies_ts / 2 * counted_ts).sum(1)
+        predicted_t = (np.exp(log_means(cells, params, samples)) * cells.copies_ts / 2 * counted_ts).sum(1)
         params.coefficient_tp[:, 0] += np.log(((cells.counts_ts * counted_ts).sum(axis=1) + 1) / (predicted_t + 1))
         for _ in range(REFIT_ROUNDS):
             params = update_targets(cells, params, side).params

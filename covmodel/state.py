@@ -35,10 +35,6 @@ class Departures(Columns):
     copies: np.ndarray
 
     @classmethod
-    def none(cls) -> Self:
-        return cls(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0, F32))
-
-    @classmethod
     def of(cls, copies_ts: Array, ploidy_ts: Array) -> Self:
         xp = array_module(copies_ts)
         flat = xp.flatnonzero(xp.abs(copies_ts - ploidy_ts) > NEUTRAL_COPIES)
@@ -78,6 +74,7 @@ class BlockState:
 @dataclass(frozen=True)
 class Shared:
     samples: SampleParams
+    earlier: SampleParams  # before their last step
     priors: Priors
     normal_ploidy_rs: np.ndarray  # by sex
     broad: BroadEvents
@@ -99,10 +96,13 @@ class BlockView:
         self._mosaics = [
             (slice(low[i], high[i]), int(mosaics.sample[i]), F32(mosaics.ratio[i])) for i in np.flatnonzero(high > low)
         ]
-        copies_ts, departures = self.ploidy_ts.copy(), state.departures.apply(xp.asarray)
-        copies_ts[departures.target, departures.sample] = departures.copies
-        self.cells = Cells(block.counts_ts, self.with_mosaics(copies_ts), xp.asarray(facts.covariate_tb))
+        self.cells = Cells(block.counts_ts, self.with_mosaics(self.copies()), xp.asarray(facts.covariate_tb))
         self.teaches_t = xp.asarray((facts.usable_t & ~state.suspect_t & ~state.sites.inside_t).astype(F32))
+
+    def copies(self) -> Array:
+        copies_ts, departures = self.ploidy_ts.copy(), self.state.departures.apply(self.xp.asarray)
+        copies_ts[departures.target, departures.sample] = departures.copies
+        return copies_ts
 
     def with_mosaics(self, values_ts: Array, targets: slice = slice(0, None), power: int = 1) -> Array:
         """Scale in place by the copy ratios of mosaic segments. `values_ts` holds the given targets."""

@@ -14,6 +14,7 @@ from covmodel.calling import hmm
 from covmodel.calling.common import suspect_targets
 from covmodel.calling.emissions import Evidence, likelihoods
 from covmodel.calling.ploidy import WindowSums
+from covmodel.calling.tails import deviate_histograms
 from covmodel.calling.transitions import Sites, tally_draws
 from covmodel.em.params import SampleParams, TargetParams
 from covmodel.em.priors import PriorSums, prior_sums
@@ -21,7 +22,7 @@ from covmodel.em.samples import SampleSums, sample_gain, sample_sums
 from covmodel.em.targets import Regression, update_targets
 from covmodel.pca.depth import depth_histograms, log_counts
 from covmodel.pca.factors import Covariance, covariance, standardized_contrasts
-from covmodel.pca.loadings import project_targets
+from covmodel.pca.loadings import project_targets, take_dropouts
 from covmodel.state import BlockState, BlockView, Departures, Facts, Shared
 
 
@@ -52,8 +53,10 @@ def start_block(
     block: Block, facts: Facts, *, samples: SampleParams, ploidy_rs: np.ndarray, share_k: np.ndarray
 ) -> BlockState:
     residual_ts = _residuals(block, facts, samples, ploidy_rs)
+    target, sample = take_dropouts(residual_ts)
+    departures = Departures(target, np.flatnonzero(samples.teaches_s)[sample], np.zeros(len(target), F32))
     params = project_targets(residual_ts, samples.design_sp[samples.teaches_s > 0], share_k).apply(to_host)
-    return BlockState(params, Departures.none(), Sites.none(len(block.rows)), np.zeros(len(block.rows), bool))
+    return BlockState(params, departures, Sites.none(len(block.rows)), np.zeros(len(block.rows), bool))
 
 
 @dataclass(frozen=True)
@@ -77,20 +80,21 @@ class Swept:
     learned: Learned | None
     scores: Scores
     windows: WindowSums
+    deviates_sj: np.ndarray | None
 
 
 def _fit_targets(view: BlockView, *, learn: bool) -> tuple[TargetParams, Evidence, Learned | None]:
     xp, counts_ts = view.xp, view.cells.counts_ts
     side = Regression(view.shared.samples, view.shared.priors, counts_ts)
     evidence = Evidence(counts_ts, xp.empty(counts_ts.shape, F32), xp.empty(counts_ts.shape, F32))
-    params, learned = [], []
+    earlier, params, learned = view.shared.earlier.apply(xp.asarray), [], []
     for tile in tiles(counts_ts):
         cells, old, teaches_t = view.cells[tile], view.params[tile], view.teaches_t[tile]
         fit = update_targets(cells, old, side)
         evidence.expected_ts[tile], evidence.dispersion_ts[tile] = fit.expected_ts, fit.dispersion_ts
         params.append(fit.params.apply(to_host))
         if learn:
-            learned.append(Learned(sample_sums(cells, fit, old.noise_t, teaches_t, side), prior_sums(fit, teaches_t)))
+            learned.append(Learned(sample_sums(cells, fit, old, earlier, teaches_t, side), prior_sums(fit, teaches_t)))
     return TargetParams.join(params), evidence, reduce(add, learned) if learn else None
 
 
@@ -117,8 +121,13 @@ class Pass:
     decoded: hmm.Decoded
 
 
-def sweep_view(view: BlockView, forward_cs: np.ndarray | None, backward_cs: np.ndarray | None, *, learn: bool) -> Pass:
-    """Update the targets given the copy numbers, then the copy numbers given leave-one-out predictions."""
+def sweep_view(
+    view: BlockView, forward_cs: np.ndarray | None, backward_cs: np.ndarray | None, *, learn: bool, inertia: float = 0
+) -> Pass:
+    """Update the targets given the copy numbers, then the copy numbers given leave-one-out predictions.
+
+    The copy numbers that are kept for the next sweep have the share `inertia` of the old ones.
+    """
     xp, facts, shared = view.xp, view.facts, view.shared
     params, evidence, learned = _fit_targets(view, learn=learn)
     normal_ts = xp.asarray(shared.normal_ploidy_rs.astype(F32))[xp.asarray(facts.region_t)]
@@ -136,8 +145,10 @@ def sweep_view(view: BlockView, forward_cs: np.ndarray | None, backward_cs: np.n
         tally_draws(to_host(decoded.draws_jcs), ploidy_js, is_rare_j[:, None] & (teaches_s > 0)),
     )
     suspect_t = suspect_targets(evidence, view.ploidy_ts, params, shared.samples, shared.priors)
-    state = BlockState(params, Departures.of(decoded.copies_ts, view.ploidy_ts), view.state.sites, suspect_t)
-    return Pass(Swept(state, learned, scores, windows), evidence, chain, decoded)
+    copies_ts = decoded.copies_ts + inertia * (view.copies() - decoded.copies_ts) if inertia else decoded.copies_ts
+    state = BlockState(params, Departures.of(copies_ts, view.ploidy_ts), view.state.sites, suspect_t)
+    deviates_sj = deviate_histograms(evidence, view.ploidy_ts, decoded.copies_ts) if learn else None
+    return Pass(Swept(state, learned, scores, windows, deviates_sj), evidence, chain, decoded)
 
 
 def sweep_block(
@@ -149,10 +160,11 @@ def sweep_block(
     *,
     shared: Shared,
     learn: bool,
-    keep_copies: bool,
+    inertia: float = 0,
 ) -> Swept:
-    swept = sweep_view(BlockView(block, facts, state, shared), forward_cs, backward_cs, learn=learn).swept
-    return replace(swept, state=replace(swept.state, departures=state.departures)) if keep_copies else swept
+    return sweep_view(
+        BlockView(block, facts, state, shared), forward_cs, backward_cs, learn=learn, inertia=inertia
+    ).swept
 
 
 def trial_gain(

@@ -18,6 +18,7 @@ from covmodel.masks import PASS, TARGET_STATUSES
 MIN_MAPPABILITY = 0.9
 MAX_DUPLICATED = 0.5
 MANY_CALLS_RATIO, MANY_CALLS_MARGIN = 4, 15  # times the median sample's PASS calls, plus this many
+MAX_FAILED_QUALITY = 7
 NOISY_TARGET = 0.25  # variance of the copy ratio that is not counting noise
 
 
@@ -124,6 +125,8 @@ def call_tables(
         "failed_sample": samples["failed"].to_numpy()[sample],
     }
     passes = ~np.any(list(faults.values()), axis=0)
+    # The model does not describe a failed sample, so none of its calls can be surer than a PASS call. They still rank.
+    quality = events["quality"] / (1 + faults["failed_sample"] * events["quality"] / MAX_FAILED_QUALITY)
     warnings = {name: np.r_[0, np.cumsum(flag_t)] for name, flag_t in cautions(targets).items()}
 
     site, example = group_calls(first, stop, is_loss, passes)
@@ -141,7 +144,7 @@ def call_tables(
             "end": targets["end"].to_numpy()[stop - 1],
             "type": np.where(is_loss, "DEL", "DUP"),
             "cn": events["cn"],
-            "quality": events["quality"].round(2),
+            "quality": quality.round(2),
             "targets": events["targets"],
             "filter": _reasons(faults, PASS),
             "ploidy": events["ploidy"],

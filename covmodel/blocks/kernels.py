@@ -13,6 +13,7 @@ from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba.extending import intrinsic
 
 from covmodel.arrays import F32, Array
@@ -50,6 +51,19 @@ def _reinterpret(source: Any, target: Any) -> Any:
         return target(source), generate
 
     return cast
+
+
+@intrinsic
+def opaque(_typing_context: Any, _index: Any) -> Any:
+    """An index, hidden from the compiler.
+
+    LLVM would check that arrays do not overlap once for all rows, and fall back to scalar code if rows interleave.
+    """
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.asm(ir.FunctionType(arguments[0].type, [arguments[0].type]), "", "=r,0", arguments, False)
+
+    return numba.uintp(numba.intp), generate
 
 
 _bits_of = _reinterpret(numba.float32, numba.int32)
@@ -93,6 +107,8 @@ def _for_gpu(function: Any, *, device: bool) -> Any:
     for name in function.__code__.co_names:
         if name in ("exp", "log"):
             scope[name] = getattr(math, name)
+        elif name == "opaque":
+            scope[name] = int
         elif name in ("rows", "lanes"):
             scope[name] = cuda.jit(device=True)(gpu_rows if name == "rows" else gpu_lanes)
         elif hasattr(scope.get(name), "py_func"):

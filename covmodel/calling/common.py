@@ -10,6 +10,7 @@ import numpy as np
 
 from covmodel.arrays import F32, Array, Columns
 from covmodel.blocks.device import array_module, to_host
+from covmodel.blocks.kernels import Kernel, lanes, rows
 from covmodel.calling.emissions import Evidence, likelihoods
 from covmodel.calling.segments import COPIES
 from covmodel.calling.transitions import copy_priors
@@ -17,8 +18,12 @@ from covmodel.em.params import MAX_NOISE, Cells, Priors, SampleParams, TargetPar
 from covmodel.em.targets import Regression, update_targets
 from covmodel.stats import row_quantile
 
-MIN_EXCESS = 0.005  # variance of the copy ratio beyond noise: what 2% of carriers add
-MIN_EXCESS_SHARE = 0.6  # of the typical variance
+NEAR, FAR = F32(0.2), F32(0.35)  # distances of a copy ratio from 1: a noisy target's shoulder, and a carrier
+SHOULDER_WEIGHT = F32(0.3)
+MIN_CARRIERS, MIN_CARRIER_SHARE = 2.1, 0.03
+ONE_CARRIER = 0.25  # what it adds to the sum of squares
+MIN_EXCESS = 0.025  # variance of the copy ratio beyond noise
+MIN_EXCESS_SHARE = 0.8  # of the typical variance
 SAME_SITE_SLOPE = (0.55, 1.8)
 MAX_SKIPPED = 2  # targets without a say inside a site
 # The sample at this quantile of depth is taken to have this copy ratio.
@@ -29,21 +34,38 @@ START_FREQUENCY = 0.15
 START_NOISE = 0.01
 SHARED_NOISE = 0.25  # the share of a target's noise that does not average out over a site
 MAX_EXTRA_NOISE = 0.006  # with more, clusters half a copy ratio apart would overlap
+OTHER_SHARE = F32(0.01)
 MIN_GAIN = 10.0  # in nats, over noise and rare events
+
+
+@Kernel
+def _departures(
+    counts_ts: Array, expected_ts: Array, ploidy_ts: Array, counting_ts: Array, square_ts: Array, side_ts: Array
+) -> None:
+    for t in rows(counts_ts.shape[0]):
+        for s in lanes(counts_ts.shape[1]):
+            counting = F32(2) / (expected_ts[t, s] * max(ploidy_ts[t, s], F32(1)))
+            distance = min(abs(F32(counts_ts[t, s]) * counting - F32(1)), F32(1))
+            counted = F32(counts_ts[t, s] >= 0)
+            counting_ts[t, s] = counting * counted
+            square_ts[t, s] = distance * distance * counted
+            side_ts[t, s] = (F32(distance > FAR) - SHOULDER_WEIGHT * F32(NEAR < distance <= FAR)) * counted
 
 
 def suspect_targets(
     evidence: Evidence, ploidy_ts: Array, params: TargetParams, samples: SampleParams, priors: Priors
 ) -> np.ndarray:
-    """Targets whose copy ratios vary well beyond typical noise, and not in one sample alone."""
+    """Targets whose copy ratios vary far beyond typical noise, or have more outliers than a noisy one's tails hold."""
     xp = array_module(ploidy_ts)
-    counted_ts = (evidence.counts_ts >= 0) * xp.asarray(samples.teaches_s)
-    counting_ts = counted_ts / (evidence.expected_ts * xp.maximum(ploidy_ts, 1) / 2)
-    square_ts = xp.minimum(evidence.counts_ts.astype(F32) * counting_ts - counted_ts, 1) ** 2
-    n_t = to_host(counted_ts.sum(axis=1)).clip(1)
-    typical_t = to_host(counting_ts.sum(axis=1)) / n_t + priors.typical_noise(params.coefficient_tp[:, 0])
-    excess_t = to_host(square_ts.sum(axis=1) - square_ts.max(axis=1)) / n_t - typical_t
-    return excess_t > np.maximum(MIN_EXCESS, MIN_EXCESS_SHARE * typical_t)
+    cells = [xp.empty_like(ploidy_ts) for _ in range(3)]
+    _departures(evidence.counts_ts, evidence.expected_ts, ploidy_ts, *cells)
+    teaches_s = xp.asarray(samples.teaches_s)
+    counting_t, square_t, carriers_t, n_t = (to_host(ts @ teaches_s) for ts in (*cells, evidence.counts_ts >= 0))
+    n_t = n_t.clip(1)
+    typical_t = counting_t / n_t + priors.typical_noise(params.coefficient_tp[:, 0])
+    excess_t = (square_t - ONE_CARRIER) / n_t - typical_t
+    has_carriers_t = (carriers_t >= np.maximum(MIN_CARRIERS, MIN_CARRIER_SHARE * n_t)) & (excess_t > 0)
+    return has_carriers_t | (excess_t > np.maximum(MIN_EXCESS, MIN_EXCESS_SHARE * typical_t))
 
 
 def link_targets(
@@ -54,7 +76,7 @@ def link_targets(
     n_t = counted_ts.sum(axis=1).clip(1)
     ratio_ts = np.minimum(ratio_ts, 2.5) * counted_ts
     centred_ts = (ratio_ts / (ratio_ts.sum(axis=1) / n_t).clip(1e-3)[:, None] - 1) * counted_ts
-    precision_t = weight_ts.sum(axis=1) / n_t
+    precision_t = (weight_ts.sum(axis=1) / n_t).clip(1e-6)
     free_t, sites = np.ones(len(seed_t), bool), []
     for seed in np.argsort(-(centred_ts**2).sum(axis=1) / n_t * precision_t * seed_t, kind="stable")[: seed_t.sum()]:
         if not free_t[seed]:
@@ -117,9 +139,16 @@ def fit_mixtures(sites: Summed, side: Regression, rates: np.ndarray, tail_s: np.
         posterior_jcs, best_js = likelihoods(evidence, tail_s)
         posterior_jcs *= copy_priors(tried.ploidy_js, loss_j, gain_j, rates)
         fit_js = posterior_jcs.sum(axis=1)
-        posterior_jcs /= fit_js[:, None, :]
+        # Likelihoods are relative to a perfect fit, whose own height falls as the dispersion grows.
+        reads_js = tried.counts_js.clip(0).astype(F32)
+        height_js = np.exp(best_js.clip(-30)) / np.sqrt(1 + dispersion_js * reads_js)
+        # A rare event that covers part of the site has a ratio between those of whole copies.
+        other_js = OTHER_SHARE * np.sqrt(F32(2 * np.pi) * (reads_js + 1)) / (2 * evidence.expected_ts + 5)
+        density_js = fit_js * height_js + other_js
+        posterior_jcs *= (height_js / density_js)[:, None, :]
         lost_js, gained_js = ((posterior_jcs * np.maximum(sign * change_jcs, 0)).sum(axis=1) for sign in (-1, 1))
-        copies_js = (tried.ploidy_js + gained_js - lost_js).astype(F32)
+        observed_js = (2 * reads_js / evidence.expected_ts).clip(0, COPIES[-1]) - tried.ploidy_js
+        copies_js = (tried.ploidy_js + gained_js - lost_js + other_js / density_js * observed_js).astype(F32)
         loss_j, gain_j = ((js * counted_js).sum(axis=1) / alleles_j * is_mixture_j for js in (lost_js, gained_js))
         gain_j = np.minimum(gain_j, 1 - loss_j)
         if round_ == ROUNDS:
@@ -132,9 +161,7 @@ def fit_mixtures(sites: Summed, side: Regression, rates: np.ndarray, tail_s: np.
         dispersion_js = fit.dispersion_ts + (noise_j - fit.params.noise_t)[:, None] * side.samples.noise_s
         params, expected_js = replace(fit.params, noise_t=noise_j), fit.expected_ts
 
-    # Likelihoods are relative to a perfect fit, whose own height falls as the dispersion grows.
-    log_js = np.log(fit_js) + best_js - np.log1p(dispersion_js * tried.counts_js.clip(0)) / 2
-    score_j = (log_js * counted_js).sum(axis=1, dtype=np.float64)
+    score_j = (np.log(density_js) * counted_js).sum(axis=1, dtype=np.float64)
     by_start = score_j.reshape(len(starts), n_sites)
     best_j = (1 + by_start[1:].argmax(axis=0)) * n_sites + np.arange(n_sites)
     best = Mixtures(score_j, params.coefficient_tp, copies_js, loss_j.astype(F32), gain_j.astype(F32))[best_j]

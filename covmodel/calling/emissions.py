@@ -5,14 +5,13 @@ from typing import Any
 
 from covmodel.arrays import F32, Array, Columns
 from covmodel.blocks.device import array_module
-from covmodel.blocks.kernels import Kernel, exp, lanes, log, rows, scalar
-from covmodel.em.cells import STRAY_COPIES
+from covmodel.blocks.kernels import Kernel, exp, lanes, log, opaque, rows, scalar
 
 N_STATES = 6  # 0 to 5 copies. The last means "at least".
 MAX_RATIO = F32(4)  # a count further above its expectation says no more about the copy number
 MAX_EXPECTED = F32(1e5)  # counting noise is negligible above this, and float32 would not be
 LEAST_LOG_LIKELIHOOD = F32(-50)  # far below any prior, and far above underflow
-_STRAY_RATIO = STRAY_COPIES / F32(2)
+STRAY_RATIOS = (F32(0.001), F32(0.03))  # mismapped reads vary, so zero copies fit any ratio in this range
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ def _log_likelihoods(count: Any, expected: Any, dispersion: Any, tail: Any) -> A
         F32(2) / tail,
     )
     return (
-        power * _misfit(terms, _STRAY_RATIO),
+        power * _misfit(terms, min(max(reads / mean, STRAY_RATIOS[0]), STRAY_RATIOS[1])),
         power * _misfit(terms, F32(0.5)),
         power * _misfit(terms, F32(1)),
         power * _misfit(terms, F32(1.5)),
@@ -58,7 +57,8 @@ def _misfit(terms: Any, ratio: Any) -> Any:
 
 @Kernel
 def _fill_logs(counts_ts: Array, expected_ts: Array, dispersion_ts: Array, tail_s: Array, out_tcs: Array) -> None:
-    for t in rows(counts_ts.shape[0]):
+    for row in rows(counts_ts.shape[0]):
+        t = opaque(row)
         for s in lanes(counts_ts.shape[1]):
             l0, l1, l2, l3, l4, l5 = _log_likelihoods(
                 counts_ts[t, s], expected_ts[t, s], dispersion_ts[t, s], tail_s[s]

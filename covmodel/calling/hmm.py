@@ -10,7 +10,7 @@ import numpy as np
 
 from covmodel.arrays import F32, Array
 from covmodel.blocks.device import array_module, to_host
-from covmodel.blocks.kernels import Kernel, lanes
+from covmodel.blocks.kernels import Kernel, lanes, opaque
 from covmodel.calling.emissions import N_STATES
 
 EDGE_TARGETS = 64
@@ -68,7 +68,8 @@ def _backward(
     """Replaces each likelihood by the message from the targets after it."""
     n_targets, _, n = likelihood_tcs.shape
     drawn, total = scratch_cs[0], scratch_cs[1]
-    for t in range(n_targets - 1, -1, -1):
+    for row in range(n_targets - 1, -1, -1):
+        t = opaque(row)
         stay, copies = stay_t[t], copies_ts[t]
         for s in lanes(n):
             drawn[s], total[s], copies[s] = 0, 0, 0

@@ -23,6 +23,7 @@ OUTLIER_COST = 4.0  # the most that one window can cost, so that a focal event d
 MIN_WINDOW_SD = 0.025  # half the step of LEVELS
 MIN_FRACTION = 0.2  # of cells. A segment nearer than this to a whole copy number has that copy number.
 MIN_Z = 6.0
+MOSAIC_BASES, MOSAIC_TARGETS = 1_000_000, 250  # a mosaic needs one of these sizes. Within a gene, bias looks the same.
 
 
 def assign_windows(region_t: np.ndarray) -> np.ndarray:

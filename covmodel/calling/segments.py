@@ -11,6 +11,7 @@ from covmodel.calling.emissions import N_STATES, Evidence, log_likelihoods
 from covmodel.calling.hmm import Chain, Decoded
 
 LEAST_POSTERIOR = 0.02  # of a loss or a gain, for a candidate to be listed
+TRIM = 1 / 3  # a call spans the targets whose chance exceeds this share of its peak
 PHRED = 10 / np.log(10)
 COPIES = np.arange(N_STATES)
 
@@ -114,7 +115,7 @@ def _extents(side_nc: np.ndarray, follows: np.ndarray, counted: np.ndarray) -> t
     chance, cn = side_nc.sum(axis=1), side_nc.argmax(axis=1)
     starts, stops = runs(~follows | changes(chance > LEAST_POSTERIOR))
     peak = np.repeat(np.maximum.reduceat(chance, starts), stops - starts)
-    inside = chance > np.maximum(peak / 2, LEAST_POSTERIOR)
+    inside = chance > np.maximum(peak * TRIM, LEAST_POSTERIOR)
     cell = np.flatnonzero(inside & counted)
     starts, stops = runs(changes(np.cumsum(~follows | changes(inside))[cell], cn[cell]))
     return cell[starts], cell[stops - 1] + 1, cn[cell[starts]]

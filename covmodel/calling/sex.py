@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from covmodel.stats import row_quantile
+from covmodel.stats import MAD_TO_SD, row_quantile
 
 UNKNOWN = "unknown"
 COVERED = 0.08  # of the autosomes' typical count
@@ -12,6 +12,7 @@ MIN_Y_COVERED_SHARE = 0.25  # mismapped reads cover fewer of a female's Y target
 MIN_Y_COPIES = 0.12  # a male who has lost Y in most cells still has one
 MIN_X_TARGETS_FOR_LEVEL = 100
 X_LEVEL_IF_ONE, X_LEVEL_IF_TWO = (0.3, 0.63), (0.78, 1.3)  # of the autosomes' level
+EXTRA_Y_DEVIATIONS = 5
 MIN_MINORITY = 0.1
 MAX_X, MAX_Y = 4, 3
 
@@ -37,6 +38,13 @@ def _y_copies(y_ts: np.ndarray, good_s: np.ndarray, typical: float) -> np.ndarra
     best = share_s[good_s].max()
     copies_s = _levels(y_ts, good_s & (share_s >= 0.7 * best), typical) if best >= MIN_Y_COVERED_SHARE else None
     return np.zeros(len(good_s)) if copies_s is None else copies_s
+
+
+def _whole_y_copies(copies_s: np.ndarray) -> np.ndarray:
+    """A second Y must stand out from the scatter of the males, which is wide where Y has few targets."""
+    has_y_s = copies_s >= MIN_Y_COPIES
+    scatter = MAD_TO_SD * np.median(np.abs(np.log(copies_s[has_y_s]))) if has_y_s.any() else 0
+    return np.where(copies_s > np.exp(EXTRA_Y_DEVIATIONS * scatter), np.rint(copies_s).clip(1, MAX_Y), has_y_s)
 
 
 def _lower_median(values: np.ndarray) -> float:
@@ -88,7 +96,7 @@ def call_sex(
     if y_copies_s is not None:
         if not has_autosomes:  # depth was measured on X, so two Xs halve what Y seems to have
             y_copies_s = np.minimum(y_copies_s, 1)
-        y_s = np.where(y_copies_s < MIN_Y_COPIES, 0, np.rint(y_copies_s).clip(1, MAX_Y))
+        y_s = _whole_y_copies(y_copies_s)
         x_s = np.where(y_s > 0, 1, 2)
         if level_s is not None and not x_is_one_locus:
             x_s = np.rint(level_s * np.median((x_s / level_s.clip(1e-3))[good_s])).clip(1, MAX_X)

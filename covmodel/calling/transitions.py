@@ -49,8 +49,8 @@ def _change_of(ploidy: np.ndarray) -> np.ndarray:
 
 def copy_priors(ploidy_js: np.ndarray, loss_j: np.ndarray, gain_j: np.ndarray, rates: np.ndarray) -> np.ndarray:
     """Hardy-Weinberg proportions of alleles with zero, one and two copies, plus the rates of rare events."""
-    ploidy_p = np.arange(N_STATES)
-    prior_jcp = np.zeros((len(loss_j), N_STATES, N_STATES))
+    ploidy_p = np.arange(int(ploidy_js.max(initial=0)) + 1)
+    prior_jcp = np.zeros((len(loss_j), N_STATES, len(ploidy_p)))
     prior_jcp[:, 0, 0] = 1
     for ploidy in ploidy_p[1:]:
         for copies, frequency_j in enumerate((loss_j, 1 - loss_j - gain_j, gain_j)):
@@ -58,7 +58,7 @@ def copy_priors(ploidy_js: np.ndarray, loss_j: np.ndarray, gain_j: np.ndarray, r
             prior_jcp[:, :, ploidy] += prior_jcp[:, :, ploidy - 1] @ np.eye(N_STATES)[total] * frequency_j[:, None]
     prior_jcp += rates[_change_of(ploidy_p)]
     prior_jcp /= prior_jcp.sum(axis=1, keepdims=True)
-    return np.take_along_axis(prior_jcp.astype(F32), ploidy_js[:, None, :].astype(np.int64), axis=2)
+    return prior_jcp.astype(F32) @ (ploidy_js[:, None, :] == ploidy_p[:, None]).astype(F32)
 
 
 def tally_draws(draws_jcs: np.ndarray, ploidy_js: np.ndarray, counted_js: np.ndarray) -> np.ndarray:

@@ -81,10 +81,16 @@ class Linearized(Columns):
         return gain_ts
 
 
-def linearize(cells: Cells, targets: TargetParams, samples: SampleParams) -> Linearized:
+def log_means(cells: Cells, targets: TargetParams, samples: SampleParams) -> Array:
+    """At two copies."""
     xp = array_module(cells.counts_ts)
     left = xp.concatenate([targets.coefficient_tp, cells.covariate_tb], axis=1)
-    log_mean_ts = left @ xp.concatenate([samples.design_sp, samples.covariate_sb], axis=1).T
+    return left @ xp.concatenate([samples.design_sp, samples.covariate_sb], axis=1).T
+
+
+def linearize(cells: Cells, targets: TargetParams, samples: SampleParams) -> Linearized:
+    xp = array_module(cells.counts_ts)
+    log_mean_ts = log_means(cells, targets, samples)
     outputs = [xp.empty_like(log_mean_ts) for _ in range(3)]
     _weigh(cells.counts_ts, cells.copies_ts, log_mean_ts, targets.noise_t, samples.noise_s, *outputs)
     return Linearized(log_mean_ts, *outputs)

@@ -16,7 +16,8 @@ BIAS_BINS = Bins(-2, 14, 64)
 LOG_NOISE_BINS = Bins(np.log(MIN_NOISE), np.log(MAX_NOISE), 96)
 TREND_KNOTS = 8
 TARGETS_PER_KNOT = 50
-MIN_SIGNAL_SHARE = 0.2  # of a factor's variance. The rest is the uncertainty of its loadings.
+# Pure noise yields factors whose loadings' variance is sqrt(samples / targets) times their uncertainty.
+MIN_SIGNAL_TO_CHANCE = 2.0
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,6 @@ class PriorSums(Sums):
     signal_kk: np.ndarray
     uncertainty_kk: np.ndarray
     noise_histogram: np.ndarray  # bias x log noise
-    movement: float
 
 
 def noise_histogram(bias_t: np.ndarray, noise_t: np.ndarray) -> np.ndarray:
@@ -41,7 +41,6 @@ def prior_sums(fit: TargetFit, teaches_t: Array) -> PriorSums:
         (loading_tk.T * to_host(weight_t)) @ loading_tk,
         packed.unpack(to_host(fit.covariance_qt @ weight_t).astype(np.float64))[1:, 1:],
         noise_histogram(coefficient_tp[taught, 0], to_host(fit.own_noise_t)[taught]),
-        float(fit.movement_t @ teaches_t),
     )
 
 
@@ -65,12 +64,13 @@ class Rebase:
     """New shared parameters, and the change that keeps each target's predictions as they were."""
 
     samples: SampleParams
+    earlier: SampleParams  # before their last step, in the new basis
     priors: Priors
     change_pp: np.ndarray
     noise_scale: float
 
 
-def update_priors(fit: SampleFit, priors: Priors, sums: PriorSums, *, prune: bool) -> Rebase:
+def update_priors(fit: SampleFit, earlier: SampleParams, priors: Priors, sums: PriorSums, *, prune: bool) -> Rebase:
     """Centre and whiten the factors, turn them to the loadings' principal axes, and drop those that are spent."""
     samples, teaching = fit.params, fit.params.teaches_s > 0
     n_targets = max(sums.noise_histogram.sum(), 1)
@@ -86,16 +86,18 @@ def update_priors(fit: SampleFit, priors: Priors, sums: PriorSums, *, prune: boo
     # MacKay's rule has EM's fixed point, and switches a factor off in far fewer sweeps.
     old_variance_k = (turn_kk**2).T @ (1 / priors.precision_k)
     variance_k = signal_k / (1 - uncertainty_k / old_variance_k).clip(0.1)
-    kept = signal_k > (MIN_SIGNAL_SHARE if prune else 1e-3) * (signal_k + uncertainty_k)
+    chance = np.sqrt(teaching.sum() / n_targets)
+    kept = signal_k > (MIN_SIGNAL_TO_CHANCE * chance if prune else 1e-3) * uncertainty_k
 
     change_pp = np.zeros((len(kept) + 1, kept.sum() + 1))
     change_pp[:, 0] = np.r_[1, centre_k]
     change_pp[1:, 1:] = turn_kk[:, kept]
-    factor_sk = np.linalg.solve(turn_kk, centred_sk.T).T[:, kept].astype(F32)
+    inverse_kk = np.linalg.inv(turn_kk)[kept].T
     noise_scale = float(np.median(samples.noise_s[teaching]))
     trend_bias, trend_noise = noise_trend(sums.noise_histogram)
     return Rebase(
-        replace(samples, factor_sk=factor_sk, noise_s=samples.noise_s / F32(noise_scale)),
+        replace(samples, factor_sk=(centred_sk @ inverse_kk).astype(F32), noise_s=samples.noise_s / F32(noise_scale)),
+        replace(earlier, factor_sk=((earlier.factor_sk - centre_k) @ inverse_kk).astype(F32)),
         Priors(1 / variance_k[kept], trend_bias, trend_noise * noise_scale),
         change_pp,
         noise_scale,

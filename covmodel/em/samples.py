@@ -9,7 +9,7 @@ import numpy as np
 from covmodel.arrays import F32, Array, Sums
 from covmodel.blocks.device import array_module, to_host
 from covmodel.em import packed
-from covmodel.em.cells import linearize
+from covmodel.em.cells import linearize, log_means
 from covmodel.em.linesearch import SUFFICIENT_GAIN, backtrack
 from covmodel.em.params import Cells, SampleParams, TargetParams
 from covmodel.em.targets import Regression, TargetFit
@@ -18,6 +18,7 @@ DEPTH_PRECISION = 1e-3  # only damps the step of a sample without data
 COVARIATE_PRECISION = 25.0
 NOISE_PRIOR_TARGETS = 8  # a noise scale of 1 weighs as much as this many targets
 NOISE_DAMPING = 0.6  # targets' and samples' noise explain the same residuals, so full steps would oscillate
+MAX_MOVEMENT = 0.1  # of one cell, so that a few undecided targets cannot hold up the fit
 NOISE_RANGE = (0.02, 1000.0)
 # A cell's curvature grows by at most e^|shift|, so a Newton step that shifts no cell further meets Armijo's condition.
 SAFE_SHIFT = np.log(2 * (1 - SUFFICIENT_GAIN))
@@ -33,6 +34,7 @@ class SampleSums(Sums):
     noise_score_s: np.ndarray
     noise_information_s: np.ndarray
     log_variance_s: np.ndarray  # of the leave-one-out predictions
+    movement_s: np.ndarray  # squared change of the log means since the last sweep, in units of noise
     cells_s: np.ndarray
     reach: float  # the greatest length of a target's covariates and loadings
 
@@ -44,7 +46,10 @@ def _design_tu(cells: Cells, targets: TargetParams) -> Array:
     return array_module(cells.counts_ts).concatenate([cells.covariate_tb, targets.coefficient_tp[:, 1:]], axis=1)
 
 
-def sample_sums(cells: Cells, fit: TargetFit, old_noise_t: Array, teaches_t: Array, side: Regression) -> SampleSums:
+def sample_sums(
+    cells: Cells, fit: TargetFit, old: TargetParams, earlier: SampleParams, teaches_t: Array, side: Regression
+) -> SampleSums:
+    """`old` and `earlier` are the targets' and the samples' parameters as the last sweep saw them."""
     xp = array_module(cells.counts_ts)
     around = linearize(cells, fit.params, side.samples)
     design_tu = _design_tu(cells, fit.params)
@@ -54,9 +59,10 @@ def sample_sums(cells: Cells, fit: TargetFit, old_noise_t: Array, teaches_t: Arr
         design_tu.T @ (weight_ts * around.residual_ts),
         packed.outer_products(design_tu) @ (weight_ts * (1 + around.saturation_ts * around.residual_ts)),
         fit.covariance_qt @ weight_ts,
-        (old_noise_t * teaches_t) @ fit.noise_score_ts,
-        (old_noise_t**2 * teaches_t) @ fit.noise_information_ts,
+        (old.noise_t * teaches_t) @ fit.noise_score_ts,
+        (old.noise_t**2 * teaches_t) @ fit.noise_information_ts,
         (xp.log(1 / fit.expected_ts + fit.dispersion_ts) * counted_ts).sum(axis=0),
+        xp.minimum(weight_ts * (around.log_mean_ts - log_means(cells, old, earlier)) ** 2, MAX_MOVEMENT).sum(axis=0),
         counted_ts.sum(axis=0),
     )
     reach = float(xp.sqrt((design_tu**2).sum(axis=1) * teaches_t).max())
@@ -76,7 +82,6 @@ def sample_gain(
 class SampleFit:
     params: SampleParams
     covariance_kk: np.ndarray  # of the factors' posterior, averaged over the teaching samples
-    movement_s: np.ndarray  # the step's squared length, in units of noise, summed over targets
 
 
 def update_samples(
@@ -119,5 +124,4 @@ def update_samples(
     return SampleFit(
         replace(samples, covariate_sb=new_su[:, :n_covariates], factor_sk=new_su[:, factors], noise_s=noise_s),
         inverse_suu[samples.teaches_s > 0][:, factors, factors].mean(axis=0),
-        slope_s * length_s**2,
     )

@@ -12,7 +12,7 @@ from covmodel.em.linesearch import backtrack
 from covmodel.em.params import MAX_NOISE, MIN_NOISE, Cells, Priors, SampleParams, TargetParams
 
 BIAS_PRECISION = 1e-3  # only damps the step of a target without data
-TREND_SAMPLES = 16  # the trend weighs as much as this many samples in a target's noise
+TREND_SAMPLES = 32  # the trend weighs as much as this many samples in a target's noise
 LOADING_DEGREES = 8  # of the loadings' Student-t prior
 
 
@@ -39,7 +39,6 @@ class TargetFit:
     covariance_qt: Array  # of the coefficients' posterior, packed
     loading_weight_t: Array  # scales the prior precision of the target's loadings
     own_noise_t: Array  # before it was drawn towards the trend
-    movement_t: Array  # the step's squared length, in units of noise, summed over samples
     expected_ts: Array  # leave-one-out count at two copies
     dispersion_ts: Array  # with the uncertainty of that expectation
     noise_score_ts: Array  # twice the score and the information of each cell's dispersion
@@ -98,7 +97,6 @@ def update_targets(cells: Cells, targets: TargetParams, regression: Regression) 
         covariance_qt,
         loading_weight_t,
         own_noise_t,
-        slope_t * length_t**2,
         xp.exp(log_mean_ts.clip(*LOG_MEAN_RANGE)),
         uncertainty_ts + noise_t[:, None] * samples.noise_s,
         noise_score_ts,

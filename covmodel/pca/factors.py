@@ -9,10 +9,11 @@ from covmodel.blocks.device import array_module, to_host
 from covmodel.stats import MAD_TO_SD, row_quantile
 
 MAX_FACTORS = 24
-SAMPLES_PER_FACTOR = 4
+SAMPLES_PER_FACTOR = 3
 TARGETS_PER_FACTOR = 12
 CLIP = 3
 MIN_SPREAD = 0.01
+NEIGHBOUR_SHARE = F32(0.6)
 
 
 @dataclass(frozen=True)
@@ -22,12 +23,12 @@ class Covariance(Sums):
 
 
 def standardized_contrasts(residual_ts: Array) -> Array:
-    """Differences between neighbouring targets, over their robust spread and clipped, with 0 where masked.
+    """Each target less a share of the one before, over their robust spread and clipped, with 0 where masked.
 
-    Technical bias changes from one target to the next and a CNV does not, so the factors do not start as CNVs.
+    Most bias changes from one target to the next and a CNV does not, so the factors do not start as CNVs.
     """
     xp = array_module(residual_ts)
-    contrast_ts = residual_ts[1:] - residual_ts[:-1]
+    contrast_ts = residual_ts[1:] - NEIGHBOUR_SHARE * residual_ts[:-1]
     contrast_ts -= row_quantile(contrast_ts)[:, None]
     spread_t = MAD_TO_SD * row_quantile(xp.abs(contrast_ts)) + MIN_SPREAD
     contrast_ts = xp.nan_to_num(contrast_ts / spread_t[:, None]).clip(-CLIP, CLIP)

@@ -3,13 +3,23 @@
 import numpy as np
 
 from covmodel.arrays import F32, Array
-from covmodel.blocks.device import array_module
+from covmodel.blocks.device import array_module, to_host
 from covmodel.em.params import MAX_NOISE, TargetParams
 from covmodel.stats import MAD_TO_SD, row_quantile
 
+DROPOUT_LOG_RATIO = F32(np.log(50))
 ROUNDS = 3
 CLIP = 2.5
 MIN_START_NOISE = 1e-3
+
+
+def take_dropouts(residual_ts: Array) -> tuple[np.ndarray, np.ndarray]:
+    """Mask the cells that plainly have no copy, and give their places. They may be most of a target's samples."""
+    xp = array_module(residual_ts)
+    dropped_ts = residual_ts < row_quantile(residual_ts, 0.9)[:, None] - DROPOUT_LOG_RATIO
+    residual_ts[dropped_ts] = np.nan
+    target, sample = np.divmod(to_host(xp.flatnonzero(dropped_ts)), residual_ts.shape[1])
+    return target, sample
 
 
 def project_targets(residual_ts: Array, design_sp: np.ndarray, share_k: np.ndarray) -> TargetParams:

@@ -1,0 +1,48 @@
+"""How heavy the tails of the noise are. They decide how far a single odd target can be trusted."""
+
+import math
+
+import numpy as np
+
+from covmodel.arrays import F32, Array
+from covmodel.blocks.device import array_module, to_host
+from covmodel.calling.emissions import Evidence
+from covmodel.stats import Bins
+
+START_TAIL = 30.0
+TAILS = np.geomspace(8, 128, 17)  # degrees of freedom of Student's t
+DEVIATE_BINS = Bins(0, 12, 48)
+MIN_MEAN = 20  # fewer reads are too coarse to show a tail
+COHORT_SPREAD, SAMPLE_SPREAD = 1.0, 0.3  # of the log of the degrees: around START_TAIL, and around the cohort's
+
+
+def deviate_histograms(evidence: Evidence, ploidy_ts: Array, copies_ts: Array) -> np.ndarray:
+    """For each sample: its cells' distances from the prediction, weighted by the chance that they are neutral."""
+    xp = array_module(ploidy_ts)
+    mean_ts = evidence.expected_ts * xp.maximum(ploidy_ts, 1) / 2
+    weight_ts = (1 - xp.abs(copies_ts - ploidy_ts)).clip(0, None) * ((evidence.counts_ts >= 0) & (mean_ts >= MIN_MEAN))
+    variance_ts = 1 / mean_ts + evidence.dispersion_ts
+    # The cube root of a count is close to normal (Wilson and Hilferty).
+    root_ts = xp.exp(xp.log((xp.maximum(evidence.counts_ts, 0).astype(F32) + F32(0.1)) / mean_ts) / 3)
+    deviate_ts = xp.abs(3 * (root_ts - 1) + variance_ts / 3) / xp.sqrt(variance_ts)
+    n_samples = mean_ts.shape[1]
+    flat = (DEVIATE_BINS.index(deviate_ts) + xp.arange(n_samples) * DEVIATE_BINS.count).ravel()
+    return to_host(xp.bincount(flat, weight_ts.ravel(), n_samples * DEVIATE_BINS.count)).reshape(n_samples, -1)
+
+
+def fit_tails(histogram_sj: np.ndarray, teaches_s: np.ndarray) -> np.ndarray:
+    """Each sample's degrees of freedom, drawn towards the cohort's. The scale is free, so only the shape counts."""
+    tail, scale = TAILS[:, None, None], np.linspace(0.7, 1.2, 26)[:, None]
+    height = np.array([math.lgamma((nu + 1) / 2) - math.lgamma(nu / 2) - math.log(nu) / 2 for nu in TAILS])
+    log_density = (
+        height[:, None, None] - np.log(scale) - (tail + 1) / 2 * np.log1p((DEVIATE_BINS.centres / scale) ** 2 / tail)
+    )
+    fit_sn = np.array([(histogram_sj @ by_scale.T).max(axis=1) for by_scale in log_density]).T
+
+    def posterior_mean(log_likelihood: np.ndarray, centre: float, spread: float) -> np.ndarray:
+        log_posterior = log_likelihood - ((np.log(TAILS) - centre) / spread) ** 2 / 2
+        posterior = np.exp(log_posterior - log_posterior.max(axis=-1, keepdims=True))
+        return posterior @ np.log(TAILS) / posterior.sum(axis=-1)
+
+    cohort = float(posterior_mean(teaches_s @ fit_sn, math.log(START_TAIL), COHORT_SPREAD))
+    return np.exp(posterior_mean(fit_sn, cohort, SAMPLE_SPREAD)).astype(F32)
