@@ -18,9 +18,10 @@ from covmodel.calling.ploidy import (
     assign_windows,
     find_broad_events,
 )
-from covmodel.calling.tails import START_TAIL, fit_tails
+from covmodel.calling.tails import START_TAIL, fit_tails, most_degrees
 from covmodel.calling.transitions import START_RATES, stay_chances, update_rates
 from covmodel.cohort import Cohort
+from covmodel.em.local import local_targets
 from covmodel.em.params import Priors, SampleParams, TargetParams
 from covmodel.em.priors import noise_histogram, noise_trend, update_priors
 from covmodel.em.samples import SampleSums, update_samples
@@ -110,9 +111,11 @@ class Fit:
         variance_k = (params.coefficient_tp[:, 1:].astype(np.float64) ** 2).mean(axis=0)
         trend = noise_trend(noise_histogram(params.coefficient_tp[:, 0], params.noise_t))
         priors = Priors(1 / (variance_k + 1e-8), *trend)
+        tail_s = min(START_TAIL, most_degrees(teaches_s)) * ones_s
         self.shared = Shared(
-            samples, samples, priors, ploidy_rs, BroadEvents.of([]), ploidy_rs, START_RATES, START_TAIL * ones_s
+            samples, samples, priors, ploidy_rs, BroadEvents.of([]), ploidy_rs, START_RATES, tail_s, rows[:0]
         )
+        self._withhold_local_targets()
 
     def target_params(self, blocks: BlockSet) -> TargetParams:
         return TargetParams.join(self.pool.gather(blocks.pick("params", blocks.states)))
@@ -140,6 +143,8 @@ class Fit:
             tail_s = fit_tails(pool.reduce(blocks.pick("deviates_sj", swept)), rebase.samples.teaches_s)
             self.shared = replace(self.shared, rates=update_rates(scores.draws_c), tail_s=tail_s)
 
+        if self.sweeps < max(SITE_SWEEPS):
+            self._withhold_local_targets()
         if self.sweeps in BROAD_SWEEPS:
             self._find_broad_events(blocks.pick("windows", swept))
         if self.sweeps in SITE_SWEEPS:
@@ -181,6 +186,13 @@ class Fit:
         self.noisy_s = self.noise_s > MAX_NOISE_RATIO * np.median(self.noise_s[good_s])
         teaches_s = (self.survey.masks.good_s & ~self.noisy_s).astype(F32)
         return replace(samples, teaches_s=teaches_s, seen_s=teaches_s[self.survey.twin_s])
+
+    def _withhold_local_targets(self) -> None:
+        blocks, withheld = self.learning, self.shared.withheld
+        rows = np.concatenate(blocks.rows)
+        teaches_t = self.usable_t[rows] & ~np.isin(rows, withheld)
+        local = rows[local_targets(self.target_params(blocks), teaches_t)]
+        self.shared = replace(self.shared, withheld=np.union1d(withheld, local))
 
     def _find_broad_events(self, windows: list[Future]) -> None:
         normal_rs, region_t = self.shared.normal_ploidy_rs, self.survey.region_t

@@ -41,7 +41,7 @@ class Excerpt:
 
 def restart_sites(blocks: BlockSet, shared: Shared) -> None:
     pool, rows = blocks.pool, np.concatenate(blocks.rows)
-    seed_t = np.concatenate(pool.gather(pool.map(_seeds, blocks.states)))
+    seed_t = np.concatenate(pool.gather(blocks.pick("doubtful_t", blocks.states)))
     chosen_t = np.convolve(seed_t, np.ones(2 * MAX_SKIPPED + 1))[MAX_SKIPPED:][: len(seed_t)] > 0
     places = np.flatnonzero(chosen_t)
     if not len(places):
@@ -62,10 +62,6 @@ def restart_sites(blocks: BlockSet, shared: Shared) -> None:
         pool.submit(_patched, part, state, *own) if own else state
         for part, state, own in zip(blocks.rows, blocks.states, patches, strict=True)
     ]
-
-
-def _seeds(state: BlockState) -> np.ndarray:
-    return state.suspect_t | state.sites.inside_t
 
 
 def _excerpt(block: Block, facts: Facts, state: BlockState, chosen_t: np.ndarray) -> Excerpt:
@@ -96,7 +92,7 @@ def _restart(span: np.ndarray, *excerpts: Excerpt, shared: Shared) -> tuple[np.n
     mean_ts = (fitted_ts * view.ploidy_ts / 2).clip(1e-6)
     weight_ts = (counts_ts >= 0) * samples.teaches_s / (1 / mean_ts + typical_t[:, None] * samples.noise_s)
     linked_t = (np.diff(rows, prepend=-2) == 1) & (part.facts.stay_t > 0)
-    first_j, stop_j = np.array(link_targets(counts_ts / mean_ts, weight_ts, _seeds(state), linked_t) or [(0, 1)]).T
+    first_j, stop_j = np.array(link_targets(counts_ts / mean_ts, weight_ts, state.doubtful_t, linked_t) or [(0, 1)]).T
     inner, site_t = spans(first_j, stop_j), np.repeat(np.arange(len(first_j)), stop_j - first_j)
 
     def by_site(values_t: np.ndarray) -> np.ndarray:

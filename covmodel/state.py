@@ -51,6 +51,10 @@ class BlockState:
     sites: Sites
     suspect_t: np.ndarray  # varies more than noise explains, so it must not shape the samples' factors
 
+    @property
+    def doubtful_t(self) -> np.ndarray:
+        return self.suspect_t | self.sites.inside_t
+
     def take(self, chosen_t: np.ndarray) -> Self:
         kept = self.departures[chosen_t[self.departures.target]]
         departures = replace(kept, target=(np.cumsum(chosen_t) - 1)[kept.target])
@@ -81,6 +85,7 @@ class Shared:
     ploidy_rs: np.ndarray  # with aneuploidies
     rates: np.ndarray
     tail_s: np.ndarray  # degrees of freedom of the emissions
+    withheld: np.ndarray  # rows that had a factor to themselves, and so no longer shape any
 
 
 class BlockView:
@@ -97,7 +102,8 @@ class BlockView:
             (slice(low[i], high[i]), int(mosaics.sample[i]), F32(mosaics.ratio[i])) for i in np.flatnonzero(high > low)
         ]
         self.cells = Cells(block.counts_ts, self.with_mosaics(self.copies()), xp.asarray(facts.covariate_tb))
-        self.teaches_t = xp.asarray((facts.usable_t & ~state.suspect_t & ~state.sites.inside_t).astype(F32))
+        teaches_t = facts.usable_t & ~state.doubtful_t & ~np.isin(block.rows, shared.withheld)
+        self.teaches_t = xp.asarray(teaches_t.astype(F32))
 
     def copies(self) -> Array:
         copies_ts, departures = self.ploidy_ts.copy(), self.state.departures.apply(self.xp.asarray)

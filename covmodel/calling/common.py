@@ -34,6 +34,7 @@ START_FREQUENCY = 0.15
 START_NOISE = 0.01
 SHARED_NOISE = 0.25  # the share of a target's noise that does not average out over a site
 MAX_EXTRA_NOISE = 0.006  # with more, clusters half a copy ratio apart would overlap
+MAX_GAIN_FREQUENCY = 0.4  # where most samples seem to gain, the baseline is more likely wrong
 OTHER_SHARE = F32(0.01)
 MIN_GAIN = 10.0  # in nats, over noise and rare events
 
@@ -162,6 +163,7 @@ def fit_mixtures(sites: Summed, side: Regression, rates: np.ndarray, tail_s: np.
         params, expected_js = replace(fit.params, noise_t=noise_j), fit.expected_ts
 
     score_j = (np.log(density_js) * counted_js).sum(axis=1, dtype=np.float64)
+    score_j[gain_j > MAX_GAIN_FREQUENCY] = -np.inf
     by_start = score_j.reshape(len(starts), n_sites)
     best_j = (1 + by_start[1:].argmax(axis=0)) * n_sites + np.arange(n_sites)
     best = Mixtures(score_j, params.coefficient_tp, copies_js, loss_j.astype(F32), gain_j.astype(F32))[best_j]

@@ -12,6 +12,7 @@ from covmodel.stats import Bins
 START_TAIL = 30.0
 TAILS = np.geomspace(8, 128, 17)  # degrees of freedom of Student's t
 DEVIATE_BINS = Bins(0, 12, 48)
+DEGREES_PER_SAMPLE = 4
 MIN_MEAN = 20  # fewer reads are too coarse to show a tail
 COHORT_SPREAD, SAMPLE_SPREAD = 1.0, 0.3  # of the log of the degrees: around START_TAIL, and around the cohort's
 
@@ -30,6 +31,11 @@ def deviate_histograms(evidence: Evidence, ploidy_ts: Array, copies_ts: Array) -
     return to_host(xp.bincount(flat, weight_ts.ravel(), n_samples * DEVIATE_BINS.count)).reshape(n_samples, -1)
 
 
+def most_degrees(teaches_s: np.ndarray) -> float:
+    """Few samples leave a target's own noise unknown, which makes the tails heavy whatever the histograms show."""
+    return DEGREES_PER_SAMPLE * float(teaches_s.sum())
+
+
 def fit_tails(histogram_sj: np.ndarray, teaches_s: np.ndarray) -> np.ndarray:
     """Each sample's degrees of freedom, drawn towards the cohort's. The scale is free, so only the shape counts."""
     tail, scale = TAILS[:, None, None], np.linspace(0.7, 1.2, 26)[:, None]
@@ -45,4 +51,4 @@ def fit_tails(histogram_sj: np.ndarray, teaches_s: np.ndarray) -> np.ndarray:
         return posterior @ np.log(TAILS) / posterior.sum(axis=-1)
 
     cohort = float(posterior_mean(teaches_s @ fit_sn, math.log(START_TAIL), COHORT_SPREAD))
-    return np.exp(posterior_mean(fit_sn, cohort, SAMPLE_SPREAD)).astype(F32)
+    return np.minimum(np.exp(posterior_mean(fit_sn, cohort, SAMPLE_SPREAD)), most_degrees(teaches_s)).astype(F32)

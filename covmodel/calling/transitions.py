@@ -14,7 +14,7 @@ BREAK_BASES = 1_000_000
 STAY_IN_SITE = 0.99
 # Prior chances of losing two copies or more, one, none, and gaining one, two, or more. They are learned from here.
 START_RATES = 1e-3 * np.array([0.02, 1, 0, 1, 0.05, 0.01])
-RATE_RANGE = (0.1 * START_RATES, np.full(N_STATES, 0.01))
+RATE_RANGE = (0.1 * START_RATES, 1e-3 * np.array([5, 5, 0, 5, 0.5, 0.1]))
 START_RATE_DRAWS = 3000
 
 

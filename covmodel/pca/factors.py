@@ -8,12 +8,12 @@ from covmodel.arrays import F32, Array, Sums
 from covmodel.blocks.device import array_module, to_host
 from covmodel.stats import MAD_TO_SD, row_quantile
 
-MAX_FACTORS = 24
+MAX_FACTORS = 32
 SAMPLES_PER_FACTOR = 3
 TARGETS_PER_FACTOR = 12
 CLIP = 3
 MIN_SPREAD = 0.01
-NEIGHBOUR_SHARE = F32(0.6)
+NEIGHBOUR_SHARE = F32(0.8)
 
 
 @dataclass(frozen=True)
