@@ -13,7 +13,7 @@ from covmodel.blocks.kernels import compiled
 from covmodel.blocks.pool import Pool
 from covmodel.evidence import NO_COPY, EvidenceStore
 from covmodel.genes import Genes
-from covmodel.io.tsv import write_tsv
+from covmodel.io.tsv import tsv_bytes
 
 CALLABLE_PERCENT = 80
 
@@ -68,7 +68,7 @@ def _write_part(
         "blind_targets": blind_gs[gene, sample],
         "targets": (stops - starts)[gene],
     }
-    write_tsv(pa.table(columns), path, header=places.index[0] == 0)
+    path.write_bytes(tsv_bytes(pa.table(columns), header=bool(places.index[0] == 0)))
     share_t = callable_ts.sum(axis=1) / (present_ts & ~failed_s).sum(axis=1).clip(1)
     return Coverage(callable_ts.sum(axis=0), present_ts.sum(axis=0)), share_t
 

@@ -9,8 +9,8 @@ from covmodel.blocks.block import Block
 from covmodel.blocks.device import to_host
 from covmodel.blocks.pool import Pool
 from covmodel.blockset import BlockSet
-from covmodel.calling.merging import merge_segments
-from covmodel.calling.ploidy import WindowSums
+from covmodel.calling.merging import Gaps, drop_mosaic_edges, merge_segments
+from covmodel.calling.ploidy import WindowSums, window_size
 from covmodel.calling.power import deletion_power
 from covmodel.calling.segments import Candidates, Segments, find_segments
 from covmodel.calling.transitions import Sites
@@ -53,10 +53,10 @@ def _call_block(
     return cells, done.swept.state.params, state.sites, done.swept.windows
 
 
-def _gap_sums(sample: np.ndarray, first: np.ndarray, stop: np.ndarray, *, store: EvidenceStore) -> list[np.ndarray]:
+def _gap_sums(sample: np.ndarray, first: np.ndarray, stop: np.ndarray, *, store: EvidenceStore) -> Gaps:
     sums, each = store.sums(first, stop), np.arange(len(sample))
     counts = sums.count_js[each, sample], sums.expected_js[each, sample], sums.targets_js[each, sample].astype(np.int64)
-    return [sums.likelihood_jcs[each, :, sample], *counts]
+    return Gaps(sums.likelihood_jcs[each, :, sample], *counts)
 
 
 def call_blocks(
@@ -71,13 +71,14 @@ def call_blocks(
     by_samples = (joined[(joined.sample >= group[0]) & (joined.sample <= group[-1])] for group in groups)
     segments = Segments.join(pool.gather(pool.map(find_segments, by_samples)))
 
-    def gap_sums(sample: np.ndarray, first: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, ...]:
+    def gap_sums(sample: np.ndarray, first: np.ndarray, stop: np.ndarray) -> Gaps:
         order = np.argsort(first, kind="stable")
         picks = [order[batch] for batch in batches(len(order), n_samples)]
         sums = pool.gather(pool.submit(_gap_sums, sample[pick], first[pick], stop[pick], store=store) for pick in picks)
-        return tuple(np.concatenate(column)[np.argsort(order)] for column in zip(*sums, strict=True))
+        return Gaps.join(sums)[np.argsort(order)]
 
     merged = merge_segments(segments, survey.chain_t, survey.places.start_t, survey.places.end_t, gap_sums)
+    merged = drop_mosaic_edges(merged, shared.broad[shared.broad.is_mosaic], window_size(len(survey.region_t)))
     return Called(merged, TargetParams.join(params), Sites.join(sites), WindowSums.merge(list(windows)))
 
 

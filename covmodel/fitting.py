@@ -1,5 +1,6 @@
 """The fit, as the driver sees it: a PCA start, then EM sweeps that map and reduce over blocks."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -18,13 +19,13 @@ from covmodel.calling.ploidy import (
     assign_windows,
     find_broad_events,
 )
-from covmodel.calling.tails import START_TAIL, fit_tails, most_degrees
+from covmodel.calling.tails import START_TAIL, Misfits, fit_tails, most_degrees
 from covmodel.calling.transitions import START_RATES, stay_chances, update_rates
 from covmodel.cohort import Cohort
 from covmodel.em.local import local_targets
 from covmodel.em.params import Priors, SampleParams, TargetParams
 from covmodel.em.priors import noise_histogram, noise_trend, update_priors
-from covmodel.em.samples import SampleSums, update_samples
+from covmodel.em.samples import update_samples
 from covmodel.options import Options
 from covmodel.pca.depth import RATIO_BINS
 from covmodel.pca.factors import principal_factors
@@ -39,7 +40,10 @@ BROAD_SWEEPS = (2, 5)
 SITE_SWEEPS = (3, 6)
 QC_SWEEPS = (3, 5)
 MIN_SWEEPS = 8
-FULL_SWEEPS = 2
+FULL_SWEEP_SAMPLES, MAX_FULL_SWEEPS = (
+    64,
+    3,
+)  # an event pulls harder on the fit of fewer samples, and takes longer to undo
 MAX_NOISE_RATIO = 2.5  # of a sample's noise to the cohort's median
 MIN_QC_SAMPLES = 4
 
@@ -130,17 +134,18 @@ class Fit:
         states = blocks.pick("state", swept)
         learned: Learned = pool.reduce(blocks.pick("learned", swept))
         scores: Scores = pool.reduce(blocks.pick("scores", swept))
+        misfits: Misfits = pool.reduce(blocks.pick("misfits", swept))
 
         def gain(step_su: np.ndarray) -> np.ndarray:
             return blocks.total(trial_gain, blocks.states, states, shared=pool.share(shared), step_su=step_su)
 
         fitted = update_samples(shared.samples, learned.samples, gain)
-        fitted = replace(fitted, params=self._judge_samples(fitted.params, learned.samples))
+        fitted = replace(fitted, params=self._judge_samples(fitted.params, misfits))
         rebase = update_priors(fitted, shared.samples, shared.priors, learned.priors, prune=self.sweeps > WARM_SWEEPS)
         blocks.states = pool.map(BlockState.rebased, states, change_pp=rebase.change_pp, noise_scale=rebase.noise_scale)
         self.shared = replace(shared, samples=rebase.samples, earlier=rebase.earlier, priors=rebase.priors)
         if self.sweeps > WARM_SWEEPS:
-            tail_s = fit_tails(pool.reduce(blocks.pick("deviates_sj", swept)), rebase.samples.teaches_s)
+            tail_s = fit_tails(misfits.deviate_sj, rebase.samples.teaches_s)
             self.shared = replace(self.shared, rates=update_rates(scores.draws_c), tail_s=tail_s)
 
         if self.sweeps < max(SITE_SWEEPS):
@@ -162,11 +167,12 @@ class Fit:
         share_k = np.ones(self.shared.samples.factor_sk.shape[1])
         start = {"samples": self.pool.share(self.shared.samples), "ploidy_rs": self.shared.ploidy_rs}
         blocks.states = blocks.map(start_block, share_k=share_k, **start)
-        for number in range(FULL_SWEEPS):
+        count = min(math.ceil(FULL_SWEEP_SAMPLES / self.shared.samples.teaches_s.sum()), MAX_FULL_SWEEPS)
+        for number in range(count):
             swept = blocks.sweep(sweep_block, self.shared, learn=False)
             blocks.states = blocks.pick("state", swept)
             self._record(blocks, self.pool.reduce(blocks.pick("scores", swept)), None)
-            progress((number + 1) / FULL_SWEEPS)
+            progress((number + 1) / count)
             if number == 0:
                 self._find_broad_events(blocks.pick("windows", swept))
                 restart_sites(blocks, self.shared)
@@ -177,10 +183,10 @@ class Fit:
         self.trace.append(Sweep(n_targets, n_factors, scores.log_likelihood / scores.cells, change))
         return self.trace[-1]
 
-    def _judge_samples(self, samples: SampleParams, sums: SampleSums) -> SampleParams:
+    def _judge_samples(self, samples: SampleParams, misfits: Misfits) -> SampleParams:
         """Measure each sample's noise, and stop learning from those with far more than the rest."""
-        self.noise_s = np.where(sums.cells_s > 0, np.exp(sums.log_variance_s / sums.cells_s.clip(1) / 2), np.nan)
-        good_s = self.survey.masks.good_s & (sums.cells_s > 0)
+        self.noise_s = misfits.noise_s
+        good_s = self.survey.masks.good_s & np.isfinite(self.noise_s)
         if self.sweeps not in QC_SWEEPS or good_s.sum() < MIN_QC_SAMPLES:
             return samples
         self.noisy_s = self.noise_s > MAX_NOISE_RATIO * np.median(self.noise_s[good_s])

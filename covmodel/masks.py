@@ -15,7 +15,7 @@ EMPTY_SHARE, LOW_DEPTH_SHARE = 1 / 25, 1 / 6  # of the cohort's median depth
 MIN_MEAN_COUNT = 0.5
 LOW_COVERAGE_SHARE, LOW_COVERAGE_RANGE = 0.03, (1, 5)  # of the typical target's count, but within these counts
 MIN_SAMPLES = 2
-MIN_CONSTANT_SAMPLES = 10  # equal counts in fewer may be chance
+MIN_CONSTANT_CELLS = 10  # equal counts in fewer may be chance
 TARGET_STATUSES = (PASS, "mitochondrial", "unknown_ploidy", "no_reads", "low_coverage", "too_few_samples", "constant")
 
 
@@ -38,7 +38,9 @@ class Totals:
 
     @property
     def has_reads_s(self) -> np.ndarray:
-        return (self.moments.mean >= MIN_MEAN_COUNT) & (self.moments.variance > 0)
+        return (self.moments.mean >= MIN_MEAN_COUNT) & (
+            (self.moments.variance > 0) | (self.moments.count < MIN_CONSTANT_CELLS)
+        )
 
     @property
     def twin_s(self) -> np.ndarray:
@@ -78,7 +80,7 @@ def apply_masks(
         "too_few_samples": raw.count < MIN_SAMPLES,
         "no_reads": raw.mean == 0,
         "low_coverage": raw.mean < np.clip(LOW_COVERAGE_SHARE * masks.typical_count, *LOW_COVERAGE_RANGE),
-        "constant": (raw.variance == 0) & (raw.count >= MIN_CONSTANT_SAMPLES),
+        "constant": (raw.variance == 0) & (raw.count >= MIN_CONSTANT_CELLS),
     }
     found_t = np.select(list(faults.values()), [TARGET_STATUSES.index(name) for name in faults], 0)
     status_t = np.where(status_t > 0, status_t, found_t)

@@ -10,7 +10,7 @@ class Options:
     max_sweeps: int = 40
     tolerance: float = 0.03
     """EM stops when a sweep moves the cells' log means by less than this share of their noise."""
-    learning_targets: int = 10_000
+    learning_targets: int = 8000
     """A cohort with over twice as many targets learns its per-sample parameters on about this many."""
     block_targets: int | None = None
     """By default set by the cohort's shape. It does not change the calls."""

@@ -8,8 +8,9 @@ import numpy as np
 from covmodel.arrays import F32, runs, spans
 from covmodel.blocks.block import Block
 from covmodel.blocks.device import array_module, to_host
+from covmodel.blocks.pool import Future
 from covmodel.blockset import BlockSet
-from covmodel.calling.common import MAX_SKIPPED, SHARED_NOISE, Summed, fit_mixtures, link_targets
+from covmodel.calling.common import MAX_SKIPPED, SHARED_NOISE, Summed, find_common, link_targets
 from covmodel.calling.transitions import Sites
 from covmodel.em.cells import log_means
 from covmodel.em.params import TargetParams
@@ -51,7 +52,8 @@ def restart_sites(blocks: BlockSet, shared: Shared) -> None:
     first_block, last_block = block_t[places[starts]], block_t[places[stops - 1]]
     excerpts = blocks.map(_excerpt, blocks.states, [chosen_t[block_t == i] for i in range(len(blocks.rows))])
 
-    sent, patches = pool.share(shared), [[] for _ in blocks.rows]  # type: ignore[var-annotated]
+    sent = pool.share(shared)
+    patches: list[list[Future]] = [[] for _ in blocks.rows]
     for i in np.unique(first_block):
         own = np.flatnonzero(first_block == i)
         span, reach = rows[places[[starts[own[0]], stops[own[-1]] - 1]]], range(i, last_block[own[-1]] + 1)
@@ -111,10 +113,11 @@ def _restart(span: np.ndarray, *excerpts: Excerpt, shared: Shared) -> tuple[np.n
         averaged_j + SHARED_NOISE * (by_site(typical_t * size_t) / size_j - averaged_j),
     )
     plain = Regression(replace(samples, covariate_sb=samples.covariate_sb[:, :0]), shared.priors, counts_ts)
-    mixtures, is_common_j = fit_mixtures(summed, plain, shared.rates, shared.tail_s)
+    common, mixtures = find_common(summed, plain, shared.rates, shared.tail_s)
 
     # The targets of the sites start again from the mixtures' copy numbers.
-    inner, site_t = inner[is_common_j[site_t]], site_t[is_common_j[site_t]]
+    first_j, stop_j, coefficient_jp = first_j[common], stop_j[common], coefficient_jp[common]
+    inner, site_t = spans(first_j, stop_j), np.repeat(np.arange(len(common)), stop_j - first_j)
     sites, noise_t = Sites.none(len(rows)), state.params.noise_t.copy()
     sites.loss_t[inner], sites.gain_t[inner] = mixtures.loss_j[site_t], mixtures.gain_j[site_t]
     sites.continues_t[inner] = inner > first_j[site_t]

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from io import BytesIO
@@ -17,9 +18,9 @@ from covmodel.cohort import ScratchFolder
 from covmodel.contigs import canonical_contig
 from covmodel.errors import InputError
 from covmodel.evidence import NO_COPY, EvidenceStore
-from covmodel.genotypes import Genotypes, batches, genotype
+from covmodel.genotypes import batches, genotype
 from covmodel.io.atomic import whole_folder
-from covmodel.io.tsv import read_tsv, write_tsv
+from covmodel.io.tsv import read_tsv, tsv_bytes
 from covmodel.layout import Coordinates
 from covmodel.model import Model
 
@@ -62,21 +63,29 @@ class Result:
 
     def genotype(self, intervals: pd.DataFrame | None = None) -> pd.DataFrame:
         """Every sample's copy number over each interval (contig, start, end), by default each of `sites`."""
+        return pd.concat(self.genotype_batches(intervals), ignore_index=True)
+
+    def genotype_batches(self, intervals: pd.DataFrame | None = None) -> Iterator[pd.DataFrame]:
+        """The same table in parts, for when it would not fit in memory."""
         if intervals is None:
             intervals = self.sites[["site", "contig", "start", "end"]]
         first_j, stop_j = self._rows_of(intervals)
-        source = {"store": self.evidence, "failed_s": self.samples["failed"].to_numpy()}
-        n_samples = len(self.samples)
-        found = Genotypes.join([genotype(first_j[b], stop_j[b], **source) for b in batches(len(first_j), n_samples)])
-        table = intervals.iloc[np.repeat(np.arange(len(intervals)), n_samples)].reset_index(drop=True)
-        return table.assign(
-            sample=self.samples["sample"].array.take(np.tile(np.arange(n_samples), len(intervals))),
-            cn=pd.arrays.IntegerArray(found.cn_js.ravel(), found.cn_js.ravel() < 0),
-            ploidy=found.ploidy_js.ravel(),
-            quality=found.quality_js.ravel().astype(np.float64).round(1),
-            ratio=found.ratio_js.ravel().astype(np.float64).round(3),
-            targets=found.targets_js.ravel(),
-        )
+        names, failed_s = self.samples["sample"].array, self.samples["failed"].to_numpy()
+        for batch in batches(len(intervals), len(names)):
+            found = genotype(first_j[batch], stop_j[batch], store=self.evidence, failed_s=failed_s)
+            interval, sample = np.indices(found.cn_js.shape).reshape(2, -1)
+            yield (
+                intervals.iloc[batch]
+                .iloc[interval]
+                .assign(
+                    sample=names.take(sample),
+                    cn=pd.arrays.IntegerArray(found.cn_js.ravel(), found.cn_js.ravel() < 0),
+                    ploidy=found.ploidy_js.ravel(),
+                    quality=found.quality_js.ravel().astype(np.float64).round(1),
+                    ratio=found.ratio_js.ravel().astype(np.float64).round(3),
+                    targets=found.targets_js.ravel(),
+                )
+            )
 
     def _rows_of(self, intervals: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         """From the first to the last target whose middle lies in each interval, or else that overlaps it."""
@@ -106,9 +115,9 @@ class Result:
         started = time.perf_counter()
         with whole_folder(Path(out), overwrite) as folder:
             for name in TABLES:
-                write_tsv(getattr(self, name), folder / f"{name}.tsv")
+                (folder / f"{name}.tsv").write_bytes(tsv_bytes(getattr(self, name)))
             if len(self.sites) * len(self.samples) <= MAX_SAVED_GENOTYPES:
-                write_tsv(self.genotype(), folder / "genotypes.tsv")
+                (folder / "genotypes.tsv").write_bytes(tsv_bytes(self.genotype()))
             with open(folder / "blind_spots.tsv", "wb") as joined:
                 for path in self.blind_spot_parts:
                     with open(path, "rb") as part:
@@ -124,8 +133,9 @@ class Result:
         folder = Path(out).absolute()
         if not (folder / "run.json").is_file():
             raise InputError(f"{out} is not a covmodel result: it has no run.json. Give the OUT of `covmodel run`.")
+        tables: dict[str, Any] = {name: read_tsv(folder / f"{name}.tsv") for name in TABLES}
         return cls(
-            **{name: read_tsv(folder / f"{name}.tsv") for name in TABLES},
+            **tables,
             model=Model.load(folder / "model"),
             run=json.loads((folder / "run.json").read_text()),
             evidence=EvidenceStore(folder / "evidence"),

@@ -126,4 +126,4 @@ class BlockView:
         prior_jcs = np.ascontiguousarray(copy_priors(ploidy_js, keys[:, 1], keys[:, 2], self.shared.rates))
         stay_t = np.where(sites.continues_t & (self.facts.stay_t > 0), F32(STAY_IN_SITE), self.facts.stay_t)
         chain = Chain(xp.asarray(stay_t), xp.asarray(kind_j.ravel()[np.cumsum(opens_t) - 1]), xp.asarray(prior_jcs))
-        return chain, ploidy_js, ~keys[:, 1:].any(axis=1)
+        return chain, ploidy_js, keys[:, 1] + keys[:, 2] == 0

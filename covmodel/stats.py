@@ -58,11 +58,12 @@ class Bins:
     def index(self, values: Array) -> Array:
         return ((values - self.low) / self.width).clip(0, self.count - 1).astype(np.int64)
 
-    def histogram(self, values: Array, groups: Array, n_groups: int) -> np.ndarray:
-        flat = groups * self.count + self.index(values)
+    def histogram(self, values: Array, groups: Array, n_groups: int, weights: Array = None) -> np.ndarray:
+        flat = (groups * self.count + self.index(values)).ravel()
         if not flat.size:
             return np.zeros((n_groups, self.count), np.int64)
-        return to_host(array_module(values).bincount(flat, minlength=n_groups * self.count)).reshape(n_groups, -1)
+        weights = None if weights is None else weights.ravel()
+        return to_host(array_module(values).bincount(flat, weights, n_groups * self.count)).reshape(n_groups, -1)
 
     def median(self, histogram: np.ndarray) -> np.ndarray:
         """Of each row, interpolated within its bin."""

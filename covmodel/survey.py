@@ -71,7 +71,14 @@ def _levels(rows: np.ndarray, *, store: MatrixStore, depth_s: np.ndarray, good_s
 
 
 def _dropouts(rows: np.ndarray, *, store: MatrixStore, masks: Masks) -> Dropouts:
-    return Dropouts.of(relative_depths(store.read(rows), masks.log_depth_s, masks.good_s))
+    return Dropouts.of(rows, relative_depths(store.read(rows), masks.log_depth_s, masks.good_s))
+
+
+def _kits(*parts: Dropouts, store: MatrixStore, masks: Masks) -> np.ndarray:
+    def depths_of(rows: np.ndarray) -> np.ndarray:
+        return relative_depths(store.read(rows), masks.log_depth_s, masks.good_s)
+
+    return find_kits(Dropouts.join(parts), masks.good_s, depths_of)
 
 
 def _screen(
@@ -116,9 +123,9 @@ class Surveyor:
         judged = cut(np.flatnonzero(~places.is_y & ~places.is_mitochondrial), self.size)
         dropouts = pool.map(_dropouts, judged, store=self.store, masks=pool.share(masks))
         sex, builds = self._find_sex(masks, par_by_build)
-        kit_gs = find_kits(Dropouts.join(pool.gather(dropouts)), len(masks.good_s), int(masks.good_s.sum()))
+        kit_gs = pool.submit(_kits, *dropouts, store=self.store, masks=masks).result()
         par_bt = np.array([par_by_build[name] for name in builds])
-        region_t = places.regions(par_bt.all(axis=0))
+        region_t = places.regions(par_bt.min(axis=0))
         ploidy_rs = np.full((max(region_t.max() + 1, layout.FIRST_AUTOSOME), len(masks.good_s)), 2, np.int8)
         ploidy_rs[layout.X], ploidy_rs[layout.Y] = sex.x_ploidy_s, sex.y_ploidy_s
         ploidy_rs[layout.PAR] = np.minimum(sex.x_ploidy_s + sex.y_ploidy_s, N_STATES - 2)

@@ -14,7 +14,7 @@ from covmodel.calling import hmm
 from covmodel.calling.common import suspect_targets
 from covmodel.calling.emissions import Evidence, likelihoods
 from covmodel.calling.ploidy import WindowSums
-from covmodel.calling.tails import deviate_histograms
+from covmodel.calling.tails import Misfits
 from covmodel.calling.transitions import Sites, tally_draws
 from covmodel.em.params import SampleParams, TargetParams
 from covmodel.em.priors import PriorSums, prior_sums
@@ -80,7 +80,7 @@ class Swept:
     learned: Learned | None
     scores: Scores
     windows: WindowSums
-    deviates_sj: np.ndarray | None
+    misfits: Misfits | None
 
 
 def _fit_targets(view: BlockView, *, learn: bool) -> tuple[TargetParams, Evidence, Learned | None]:
@@ -147,8 +147,8 @@ def sweep_view(
     suspect_t = suspect_targets(evidence, view.ploidy_ts, params, shared.samples, shared.priors)
     copies_ts = decoded.copies_ts + inertia * (view.copies() - decoded.copies_ts) if inertia else decoded.copies_ts
     state = BlockState(params, Departures.of(copies_ts, view.ploidy_ts), view.state.sites, suspect_t)
-    deviates_sj = deviate_histograms(evidence, view.ploidy_ts, decoded.copies_ts) if learn else None
-    return Pass(Swept(state, learned, scores, windows, deviates_sj), evidence, chain, decoded)
+    misfits = Misfits.of(evidence, view.ploidy_ts, decoded.copies_ts) if learn else None
+    return Pass(Swept(state, learned, scores, windows, misfits), evidence, chain, decoded)
 
 
 def sweep_block(

@@ -8,7 +8,6 @@ kernel's first argument has the rows on its first axis and the lanes on its last
 import math
 from collections.abc import Callable
 from functools import cached_property, update_wrapper
-from types import FunctionType
 from typing import Any
 
 import numba
@@ -93,29 +92,6 @@ def log(x: Any) -> Any:
     return u * series + F32(np.int32(twos)) * F32(0.6931471805599453)
 
 
-def _for_gpu(function: Any, *, device: bool) -> Any:
-    """The same bytecode, with the names that it uses bound to their CUDA counterparts."""
-    from numba import cuda
-
-    def gpu_rows(count: int) -> range:
-        return range(cuda.blockIdx.y, count, cuda.gridDim.y)
-
-    def gpu_lanes(count: int) -> range:
-        return range(cuda.blockIdx.x * cuda.blockDim.x + cuda.threadIdx.x, count, cuda.gridDim.x * cuda.blockDim.x)
-
-    scope = dict(function.__globals__)
-    for name in function.__code__.co_names:
-        if name in ("exp", "log"):
-            scope[name] = getattr(math, name)
-        elif name == "opaque":
-            scope[name] = int
-        elif name in ("rows", "lanes"):
-            scope[name] = cuda.jit(device=True)(gpu_rows if name == "rows" else gpu_lanes)
-        elif hasattr(scope.get(name), "py_func"):
-            scope[name] = _for_gpu(scope[name].py_func, device=True)
-    return cuda.jit(device=device)(FunctionType(function.__code__, scope, function.__name__))
-
-
 class Kernel:
     """Decorator for a loop that writes its results into the arrays that it is given."""
 
@@ -126,7 +102,9 @@ class Kernel:
 
     @cached_property
     def gpu(self) -> Any:
-        return _for_gpu(self.function, device=False)
+        from covmodel.blocks.cuda import for_gpu
+
+        return for_gpu(self.function)
 
     def launch(self, first: Array, *others: Any) -> None:
         n_rows = min(len(first), MAX_GRID_ROWS) if "rows" in self.function.__code__.co_names else 1

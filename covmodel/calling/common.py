@@ -9,6 +9,7 @@ from itertools import product
 import numpy as np
 
 from covmodel.arrays import F32, Array, Columns
+from covmodel.blocks.block import cut
 from covmodel.blocks.device import array_module, to_host
 from covmodel.blocks.kernels import Kernel, lanes, rows
 from covmodel.calling.emissions import Evidence, likelihoods
@@ -36,7 +37,9 @@ SHARED_NOISE = 0.25  # the share of a target's noise that does not average out o
 MAX_EXTRA_NOISE = 0.006  # with more, clusters half a copy ratio apart would overlap
 MAX_GAIN_FREQUENCY = 0.4  # where most samples seem to gain, the baseline is more likely wrong
 OTHER_SHARE = F32(0.01)
-MIN_GAIN = 10.0  # in nats, over noise and rare events
+MIN_ADVANTAGE = 10.0
+MIN_SITE_VARIANCE = 2  # times the typical one, for mixtures to be tried
+BATCH_CELLS = 8000
 
 
 @Kernel
@@ -65,7 +68,7 @@ def suspect_targets(
     n_t = n_t.clip(1)
     typical_t = counting_t / n_t + priors.typical_noise(params.coefficient_tp[:, 0])
     excess_t = (square_t - ONE_CARRIER) / n_t - typical_t
-    has_carriers_t = (carriers_t >= np.maximum(MIN_CARRIERS, MIN_CARRIER_SHARE * n_t)) & (excess_t > 0)
+    has_carriers_t = (carriers_t >= np.maximum(MIN_CARRIERS, MIN_CARRIER_SHARE * n_t)) & (excess_t > typical_t / 4)
     return has_carriers_t | (excess_t > np.maximum(MIN_EXCESS, MIN_EXCESS_SHARE * typical_t))
 
 
@@ -113,15 +116,34 @@ class Summed(Columns):
 
 @dataclass(frozen=True)
 class Mixtures(Columns):
-    log_likelihood_j: np.ndarray
+    advantage_j: np.ndarray  # in nats, over the plain model
     coefficient_jp: np.ndarray
     copies_js: np.ndarray
     loss_j: np.ndarray
     gain_j: np.ndarray
 
 
-def fit_mixtures(sites: Summed, side: Regression, rates: np.ndarray, tail_s: np.ndarray) -> tuple[Mixtures, np.ndarray]:
-    """Each site's best mixture, and whether it beats the plain model."""
+def find_common(sites: Summed, side: Regression, rates: np.ndarray, tail_s: np.ndarray) -> tuple[np.ndarray, Mixtures]:
+    """The sites that a mixture explains better than noise and rare events do, and those mixtures."""
+    mean_js = _mean_counts(sites, sites.coefficient_jp, side)
+    counted_js = (sites.counts_js >= 0) * side.samples.teaches_s
+    n_j = counted_js.sum(axis=1).clip(1)
+    observed_j = (np.minimum(sites.counts_js / mean_js - 1, 1) ** 2 * counted_js).sum(axis=1) / n_j
+    typical_j = (counted_js / mean_js).sum(axis=1) / n_j + sites.noise_j
+    varied = np.flatnonzero(observed_j > MIN_SITE_VARIANCE * typical_j)
+    found = [(varied[:0], Mixtures(observed_j, sites.coefficient_jp, mean_js, observed_j, observed_j)[:0])]
+    for batch in cut(varied, max(1, BATCH_CELLS // mean_js.shape[1])):
+        mixtures = _fit_mixtures(sites[batch], side, rates, tail_s)
+        found.append((batch[mixtures.advantage_j > MIN_ADVANTAGE], mixtures[mixtures.advantage_j > MIN_ADVANTAGE]))
+    return np.concatenate([batch for batch, _ in found]), Mixtures.join([mixtures for _, mixtures in found])
+
+
+def _mean_counts(sites: Summed, coefficient_jp: np.ndarray, side: Regression) -> np.ndarray:
+    return (np.exp(coefficient_jp @ side.design_sp.T) * sites.exposure_js * sites.ploidy_js.clip(1) / 2).clip(1e-6)
+
+
+def _fit_mixtures(sites: Summed, side: Regression, rates: np.ndarray, tail_s: np.ndarray) -> Mixtures:
+    """Each site's best. The first start is the plain model, with free noise and no frequencies."""
     starts = [(BASELINES[0], None), *product(BASELINES, KEPT_LOADINGS)]
     n_sites, teaches_s = len(sites.noise_j), side.samples.teaches_s
     tried = Summed.join([_start_from(sites, *baseline, kept, side) for baseline, kept in starts])
@@ -132,7 +154,8 @@ def fit_mixtures(sites: Summed, side: Regression, rates: np.ndarray, tail_s: np.
     expected_js = np.exp(params.coefficient_tp @ side.design_sp.T)
     dispersion_js = params.noise_t[:, None] * side.samples.noise_s
     counted_js, no_covariates_jb = (tried.counts_js >= 0) * teaches_s, np.zeros((len(loss_j), 0), F32)
-    change_jcs = (COPIES[:, None] - tried.ploidy_js[:, None, :]).astype(F32)
+    change_jcs = COPIES[:, None].astype(F32) - tried.ploidy_js[:, None, :]
+    sides = np.maximum(-change_jcs, 0), np.maximum(change_jcs, 0)
     alleles_j = (tried.ploidy_js * counted_js).sum(axis=1).clip(1)
 
     for round_ in range(ROUNDS + 1):
@@ -146,9 +169,8 @@ def fit_mixtures(sites: Summed, side: Regression, rates: np.ndarray, tail_s: np.
         # A rare event that covers part of the site has a ratio between those of whole copies.
         other_js = OTHER_SHARE * np.sqrt(F32(2 * np.pi) * (reads_js + 1)) / (2 * evidence.expected_ts + 5)
         density_js = fit_js * height_js + other_js
-        posterior_jcs *= (height_js / density_js)[:, None, :]
-        lost_js, gained_js = ((posterior_jcs * np.maximum(sign * change_jcs, 0)).sum(axis=1) for sign in (-1, 1))
-        observed_js = (2 * reads_js / evidence.expected_ts).clip(0, COPIES[-1]) - tried.ploidy_js
+        lost_js, gained_js = (np.einsum("jcs,jcs->js", posterior_jcs, jcs) * (height_js / density_js) for jcs in sides)
+        observed_js = (2 * reads_js / evidence.expected_ts).clip(0, int(COPIES[-1])) - tried.ploidy_js
         copies_js = (tried.ploidy_js + gained_js - lost_js + other_js / density_js * observed_js).astype(F32)
         loss_j, gain_j = ((js * counted_js).sum(axis=1) / alleles_j * is_mixture_j for js in (lost_js, gained_js))
         gain_j = np.minimum(gain_j, 1 - loss_j)
@@ -156,7 +178,7 @@ def fit_mixtures(sites: Summed, side: Regression, rates: np.ndarray, tail_s: np.
             break
         if round_ < ROUNDS // 2:  # the plain model first gets the chance to explain it all as noise
             copies_js[~is_mixture_j] = tried.ploidy_js[~is_mixture_j]
-        cells = Cells(tried.counts_js, np.maximum(copies_js, 0.01) * tried.exposure_js, no_covariates_jb)
+        cells = Cells(tried.counts_js, copies_js * tried.exposure_js, no_covariates_jb)
         fit = update_targets(cells, params, side)
         noise_j = fit.own_noise_t.clip(tried.noise_j, most_noise_j)
         dispersion_js = fit.dispersion_ts + (noise_j - fit.params.noise_t)[:, None] * side.samples.noise_s
@@ -166,16 +188,15 @@ def fit_mixtures(sites: Summed, side: Regression, rates: np.ndarray, tail_s: np.
     score_j[gain_j > MAX_GAIN_FREQUENCY] = -np.inf
     by_start = score_j.reshape(len(starts), n_sites)
     best_j = (1 + by_start[1:].argmax(axis=0)) * n_sites + np.arange(n_sites)
-    best = Mixtures(score_j, params.coefficient_tp, copies_js, loss_j.astype(F32), gain_j.astype(F32))[best_j]
-    return best, best.log_likelihood_j > by_start[0] + MIN_GAIN
+    advantage_j = (by_start - by_start[0]).ravel()
+    return Mixtures(advantage_j, params.coefficient_tp, copies_js, loss_j, gain_j)[best_j]
 
 
 def _start_from(sites: Summed, quantile: float, ratio: float, kept: int | None, side: Regression) -> Summed:
     coefficient_jp = sites.coefficient_jp.copy()
     if kept is not None:
         coefficient_jp[:, 1 + kept :] = 0
-    mean_js = np.exp(coefficient_jp @ side.design_sp.T) * sites.exposure_js * sites.ploidy_js.clip(1) / 2
-    ratio_js = sites.counts_js / mean_js.clip(1e-6)
+    ratio_js = sites.counts_js / _mean_counts(sites, coefficient_jp, side)
     counted_js = (sites.counts_js >= 0) & (side.samples.teaches_s > 0)
     # Samples without a copy say nothing about the baseline.
     top_j = row_quantile(np.where(counted_js, ratio_js, np.nan), 0.95)

@@ -10,8 +10,8 @@ import numpy as np
 
 from covmodel.arrays import F32, Array, Columns, changes, runs
 from covmodel.blocks.device import array_module, to_host
-from covmodel.blocks.kernels import compiled
-from covmodel.calling.emissions import N_STATES, Evidence
+from covmodel.blocks.kernels import Kernel, compiled, lanes, rows
+from covmodel.calling.emissions import MAX_RATIO, N_STATES, Evidence
 from covmodel.stats import MAD_TO_SD, row_quantile
 
 MAX_WINDOWS = 4096
@@ -26,12 +26,27 @@ MIN_Z = 6.0
 MOSAIC_BASES, MOSAIC_TARGETS = 1_000_000, 250  # a mosaic needs one of these sizes. Within a gene, bias looks the same.
 
 
+def window_size(n_targets: int) -> int:
+    return max(MIN_WINDOW_TARGETS, -(-n_targets // MAX_WINDOWS))
+
+
 def assign_windows(region_t: np.ndarray) -> np.ndarray:
     """Consecutive targets of one region share a window."""
-    size = max(MIN_WINDOW_TARGETS, -(-len(region_t) // MAX_WINDOWS))
     starts, stops = runs(changes(region_t))
     place_t = np.arange(len(region_t)) - np.repeat(starts, stops - starts)
-    return np.cumsum(place_t % size == 0) - 1
+    return np.cumsum(place_t % window_size(len(region_t)) == 0) - 1
+
+
+@Kernel
+def _weigh_ratios(
+    counts_ts: Array, expected_ts: Array, dispersion_ts: Array, ploidy_ts: Array, weight_ts: Array, weighted_ts: Array
+) -> None:
+    for t in rows(counts_ts.shape[0]):
+        for s in lanes(counts_ts.shape[1]):
+            counting = F32(2) / (expected_ts[t, s] * max(ploidy_ts[t, s], F32(1)))
+            weight = F32(counts_ts[t, s] >= 0) / (counting + dispersion_ts[t, s])
+            weight_ts[t, s] = weight
+            weighted_ts[t, s] = weight * min(F32(counts_ts[t, s]) * counting, MAX_RATIO)
 
 
 @dataclass(frozen=True)
@@ -44,12 +59,13 @@ class WindowSums:
     @classmethod
     def of(cls, evidence: Evidence, ploidy_ts: Array, window_t: np.ndarray, counted_t: Array) -> Self:
         xp = array_module(ploidy_ts)
-        mean_ts = evidence.expected_ts * xp.maximum(ploidy_ts, 1) / 2
-        weight_ts = (evidence.counts_ts >= 0) / (1 / mean_ts + evidence.dispersion_ts)
-        ratio_ts = xp.minimum(evidence.counts_ts.astype(F32) / mean_ts, 3)
+        weight_ts, weighted_ts = xp.empty_like(ploidy_ts), xp.empty_like(ploidy_ts)
+        _weigh_ratios(
+            evidence.counts_ts, evidence.expected_ts, evidence.dispersion_ts, ploidy_ts, weight_ts, weighted_ts
+        )
         window_w = np.unique(window_t)
         member_wt = xp.asarray(window_w[:, None] == window_t) * counted_t
-        return cls(window_w, to_host(xp.stack([member_wt @ weight_ts, member_wt @ (weight_ts * ratio_ts)], axis=1)))
+        return cls(window_w, to_host(xp.stack([member_wt @ weight_ts, member_wt @ weighted_ts], axis=1)))
 
     @classmethod
     def merge(cls, parts: list[Self]) -> Self:

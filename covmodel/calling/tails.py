@@ -1,34 +1,51 @@
 """How heavy the tails of the noise are. They decide how far a single odd target can be trusted."""
 
 import math
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from covmodel.arrays import F32, Array
-from covmodel.blocks.device import array_module, to_host
+from covmodel.arrays import F32, Array, Sums
+from covmodel.blocks.device import array_module
 from covmodel.calling.emissions import Evidence
-from covmodel.stats import Bins
+from covmodel.stats import MAD_TO_SD, Bins
 
 START_TAIL = 30.0
 TAILS = np.geomspace(8, 128, 17)  # degrees of freedom of Student's t
 DEVIATE_BINS = Bins(0, 12, 48)
 DEGREES_PER_SAMPLE = 4
+DISTANCE_BINS = Bins(0, 1, 100)
 MIN_MEAN = 20  # fewer reads are too coarse to show a tail
 COHORT_SPREAD, SAMPLE_SPREAD = 1.0, 0.3  # of the log of the degrees: around START_TAIL, and around the cohort's
 
 
-def deviate_histograms(evidence: Evidence, ploidy_ts: Array, copies_ts: Array) -> np.ndarray:
-    """For each sample: its cells' distances from the prediction, weighted by the chance that they are neutral."""
-    xp = array_module(ploidy_ts)
-    mean_ts = evidence.expected_ts * xp.maximum(ploidy_ts, 1) / 2
-    weight_ts = (1 - xp.abs(copies_ts - ploidy_ts)).clip(0, None) * ((evidence.counts_ts >= 0) & (mean_ts >= MIN_MEAN))
-    variance_ts = 1 / mean_ts + evidence.dispersion_ts
-    # The cube root of a count is close to normal (Wilson and Hilferty).
-    root_ts = xp.exp(xp.log((xp.maximum(evidence.counts_ts, 0).astype(F32) + F32(0.1)) / mean_ts) / 3)
-    deviate_ts = xp.abs(3 * (root_ts - 1) + variance_ts / 3) / xp.sqrt(variance_ts)
-    n_samples = mean_ts.shape[1]
-    flat = (DEVIATE_BINS.index(deviate_ts) + xp.arange(n_samples) * DEVIATE_BINS.count).ravel()
-    return to_host(xp.bincount(flat, weight_ts.ravel(), n_samples * DEVIATE_BINS.count)).reshape(n_samples, -1)
+@dataclass(frozen=True)
+class Misfits(Sums):
+    """Histograms of how far each sample's cells lie from their leave-one-out predictions."""
+
+    deviate_sj: np.ndarray  # in standard deviations, weighted by the chance that the cell is neutral
+    distance_sj: np.ndarray  # of the log ratio
+
+    @classmethod
+    def of(cls, evidence: Evidence, ploidy_ts: Array, copies_ts: Array) -> Self:
+        xp = array_module(ploidy_ts)
+        mean_ts, counted_ts = evidence.expected_ts * xp.maximum(ploidy_ts, 1) / 2, evidence.counts_ts >= 0
+        neutral_ts = (1 - xp.abs(copies_ts - ploidy_ts)).clip(0, None) * (counted_ts & (mean_ts >= MIN_MEAN))
+        variance_ts = 1 / mean_ts + evidence.dispersion_ts
+        log_ratio_ts = xp.log((xp.maximum(evidence.counts_ts, 0).astype(F32) + F32(0.1)) / mean_ts)
+        # The cube root of a count is close to normal (Wilson and Hilferty).
+        deviate_ts = xp.abs(3 * (xp.exp(log_ratio_ts / 3) - 1) + variance_ts / 3) / xp.sqrt(variance_ts)
+        sample_s = xp.arange(mean_ts.shape[1])
+        return cls(
+            DEVIATE_BINS.histogram(deviate_ts, sample_s, len(sample_s), neutral_ts),
+            DISTANCE_BINS.histogram(xp.abs(log_ratio_ts), sample_s, len(sample_s), counted_ts),
+        )
+
+    @property
+    def noise_s(self) -> np.ndarray:
+        """The robust standard deviation of the log ratios."""
+        return np.where(self.distance_sj.any(axis=1), MAD_TO_SD * DISTANCE_BINS.median(self.distance_sj), np.nan)
 
 
 def most_degrees(teaches_s: np.ndarray) -> float:

@@ -74,6 +74,20 @@ def run(
 
 
 @app.command()
+def genotype(
+    results: Annotated[Path, Argument(metavar="OUT", help="The folder that `covmodel run` wrote.")],
+    regions: Annotated[
+        list[str] | None, Argument(metavar="[CONTIG:START-END]...", help="1-based, inclusive. Default: every site.")
+    ] = None,
+    sample: Annotated[list[str] | None, Option(metavar="NAME", help="Only this sample. May be repeated.")] = None,
+) -> None:
+    """Print each sample's copy number over some intervals."""
+    from covmodel.cli.genotype import print_genotypes
+
+    print_genotypes(results, regions or [], sample or [])
+
+
+@app.command()
 def simulate(
     out: Annotated[Path, Option("--out", "-o", metavar="DIR", help="Folder for the cohort.")],
     samples: Annotated[int, Option(min=1, metavar="S", help="Number of samples.")],

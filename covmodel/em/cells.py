@@ -10,10 +10,11 @@ from covmodel.blocks.kernels import Kernel, exp, lanes, log, rows, scalar
 from covmodel.em.params import Cells, SampleParams, TargetParams
 
 STRAY_COPIES = F32(0.01)  # what mismapped reads make of zero copies
+LEAST_COPIES = F32(0.2)  # the reads of a cell with fewer are strays, which say nothing about the bias
 CLIP_DEVIATIONS = F32(2.5)
 CLIP_RATIO = F32(1.5)
 CLIPPED_VARIANCE = F32(0.9776)  # of a standard normal that is clipped at CLIP_DEVIATIONS
-MAX_LEVERAGE = F32(0.95)
+MAX_LEVERAGE = F32(0.99)
 LOG_MEAN_RANGE = (F32(-12), F32(22))
 
 
@@ -45,7 +46,7 @@ def _weigh(
             count, mean = F32(counts_ts[t, s]), mean_count(log_mean_ts[t, s], copies_ts[t, s])
             dispersion = noise * noise_s[s]
             variance = F32(1) / mean + dispersion
-            weight = F32(1) / variance if count >= 0 else F32(0)
+            weight = F32(1) / variance if count >= 0 and copies_ts[t, s] > LEAST_COPIES else F32(0)
             weight_ts[t, s] = weight
             residual_ts[t, s] = clipped_residual(count, mean, variance)
             saturation_ts[t, s] = dispersion * weight
@@ -56,7 +57,7 @@ def _gain(weight_ts: Array, residual_ts: Array, saturation_ts: Array, shift_ts: 
     for t in rows(weight_ts.shape[0]):
         for s in lanes(weight_ts.shape[1]):
             weight, residual, shift = weight_ts[t, s], residual_ts[t, s], shift_ts[t, s]
-            p = min(max(saturation_ts[t, s], F32(1e-4)), F32(1 - 1e-4))
+            p = min(max(saturation_ts[t, s], F32(1e-12)), F32(1 - 1e-4))
             # The curvature of log(1 + p * (e^shift - 1)), by its series where the logarithm would cancel.
             exact = (log(F32(1) + p * (exp(shift) - F32(1))) - p * shift) / (p * (F32(1) - p))
             third, fourth = (F32(1) - F32(2) * p) * F32(1 / 6), (F32(1) - F32(6) * p * (F32(1) - p)) * F32(1 / 24)
@@ -70,7 +71,7 @@ class Linearized(Columns):
     """The likelihood around the current means, of counts that were clipped towards those means."""
 
     log_mean_ts: Array  # at two copies
-    weight_ts: Array  # Fisher information about the log mean. 0 where masked.
+    weight_ts: Array  # Fisher information about the log mean. 0 where masked or without a copy.
     residual_ts: Array  # count / mean - 1, clipped
     saturation_ts: Array  # the share of the variance that is not counting noise
 

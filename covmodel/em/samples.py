@@ -28,15 +28,14 @@ SAFE_SHIFT = np.log(2 * (1 - SUFFICIENT_GAIN))
 class SampleSums(Sums):
     """What some targets say about each sample. The axis u is the covariates, then the factors."""
 
+    reach: float  # the greatest length of a target's covariates and loadings
     score_us: np.ndarray
     curvature_qs: np.ndarray  # packed, over u
     covariance_qs: np.ndarray  # packed, over p: the weighted posterior covariance of the targets' coefficients
     noise_score_s: np.ndarray
     noise_information_s: np.ndarray
-    log_variance_s: np.ndarray  # of the leave-one-out predictions
     movement_s: np.ndarray  # squared change of the log means since the last sweep, in units of noise
     cells_s: np.ndarray
-    reach: float  # the greatest length of a target's covariates and loadings
 
     def __add__(self, other: Self) -> Self:
         return replace(super().__add__(other), reach=max(self.reach, other.reach))
@@ -54,19 +53,17 @@ def sample_sums(
     around = linearize(cells, fit.params, side.samples)
     design_tu = _design_tu(cells, fit.params)
     weight_ts = around.weight_ts * teaches_t[:, None]
-    counted_ts = (weight_ts > 0).astype(F32)
     sums = (
         design_tu.T @ (weight_ts * around.residual_ts),
         packed.outer_products(design_tu) @ (weight_ts * (1 + around.saturation_ts * around.residual_ts)),
         fit.covariance_qt @ weight_ts,
         (old.noise_t * teaches_t) @ fit.noise_score_ts,
         (old.noise_t**2 * teaches_t) @ fit.noise_information_ts,
-        (xp.log(1 / fit.expected_ts + fit.dispersion_ts) * counted_ts).sum(axis=0),
         xp.minimum(weight_ts * (around.log_mean_ts - log_means(cells, old, earlier)) ** 2, MAX_MOVEMENT).sum(axis=0),
-        counted_ts.sum(axis=0),
+        (weight_ts > 0).sum(axis=0),
     )
     reach = float(xp.sqrt((design_tu**2).sum(axis=1) * teaches_t).max())
-    return SampleSums(*(to_host(total).astype(np.float64) for total in sums), reach=reach)
+    return SampleSums(reach, *(to_host(total).astype(np.float64) for total in sums))
 
 
 def sample_gain(

@@ -1,6 +1,5 @@
 """Result tables as tab-separated text."""
 
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -10,19 +9,19 @@ from pyarrow import csv
 TEXT_COLUMNS = ("sample", "contig", "name", "gene", "genes", "site", "caution", "sex", "declared_sex", "same_as")
 
 
-def write_tsv(table: pd.DataFrame | pa.Table, path: Path, *, header: bool = True) -> None:
+def tsv_bytes(table: pd.DataFrame | pa.Table, *, header: bool = True) -> memoryview:
     """Text is quoted only where it holds a quote, so that `cut` and `awk` see plain fields. Unknown is empty."""
     arrow = pa.Table.from_pandas(table, preserve_index=False, nthreads=1) if isinstance(table, pd.DataFrame) else table
     try:
         options = csv.WriteOptions(include_header=header, delimiter="\t", quoting_style="none", quoting_header="none")
-        csv.write_csv(arrow, path, options)
+        csv.write_csv(arrow, text := pa.BufferOutputStream(), options)
+        return memoryview(text.getvalue())
     except pa.ArrowInvalid:  # Arrow can only quote all text or none
-        arrow.to_pandas(integer_object_nulls=True).to_csv(
-            path, sep="\t", index=False, header=header, lineterminator="\n"
-        )
+        frame = arrow.to_pandas(integer_object_nulls=True)
+        return memoryview(frame.to_csv(sep="\t", index=False, header=header, lineterminator="\n").encode())
 
 
 def read_tsv(source: Any) -> pd.DataFrame:
-    """A table that `write_tsv` wrote. A sample named 007 or NA stays text."""
+    """A table that `tsv_bytes` made. A sample named 007 or NA stays text."""
     options = csv.ConvertOptions(column_types=dict.fromkeys(TEXT_COLUMNS, pa.string()), null_values=[""])
     return csv.read_csv(source, parse_options=csv.ParseOptions(delimiter="\t"), convert_options=options).to_pandas()

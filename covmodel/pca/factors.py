@@ -41,7 +41,7 @@ def covariance(standardized_ts: Array) -> Covariance:
 
 
 def factor_count(n_samples: int, n_targets: int) -> int:
-    return min(MAX_FACTORS, n_samples // SAMPLES_PER_FACTOR, n_targets // TARGETS_PER_FACTOR)
+    return min(MAX_FACTORS, (n_samples - 1) // SAMPLES_PER_FACTOR, n_targets // TARGETS_PER_FACTOR)
 
 
 def principal_factors(total: Covariance, teaches_s: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
