@@ -4,7 +4,19 @@ import json
 from pathlib import Path
 
 import pandas as pd
-from harness import argument_parser, passing_calls, print_table, run_covmodel, run_script, targets_option, work_folder
+from harness import (
+    argument_parser,
+    overlapping,
+    passing_calls,
+    print_table,
+    read_table,
+    run_covmodel,
+    run_script,
+    targets_option,
+    work_folder,
+)
+
+from covmodel import Result
 
 PLANT_OPTIONS = {"exome-22": [], "exome-90": [], "panel-76": ["--rows", 4000], "amplicon-236": []}
 MEASURES = {
@@ -34,6 +46,33 @@ def measure(shared: Path, work: Path, script: str, cohort: str, seed: int) -> di
     return scores
 
 
+def single_deletions(folder: Path) -> pd.DataFrame:
+    """The predicted and the observed detection of each planted deletion of one target."""
+    result = Result.load(folder / "out")
+    truth = read_table(folder / "truth.tsv").query("type == 'DEL' and targets == 1").reset_index(drop=True)
+    places = result.targets.reset_index(names="row").drop_duplicates(["contig", "start", "end"])
+    rows = truth.merge(places, how="left", on=["contig", "start", "end"])["row"]
+    power = result.power()
+    predicted = power.to_numpy()[rows, power.columns.get_indexer(truth["sample"])]
+    found = truth.index.isin(overlapping(truth, passing_calls(folder / "out"))["event"])
+    return pd.DataFrame({"predicted": predicted, "found": found})
+
+
+def print_power(deletions: pd.DataFrame) -> None:
+    fifths = deletions.groupby((deletions["predicted"] * 5).astype(int).clip(0, 4))
+    print_table(
+        [
+            {
+                "Predicted chance": f"{fifth / 5:.1f} to {fifth / 5 + 0.2:.1f}",
+                "Deletions": len(rows),
+                "Mean predicted": f"{rows['predicted'].mean():.2f}",
+                "Found": f"{rows['found'].mean():.2f}",
+            }
+            for fifth, rows in fifths
+        ]
+    )
+
+
 def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
@@ -49,6 +88,8 @@ def main() -> None:
             ]
             # A kind of event that found no room at one seed is averaged over the others.
             means[cohort] = pd.DataFrame(by_seed, columns=list(MEASURES)).mean()
+        folders = [work / f"spikein-{cohort}-{seed}" for cohort in args.cohorts for seed in args.seeds]
+        deletions = pd.concat(map(single_deletions, folders))
     heading = f"Mean of seeds {', '.join(map(str, args.seeds))}"
     print_table(
         [
@@ -56,6 +97,8 @@ def main() -> None:
             for key, (label, style) in MEASURES.items()
         ]
     )
+    print()
+    print_power(deletions)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 Everything reaches a worker through a task, never by scatter, so Dask can rebuild what a lost worker held.
 """
 
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future as LocalFuture
 from concurrent.futures import ThreadPoolExecutor
@@ -12,12 +13,15 @@ from operator import add
 from typing import TYPE_CHECKING, Any, TypeAlias
 from uuid import uuid4
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 if TYPE_CHECKING:
     from distributed import Client
 
 Future: TypeAlias = Any  # of Dask or of the standard library
+
+_this_thread = threading.local()
 
 
 @cache
@@ -28,6 +32,9 @@ def _blas() -> ThreadpoolController:
 def _run(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     # Tasks supply the parallelism. BLAS threads on top of them would fight for the same cores.
     _blas().limit(limits=1)
+    if not hasattr(_this_thread, "is_warm"):
+        # OpenBLAS runs small products at a third of its speed until a large one has paged in its buffer.
+        _this_thread.is_warm = (np.ones((700, 700), np.float32) @ np.ones((700, 700), np.float32)).any()
     return function(*arguments, **options)
 
 
