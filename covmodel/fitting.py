@@ -173,8 +173,8 @@ class Fit:
             blocks.states = blocks.pick("state", swept)
             self._record(blocks, self.pool.reduce(blocks.pick("scores", swept)), None)
             progress((number + 1) / count)
+            self._find_broad_events(blocks.pick("windows", swept))
             if number == 0:
-                self._find_broad_events(blocks.pick("windows", swept))
                 restart_sites(blocks, self.shared)
         return blocks
 

@@ -14,7 +14,7 @@ from covmodel.stats import MAD_TO_SD, Bins
 START_TAIL = 30.0
 TAILS = np.geomspace(8, 128, 17)  # degrees of freedom of Student's t
 DEVIATE_BINS = Bins(0, 12, 48)
-DEGREES_PER_SAMPLE = 4
+MOST_DEGREES = ((2, 8, 200), (8, 32, 100))  # numbers of samples, and the degrees that they support
 DISTANCE_BINS = Bins(0, 1, 100)
 MIN_MEAN = 20  # fewer reads are too coarse to show a tail
 COHORT_SPREAD, SAMPLE_SPREAD = 1.0, 0.3  # of the log of the degrees: around START_TAIL, and around the cohort's
@@ -50,7 +50,7 @@ class Misfits(Sums):
 
 def most_degrees(teaches_s: np.ndarray) -> float:
     """Few samples leave a target's own noise unknown, which makes the tails heavy whatever the histograms show."""
-    return DEGREES_PER_SAMPLE * float(teaches_s.sum())
+    return float(np.interp(teaches_s.sum(), *MOST_DEGREES))
 
 
 def fit_tails(histogram_sj: np.ndarray, teaches_s: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from covmodel.em.linesearch import backtrack
 from covmodel.em.params import MAX_NOISE, MIN_NOISE, Cells, Priors, SampleParams, TargetParams
 
 BIAS_PRECISION = 1e-3  # only damps the step of a target without data
-TREND_SAMPLES = 32  # the trend weighs as much as this many samples in a target's noise
+TREND_SAMPLES = (6, 64)  # the least and the most samples that the trend is worth in a target's noise
 LOADING_DEGREES = 8  # of the loadings' Student-t prior
 
 
@@ -87,9 +87,12 @@ def update_targets(cells: Cells, targets: TargetParams, regression: Regression) 
     scale_s = samples.noise_s * samples.teaches_s
     information_t = noise_information_ts @ (scale_s * samples.noise_s)
     own_noise_t = targets.noise_t + noise_score_ts @ scale_s / xp.maximum(information_t, 1e-9)
-    n_samples_t = information_t * (targets.noise_t + xp.exp(-coefficient_tp[:, 0].clip(0, None))) ** 2
+    counting_t = xp.exp(-coefficient_tp[:, 0].clip(0, None))
+    n_samples_t = information_t * (targets.noise_t + counting_t) ** 2
     typical_t = regression.priors.typical_noise(coefficient_tp[:, 0])
-    noise_t = (n_samples_t * own_noise_t + TREND_SAMPLES * typical_t) / (n_samples_t + TREND_SAMPLES)
+    # Targets differ in their own noise and not in counting noise, so the trend is surer where that dominates.
+    n_trend_t = xp.minimum(TREND_SAMPLES[0] * (1 + counting_t / typical_t) ** 2, TREND_SAMPLES[1])
+    noise_t = (n_samples_t * own_noise_t + n_trend_t * typical_t) / (n_samples_t + n_trend_t)
     noise_t = noise_t.clip(MIN_NOISE, MAX_NOISE)
 
     return TargetFit(
