@@ -1,6 +1,6 @@
 """Some rows of a cohort, as blocks on the workers, with the state that each block keeps between sweeps."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from operator import attrgetter
 from typing import Any
 
@@ -8,8 +8,9 @@ import numpy as np
 
 from covmodel.blocks.pool import Future, Pool
 from covmodel.calling.hmm import pass_backward, pass_forward
+from covmodel.em.params import TargetParams
 from covmodel.state import Facts, Shared
-from covmodel.sweep import transfer_block
+from covmodel.sweep import sweep_block, transfer_block
 
 
 class BlockSet:
@@ -29,7 +30,23 @@ class BlockSet:
     def pick(self, name: str, results: list[Future]) -> list[Future]:
         return self.pool.map(attrgetter(name), results)
 
-    def sweep(self, function: Callable[..., Any], shared: Shared, **options: Any) -> list[Future]:
+    def em_sweep(self, shared: Shared, **options: Any) -> tuple[list[Future], list[Future], Any]:
+        """The blocks' new states, their window sums, and the total of their other sums."""
+        states: list[Future] = []
+        windows: list[Future] = []
+
+        def sums_of(swept: Future) -> Future:
+            states.append(self.pool.submit(attrgetter("state"), swept))
+            windows.append(self.pool.submit(attrgetter("windows"), swept))
+            return self.pool.submit(attrgetter("sums"), swept)
+
+        # Merges are queued between the sweeps, so that few blocks' sums exist at a time.
+        return states, windows, self.pool.reduce(map(sums_of, self.sweep(sweep_block, shared, **options)))
+
+    def target_params(self) -> TargetParams:
+        return TargetParams.join(self.pool.gather(self.pick("params", self.states)))
+
+    def sweep(self, function: Callable[..., Any], shared: Shared, **options: Any) -> Iterator[Future]:
         """Map `function(block, facts, state, forward, backward)`, with the HMM's messages from the other blocks."""
         pool, count, sent = self.pool, len(self.blocks), self.pool.share(shared)
         joined = [*self.joined, False]
@@ -44,4 +61,4 @@ class BlockSet:
                 forward[left + 1] = pool.submit(pass_forward, transfers[left], forward[left])
             if joined[right]:
                 backward[right - 1] = pool.submit(pass_backward, transfers[right], backward[right])
-        return self.map(function, self.states, forward, backward, shared=sent, **options)
+        return pool.lazy_map(function, self.blocks, self.facts, self.states, forward, backward, shared=sent, **options)

@@ -9,6 +9,8 @@ from covmodel.blocks.block import Block
 from covmodel.blocks.device import to_host
 from covmodel.blocks.pool import Pool
 from covmodel.blockset import BlockSet
+from covmodel.calling.emissions import likelihoods
+from covmodel.calling.hmm import decode
 from covmodel.calling.merging import Gaps, drop_mosaic_edges, merge_segments
 from covmodel.calling.ploidy import WindowSums, window_size
 from covmodel.calling.power import deletion_power
@@ -19,7 +21,7 @@ from covmodel.evidence import NO_COPY, EvidenceStore
 from covmodel.genotypes import batches, genotype
 from covmodel.state import BlockState, BlockView, Facts, Shared
 from covmodel.survey import Survey
-from covmodel.sweep import sweep_view
+from covmodel.sweep import fit_targets, window_sums
 
 
 @dataclass(frozen=True)
@@ -42,15 +44,16 @@ def _call_block(
     misleading_t: np.ndarray,
 ) -> tuple[Candidates, TargetParams, Sites, WindowSums]:
     view = BlockView(block, facts, state, shared)
-    done = sweep_view(view, forward_cs, backward_cs, learn=False)
-    cells = Candidates.of(block.rows, done.evidence, view.ploidy_ts, done.chain, done.decoded, shared.tail_s)
-    power_ts = to_host(deletion_power(done.evidence, view.ploidy_ts, done.decoded, shared.tail_s))
+    params, plain = fit_targets(view)
+    evidence, chain = replace(plain, expected_ts=view.with_mosaics(plain.expected_ts.copy())), view.chain()[0]
+    decoded = decode(likelihoods(evidence, shared.tail_s)[0], chain, forward_cs, backward_cs)
+    cells = Candidates.of(block.rows, evidence, view.ploidy_ts, chain, decoded, shared.tail_s)
+    power_ts = to_host(deletion_power(evidence, view.ploidy_ts, decoded, shared.tail_s))
     percent_ts = (power_ts * F32(100) + F32(0.5)).astype(np.int32)
     percent_ts[misleading_t[block.rows]] = 0
     percent_ts[(shared.ploidy_rs == 0)[facts.region_t]] = NO_COPY
-    evidence = replace(done.evidence, expected_ts=view.with_mosaics(done.evidence.expected_ts, power=-1))
-    store.write(int(block.rows[0]), evidence.apply(to_host), percent_ts)
-    return cells, done.swept.state.params, state.sites, done.swept.windows
+    store.write(int(block.rows[0]), plain.apply(to_host), percent_ts)
+    return cells, params, state.sites, window_sums(view, plain)
 
 
 def _gap_sums(sample: np.ndarray, first: np.ndarray, stop: np.ndarray, *, store: EvidenceStore) -> Gaps:

@@ -23,27 +23,25 @@ from covmodel.calling.tails import START_TAIL, Misfits, fit_tails, most_degrees
 from covmodel.calling.transitions import START_RATES, stay_chances, update_rates
 from covmodel.cohort import Cohort
 from covmodel.em.local import local_targets
-from covmodel.em.params import Priors, SampleParams, TargetParams
+from covmodel.em.params import Priors, SampleParams
 from covmodel.em.priors import noise_histogram, noise_trend, update_priors
 from covmodel.em.samples import update_samples
 from covmodel.options import Options
-from covmodel.pca.depth import RATIO_BINS
-from covmodel.pca.factors import principal_factors
 from covmodel.restarts import restart_sites
+from covmodel.start import start_block, start_samples
 from covmodel.state import BlockState, Facts, Shared
 from covmodel.survey import Survey, load_block
-from covmodel.sweep import Learned, Scores, measure_covariance, measure_depth, start_block, sweep_block, trial_gain
+from covmodel.sweep import Scores, trial_gain
 
 WARM_SWEEPS = 2  # copy numbers stay neutral until the noise is known, or the HMM would explain the noise
 INERTIA = 0.5  # in a small cohort, samples would take turns at being a target's carriers
 BROAD_SWEEPS = (2, 5)
 SITE_SWEEPS = (3, 6)
-QC_SWEEPS = (3, 5)
+QC_SWEEPS = (2, 5)
+MAX_STARTS = 3
 MIN_SWEEPS = 8
-FULL_SWEEP_SAMPLES, MAX_FULL_SWEEPS = (
-    64,
-    3,
-)  # an event pulls harder on the fit of fewer samples, and takes longer to undo
+FULL_SWEEP_SAMPLES = 64  # with fewer, an event pulls harder on the fit, and takes more sweeps to undo
+MAX_FULL_SWEEPS = 3
 MAX_NOISE_RATIO = 2.5  # of a sample's noise to the cohort's median
 MIN_QC_SAMPLES = 4
 
@@ -68,14 +66,15 @@ class Fit:
         self.window_t = assign_windows(survey.region_t)
         self.whole_r = survey.places.whole_chromosomes(survey.region_t, self.usable_t)
         self.trace: list[Sweep] = []
-        self.sweeps, self.change = 0, np.inf
+        self.starts = 0
         self.noise_s = np.full(len(cohort.samples), np.nan)
         self.noisy_s = np.zeros(len(cohort.samples), bool)
         self._masks = pool.share(survey.masks)
         usable = np.flatnonzero(self.usable_t)
         rows = usable[spread_runs(len(usable), options.learning_targets)]
         self.learning = self._load(np.arange(len(self.usable_t)) if len(rows) == len(usable) else rows)
-        self._start(rows)
+        self._rows = rows
+        self._start()
 
     def _load(self, rows: np.ndarray, overlap: int = 0) -> BlockSet:
         survey, places = self.survey, self.survey.places
@@ -89,40 +88,26 @@ class Fit:
         blocks = self.pool.map(load_block, block_rows, *columns, **sources)
         return BlockSet(self.pool, block_rows, blocks, [facts[part] for part in parts])
 
-    def _start(self, rows: np.ndarray) -> None:
-        masks, blocks = self.survey.masks, self.learning
-        n_samples, ploidy_rs = len(masks.good_s), masks.ploidy_rs
-        covariate_sb = np.zeros((n_samples, len(self.covariates.names)), F32)
-        covariate_sb[:, 0] = masks.log_depth_s
-        teaches_s = masks.good_s.astype(F32)
-        ones_s = np.ones(n_samples, F32)
-        samples = SampleParams(
-            covariate_sb, np.zeros((n_samples, 0), F32), ones_s, teaches_s, teaches_s[self.survey.twin_s]
+    def _start(self) -> None:
+        self.starts, self.sweeps, self.change = self.starts + 1, 0, np.inf
+        masks, blocks, rows = (
+            replace(self.survey.masks, good_s=self.survey.masks.good_s & ~self.noisy_s),
+            self.learning,
+            self._rows,
         )
+        ploidy_rs, n_covariates = masks.ploidy_rs, len(self.covariates.names)
+        samples, share_k = start_samples(blocks, self._load(rows, overlap=1), masks, self.survey.twin_s, n_covariates)
+        blocks.states = blocks.map(start_block, samples=self.pool.share(samples), ploidy_rs=ploidy_rs, share_k=share_k)
 
-        histogram = blocks.total(measure_depth, samples=samples, ploidy_rs=ploidy_rs)
-        covariate_sb = covariate_sb.copy()
-        covariate_sb[:, 0] += RATIO_BINS.median(histogram) * histogram.any(axis=1)
-        samples = replace(samples, covariate_sb=covariate_sb)
-
-        # The covariance is of differences between neighbours, so each block needs the row before its own.
-        total = self._load(rows, overlap=1).total(measure_covariance, samples=samples, ploidy_rs=ploidy_rs)
-        principal = principal_factors(total, masks.good_s)
-        samples = replace(samples, factor_sk=principal[0][self.survey.twin_s])
-        blocks.states = blocks.map(start_block, samples=samples, ploidy_rs=ploidy_rs, share_k=principal[1])
-
-        params = self.target_params(blocks)[self.usable_t[np.concatenate(blocks.rows)]]
+        params = blocks.target_params()[self.usable_t[np.concatenate(blocks.rows)]]
         variance_k = (params.coefficient_tp[:, 1:].astype(np.float64) ** 2).mean(axis=0)
         trend = noise_trend(noise_histogram(params.coefficient_tp[:, 0], params.noise_t))
         priors = Priors(1 / (variance_k + 1e-8), *trend)
-        tail_s = min(START_TAIL, most_degrees(teaches_s)) * ones_s
+        tail_s = min(START_TAIL, most_degrees(samples.teaches_s)) * np.ones_like(samples.noise_s)
         self.shared = Shared(
             samples, samples, priors, ploidy_rs, BroadEvents.of([]), ploidy_rs, START_RATES, tail_s, rows[:0]
         )
         self._withhold_local_targets()
-
-    def target_params(self, blocks: BlockSet) -> TargetParams:
-        return TargetParams.join(self.pool.gather(blocks.pick("params", blocks.states)))
 
     def step(self) -> Sweep:
         """One EM sweep over the learning targets."""
@@ -130,34 +115,34 @@ class Fit:
         self.sweeps += 1
         inertia = 1 if self.sweeps < WARM_SWEEPS else INERTIA * (self.sweeps > max(SITE_SWEEPS))
 
-        swept = blocks.sweep(sweep_block, shared, learn=True, inertia=inertia)
-        states = blocks.pick("state", swept)
-        learned: Learned = pool.reduce(blocks.pick("learned", swept))
-        scores: Scores = pool.reduce(blocks.pick("scores", swept))
-        misfits: Misfits = pool.reduce(blocks.pick("misfits", swept))
+        states, windows, learned = blocks.em_sweep(shared, learn=True, inertia=inertia)
+
+        if self._finds_noisy_samples(learned.misfits):
+            sweep = self._record(blocks, learned.scores, None)
+            self._start()  # so that they have shaped nothing
+            return sweep
 
         def gain(step_su: np.ndarray) -> np.ndarray:
             return blocks.total(trial_gain, blocks.states, states, shared=pool.share(shared), step_su=step_su)
 
         fitted = update_samples(shared.samples, learned.samples, gain)
-        fitted = replace(fitted, params=self._judge_samples(fitted.params, misfits))
         rebase = update_priors(fitted, shared.samples, shared.priors, learned.priors, prune=self.sweeps > WARM_SWEEPS)
         blocks.states = pool.map(BlockState.rebased, states, change_pp=rebase.change_pp, noise_scale=rebase.noise_scale)
         self.shared = replace(shared, samples=rebase.samples, earlier=rebase.earlier, priors=rebase.priors)
         if self.sweeps > WARM_SWEEPS:
-            tail_s = fit_tails(misfits.deviate_sj, rebase.samples.teaches_s)
-            self.shared = replace(self.shared, rates=update_rates(scores.draws_c), tail_s=tail_s)
+            tail_s = fit_tails(learned.misfits.deviate_sj, rebase.samples.teaches_s)
+            self.shared = replace(self.shared, rates=update_rates(learned.scores.draws_c), tail_s=tail_s)
 
         if self.sweeps < max(SITE_SWEEPS):
             self._withhold_local_targets()
         if self.sweeps in BROAD_SWEEPS:
-            self._find_broad_events(blocks.pick("windows", swept))
+            self._find_broad_events(windows)
         if self.sweeps in SITE_SWEEPS:
             restart_sites(blocks, self.shared)
         teaching = shared.samples.teaches_s > 0
         movement = learned.samples.movement_s[teaching].sum()
         self.change = float(np.sqrt(movement / max(learned.samples.cells_s[teaching].sum(), 1)))
-        return self._record(blocks, scores, self.change)
+        return self._record(blocks, learned.scores, self.change)
 
     def extend(self, progress: Callable[[float], None]) -> BlockSet:
         """Blocks of all targets, fitted to the samples' parameters as they stand."""
@@ -169,11 +154,10 @@ class Fit:
         blocks.states = blocks.map(start_block, share_k=share_k, **start)
         count = min(math.ceil(FULL_SWEEP_SAMPLES / self.shared.samples.teaches_s.sum()), MAX_FULL_SWEEPS)
         for number in range(count):
-            swept = blocks.sweep(sweep_block, self.shared, learn=False)
-            blocks.states = blocks.pick("state", swept)
-            self._record(blocks, self.pool.reduce(blocks.pick("scores", swept)), None)
+            blocks.states, windows, scores = blocks.em_sweep(self.shared, learn=False)
+            self._record(blocks, scores, None)
             progress((number + 1) / count)
-            self._find_broad_events(blocks.pick("windows", swept))
+            self._find_broad_events(windows)
             if number == 0:
                 restart_sites(blocks, self.shared)
         return blocks
@@ -183,21 +167,20 @@ class Fit:
         self.trace.append(Sweep(n_targets, n_factors, scores.log_likelihood / scores.cells, change))
         return self.trace[-1]
 
-    def _judge_samples(self, samples: SampleParams, misfits: Misfits) -> SampleParams:
-        """Measure each sample's noise, and stop learning from those with far more than the rest."""
+    def _finds_noisy_samples(self, misfits: Misfits) -> bool:
+        """Measure each sample's noise. True if some that the fit learns from have far more than the rest."""
         self.noise_s = misfits.noise_s
         good_s = self.survey.masks.good_s & np.isfinite(self.noise_s)
         if self.sweeps not in QC_SWEEPS or good_s.sum() < MIN_QC_SAMPLES:
-            return samples
-        self.noisy_s = self.noise_s > MAX_NOISE_RATIO * np.median(self.noise_s[good_s])
-        teaches_s = (self.survey.masks.good_s & ~self.noisy_s).astype(F32)
-        return replace(samples, teaches_s=teaches_s, seen_s=teaches_s[self.survey.twin_s])
+            return False
+        self.noisy_s |= self.noise_s > MAX_NOISE_RATIO * np.median(self.noise_s[good_s])
+        return self.starts < MAX_STARTS and bool(self.shared.samples.teaches_s[self.noisy_s].any())
 
     def _withhold_local_targets(self) -> None:
         blocks, withheld = self.learning, self.shared.withheld
         rows = np.concatenate(blocks.rows)
         teaches_t = self.usable_t[rows] & ~np.isin(rows, withheld)
-        local = rows[local_targets(self.target_params(blocks), teaches_t)]
+        local = rows[local_targets(blocks.target_params(), teaches_t)]
         self.shared = replace(self.shared, withheld=np.union1d(withheld, local))
 
     def _find_broad_events(self, windows: list[Future]) -> None:

@@ -14,6 +14,7 @@ from covmodel.genome import BUILDS
 SCRAPS, PAR, X, Y, FIRST_AUTOSOME = range(5)
 MIN_CONTIG_TARGETS = 1000  # for a contig without a number to count as a chromosome
 CHROMOSOME_SPAN, CHROMOSOME_TARGETS = 5_000_000, 200  # either shows that targets stand for more than one locus
+LOCUS_GAP, LOCUS_SPAN = 500_000, 2_500_000
 MIN_CHROMOSOME_TARGETS = 16
 TARGETS_PER_COVARIATE = 25
 MIN_CONTRARY_VOTES = 3
@@ -36,6 +37,15 @@ class Coordinates:
     @property
     def is_autosomal(self) -> np.ndarray:
         return ~(self.is_x | self.is_y | self.is_mitochondrial)
+
+    def loci(self, rows: np.ndarray) -> np.ndarray:
+        """Numbers these rows of one contig by locus: a stretch without a wide gap, and no longer than a gene can be."""
+        locus_t, first = np.zeros(len(rows), np.int64), 0
+        for i in range(1, len(rows)):
+            start = self.start_t[rows[i]]
+            opens = start - self.start_t[rows[i - 1]] > LOCUS_GAP or start - self.start_t[rows[first]] > LOCUS_SPAN
+            locus_t[i], first = locus_t[i - 1] + opens, i if opens else first
+        return locus_t
 
     def spans_chromosome(self, chosen_t: np.ndarray) -> bool:
         start = self.start_t[chosen_t]

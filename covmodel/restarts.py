@@ -86,7 +86,7 @@ def _restart(span: np.ndarray, *excerpts: Excerpt, shared: Shared) -> tuple[np.n
     part = joined.take((joined.block.rows >= span[0]) & (joined.block.rows <= span[1]))
     rows, state, samples = part.block.rows, part.state, shared.samples
     view = BlockView(part.block, part.facts, state, shared)
-    side = Regression(samples, shared.priors, part.block.counts_ts)
+    side = view.regression
     counts_ts, coefficient_tp = part.block.counts_ts, state.params.coefficient_tp.copy()
     fitted_ts = view.with_mosaics(np.exp(log_means(view.cells, state.params, samples))) * (counts_ts >= 0)
     typical_t = shared.priors.typical_noise(coefficient_tp[:, 0])

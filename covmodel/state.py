@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from covmodel.calling.hmm import Chain
 from covmodel.calling.ploidy import BroadEvents
 from covmodel.calling.transitions import STAY_IN_SITE, Sites, copy_priors
 from covmodel.em.params import Cells, Priors, SampleParams, TargetParams
+from covmodel.em.targets import Regression
 
 NEUTRAL_COPIES = 0.005  # a posterior mean this close to the ploidy is the ploidy
 
@@ -105,15 +107,19 @@ class BlockView:
         teaches_t = facts.usable_t & ~state.doubtful_t & ~np.isin(block.rows, shared.withheld)
         self.teaches_t = xp.asarray(teaches_t.astype(F32))
 
+    @cached_property
+    def regression(self) -> Regression:
+        return Regression(self.shared.samples, self.shared.priors, self.cells.counts_ts)
+
     def copies(self) -> Array:
         copies_ts, departures = self.ploidy_ts.copy(), self.state.departures.apply(self.xp.asarray)
         copies_ts[departures.target, departures.sample] = departures.copies
         return copies_ts
 
-    def with_mosaics(self, values_ts: Array, targets: slice = slice(0, None), power: int = 1) -> Array:
+    def with_mosaics(self, values_ts: Array, targets: slice = slice(0, None)) -> Array:
         """Scale in place by the copy ratios of mosaic segments. `values_ts` holds the given targets."""
         for span, sample, ratio in self._mosaics:
-            values_ts[max(span.start - targets.start, 0) : max(span.stop - targets.start, 0), sample] *= ratio**power
+            values_ts[max(span.start - targets.start, 0) : max(span.stop - targets.start, 0), sample] *= ratio
         return values_ts
 
     def chain(self) -> tuple[Chain, np.ndarray, np.ndarray]:

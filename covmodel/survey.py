@@ -1,6 +1,7 @@
 """The first look at a cohort, before any model: read depth, failed libraries, sex, build, kits and masks."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -88,7 +89,7 @@ def _screen(
 
 
 def _sex(
-    rows: dict[str, np.ndarray], store: MatrixStore, masks: Masks, declared_s: np.ndarray, **facts: bool
+    rows: dict[str, np.ndarray], store: MatrixStore, masks: Masks, declared_s: np.ndarray, **facts: Any
 ) -> tuple[SexCalls, np.ndarray]:
     depth = {
         key: relative_depths(store.read(chosen), masks.log_depth_s, ~masks.empty_s) for key, chosen in rows.items()
@@ -206,7 +207,7 @@ class Surveyor:
         chosen = {"x": x_t, "y": y_t, "x_border": border_t & places.is_x, "y_border": border_t & places.is_y}
         rows = {key: _evenly(chosen_t) for key, chosen_t in chosen.items()}
         declared_s = self.cohort.samples["declared_sex"].to_numpy(object)
-        facts = {"has_autosomes": self.has_autosomes, "x_is_one_locus": not places.spans_chromosome(x_t)}
+        facts = {"has_autosomes": self.has_autosomes, "x_locus_t": places.loci(rows["x"])}
         sex, votes = self.pool.submit(_sex, rows, self.store, masks, declared_s, **facts).result()
         voters = np.r_[rows["x_border"], rows["y_border"]]
         return sex, layout.choose_builds(par_by_build, every_build | par_by_build, voters, votes)

@@ -74,7 +74,8 @@ def test_target_update(seed, n_factors):
         bias = (start + step)[0]
         n_samples = information * (targets.noise_t[t] + np.exp(-bias)) ** 2
         trend = np.interp(bias, priors.trend_bias, priors.trend_noise)
-        noise = (n_samples * (targets.noise_t[t] + score / information) + 32 * trend) / (n_samples + 32)
+        n_trend = min(6 * (1 + np.exp(-bias) / trend) ** 2, 64)
+        noise = (n_samples * (targets.noise_t[t] + score / information) + n_trend * trend) / (n_samples + n_trend)
         assert fit.params.noise_t[t] == pytest.approx(max(noise, 1e-4), rel=1e-3)
         assert_allclose(
             fit.dispersion_ts[t], max(noise, 1e-4) * samples.noise_s + uncertainty / (1 - leverage), rtol=1e-3

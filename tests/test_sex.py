@@ -81,6 +81,15 @@ def test_deletion_of_a_panels_only_x_gene_is_not_taken_for_a_male(declare):
     assert events(truth.run(sex=dict.fromkeys(truth.names, "F") if declare else None)) == planted
 
 
+def test_deletion_of_the_x_gene_with_most_targets_is_not_taken_for_a_male():
+    large, small = layout({"X": 80}, gene_gap=20_000), layout({"X": 30}, gene_gap=9_000_000, first=40_000_000)
+    truth = Truth(pd.concat([layout(AUTOSOMES), large, small], ignore_index=True))
+    planted = plant(truth, [(2, 800, 880, 1)])
+    result = truth.run()
+    assert list(result.samples["sex"]) == truth.karyotypes
+    assert events(result) == planted
+
+
 PAR1_ENDS = {"GRCh37": 2_699_520, "GRCh38": 2_781_479, "CHM13": 2_394_410}
 
 

@@ -65,9 +65,26 @@ def low_rank():
     return factors, loadings, (5 + loadings @ factors.T + rng.normal(0, 0.1, (2000, 30))).astype(F32)
 
 
+def factors_of(values):
+    blocks = np.split(values, [700])
+    return principal_factors(
+        lambda basis: covariance(blocks[0], basis) + covariance(blocks[1], basis), np.ones(values.shape[1], bool)
+    )
+
+
+def test_subspace_iteration_finds_the_exact_factors(monkeypatch):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(1500, 300)) + rng.normal(size=(1500, 8)) * 0.8 ** np.arange(8) @ rng.normal(size=(8, 300))
+    exact, exact_share = factors_of(values)
+    monkeypatch.setattr("covmodel.pca.factors.MAX_EXACT_SAMPLES", 100)
+    found, share = factors_of(values)
+    assert_allclose(found[:, :8], exact[:, :8], atol=0.01)
+    assert_allclose(share[:8], exact_share[:8], atol=0.002)
+
+
 def test_factors_are_those_of_probabilistic_pca(low_rank):
     values = standardized_contrasts(low_rank[2])
-    factors, share = principal_factors(covariance(values[:700]) + covariance(values[700:]), np.ones(30, bool))
+    factors, share = factors_of(values)
     _, singular, axes = np.linalg.svd(values.astype(float), full_matrices=False)
     assert_allclose(np.abs(factors[:, :2].T @ axes[:2].T), np.sqrt(30) * np.eye(2), atol=1e-4)
     assert_allclose(share, 1 - (singular[9:29] ** 2).mean() / singular[:9] ** 2, atol=1e-6)
@@ -77,7 +94,7 @@ def test_long_cnv_does_not_become_a_factor(low_rank):
     factors, _, logs = low_rank
     carriers = np.arange(30) < 9
     logs[100:200, carriers] -= 0.7
-    found = principal_factors(covariance(standardized_contrasts(logs)), np.ones(30, bool))[0][:, :2]
+    found = factors_of(standardized_contrasts(logs))[0][:, :2]
     assert np.linalg.lstsq(np.c_[np.ones(30), found], factors)[1].max() < 0.03 * 30
 
 

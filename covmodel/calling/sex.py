@@ -13,6 +13,7 @@ MIN_Y_COPIES = 0.12  # a male who has lost Y in most cells still has one
 MIN_X_TARGETS_FOR_LEVEL = 100
 X_LEVEL_IF_ONE, X_LEVEL_IF_TWO = (0.3, 0.63), (0.78, 1.3)  # of the autosomes' level
 EXTRA_Y_DEVIATIONS = 5
+MIN_LOCI, MAX_LOCUS_TARGETS = 3, 200  # with fewer of both, the targets do not stand for all of X
 MIN_MINORITY = 0.1
 MAX_X, MAX_Y = 4, 3
 
@@ -26,11 +27,21 @@ class SexCalls:
     notes: tuple[str, ...]
 
 
-def _levels(depth_ts: np.ndarray, reference_s: np.ndarray, typical: float) -> np.ndarray | None:
-    """Each sample's median ratio to the reference samples, over the targets that those cover."""
+def _levels(
+    depth_ts: np.ndarray, reference_s: np.ndarray, typical: float, locus_t: np.ndarray | None = None
+) -> np.ndarray | None:
+    """Each sample's median ratio to the reference samples, over the targets that those cover.
+
+    Loci weigh alike, so that the deletion of a gene with most of the targets does not set the level.
+    """
     reference_t = row_quantile(depth_ts[:, reference_s]) if reference_s.any() else np.zeros(len(depth_ts))
     covered_t = reference_t > COVERED * typical
-    return row_quantile((depth_ts[covered_t] / reference_t[covered_t, None]).T) if covered_t.any() else None
+    if not covered_t.any():
+        return None
+    ratio_st = (depth_ts[covered_t] / reference_t[covered_t, None]).T
+    borders = np.zeros(0, int) if locus_t is None else np.flatnonzero(np.diff(locus_t[covered_t])) + 1
+    loci = np.split(ratio_st, borders, axis=1) if len(borders) + 1 >= MIN_LOCI else [ratio_st]
+    return row_quantile(np.array([np.where(np.isnan(st).all(axis=1), np.nan, row_quantile(st)) for st in loci]).T)
 
 
 def _y_copies(y_ts: np.ndarray, good_s: np.ndarray, typical: float) -> np.ndarray:
@@ -78,12 +89,13 @@ def call_sex(
     typical: float,
     *,
     has_autosomes: bool,
-    x_is_one_locus: bool,
+    x_locus_t: np.ndarray,
 ) -> SexCalls:
     """`x_ts` and `y_ts` are counts over read depth, NaN where missing, and `typical` is the same for other targets."""
     is_declared_s = declared_s != UNKNOWN
     declared_x_s, declared_y_s = (np.array([sex.count(letter) for sex in declared_s]) for letter in "XY")
-    level_s = _levels(x_ts, good_s, typical) if has_autosomes else None
+    x_is_one_locus = len(np.unique(x_locus_t)) < MIN_LOCI and len(x_ts) < MAX_LOCUS_TARGETS
+    level_s = _levels(x_ts, good_s, typical, x_locus_t) if has_autosomes else None
     y_copies_s = _y_copies(y_ts, good_s, typical) if len(y_ts) else None
     if y_copies_s is not None and not y_copies_s.any():
         # No reads on Y: a cohort of women, or targets that do not work. Only X can tell which.
@@ -133,7 +145,7 @@ def call_sex(
         x_s = np.where(is_declared_s, declared_x_s, x_s)
         if not is_declared_s.all():
             notes.append(
-                "X has one locus, so an event that spans it reads as the other sex. Declare sex with --samples."
+                "X has few genes, so an event over most of them reads as the other sex. Declare sex with --samples."
             )
     return SexCalls(karyotype_s, x_s, y_s, mismatch_s, tuple(notes))
 

@@ -1,5 +1,6 @@
 """The first factors, from the eigenvectors of the samples' covariance."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,8 @@ from covmodel.stats import MAD_TO_SD, row_quantile
 MAX_FACTORS = 32
 SAMPLES_PER_FACTOR = 3
 TARGETS_PER_FACTOR = 12
+MAX_EXACT_SAMPLES = 1000
+SUBSPACE_PASSES = 4
 CLIP = 3
 MIN_SPREAD = 0.01
 NEIGHBOUR_SHARE = F32(0.8)
@@ -18,8 +21,9 @@ NEIGHBOUR_SHARE = F32(0.8)
 
 @dataclass(frozen=True)
 class Covariance(Sums):
-    gram_ss: np.ndarray
-    count: int
+    product_sj: np.ndarray
+    trace: float
+    count: int  # of the rows that are not masked
 
 
 def standardized_contrasts(residual_ts: Array) -> Array:
@@ -35,28 +39,44 @@ def standardized_contrasts(residual_ts: Array) -> Array:
     return contrast_ts - contrast_ts.mean(axis=1, keepdims=True)
 
 
-def covariance(standardized_ts: Array) -> Covariance:
+def covariance(standardized_ts: Array, basis_sj: np.ndarray | None) -> Covariance:
+    """The samples' Gram matrix, times the basis if there is one."""
     values_ts = standardized_ts.astype(np.float64)
-    return Covariance(to_host(values_ts.T @ values_ts), int(values_ts.any(axis=1).sum()))
+    right_tj = values_ts if basis_sj is None else values_ts @ array_module(values_ts).asarray(basis_sj)
+    return Covariance(to_host(values_ts.T @ right_tj), float((values_ts**2).sum()), int(values_ts.any(axis=1).sum()))
 
 
-def factor_count(n_samples: int, n_targets: int) -> int:
-    return min(MAX_FACTORS, (n_samples - 1) // SAMPLES_PER_FACTOR, n_targets // TARGETS_PER_FACTOR)
+def _top_eigenpairs(
+    times_covariance: Callable[[np.ndarray | None], Covariance], n_samples: int
+) -> tuple[np.ndarray, np.ndarray, Covariance]:
+    """In rising order. Exact for few samples, and by subspace iteration where samples squared would be too much."""
+    if n_samples <= MAX_EXACT_SAMPLES:
+        total = times_covariance(None)
+        values, vectors = np.linalg.eigh(total.product_sj)
+        return values, vectors, total
+    product_sj = np.random.default_rng(0).normal(size=(n_samples, 2 * MAX_FACTORS))
+    for _ in range(SUBSPACE_PASSES):
+        basis_sj = np.linalg.qr(product_sj)[0]
+        total = times_covariance(basis_sj)
+        product_sj = total.product_sj
+    values, vectors = np.linalg.eigh(basis_sj.T @ product_sj)
+    return values, basis_sj @ vectors, total
 
 
-def principal_factors(total: Covariance, teaches_s: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def principal_factors(
+    times_covariance: Callable[[np.ndarray | None], Covariance], teaches_s: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Factors of unit variance, and for each the share of its eigenvalue that stands above the leftover variance.
 
     That share turns a projection into the loading of probabilistic PCA (Bishop 2006, 12.45 and 12.46).
     """
-    n_samples = len(total.gram_ss)
-    n_factors = factor_count(n_samples, total.count)
-    values, vectors = np.linalg.eigh(total.gram_ss)
-    values, vectors = values[::-1], vectors[:, ::-1][:, :n_factors]
-    leftover = values[n_factors:].sum() / max(min(n_samples - 1, total.count) - n_factors, 1)
-    share_k = 1 - leftover / values[:n_factors].clip(1e-12)
-    # An eigenvector's sign is arbitrary, and rounding must not choose it.
-    vectors = vectors * np.sign((vectors**3).sum(axis=0) + 1e-300)
+    n_samples = int(teaches_s.sum())
+    values, vectors, total = _top_eigenpairs(times_covariance, n_samples)
+    n_factors = min(MAX_FACTORS, (n_samples - 1) // SAMPLES_PER_FACTOR, total.count // TARGETS_PER_FACTOR)
+    values, vectors = values[::-1][:n_factors], vectors[:, ::-1][:, :n_factors]
+    leftover = (total.trace - values.sum()) / max(min(n_samples - 1, total.count) - n_factors, 1)
+    share_k = 1 - leftover / values.clip(1e-12)
     factor_sk = np.zeros((len(teaches_s), n_factors), F32)
-    factor_sk[teaches_s] = vectors * np.sqrt(n_samples)
+    # An eigenvector's sign is arbitrary, and rounding must not choose it.
+    factor_sk[teaches_s] = vectors * np.where((vectors**3).sum(axis=0) < 0, -1, 1) * np.sqrt(n_samples)
     return factor_sk[:, share_k > 0], share_k[share_k > 0]
