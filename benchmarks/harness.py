@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -51,7 +52,8 @@ def targets_option(cohort: Path) -> list[object]:
 
 def run_covmodel(counts: Path, out: Path, *options: object, cores: list[int] | None = None) -> Cost:
     """Time the whole command, held by affinity to `cores` if they are given."""
-    command = list(map(str, [sys.executable, "-m", "covmodel", "run", counts, "-o", out, "--overwrite", *options]))
+    command = list(map(str, [sys.executable, "-m", "covmodel", "run", counts, "-o", out, *options]))
+    shutil.rmtree(out, ignore_errors=True)
     pin = (lambda: os.sched_setaffinity(0, cores)) if cores else None
     started = time.perf_counter()
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, preexec_fn=pin)

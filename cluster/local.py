@@ -6,10 +6,9 @@ python cluster/local.py 4 counts.tsv.gz -o OUT
 import argparse
 from pathlib import Path
 
+from covmodel import Workspace, read_cohort
 from covmodel.blocks.cluster import connect
 from covmodel.io.atomic import check_destination
-from covmodel.io.cohort import read_cohort
-from covmodel.workspace import Workspace
 
 
 def main() -> None:

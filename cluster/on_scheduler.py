@@ -6,10 +6,9 @@ python cluster/on_scheduler.py tcp://HOST:8786 counts.tsv.gz -o OUT
 import argparse
 from pathlib import Path
 
+from covmodel import Workspace, read_cohort
 from covmodel.blocks.cluster import connect
 from covmodel.io.atomic import check_destination, existing_parent
-from covmodel.io.cohort import read_cohort
-from covmodel.workspace import Workspace
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from covmodel.arrays import Sums, runs
 from covmodel.blocks.kernels import compiled
-from covmodel.blocks.pool import Pool
+from covmodel.blocks.pool import Future, Pool
 from covmodel.evidence import NO_COPY, EvidenceStore
 from covmodel.genes import Genes
 from covmodel.io.tsv import tsv_bytes
@@ -26,8 +26,8 @@ class Coverage(Sums):
 
 def write_blind_spots(
     pool: Pool, store: EvidenceStore, targets: pd.DataFrame, genes: Genes, samples: pd.DataFrame, folder: Path
-) -> tuple[np.ndarray, np.ndarray]:
-    """Write the table in parts, in genome order. Gives the callable share of each sample and of each target."""
+) -> list[Future]:
+    """Start to write the table in parts, in genome order."""
     folder.mkdir()
     starts, size = np.flatnonzero(genes.opens_t), store.array("power").chunk_rows
     cuts = np.append(starts[np.diff(starts // size, prepend=-1) > 0], len(targets))
@@ -35,11 +35,15 @@ def write_blind_spots(
         targets[["contig", "start", "end"]]
     )
     names, failed_s = pool.share(pa.array(samples["sample"], pa.string())), samples["failed"].to_numpy()
-    parts = [
+    return [
         pool.submit(_write_part, places[low:high], folder / f"{i:08d}", store=store, names=names, failed_s=failed_s)
         for i, (low, high) in enumerate(pairwise(cuts))
     ]
-    coverages, shares_t = zip(*pool.gather(parts), strict=True)
+
+
+def callable_shares(parts: list[tuple[Coverage, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    """Of each sample and of each target, from the results of those tasks."""
+    coverages, shares_t = zip(*parts, strict=True)
     total = sum(coverages[1:], coverages[0])
     return total.callable_s / total.targets_s.clip(1), np.concatenate(shares_t)
 

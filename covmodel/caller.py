@@ -23,6 +23,8 @@ from covmodel.state import BlockState, BlockView, Facts, Shared
 from covmodel.survey import Survey
 from covmodel.sweep import fit_targets, window_sums
 
+SEGMENT_TASK_CELLS = 50_000
+
 
 @dataclass(frozen=True)
 class Called:
@@ -70,7 +72,7 @@ def call_blocks(
     cells, params, sites, windows = zip(*parts, strict=True)
     joined = Candidates.join(cells)
     n_samples = len(shared.tail_s)
-    groups = np.array_split(np.arange(n_samples), min(n_samples, len(cells)))
+    groups = np.array_split(np.arange(n_samples), min(n_samples, 1 + len(joined.row) // SEGMENT_TASK_CELLS))
     by_samples = (joined[(joined.sample >= group[0]) & (joined.sample <= group[-1])] for group in groups)
     segments = Segments.join(pool.gather(pool.map(find_segments, by_samples)))
 

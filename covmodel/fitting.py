@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from covmodel import layout
-from covmodel.arrays import F32
-from covmodel.blocks.block import spread_runs
+from covmodel.blocks.block import block_size, cut, spread_runs
 from covmodel.blocks.pool import Future, Pool
 from covmodel.blockset import BlockSet
 from covmodel.calling.ploidy import (
@@ -23,7 +22,7 @@ from covmodel.calling.tails import START_TAIL, Misfits, fit_tails, most_degrees
 from covmodel.calling.transitions import START_RATES, stay_chances, update_rates
 from covmodel.cohort import Cohort
 from covmodel.em.local import local_targets
-from covmodel.em.params import Priors, SampleParams
+from covmodel.em.params import Priors
 from covmodel.em.priors import noise_histogram, noise_trend, update_priors
 from covmodel.em.samples import update_samples
 from covmodel.options import Options
@@ -36,6 +35,7 @@ from covmodel.sweep import Scores, trial_gain
 WARM_SWEEPS = 2  # copy numbers stay neutral until the noise is known, or the HMM would explain the noise
 INERTIA = 0.5  # in a small cohort, samples would take turns at being a target's carriers
 BROAD_SWEEPS = (2, 5)
+BROAD_TASK_SAMPLES = 50
 SITE_SWEEPS = (3, 6)
 QC_SWEEPS = (2, 5)
 MAX_STARTS = 3
@@ -59,8 +59,8 @@ class Sweep:
 class Fit:
     """Per-sample and global state. Per-target state stays with the blocks."""
 
-    def __init__(self, cohort: Cohort, survey: Survey, pool: Pool, options: Options, size: int, device: str) -> None:
-        self.cohort, self.survey, self.pool, self.size, self.device = cohort, survey, pool, size, device
+    def __init__(self, cohort: Cohort, survey: Survey, pool: Pool, options: Options, device: str) -> None:
+        self.cohort, self.survey, self.pool, self.options, self.device = cohort, survey, pool, options, device
         self.usable_t = survey.status_t == 0
         self.covariates = layout.covariates(cohort.targets, survey.level_t, self.usable_t)
         self.window_t = assign_windows(survey.region_t)
@@ -81,7 +81,8 @@ class Fit:
         stay_t = stay_chances(rows, survey.chain_t, places.start_t, places.end_t)
         covariate_tb = self.covariates.values_tb[rows]
         facts = Facts(survey.region_t[rows], self.usable_t[rows], stay_t, self.window_t[rows], covariate_tb)
-        parts = [slice(max(first - overlap, 0), first + self.size) for first in range(0, len(rows), self.size)]
+        size = self.options.block_targets or block_size(len(rows), len(self.cohort.samples))
+        parts = [slice(max(first - overlap, 0), first + size) for first in range(0, len(rows), size)]
         block_rows = [rows[part] for part in parts]
         columns = ([column_t[chosen] for chosen in block_rows] for column_t in (survey.region_t, survey.status_t))
         sources = {"store": self.cohort.store, "masks": self._masks, "device": self.device}
@@ -186,7 +187,11 @@ class Fit:
     def _find_broad_events(self, windows: list[Future]) -> None:
         normal_rs, region_t = self.shared.normal_ploidy_rs, self.survey.region_t
         sums = WindowSums.merge(self.pool.gather(windows))
-        broad = find_broad_events(sums, self.window_t, region_t, normal_rs, self.whole_r)
+        facts = {"window_t": self.window_t, "region_t": region_t, "ploidy_rs": normal_rs, "whole_r": self.whole_r}
+        groups = cut(np.arange(normal_rs.shape[1]), BROAD_TASK_SAMPLES)
+        parts = (replace(sums, sums_w2s=sums.sums_w2s[:, :, group]) for group in groups)
+        shared = {name: self.pool.share(value) for name, value in facts.items()}
+        broad = BroadEvents.join(self.pool.gather(self.pool.map(find_broad_events, parts, groups, **shared)))
         bases = self.survey.places.end_t[broad.stop - 1] - self.survey.places.start_t[broad.first]
         is_large = (bases >= MOSAIC_BASES) | (broad.stop - broad.first >= MOSAIC_TARGETS)
         broad = broad[is_large | (region_t[broad.first] == layout.Y)]

@@ -18,6 +18,7 @@ from covmodel.em.targets import Regression, update_targets
 from covmodel.state import BlockState, BlockView, Departures, Facts, Shared
 
 REFIT_ROUNDS = 3
+TASK_CELLS = 200_000
 
 
 @dataclass(frozen=True)
@@ -50,13 +51,17 @@ def restart_sites(blocks: BlockSet, shared: Shared) -> None:
     starts, stops = runs((np.diff(places, prepend=-2) > 1) | ~blocks.linked_t[places])
     block_t = np.repeat(np.arange(len(blocks.rows)), [len(part) for part in blocks.rows])
     first_block, last_block = block_t[places[starts]], block_t[places[stops - 1]]
-    excerpts = blocks.map(_excerpt, blocks.states, [chosen_t[block_t == i] for i in range(len(blocks.rows))])
+    excerpts = blocks.map(_excerpt, blocks.states, np.split(chosen_t, np.flatnonzero(np.diff(block_t)) + 1))
 
     sent = pool.share(shared)
     patches: list[list[Future]] = [[] for _ in blocks.rows]
-    for i in np.unique(first_block):
-        own = np.flatnonzero(first_block == i)
-        span, reach = rows[places[[starts[own[0]], stops[own[-1]] - 1]]], range(i, last_block[own[-1]] + 1)
+    # Each task has enough rows for its array operations to outweigh their overhead.
+    task = starts * len(shared.tail_s) // TASK_CELLS
+    for own in np.split(np.arange(len(starts)), np.flatnonzero(np.diff(task)) + 1):
+        span, reach = (
+            rows[places[[starts[own[0]], stops[own[-1]] - 1]]],
+            range(first_block[own[0]], last_block[own[-1]] + 1),
+        )
         patch = pool.submit(_restart, span, *(excerpts[j] for j in reach), shared=sent)
         for j in reach:
             patches[j].append(patch)

@@ -122,7 +122,7 @@ class Result:
                 for path in self.blind_spot_parts:
                     with open(path, "rb") as part:
                         shutil.copyfileobj(part, joined, 2**20)
-            shutil.copytree(self.evidence.path, folder / "evidence")
+            shutil.copytree(self.evidence.path, folder / "evidence", copy_function=_link_or_copy)
             self.model.save(folder / "model")
             self.run["seconds"]["save"] = round(time.perf_counter() - started, 3)
             (folder / "run.json").write_text(json.dumps(self.run, indent=2) + "\n")
@@ -141,3 +141,11 @@ class Result:
             evidence=EvidenceStore(folder / "evidence"),
             blind_spot_parts=[folder / "blind_spots.tsv"],
         )
+
+
+def _link_or_copy(source: str, destination: str) -> None:
+    """Evidence is never changed, so a link will do wherever the file system allows one."""
+    try:
+        os.link(source, destination)
+    except OSError:
+        shutil.copyfile(source, destination)

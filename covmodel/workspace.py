@@ -14,9 +14,10 @@ import numpy as np
 import pandas as pd
 
 from covmodel import tables
-from covmodel.blindspots import write_blind_spots
+from covmodel.blindspots import callable_shares, write_blind_spots
 from covmodel.blocks.block import block_size
 from covmodel.blocks.device import resolve_device
+from covmodel.blocks.kernels import load_compiler
 from covmodel.blocks.pool import Pool
 from covmodel.blockset import BlockSet
 from covmodel.caller import Called, call_blocks, count_callable
@@ -83,9 +84,10 @@ class Workspace:
         """Survey the cohort and make the PCA start. Any earlier fit is dropped."""
         with self._stage("survey"):
             self._devices = self._check_workers()
+            self._pool.submit(load_compiler)
             survey = Surveyor(self.cohort, self._pool, self._size).survey(self.genome)
         with self._stage("pca"):
-            self._fit, self._blocks = Fit(self.cohort, survey, self._pool, self.options, self._size, self.device), None
+            self._fit, self._blocks = Fit(self.cohort, survey, self._pool, self.options, self.device), None
 
     def step(self) -> Sweep:
         """One EM sweep."""
@@ -119,9 +121,10 @@ class Workspace:
             events, genes = tables.event_table(called.segments, fit), Genes(targets)
             samples = tables.sample_table(events, fit)
             count = partial(count_callable, pool, store, failed_s=samples["failed"].to_numpy())
-            calls, sites = tables.call_tables(events, samples, targets, genes, count)
             parts = scratch.path / "blind_spots"
-            callable_s, callable_t = write_blind_spots(pool, store, targets, genes, samples, parts)
+            written = write_blind_spots(pool, store, targets, genes, samples, parts)
+            calls, sites = tables.call_tables(events, samples, targets, genes, count)
+            callable_s, callable_t = callable_shares(pool.gather(written))
             samples["callable"] = callable_s.round(4)
             listed = (
                 tables.target_table(fit, called.params, callable_t),

@@ -1,5 +1,6 @@
 """Blocks of targets. Their cuts follow from the cohort's shape alone, never from the number of workers."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,9 +8,9 @@ import numpy as np
 from covmodel.arrays import Array, Columns, spans
 from covmodel.blocks.device import is_on_gpu
 
-BLOCK_CELLS = (60_000, 500_000)
+BLOCK_CELLS = (60_000, 400_000)
 MIN_BLOCKS = 8
-TILE_CELLS = 32_768  # the arrays of a tile fit a core's cache
+TILE_CELLS = 65_536  # the arrays of a tile fit a core's cache
 MIN_TILE_TARGETS = 32
 RUN_TARGETS = 64
 
@@ -22,7 +23,7 @@ class Block(Columns):
 
 def block_size(n_targets: int, n_samples: int) -> int:
     cells = np.clip(n_targets * n_samples // MIN_BLOCKS, *BLOCK_CELLS)
-    return max(1, int(cells) // n_samples // RUN_TARGETS) * RUN_TARGETS
+    return math.ceil(cells / n_samples / RUN_TARGETS) * RUN_TARGETS
 
 
 def cut(rows: np.ndarray, size: int) -> list[np.ndarray]:

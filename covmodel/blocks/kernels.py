@@ -41,6 +41,16 @@ def compiled(function: Callable[..., Any]) -> Any:
         return numba.njit(**_OPTIONS)(function)
 
 
+@compiled
+def _nothing() -> None:
+    pass
+
+
+def load_compiler() -> None:
+    """The first compiled call of a process costs most of a second, which other work can overlap."""
+    _nothing()
+
+
 def _reinterpret(source: Any, target: Any) -> Any:
     @intrinsic
     def cast(_typing_context: Any, _value: Any) -> Any:

@@ -5,8 +5,6 @@ Everything reaches a worker through a task, never by scatter, so Dask can rebuil
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future as LocalFuture
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, partial
 from operator import add
@@ -15,6 +13,8 @@ from uuid import uuid4
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
+
+from covmodel.blocks.threads import ThreadScheduler
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -35,15 +35,9 @@ def _run(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     if not hasattr(_this_thread, "is_warm"):
         # OpenBLAS runs small products at a third of its speed until a large one has paged in its buffer.
         _this_thread.is_warm = (np.ones((700, 700), np.float32) @ np.ones((700, 700), np.float32)).any()
+        # Once a large array has been freed, glibc keeps freed memory for the next task and does not page it in again.
+        np.empty(31 * 2**20, np.uint8)
     return function(*arguments, **options)
-
-
-def _run_when_ready(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-    # Tasks start in the order of submission, so whatever this one waits for is already running.
-    def value(argument: Any) -> Any:
-        return argument.result() if isinstance(argument, LocalFuture) else argument
-
-    return _run(function, *map(value, arguments), **{name: value(option) for name, option in options.items()})
 
 
 @dataclass(frozen=True)
@@ -61,12 +55,12 @@ class Pool:
 
     def __init__(self, client: "Client | None", threads: int) -> None:
         self.client = client
-        self._new_threads = partial(ThreadPoolExecutor, threads, thread_name_prefix="covmodel")
+        self._new_threads = partial(ThreadScheduler, threads)
         self._threads = self._new_threads()
 
     def submit(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Future:
         if self.client is None:
-            return self._threads.submit(_run_when_ready, function, *arguments, **options)
+            return self._threads.submit(_run, function, *arguments, **options)
         key = f"{getattr(function, '__name__', type(function).__name__)}-{uuid4().hex}"
         return self.client.submit(_run, function, *arguments, key=key, **options)
 
@@ -100,5 +94,5 @@ class Pool:
 
     def cancel(self) -> None:
         """Drop this process's tasks that have not started, and wait for the others."""
-        self._threads.shutdown(cancel_futures=True)
+        self._threads.stop()
         self._threads = self._new_threads()

@@ -37,7 +37,7 @@ SHARED_NOISE = 0.25  # the share of a target's noise that does not average out o
 MAX_EXTRA_NOISE = 0.006  # with more, clusters half a copy ratio apart would overlap
 MAX_GAIN_FREQUENCY = 0.4  # where most samples seem to gain, the baseline is more likely wrong
 OTHER_SHARE = F32(0.01)
-MIN_ADVANTAGE = 10.0
+MIN_ADVANTAGE = 6.0  # in nats: the prior odds against a run of targets being polymorphic
 MIN_SITE_VARIANCE = 2  # times the typical one, for mixtures to be tried
 BATCH_CELLS = 8000
 

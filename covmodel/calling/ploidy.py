@@ -114,9 +114,14 @@ def _best_levels(ratio_w: np.ndarray, precision_w: np.ndarray, opens_w: np.ndarr
 
 
 def find_broad_events(
-    sums: WindowSums, window_t: np.ndarray, region_t: np.ndarray, ploidy_rs: np.ndarray, whole_r: np.ndarray
+    sums: WindowSums,
+    samples: np.ndarray,
+    window_t: np.ndarray,
+    region_t: np.ndarray,
+    ploidy_rs: np.ndarray,
+    whole_r: np.ndarray,
 ) -> BroadEvents:
-    """Long segments off a sample's ploidy. `whole_r` marks the regions whose targets stand for a whole chromosome.
+    """Long segments off these samples' ploidy. `whole_r` marks the regions whose targets stand for a chromosome.
 
     A segment with a whole copy number is left to the HMM, which places its ends better, unless it is such a region.
     """
@@ -133,7 +138,7 @@ def find_broad_events(
 
     events, path_w, opens_w = [], np.empty(len(region_w), np.int64), changes(region_w)
     region_windows = np.bincount(region_w)
-    for sample, (ratio_w, precision_w) in enumerate(zip(ratio_sw, precision_sw, strict=True)):
+    for sample, ratio_w, precision_w in zip(samples, ratio_sw, precision_sw, strict=True):
         _best_levels(np.ascontiguousarray(ratio_w), np.ascontiguousarray(precision_w), opens_w, path_w)
         starts, stops = runs(opens_w | changes(path_w))
         for low, high in zip(starts[path_w[starts] > 0], stops[path_w[starts] > 0], strict=True):

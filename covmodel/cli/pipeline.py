@@ -7,7 +7,9 @@ import time
 import warnings
 from dataclasses import asdict, dataclass
 from functools import partial
+from importlib import import_module
 from pathlib import Path
+from threading import Thread
 from typing import TYPE_CHECKING
 
 from dask.system import cpu_count
@@ -44,6 +46,8 @@ def run_cohort(options: RunOptions) -> Result:
     with connect(options.workers, options.scheduler, threads) as client, show_progress() as progress:
         from covmodel.io.cohort import read_cohort
 
+        if threads > 1:  # Numba's import would otherwise leave all cores but one idle
+            Thread(target=import_module, args=["covmodel.workspace"]).start()
         started = time.perf_counter()
         with read_cohort(
             options.counts,
