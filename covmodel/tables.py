@@ -127,6 +127,7 @@ def call_tables(
     passes = ~np.any(list(faults.values()), axis=0)
     # The model does not describe a failed sample, so none of its calls can be surer than a PASS call. They still rank.
     quality = events["quality"] / (1 + faults["failed_sample"] * events["quality"] / MAX_FAILED_QUALITY)
+    ceiling = np.where(faults["failed_sample"], quality, np.inf)
     warnings = {name: np.r_[0, np.cumsum(flag_t)] for name, flag_t in cautions(targets).items()}
 
     site, example = group_calls(first, stop, is_loss, passes)
@@ -150,7 +151,10 @@ def call_tables(
             "ploidy": events["ploidy"],
             "ratio": events["ratio"].round(3),
             "fraction": events["fraction"].round(2),
-            **{name: events[name].round(1).abs() for name in ("cn_quality", "start_quality", "end_quality")},
+            **{
+                name: np.minimum(events[name], ceiling).round(1).abs()
+                for name in ("cn_quality", "start_quality", "end_quality")
+            },
             "genes": genes.within(first, stop),
             "site": np.append(name_j, "")[site],
             "frequency": np.append(frequency_j, 0)[site],

@@ -130,7 +130,10 @@ def test_qualities_are_exact_chances(seed, cuts):
                 wrong += [log_chance(([inside, outside], states == c)) for c in states[side]]
             assert quality == pytest.approx(-PHRED * logsumexp(wrong), rel=1e-3, abs=0.01)
         whole = problem[0][call.first : call.stop].sum(axis=0) + np.log(problem[2][call.first])
-        other = logsumexp(whole[states != call.cn]) - logsumexp(whole)
+        other = logsumexp(whole[(states != call.cn) & (states != call.ploidy)]) - logsumexp(
+            whole[states != call.ploidy]
+        )
+        other = np.logaddexp(neutral, np.log1p(-np.exp(neutral)) + other)
         assert segments.cn_quality[i] == pytest.approx(-PHRED * other, rel=1e-3, abs=0.01)
 
 

@@ -36,8 +36,9 @@ START_NOISE = 0.01
 SHARED_NOISE = 0.25  # the share of a target's noise that does not average out over a site
 MAX_EXTRA_NOISE = 0.006  # with more, clusters half a copy ratio apart would overlap
 MAX_GAIN_FREQUENCY = 0.4  # where most samples seem to gain, the baseline is more likely wrong
+PRIOR_NORMAL_ALLELES = 4  # a few samples at one level are normal, however well heterozygotes would fit
 OTHER_SHARE = F32(0.01)
-MIN_ADVANTAGE = 6.0  # in nats: the prior odds against a run of targets being polymorphic
+MIN_ADVANTAGE = 5.0  # in nats: the prior odds against a run of targets being polymorphic
 MIN_SITE_VARIANCE = 2  # times the typical one, for mixtures to be tried
 BATCH_CELLS = 8000
 
@@ -187,7 +188,8 @@ def _fit_mixtures(sites: Summed, side: Regression, rates: np.ndarray, tail_s: np
     score_j = (np.log(density_js) * counted_js).sum(axis=1, dtype=np.float64)
     score_j[gain_j > MAX_GAIN_FREQUENCY] = -np.inf
     by_start = score_j.reshape(len(starts), n_sites)
-    best_j = (1 + by_start[1:].argmax(axis=0)) * n_sites + np.arange(n_sites)
+    prior = PRIOR_NORMAL_ALLELES * np.log((1 - loss_j - gain_j).clip(1e-3)).reshape(by_start.shape)
+    best_j = (1 + (by_start + prior)[1:].argmax(axis=0)) * n_sites + np.arange(n_sites)
     advantage_j = (by_start - by_start[0]).ravel()
     return Mixtures(advantage_j, params.coefficient_tp, copies_js, loss_j, gain_j)[best_j]
 

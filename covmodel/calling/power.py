@@ -38,7 +38,8 @@ def _power(ploidy_ts: Array, expected_ts: Array, dispersion_ts: Array, tail_s: A
             slack = deviance - needed * tail
             reach = deviance + needed * slack
             z = slack / (math.sqrt(deviance) + math.sqrt(max(reach, F32(0))))
-            z = min(max(z, F32(-6)), F32(6))
+            skew = (F32(1) + F32(2) * dispersion * lost) / math.sqrt(max(lost, F32(1)) * (F32(1) + dispersion * lost))
+            z = min(max(z + skew / F32(6), F32(-6)), F32(6))
             chance = F32(1) / (F32(1) + exp(-z * (F32(1.5976) + F32(0.070566) * z * z)))  # the normal distribution
             odds_ts[t, s] = chance if reach > 0 else F32(0)
 

@@ -89,12 +89,10 @@ class Segments(Columns):
 
     @property
     def cn_quality(self) -> np.ndarray:
-        """Given that the segment has one copy number throughout."""
-        return wrong_copies_quality(self.prior_nc + self.likelihood_nc, self.cn)
-
-
-def wrong_copies_quality(logs_nc: np.ndarray, cn: np.ndarray) -> np.ndarray:
-    return -PHRED * log_sum(np.where(cn[..., None] == COPIES, -np.inf, normalized(logs_nc)))
+        """Against there being no CNV, or one with another copy number throughout."""
+        logs_nc = normalized(np.where(self.ploidy[:, None] == COPIES, -np.inf, self.prior_nc + self.likelihood_nc))
+        log_other, log_none = log_sum(np.where(self.cn[:, None] == COPIES, -np.inf, logs_nc)), -self.quality / PHRED
+        return -PHRED * np.logaddexp(log_none, np.log1p(-np.exp(log_none)) + log_other)
 
 
 def find_segments(cells: Candidates) -> Segments:
