@@ -116,6 +116,7 @@ def _restart(span: np.ndarray, *excerpts: Excerpt, shared: Shared) -> tuple[np.n
         view.ploidy_ts[first_j],
         coefficient_jp,
         averaged_j + SHARED_NOISE * (by_site(typical_t * size_t) / size_j - averaged_j),
+        stop_j - first_j,
     )
     plain = Regression(replace(samples, covariate_sb=samples.covariate_sb[:, :0]), shared.priors, counts_ts)
     common, mixtures = find_common(summed, plain, shared.rates, shared.tail_s)

@@ -41,6 +41,13 @@ def test_common_deletion_over_a_fifth_of_a_small_panel(seed):
     assert events(truth.run()) == planted
 
 
+def test_noisy_targets_are_not_taken_for_polymorphisms():
+    truth = Truth({"1": 6000}, n_samples=30)
+    truth.dispersion *= truth.rng.lognormal(0.5, 1, (6000, 1))
+    model = truth.run().model
+    assert not (model.loss_t + model.gain_t).any()
+
+
 def test_neighbouring_polymorphisms_keep_their_own_carriers():
     truth = Truth(n_samples=60)
     for first, stop in [(100, 105), (105, 110)]:

@@ -38,7 +38,8 @@ MAX_EXTRA_NOISE = 0.006  # with more, clusters half a copy ratio apart would ove
 MAX_GAIN_FREQUENCY = 0.4  # where most samples seem to gain, the baseline is more likely wrong
 PRIOR_NORMAL_ALLELES = 4  # a few samples at one level are normal, however well heterozygotes would fit
 OTHER_SHARE = F32(0.01)
-MIN_ADVANTAGE = 5.0  # in nats: the prior odds against a run of targets being polymorphic
+# In nats. One noisy target among millions looks like a mixture by chance, and several that agree do not.
+MIN_ADVANTAGE, LONE_TARGET_ADVANTAGE = 4.0, 14.0
 MIN_SITE_VARIANCE = 2  # times the typical one, for mixtures to be tried
 BATCH_CELLS = 8000
 
@@ -113,6 +114,7 @@ class Summed(Columns):
     ploidy_js: np.ndarray
     coefficient_jp: np.ndarray
     noise_j: np.ndarray  # if its targets were typical
+    targets_j: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -135,7 +137,8 @@ def find_common(sites: Summed, side: Regression, rates: np.ndarray, tail_s: np.n
     found = [(varied[:0], Mixtures(observed_j, sites.coefficient_jp, mean_js, observed_j, observed_j)[:0])]
     for batch in cut(varied, max(1, BATCH_CELLS // mean_js.shape[1])):
         mixtures = _fit_mixtures(sites[batch], side, rates, tail_s)
-        found.append((batch[mixtures.advantage_j > MIN_ADVANTAGE], mixtures[mixtures.advantage_j > MIN_ADVANTAGE]))
+        wins_j = mixtures.advantage_j > MIN_ADVANTAGE + LONE_TARGET_ADVANTAGE / sites.targets_j[batch] ** 2
+        found.append((batch[wins_j], mixtures[wins_j]))
     return np.concatenate([batch for batch, _ in found]), Mixtures.join([mixtures for _, mixtures in found])
 
 
