@@ -7,6 +7,7 @@ import shutil
 from harness import argument_parser, print_table, read_table, run_covmodel, run_script, targets_option, work_folder
 
 CLAMMS_PROGRAMS = ("normalize_coverage", "fit_models", "call_cnv")
+REPEATS = 3  # the median run counts
 
 
 def main() -> None:
@@ -20,8 +21,11 @@ def main() -> None:
             (work / "exome-partial").rename(exome)  # so that an interrupted simulation is never reused
         for _ in range(2):  # the first run compiles the kernels
             warm = run_covmodel(small / "counts.tsv.gz", work / "exome-90", *targets_option(small), cores=cores)
-        cost = run_covmodel(counts, out, cores=cores)
-        one_core = run_covmodel(counts, out, cores=cores[:1]) if len(cores) == 2 else None
+        # In turn, so that a drift in the machine's speed touches both alike.
+        runs = [[run_covmodel(counts, out, cores=held) for held in (cores[:1], cores)] for _ in range(REPEATS)]
+        one_core, cost = (
+            sorted(costs, key=lambda cost: cost.wall_seconds)[REPEATS // 2] for costs in zip(*runs, strict=True)
+        )
         recall = json.loads(run_script(args.shared, "spikein.py", "score", exome, out / "calls.tsv"))["recall"]
         n_samples, n_targets = (len(read_table(out / name)) for name in ("samples.tsv", "targets.tsv"))
         per_cell = 1e6 * cost.cpu_seconds / (n_samples * n_targets)
@@ -37,9 +41,9 @@ def main() -> None:
         "The same for CLAMMS": clamms,
         "Recall": f"{recall:.3f}",
         "Peak memory, GB": f"{cost.peak_gb:.2f}",
-        "Wall seconds, one core": f"{(one_core or cost).wall_seconds:.1f}",
+        "Wall seconds, one core": f"{one_core.wall_seconds:.1f}",
     }
-    if one_core:
+    if len(cores) == 2:
         speed_up = one_core.wall_seconds / cost.wall_seconds
         figures["Wall seconds, two cores"] = f"{cost.wall_seconds:.1f}, or {speed_up:.2f} times as fast"
     figures["Wall seconds, exome-90 once warm"] = f"{warm.wall_seconds:.1f}"

@@ -25,24 +25,25 @@ class Coverage(Sums):
 
 
 def write_blind_spots(
-    pool: Pool, store: EvidenceStore, targets: pd.DataFrame, genes: Genes, samples: pd.DataFrame, folder: Path
-) -> list[Future]:
-    """Start to write the table in parts, in genome order."""
-    folder.mkdir()
+    pool: Pool, store: EvidenceStore, targets: pd.DataFrame, genes: Genes, samples: pd.DataFrame, path: Path
+) -> Future:
+    """Start to write the table, in genome order. The future is the callable share of each sample and each target."""
     starts, size = np.flatnonzero(genes.opens_t), store.array("power").chunk_rows
     cuts = np.append(starts[np.diff(starts // size, prepend=-1) > 0], len(targets))
-    places = pd.DataFrame({"gene": genes.names[genes.code_t], "opens": genes.opens_t}).join(
-        targets[["contig", "start", "end"]]
-    )
+    places = targets[["contig", "start", "end"]].assign(gene=genes.names[genes.code_t], opens=genes.opens_t)
     names, failed_s = pool.share(pa.array(samples["sample"], pa.string())), samples["failed"].to_numpy()
-    return [
-        pool.submit(_write_part, places[low:high], folder / f"{i:08d}", store=store, names=names, failed_s=failed_s)
+    parts = [
+        pool.submit(
+            _write_part, places[low:high], path.with_suffix(f".{i}"), store=store, names=names, failed_s=failed_s
+        )
         for i, (low, high) in enumerate(pairwise(cuts))
     ]
+    return pool.submit(_join, path, *parts)
 
 
-def callable_shares(parts: list[tuple[Coverage, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
-    """Of each sample and of each target, from the results of those tasks."""
+def _join(path: Path, *parts: tuple[Coverage, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    with open(path, "wb") as joined:
+        joined.writelines(path.with_suffix(f".{i}").read_bytes() for i in range(len(parts)))
     coverages, shares_t = zip(*parts, strict=True)
     total = sum(coverages[1:], coverages[0])
     return total.callable_s / total.targets_s.clip(1), np.concatenate(shares_t)

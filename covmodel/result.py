@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from io import BytesIO
 from pathlib import Path
 from typing import Any, Self
 
@@ -40,7 +39,7 @@ class Result:
     model: Model
     run: dict[str, Any]
     evidence: EvidenceStore
-    blind_spot_parts: list[Path]
+    blind_spots_file: Path
     scratch: ScratchFolder | None = field(default=None)  # holds the last two until they are saved
 
     def __repr__(self) -> str:
@@ -53,7 +52,7 @@ class Result:
 
     @cached_property
     def blind_spots(self) -> pd.DataFrame:
-        return read_tsv(BytesIO(b"".join(path.read_bytes() for path in self.blind_spot_parts)))
+        return read_tsv(self.blind_spots_file)
 
     def power(self) -> pd.DataFrame:
         """Targets x samples: the chance that a one-copy deletion of that target alone would have been a PASS call."""
@@ -118,10 +117,7 @@ class Result:
                 (folder / f"{name}.tsv").write_bytes(tsv_bytes(getattr(self, name)))
             if len(self.sites) * len(self.samples) <= MAX_SAVED_GENOTYPES:
                 (folder / "genotypes.tsv").write_bytes(tsv_bytes(self.genotype()))
-            with open(folder / "blind_spots.tsv", "wb") as joined:
-                for path in self.blind_spot_parts:
-                    with open(path, "rb") as part:
-                        shutil.copyfileobj(part, joined, 2**20)
+            _link_or_copy(self.blind_spots_file, folder / "blind_spots.tsv")
             shutil.copytree(self.evidence.path, folder / "evidence", copy_function=_link_or_copy)
             self.model.save(folder / "model")
             self.run["seconds"]["save"] = round(time.perf_counter() - started, 3)
@@ -139,12 +135,12 @@ class Result:
             model=Model.load(folder / "model"),
             run=json.loads((folder / "run.json").read_text()),
             evidence=EvidenceStore(folder / "evidence"),
-            blind_spot_parts=[folder / "blind_spots.tsv"],
+            blind_spots_file=folder / "blind_spots.tsv",
         )
 
 
-def _link_or_copy(source: str, destination: str) -> None:
-    """Evidence is never changed, so a link will do wherever the file system allows one."""
+def _link_or_copy(source: str | Path, destination: str | Path) -> None:
+    """These files are large and are never changed, so a link will do wherever the file system allows one."""
     try:
         os.link(source, destination)
     except OSError:

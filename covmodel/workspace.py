@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from covmodel import tables
-from covmodel.blindspots import callable_shares, write_blind_spots
+from covmodel.blindspots import write_blind_spots
 from covmodel.blocks.block import block_size
 from covmodel.blocks.device import resolve_device
 from covmodel.blocks.kernels import load_compiler
@@ -121,10 +121,10 @@ class Workspace:
             events, genes = tables.event_table(called.segments, fit), Genes(targets)
             samples = tables.sample_table(events, fit)
             count = partial(count_callable, pool, store, failed_s=samples["failed"].to_numpy())
-            parts = scratch.path / "blind_spots"
-            written = write_blind_spots(pool, store, targets, genes, samples, parts)
+            blind_spots = scratch.path / "blind_spots.tsv"
+            written = write_blind_spots(pool, store, targets, genes, samples, blind_spots)
             calls, sites = tables.call_tables(events, samples, targets, genes, count)
-            callable_s, callable_t = callable_shares(pool.gather(written))
+            callable_s, callable_t = written.result()
             samples["callable"] = callable_s.round(4)
             listed = (
                 tables.target_table(fit, called.params, callable_t),
@@ -132,7 +132,7 @@ class Workspace:
                 tables.ploidy_table(fit, called.windows),
             )
         run = self._describe(fit, samples)
-        return Result(calls, samples, *listed, _model(fit, called), run, store, sorted(parts.iterdir()), scratch)
+        return Result(calls, samples, *listed, _model(fit, called), run, store, blind_spots, scratch)
 
     def save(self, out: str | os.PathLike[str], overwrite: bool = False) -> Result:
         """Call, and write the results to the folder `out`."""
