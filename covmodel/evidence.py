@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from covmodel.arrays import F32, Columns, spans
+from covmodel.blocks.kernels import compiled
 from covmodel.blocks.store import MatrixStore
 from covmodel.calling.emissions import N_STATES, Evidence, log_likelihoods
 
@@ -72,6 +73,17 @@ class EvidenceStore:
             counted_ts = (evidence.counts_ts >= 0).astype(F32)
             plain = evidence.counts_ts.astype(F32) * counted_ts, evidence.expected_ts * counted_ts, counted_ts
             cells_tcs = np.concatenate([log_likelihoods(evidence, tail_s), np.stack(plain, axis=1)], axis=1)
-            for j, low, high in zip(touched, *np.searchsorted(rows, [low_j[touched], high_j[touched]]), strict=True):
-                totals_jcs[j] += cells_tcs[low:high].sum(axis=0)
+            _add_ranges(cells_tcs, touched, *np.searchsorted(rows, [low_j[touched], high_j[touched]]), totals_jcs)
         return IntervalSums(totals_jcs[:, :N_STATES], *totals_jcs[:, N_STATES:].transpose(1, 0, 2))
+
+
+@compiled
+def _add_ranges(
+    cells_tcs: np.ndarray, j: np.ndarray, low: np.ndarray, high: np.ndarray, totals_jcs: np.ndarray
+) -> None:
+    for i in range(len(j)):
+        total = totals_jcs[j[i]].reshape(-1)
+        for t in range(low[i], high[i]):
+            cell = cells_tcs[t].reshape(-1)
+            for index in range(len(total)):
+                total[index] += cell[index]

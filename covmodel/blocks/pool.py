@@ -6,13 +6,13 @@ Everything reaches a worker through a task, never by scatter, so Dask can rebuil
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from operator import add
 from typing import TYPE_CHECKING, Any, TypeAlias
 from uuid import uuid4
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import threadpool_limits
 
 from covmodel.blocks.threads import ThreadScheduler
 
@@ -24,15 +24,10 @@ Future: TypeAlias = Any  # of Dask or of the standard library
 _this_thread = threading.local()
 
 
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
 def _run(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-    # Tasks supply the parallelism. BLAS threads on top of them would fight for the same cores.
-    _blas().limit(limits=1)
     if not hasattr(_this_thread, "is_warm"):
+        # Tasks supply the parallelism. BLAS threads on top of them would fight for the same cores.
+        threadpool_limits(limits=1)
         # OpenBLAS runs small products at a third of its speed until a large one has paged in its buffer.
         _this_thread.is_warm = (np.ones((700, 700), np.float32) @ np.ones((700, 700), np.float32)).any()
         # Once a large array has been freed, glibc keeps freed memory for the next task and does not page it in again.
