@@ -152,7 +152,7 @@ def call_tables(
             "ratio": events["ratio"].round(3),
             "fraction": events["fraction"].round(2),
             **{
-                name: np.minimum(events[name], ceiling).round(1).abs()
+                name: np.abs(np.minimum(events[name], ceiling)).round(1)
                 for name in ("cn_quality", "start_quality", "end_quality")
             },
             "genes": genes.within(first, stop),

@@ -1,0 +1,29 @@
+"""Map and reduce on this process's threads."""
+
+import weakref
+
+import numpy as np
+import pytest
+
+from covmodel.blocks.pool import Pool
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_reduce_keeps_the_order(threads):
+    pool = Pool(None, threads)
+    assert pool.reduce(pool.lazy_map(str, range(11))) == "012345678910"
+
+
+def test_failure_reaches_the_driver_through_later_tasks():
+    pool = Pool(None, 2)
+    with pytest.raises(ZeroDivisionError):
+        pool.reduce(pool.lazy_map(lambda n: 1 / n, [2, 0, 1]))
+
+
+def test_long_lived_input_does_not_keep_later_results_alive():
+    pool = Pool(None, 1)
+    block = pool.submit(np.ones, 3)
+    later = weakref.ref(pool.submit(np.negative, block).result())
+    pool.submit(int).result()
+    assert later() is None
+    assert block.result().sum() == 3
