@@ -6,7 +6,6 @@ from pathlib import Path
 import pandas as pd
 from harness import (
     argument_parser,
-    overlapping,
     passing_calls,
     print_table,
     read_table,
@@ -17,6 +16,7 @@ from harness import (
 )
 
 from covmodel import Result
+from covmodel.simulate import overlapping
 
 PLANT_OPTIONS = {"exome-22": [], "exome-90": [], "panel-76": ["--rows", 4000], "amplicon-236": []}
 MEASURES = {

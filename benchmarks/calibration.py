@@ -4,10 +4,10 @@ import argparse
 
 import numpy as np
 import pandas as pd
-from harness import overlapping, print_table
+from harness import print_table
 
 from covmodel import Workspace, cohort_from_frame
-from covmodel.simulate import simulate
+from covmodel.simulate import overlapping, simulate
 
 QUALITIES = {
     "PASS": (10, np.inf),

@@ -3,10 +3,10 @@
 import argparse
 from pathlib import Path
 
-from harness import overlapping, passing_calls, print_table, read_table, run_covmodel, work_folder
+from harness import passing_calls, print_table, read_table, run_covmodel, work_folder
 
 from covmodel.io.simulation import write_simulation
-from covmodel.simulate import simulate
+from covmodel.simulate import overlapping, simulate
 
 GENOMES = 30
 

@@ -73,14 +73,6 @@ def passing_calls(out: Path) -> pd.DataFrame:
     return read_table(out / "calls.tsv").query("filter == 'PASS'")
 
 
-def overlapping(truth: pd.DataFrame, calls: pd.DataFrame) -> pd.DataFrame:
-    """Each `event` with each `call` of its sample and type that overlaps it, by their indices."""
-    pairs = truth.reset_index(names="event").merge(
-        calls.reset_index(names="call"), on=["sample", "contig", "type"], suffixes=("", "_called")
-    )
-    return pairs[(pairs["start_called"] <= pairs["end"]) & (pairs["end_called"] >= pairs["start"])]
-
-
 def print_table(rows: list[dict[str, object]]) -> None:
     """Print rows with the same keys as a markdown table."""
     for cells in (rows[0], ["---"] * len(rows[0]), *(row.values() for row in rows)):

@@ -27,8 +27,8 @@ class BlockSet:
     def total(self, function: Callable[..., Any], *columns: list[Future], **options: Any) -> Any:
         return self.pool.reduce(self.pool.lazy_map(function, self.blocks, self.facts, *columns, **options))
 
-    def pick(self, name: str, results: list[Future]) -> list[Future]:
-        return self.pool.map(attrgetter(name), results)
+    def gather_states(self, name: str) -> list[Any]:
+        return self.pool.gather(self.pool.map(attrgetter(name), self.states))
 
     def em_sweep(self, shared: Shared, **options: Any) -> tuple[list[Future], list[Future], Any]:
         """The blocks' new states, their window sums, and the total of their other sums."""
@@ -44,7 +44,7 @@ class BlockSet:
         return states, windows, self.pool.reduce(map(sums_of, self.sweep(sweep_block, shared, **options)))
 
     def target_params(self) -> TargetParams:
-        return TargetParams.join(self.pool.gather(self.pick("params", self.states)))
+        return TargetParams.join(self.gather_states("params"))
 
     def sweep(self, function: Callable[..., Any], shared: Shared, **options: Any) -> Iterator[Future]:
         """Map `function(block, facts, state, forward, backward)`, with the HMM's messages from the other blocks."""

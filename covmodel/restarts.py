@@ -43,7 +43,7 @@ class Excerpt:
 
 def restart_sites(blocks: BlockSet, shared: Shared) -> None:
     pool, rows = blocks.pool, np.concatenate(blocks.rows)
-    seed_t = np.concatenate(pool.gather(blocks.pick("doubtful_t", blocks.states)))
+    seed_t = np.concatenate(blocks.gather_states("doubtful_t"))
     chosen_t = np.convolve(seed_t, np.ones(2 * MAX_SKIPPED + 1))[MAX_SKIPPED:][: len(seed_t)] > 0
     places = np.flatnonzero(chosen_t)
     if not len(places):

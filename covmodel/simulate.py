@@ -61,10 +61,7 @@ class Simulation:
 
     def score(self, calls: pd.DataFrame) -> tuple[int, int]:
         """How many planted events overlap a call of their sample and type, and how many calls overlap none."""
-        pairs = self.truth.reset_index(names="event").merge(
-            calls.assign(call=np.arange(len(calls))), on=["sample", "contig", "type"], suffixes=("", "_called")
-        )
-        hits = pairs[(pairs["start_called"] <= pairs["end"]) & (pairs["end_called"] >= pairs["start"])]
+        hits = overlapping(self.truth, calls.reset_index(drop=True))
         return hits["event"].nunique(), len(calls) - hits["call"].nunique()
 
     def _draw(self, rows: pd.DataFrame, begin: int) -> NDArray:
@@ -86,6 +83,14 @@ class Simulation:
         for column, first, length, cn in events.loc[inside, ["column", "first", "targets", "cn"]].to_numpy():
             copies_ts[max(first, 0) : first + length, column] = cn
         return copies_ts
+
+
+def overlapping(truth: pd.DataFrame, calls: pd.DataFrame) -> pd.DataFrame:
+    """Each `event` with each `call` of its sample and type that overlaps it, by their indices."""
+    pairs = truth.reset_index(names="event").merge(
+        calls.reset_index(names="call"), on=["sample", "contig", "type"], suffixes=("", "_called")
+    )
+    return pairs[(pairs["start_called"] <= pairs["end"]) & (pairs["end_called"] >= pairs["start"])]
 
 
 def simulate(
