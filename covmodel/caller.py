@@ -7,18 +7,17 @@ import numpy as np
 from covmodel.arrays import F32
 from covmodel.blocks.block import Block
 from covmodel.blocks.device import to_host
-from covmodel.blocks.pool import Pool
 from covmodel.blockset import BlockSet
 from covmodel.calling.emissions import likelihoods
 from covmodel.calling.hmm import decode
 from covmodel.calling.merging import Gaps, drop_mosaic_edges, merge_segments
-from covmodel.calling.ploidy import WindowSums, window_size
+from covmodel.calling.ploidy import WindowSums, assign_windows, window_size
 from covmodel.calling.power import deletion_power
 from covmodel.calling.segments import Candidates, Segments, find_segments
 from covmodel.calling.transitions import Sites
 from covmodel.em.params import TargetParams
 from covmodel.evidence import NO_COPY, EvidenceStore
-from covmodel.genotypes import batches, genotype
+from covmodel.genotypes import batches
 from covmodel.state import BlockState, BlockView, Facts, Shared
 from covmodel.survey import Survey
 from covmodel.sweep import fit_targets, window_sums
@@ -31,7 +30,7 @@ class Called:
     segments: Segments
     params: TargetParams
     sites: Sites
-    windows: WindowSums
+    sums_r2s: np.ndarray  # weights and weighted copy ratios
 
 
 def _call_block(
@@ -84,28 +83,7 @@ def call_blocks(
 
     merged = merge_segments(segments, survey.chain_t, survey.places.start_t, survey.places.end_t, gap_sums)
     merged = drop_mosaic_edges(merged, shared.broad[shared.broad.is_mosaic], window_size(len(survey.region_t)))
-    return Called(merged, TargetParams.join(params), Sites.join(sites), WindowSums.merge(list(windows)))
-
-
-def _count_callable(
-    first_j: np.ndarray, stop_j: np.ndarray, carriers: np.ndarray, *, store: EvidenceStore, failed_s: np.ndarray
-) -> np.ndarray:
-    callable_js = genotype(first_j, stop_j, store=store, failed_s=failed_s).cn_js >= 0
-    callable_js[carriers[0], carriers[1]] = True
-    return callable_js.sum(axis=1)
-
-
-def count_callable(
-    pool: Pool,
-    store: EvidenceStore,
-    first_j: np.ndarray,
-    stop_j: np.ndarray,
-    carriers: np.ndarray,
-    failed_s: np.ndarray,
-) -> np.ndarray:
-    """For each site, the samples with a genotype or a call there. `carriers` holds sites and samples, in two rows."""
-    parts = []
-    for batch in batches(len(first_j), len(failed_s)):
-        own = carriers[:, (carriers[0] >= batch.start) & (carriers[0] < batch.stop)] - [[batch.start], [0]]
-        parts.append(pool.submit(_count_callable, first_j[batch], stop_j[batch], own, store=store, failed_s=failed_s))
-    return np.concatenate(pool.gather(parts))
+    sums = WindowSums.merge(list(windows))
+    sums_r2s = np.zeros((len(shared.ploidy_rs), 2, n_samples))
+    np.add.at(sums_r2s, survey.region_t[np.searchsorted(assign_windows(survey.region_t), sums.window_w)], sums.sums_w2s)
+    return Called(merged, TargetParams.join(params), Sites.join(sites), sums_r2s)

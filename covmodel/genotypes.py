@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from covmodel.arrays import Columns
+from covmodel.blocks.pool import Pool
 from covmodel.calling.segments import PHRED
 from covmodel.evidence import EvidenceStore
 
@@ -41,3 +42,27 @@ def genotype(first_j: np.ndarray, stop_j: np.ndarray, *, store: EvidenceStore, f
 def batches(n_intervals: int, n_samples: int) -> list[slice]:
     size = max(1, BATCH_CELLS // n_samples)
     return [slice(first, first + size) for first in range(0, max(n_intervals, 1), size)]
+
+
+def _count_callable(
+    first_j: np.ndarray, stop_j: np.ndarray, carriers: np.ndarray, *, store: EvidenceStore, failed_s: np.ndarray
+) -> np.ndarray:
+    callable_js = genotype(first_j, stop_j, store=store, failed_s=failed_s).cn_js >= 0
+    callable_js[carriers[0], carriers[1]] = True
+    return callable_js.sum(axis=1)
+
+
+def count_callable(
+    pool: Pool,
+    store: EvidenceStore,
+    first_j: np.ndarray,
+    stop_j: np.ndarray,
+    carriers: np.ndarray,
+    failed_s: np.ndarray,
+) -> np.ndarray:
+    """For each site, the samples with a genotype or a call there. `carriers` holds sites and samples, in two rows."""
+    parts = []
+    for batch in batches(len(first_j), len(failed_s)):
+        own = carriers[:, (carriers[0] >= batch.start) & (carriers[0] < batch.stop)] - [[batch.start], [0]]
+        parts.append(pool.submit(_count_callable, first_j[batch], stop_j[batch], own, store=store, failed_s=failed_s))
+    return np.concatenate(pool.gather(parts))

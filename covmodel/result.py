@@ -23,7 +23,7 @@ from covmodel.io.tsv import read_tsv, tsv_bytes
 from covmodel.layout import Coordinates
 from covmodel.model import Model
 
-TABLES = ("calls", "samples", "targets", "sites", "ploidy")
+TABLES = ("calls", "samples", "targets", "sites", "ploidy", "factors")
 MAX_SAVED_GENOTYPES = 500_000
 
 
@@ -36,6 +36,7 @@ class Result:
     targets: pd.DataFrame
     sites: pd.DataFrame
     ploidy: pd.DataFrame
+    factors: pd.DataFrame
     model: Model
     run: dict[str, Any]
     evidence: EvidenceStore

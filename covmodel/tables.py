@@ -7,7 +7,7 @@ import pandas as pd
 
 from covmodel import layout
 from covmodel.calling.grouping import group_calls
-from covmodel.calling.ploidy import BroadEvents, WindowSums
+from covmodel.calling.ploidy import BroadEvents
 from covmodel.calling.power import PASS_QUALITY
 from covmodel.calling.segments import PHRED, Segments
 from covmodel.em.params import TargetParams
@@ -177,11 +177,9 @@ def target_table(fit: Fit, params: TargetParams, callable_t: np.ndarray) -> pd.D
     )
 
 
-def ploidy_table(fit: Fit, windows: WindowSums) -> pd.DataFrame:
+def ploidy_table(fit: Fit, sums_r2s: np.ndarray) -> pd.DataFrame:
     """Each sample's mean copies of each chromosome, outside the pseudoautosomal regions and common CNVs."""
     region_t, normal_rs = fit.survey.region_t, fit.shared.normal_ploidy_rs
-    sums_r2s = np.zeros((len(normal_rs), *windows.sums_w2s.shape[1:]))
-    np.add.at(sums_r2s, region_t[np.searchsorted(fit.window_t, windows.window_w)], windows.sums_w2s)
     regions, first = np.unique(region_t, return_index=True)
     regions, first = (column[np.argsort(first)][regions[np.argsort(first)] >= layout.X] for column in (regions, first))
     with np.errstate(invalid="ignore"):
@@ -196,3 +194,9 @@ def ploidy_table(fit: Fit, windows: WindowSums) -> pd.DataFrame:
             "copies": copies_rs[regions].T.ravel().round(3),
         }
     )
+
+
+def factor_table(fit: Fit) -> pd.DataFrame:
+    factor_sk = np.where(fit.survey.masks.empty_s[:, None], np.nan, fit.shared.samples.factor_sk.astype(np.float64))
+    factors = {f"factor{k + 1}": factor_s.round(3) for k, factor_s in enumerate(factor_sk.T)}
+    return fit.cohort.samples[["sample"]].assign(**factors)

@@ -14,18 +14,17 @@ import numpy as np
 import pandas as pd
 
 from covmodel import tables
-from covmodel.blindspots import write_blind_spots
+from covmodel.assembly import assemble
 from covmodel.blocks.block import block_size
 from covmodel.blocks.device import resolve_device
 from covmodel.blocks.kernels import load_compiler
 from covmodel.blocks.pool import Pool
 from covmodel.blockset import BlockSet
-from covmodel.caller import Called, call_blocks, count_callable
+from covmodel.caller import Called, call_blocks
 from covmodel.cohort import Cohort, ScratchFolder
 from covmodel.errors import ConvergenceWarning, CovmodelError
 from covmodel.evidence import EvidenceStore
 from covmodel.fitting import MIN_SWEEPS, Fit, Sweep
-from covmodel.genes import Genes
 from covmodel.model import Model
 from covmodel.options import Options
 from covmodel.result import Result
@@ -108,7 +107,7 @@ class Workspace:
     def call(self) -> Result:
         if self._blocks is None:
             self.fit()
-        fit, pool, targets = self._started(), self._pool, self.cohort.targets
+        fit, targets = self._started(), self.cohort.targets
         assert self._blocks is not None
         with self._stage("call"):
             scratch, shared = ScratchFolder(self.cohort.scratch.parent), fit.shared
@@ -118,21 +117,10 @@ class Workspace:
             misleading_t = np.any(list(tables.cautions(targets).values()), axis=0)
             called = call_blocks(self._blocks, shared, fit.survey, store, misleading_t)
         with self._stage("tables"):
-            events, genes = tables.event_table(called.segments, fit), Genes(targets)
-            samples = tables.sample_table(events, fit)
-            count = partial(count_callable, pool, store, failed_s=samples["failed"].to_numpy())
-            blind_spots = scratch.path / "blind_spots.tsv"
-            written = write_blind_spots(pool, store, targets, genes, samples, blind_spots)
-            calls, sites = tables.call_tables(events, samples, targets, genes, count)
-            callable_s, callable_t = written.result()
-            samples["callable"] = callable_s.round(4)
-            listed = (
-                tables.target_table(fit, called.params, callable_t),
-                sites,
-                tables.ploidy_table(fit, called.windows),
-            )
-        run = self._describe(fit, samples)
-        return Result(calls, samples, *listed, _model(fit, called), run, store, blind_spots, scratch)
+            model = _model(fit, called)
+            result = assemble(fit, called, model, store, scratch)
+        result.run.update(self._describe(fit, result.samples))
+        return result
 
     def save(self, out: str | os.PathLike[str], overwrite: bool = False) -> Result:
         """Call, and write the results to the folder `out`."""

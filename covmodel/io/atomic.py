@@ -11,7 +11,10 @@ from covmodel.errors import CovmodelError
 # All that a run may write. Any other name in a folder is the user's, and stops an overwrite.
 RESULT_NAMES = frozenset(
     {"run.json", "model", "evidence"}
-    | {f"{name}.tsv" for name in ("calls", "samples", "targets", "sites", "genotypes", "ploidy", "blind_spots")}
+    | {
+        f"{name}.tsv"
+        for name in ("calls", "samples", "targets", "sites", "genotypes", "ploidy", "factors", "blind_spots")
+    }
 )
 
 
