@@ -10,7 +10,7 @@ from covmodel.errors import CovmodelError
 
 # All that a run may write. Any other name in a folder is the user's, and stops an overwrite.
 RESULT_NAMES = frozenset(
-    {"run.json", "model", "evidence"}
+    {"run.json", "model", "evidence", "report.html", "calls.vcf.gz", "calls.vcf.gz.csi", "covmodel_mqc.json"}
     | {
         f"{name}.tsv"
         for name in ("calls", "samples", "targets", "sites", "genotypes", "ploidy", "factors", "blind_spots")
