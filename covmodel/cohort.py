@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 import os
 import shutil
 import tempfile
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
+
+import numpy as np
 
 from covmodel.blocks.store import MatrixStore
 from covmodel.errors import CovmodelError
 
 if TYPE_CHECKING:
     import pandas as pd
+
+Counts: TypeAlias = MatrixStore
+HASHED_ROWS = 100_000
 
 
 class ScratchFolder:
@@ -42,6 +51,16 @@ def _remove_if_owner(path: Path, owner_pid: int) -> None:
         shutil.rmtree(path, ignore_errors=True)
 
 
+@dataclass(frozen=True)
+class Provenance:
+    """Where counts came from."""
+
+    checksums: dict[str, str] = field(default_factory=dict)  # the SHA-256 of each input, by path
+    notes: tuple[str, ...] = ()  # what the user should know about how the input was read
+    recipe: dict[str, Any] | None = None  # as `covmodel count` recorded it
+    counted_by: str | None = None  # another tool, where the format tells
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Cohort:
     """Row i of `store` is row i of `targets`, and column j is row j of `samples`.
@@ -49,24 +68,55 @@ class Cohort:
     targets: contig, start, end (1-based, inclusive), name ("" if none), and gc, mappability and duplicated
         (0 to 1, NaN if unknown). In genome order, whatever the order of the input.
     samples: sample, declared_sex (a karyotype such as XX, XY, XXY or X0, or "unknown").
-    checksums: the SHA-256 of each input file, by path.
-    notes: what the user should know about how the input was read.
+    digest: stands for the counts in `store`.
     """
 
     targets: pd.DataFrame
     samples: pd.DataFrame
-    store: MatrixStore
+    store: Counts
+    digest: str
+    provenance: Provenance
     folder: ScratchFolder
-    checksums: dict[str, str] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
+
+    @property
+    def checksums(self) -> dict[str, str]:
+        return self.provenance.checksums
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.provenance.notes
+
+    @property
+    def recipe(self) -> dict[str, Any] | None:
+        return self.provenance.recipe
 
     @property
     def scratch(self) -> Path:
-        """The private folder that holds the store. It lives as long as the cohort."""
+        """A private folder that lives as long as the cohort. It holds the counts, unless a saved store does."""
         return self.folder.path
 
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for equal counts, targets, samples and recipe, whichever files they came from."""
+        content = hashlib.sha256(json.dumps([self.digest, self.store.shape, self.recipe], sort_keys=True).encode())
+        for _, column in (*self.targets.items(), *self.samples.items()):
+            if column.dtype.kind in "iuf":
+                content.update(np.nan_to_num(column.to_numpy("<f8"), nan=-1).tobytes())
+                continue
+            for low in range(0, len(column), HASHED_ROWS):
+                content.update("\t".join([*column.iloc[low : low + HASHED_ROWS].to_numpy(object), ""]).encode())
+        return content.hexdigest()
+
+    def save(
+        self, path: str | os.PathLike[str], *, threads: int = 1, progress: Callable[[float], None] | None = None
+    ) -> None:
+        """Write a new store, whole or not at all. `read_cohort(path)` opens it without a copy."""
+        from covmodel.io.store import save_cohort
+
+        save_cohort(self, path, threads, progress)
+
     def close(self) -> None:
-        """Remove the scratch folder now. The counts cannot be read afterwards."""
+        """Remove the scratch folder now, with any counts in it. A saved store is never touched."""
         self.folder.remove()
 
     def __enter__(self) -> Self:

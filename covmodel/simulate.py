@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from covmodel import limits
 from covmodel.errors import InputError
 
 AUTOSOME_MB = (249, 243, 198, 191, 180, 171, 159, 146, 141, 135, 135, 133, 115, 107, 102, 90, 81, 78, 59, 63, 48, 51)
@@ -16,7 +17,7 @@ SPANS = {str(i + 1): (100_001, mb * 1_000_000) for i, mb in enumerate(AUTOSOME_M
     "Y": (2_800_001, 28_000_000),
 }
 BIN_LENGTH = 1000
-MAX_TARGETS = 3_000_000  # 1 kb bins that fit in SPANS
+MAX_EVENTS = 5_000_000  # by default, since the truth is held in memory
 MAX_EVENT_BINS = 1000
 MAX_EVENT_EXONS = 10
 EVENT_MARGIN = 10  # neutral targets between two events of a sample
@@ -32,6 +33,8 @@ class Simulation:
     targets: pd.DataFrame  # contig start end name gc
     samples: pd.DataFrame  # sample sex
     _events: pd.DataFrame  # column first targets cn type
+    _planted_4n: NDArray  # the same but for type, in the order of `first`
+    _male_s: NDArray
     _depth_s: NDArray
     _noise_s: NDArray
     _factors_ks: NDArray
@@ -47,24 +50,32 @@ class Simulation:
         sample = self.samples["sample"].iloc[events["column"]].reset_index(drop=True)
         return pd.concat([sample, first[["contig", "start"]], last["end"], events[["type", "cn", "targets"]]], axis=1)
 
+    @property
+    def n_events(self) -> int:
+        return len(self._events)
+
     def counts(self) -> pd.DataFrame:
         """The whole matrix in memory: contig start end name, then one column per sample."""
-        return pd.concat(self.chunks())
+        return pd.concat(map(self.table, self.cuts()))
 
-    def chunks(self) -> Iterator[pd.DataFrame]:
-        """The rows of `counts()`, about a million cells at a time."""
+    def cuts(self) -> Iterator[range]:
+        """The rows that are drawn together: about a million cells at a time."""
         step = max(1, CHUNK_CELLS // len(self.samples))
-        for begin in range(0, len(self.targets), step):
-            rows = self.targets.iloc[begin : begin + step]
-            counts = pd.DataFrame(self._draw(rows, begin), index=rows.index, columns=list(self.samples["sample"]))
-            yield pd.concat([rows[["contig", "start", "end", "name"]], counts], axis=1)
+        return (range(low, min(low + step, len(self.targets))) for low in range(0, len(self.targets), step))
+
+    def table(self, rows: range) -> pd.DataFrame:
+        """The rows of `counts()` for one of `cuts()`."""
+        counts = pd.DataFrame(self.draw(rows), index=rows, columns=list(self.samples["sample"]))
+        return pd.concat([self.targets.iloc[rows.start : rows.stop, :4], counts], axis=1)
 
     def score(self, calls: pd.DataFrame) -> tuple[int, int]:
         """How many planted events overlap a call of their sample and type, and how many calls overlap none."""
         hits = overlapping(self.truth, calls.reset_index(drop=True))
         return hits["event"].nunique(), len(calls) - hits["call"].nunique()
 
-    def _draw(self, rows: pd.DataFrame, begin: int) -> NDArray:
+    def draw(self, cut: range) -> NDArray:
+        """The counts of one of `cuts()`. Threads may draw at once."""
+        rows, begin = self.targets.iloc[cut.start : cut.stop], cut.start
         rng = np.random.default_rng([self._seed, 1, begin])
         gc_t = (rows["gc"].to_numpy() - 0.48) / 0.1
         log_bias_ts = (
@@ -77,11 +88,12 @@ class Simulation:
         return rng.poisson(mean_ts * rng.gamma(1 / dispersion_ts, dispersion_ts))
 
     def _copies(self, rows: pd.DataFrame, begin: int) -> NDArray:
-        copies_ts = _ploidy(rows["contig"].to_numpy()[:, None], (self.samples["sex"] == "XY").to_numpy())
-        events = self._events.assign(first=self._events["first"] - begin)
-        inside = (events["first"] < len(rows)) & (events["first"] + events["targets"] > 0)
-        for column, first, length, cn in events.loc[inside, ["column", "first", "targets", "cn"]].to_numpy():
-            copies_ts[max(first, 0) : first + length, column] = cn
+        copies_ts = _ploidy(rows["contig"].to_numpy()[:, None], self._male_s)
+        near = self._planted_4n[
+            :, slice(*self._planted_4n[1].searchsorted([begin - MAX_EVENT_BINS, begin + len(rows)]))
+        ]
+        for column, first, length, cn in near[:, near[1] + near[2] > begin].T.tolist():
+            copies_ts[max(first - begin, 0) : first - begin + length, column] = cn
         return copies_ts
 
 
@@ -106,13 +118,14 @@ def simulate(
     """Simulate negative-binomial counts with bias factors, GC bias, both sexes and planted CNVs.
 
     `depth` is the median count of two copies. Targets are the exons of genes, with events of 1 to 10 exons,
-    or with `tiled` abutting 1 kb bins, with events of up to 1 Mb. `events_per_sample` defaults to one per
-    5,000 targets and at least 2. It is an upper bound: an event that finds no room in its sample is dropped.
+    or with `tiled` abutting 1 kb bins, with events of up to 1 Mb. Millions of either are made shorter, so that they
+    fit. `events_per_sample` defaults to one per 5,000 targets, at least 2, and at most MAX_EVENTS in all. It is an
+    upper bound: an event that finds no room in its sample is dropped.
     """
-    if n_samples < 1 or not 1 <= n_targets <= MAX_TARGETS or seed < 0:
+    if not 1 <= n_samples <= limits.MAX_SAMPLES or not 1 <= n_targets <= limits.MAX_TARGETS or seed < 0:
         raise InputError(
             f"Cannot simulate {n_samples:,} samples x {n_targets:,} targets with seed {seed}. "
-            f"Ask for at least 1 sample, 1 to {MAX_TARGETS:,} targets and a seed of 0 or more."
+            f"Ask for 1 to {limits.MAX_SAMPLES:,} samples, 1 to {limits.MAX_TARGETS:,} targets and a seed of 0 or more."
         )
     rng = np.random.default_rng([seed, 0])
     layout = _bins if tiled else _exons
@@ -122,11 +135,14 @@ def simulate(
     male_s = rng.permutation(n_samples) % 2 == 1
     samples = pd.DataFrame({"sample": [f"S{i + 1:04d}" for i in range(n_samples)], "sex": np.where(male_s, "XY", "XX")})
     if events_per_sample is None:
-        events_per_sample = max(2, n_targets // 5000)
+        events_per_sample = max(2, min(n_targets // 5000, MAX_EVENTS // n_samples))
+    events = _plant(targets, male_s, events_per_sample, tiled, rng)
     return Simulation(
         targets,
         samples,
-        _plant(targets, male_s, events_per_sample, tiled, rng),
+        events,
+        np.ascontiguousarray(events.sort_values("first")[["column", "first", "targets", "cn"]].to_numpy(int).T),
+        male_s,
         _depth_s=depth * rng.lognormal(0, 0.25, n_samples),
         _noise_s=rng.lognormal(0, 0.25, n_samples),
         _factors_ks=rng.normal(size=(n_factors, n_samples)) * 0.15 * 0.8 ** np.arange(n_factors)[:, None],
@@ -149,15 +165,16 @@ def _targets_by_contig(n_targets: int) -> dict[str, int]:
 
 def _bins(contig: str, n: int, rng: np.random.Generator) -> pd.DataFrame:
     low, high = SPANS[contig]
-    start = low + BIN_LENGTH * (np.arange(n) + max((high - low) // BIN_LENGTH - n, 0) // 2)
-    return pd.DataFrame({"start": start, "end": start + BIN_LENGTH - 1, "name": "."})
+    length = min(BIN_LENGTH, (high - low) // n)
+    start = low + length * (np.arange(n) + ((high - low) // length - n) // 2)
+    return pd.DataFrame({"start": start, "end": start + length - 1, "name": "."})
 
 
 def _exons(contig: str, n: int, rng: np.random.Generator) -> pd.DataFrame:
     """Genes of 3 to 18 exons, evenly spread over the contig."""
     low, high = SPANS[contig]
     gene = np.repeat(np.arange(n), rng.integers(3, 19, n))[:n]
-    length = rng.integers(80, 280, n)
+    length = rng.integers(80, 280, n) // (1 + 280 * n // (high - low))
     room = high - low - length.sum()
     gap = rng.lognormal(np.log(2000), 0.8, n)
     gap *= min(1, room / 2 / gap.sum())

@@ -5,8 +5,10 @@ import pandas as pd
 import pytest
 
 from covmodel.errors import InputError
-from covmodel.io.simulation import SIMULATION_FILES, write_simulation
-from covmodel.simulate import MAX_TARGETS, SPANS, simulate
+from covmodel.io.cohort import read_cohort
+from covmodel.io.simulation import SIMULATION_FILES, write_simulated_store, write_simulation
+from covmodel.limits import MAX_SAMPLES, MAX_TARGETS
+from covmodel.simulate import SPANS, simulate
 
 
 @pytest.fixture
@@ -74,7 +76,7 @@ def test_no_events_when_none_are_asked_for():
     assert simulation.counts().shape == (50, 7)
 
 
-@pytest.mark.parametrize("arguments", [(0, 10), (3, 0), (3, MAX_TARGETS + 1), (3, 10, -1)])
+@pytest.mark.parametrize("arguments", [(0, 10), (3, 0), (MAX_SAMPLES + 1, 3), (3, MAX_TARGETS + 1), (3, 10, -1)])
 def test_impossible_requests_are_refused(arguments):
     with pytest.raises(InputError, match="Cannot simulate"):
         simulate(*arguments)
@@ -87,6 +89,26 @@ def test_files_hold_the_simulation(tmp_path, small_chunks):
     for name, table in zip(SIMULATION_FILES, tables, strict=True):
         pd.testing.assert_frame_equal(pd.read_csv(tmp_path / name, sep="\t", dtype={"contig": str}), table)
     assert fractions == [0.4, 0.8, 1.0]
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_store_holds_the_same_cohort_as_the_files(tmp_path, small_chunks, threads):
+    simulation = simulate(7, 500)
+    write_simulation(simulation, tmp_path, threads=threads)
+    write_simulated_store(simulation, tmp_path / "big", threads=threads)
+    files = read_cohort(tmp_path / "counts.tsv.gz", targets=tmp_path / "targets.tsv", samples=tmp_path / "samples.tsv")
+    store = read_cohort(tmp_path / "big/cohort.zarr")
+    np.testing.assert_array_equal(store.store.read(np.arange(500)), simulation.counts().iloc[:, 4:])
+    pd.testing.assert_frame_equal(store.targets, files.targets)
+    assert store.fingerprint == files.fingerprint
+    assert (tmp_path / "big/truth.tsv").read_text() == (tmp_path / "truth.tsv").read_text()
+
+
+@pytest.mark.parametrize("tiled", [False, True])
+def test_targets_shrink_until_they_fit(monkeypatch, tiled):
+    for contig in SPANS:
+        monkeypatch.setitem(SPANS, contig, (101, 20_000))
+    test_targets_are_sorted_apart_and_inside_their_contigs(5000, tiled)
 
 
 def test_score_wants_the_right_sample_type_and_place():

@@ -11,16 +11,16 @@ import pandas as pd
 import pyarrow as pa
 
 from covmodel.blocks.store import MatrixStore
-from covmodel.cohort import Cohort, ScratchFolder
+from covmodel.cohort import Cohort, Provenance, ScratchFolder
 from covmodel.errors import CovmodelError, InputError
 from covmodel.io.columns import find_columns
 from covmodel.io.matrix import Matrix, matrix_from_memory, read_matrix
 from covmodel.io.sample_sheet import declare_sex, parse_sex, read_sample_sheet
 from covmodel.io.spool import Spool
+from covmodel.io.store import is_store, open_store, stripes, write_counts
 from covmodel.io.target_table import read_target_table
 from covmodel.io.targets import Source, annotate, fill_annotations, require_same_targets
 from covmodel.io.text import FilePath
-from covmodel.io.threads import map_stream
 
 PARSING_SHARE = 0.8  # of the time, the rest being the writing of the store
 
@@ -56,6 +56,17 @@ def read_cohort(
         notes += table_notes
 
     with _new_folder(scratch) as folder:
+        if len(paths) == 1 and is_store(paths[0]):
+            joined, sample_table, store, digest, saved = open_store(paths[0])
+            if targets is not None and table is not None:
+                joined["line"] = np.arange(len(joined))
+                source = Source(os.fspath(paths[0]), "target")
+                joined = annotate(joined, source, table, Source(os.fspath(targets))).drop(columns="line")
+            if sex is not None:
+                sample_table, sheet_notes = declare_sex(list(sample_table["sample"]), sex, str(samples))
+                notes += sheet_notes
+            saved = Provenance(saved.checksums | checksums, (*saved.notes, *notes), saved.recipe, saved.counted_by)
+            return Cohort(joined, sample_table, store, digest, saved, folder)
         seen: dict[str, str] = {}
         spools: list[tuple[Spool, np.ndarray]] = []
         share = PARSING_SHARE / len(paths)
@@ -75,8 +86,9 @@ def read_cohort(
         if targets is not None and table is not None:
             joined = annotate(joined, first, table, Source(os.fspath(targets)))
         sample_table, sheet_notes = declare_sex(list(seen), sex, str(samples))
-        store = _write_store(folder, spools, threads, stage(PARSING_SHARE, 1 - PARSING_SHARE))
-        return Cohort(joined.drop(columns="line"), sample_table, store, folder, checksums, (*notes, *sheet_notes))
+        store, digest = _write_store(folder, spools, threads, stage(PARSING_SHARE, 1 - PARSING_SHARE))
+        provenance = Provenance(checksums, (*notes, *sheet_notes))
+        return Cohort(joined.drop(columns="line"), sample_table, store, digest, provenance, folder)
 
 
 def cohort_from_frame(
@@ -120,24 +132,18 @@ def _cohort_from_matrix(
     if sex is not None:
         sex = {str(name): parse_sex(value, f"Sample {name!r}") for name, value in sex.items()}
     samples, sex_notes = declare_sex(matrix.samples, sex, "`sex`")
-    store = _write_store(folder, [(matrix.spool, matrix.targets["line"].to_numpy())], 1, lambda _: None)
-    return Cohort(matrix.targets.drop(columns="line"), samples, store, folder, {}, (*notes, *matrix.notes, *sex_notes))
+    store, digest = _write_store(folder, [(matrix.spool, matrix.targets["line"].to_numpy())], 1, lambda _: None)
+    provenance = Provenance({}, (*notes, *matrix.notes, *sex_notes))
+    return Cohort(matrix.targets.drop(columns="line"), samples, store, digest, provenance, folder)
 
 
 def _write_store(
     folder: ScratchFolder, spools: list[tuple[Spool, np.ndarray]], threads: int, progress: Callable[[float], None]
-) -> MatrixStore:
+) -> tuple[MatrixStore, str]:
     """Gathers the given lines of each spool, side by side, and removes the spools."""
-    n_targets = len(spools[0][1])
-    store = MatrixStore.create(folder.path / "counts.zarr", (n_targets, sum(spool.n_samples for spool, _ in spools)))
-
-    def write_chunk(low: int) -> None:
-        high = min(low + store.chunk_rows, n_targets)
-        parts = [spool.read(lines[low:high]) for spool, lines in spools]
-        store.write(low, parts[0] if len(parts) == 1 else np.hstack(parts))
-        progress(high / n_targets)
-
-    map_stream(write_chunk, range(0, n_targets, store.chunk_rows), threads)
+    shape = len(spools[0][1]), sum(spool.n_samples for spool, _ in spools)
+    blocks = (np.hstack([spool.read(lines[rows]) for spool, lines in spools]) for rows in stripes(shape))
+    store = write_counts(folder.path / "counts.zarr", shape, blocks, threads, progress)
     for spool, _ in spools:
         spool.path.unlink()
     pa.default_memory_pool().release_unused()  # the fit allocates elsewhere, and could not reuse it

@@ -1,26 +1,44 @@
-"""Write a simulated cohort as the files that `covmodel run` reads."""
+"""Write a simulated cohort as the files, or the store, that `covmodel run` reads."""
 
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 from isal import igzip
 
+from covmodel.cohort import Provenance
+from covmodel.io.store import write_store
+from covmodel.io.threads import map_ahead
+from covmodel.io.tsv import tsv_bytes
 from covmodel.simulate import Simulation
 
 SIMULATION_FILES = ("counts.tsv.gz", "targets.tsv", "samples.tsv", "truth.tsv")
+Progress = Callable[[float], None] | None
 
 
-def write_simulation(simulation: Simulation, folder: Path, progress: Callable[[float], None] | None = None) -> None:
-    """Write SIMULATION_FILES into `folder`, holding one chunk of counts at a time."""
+def write_simulation(simulation: Simulation, folder: Path, progress: Progress = None, threads: int = 1) -> None:
+    """Write SIMULATION_FILES into `folder`, holding a few chunks of counts at a time."""
     folder.mkdir(parents=True, exist_ok=True)
     tables = {"targets": simulation.targets, "samples": simulation.samples, "truth": simulation.truth}
     for name, table in tables.items():
         table.to_csv(folder / f"{name}.tsv", sep="\t", index=False)
-    written = 0
+
+    def text(rows: range) -> tuple[range, memoryview]:
+        return rows, tsv_bytes(simulation.table(rows), header=rows.start == 0)
+
     # With no time stamp, a seed always gives the same checksum.
     with igzip.IGzipFile(folder / "counts.tsv.gz", "wb", mtime=0) as file:
-        for chunk in simulation.chunks():
-            file.write(chunk.to_csv(sep="\t", index=False, header=written == 0).encode())
-            written += len(chunk)
+        for rows, data in map_ahead(text, simulation.cuts(), threads):
+            file.write(data)
             if progress:
-                progress(written / len(simulation.targets))
+                progress(rows.stop / len(simulation.targets))
+
+
+def write_simulated_store(simulation: Simulation, folder: Path, progress: Progress = None, threads: int = 1) -> None:
+    """Write cohort.zarr and truth.tsv into `folder`. The store holds what the other SIMULATION_FILES would."""
+    (store := folder / "cohort.zarr").mkdir(parents=True)
+    simulation.truth.to_csv(folder / "truth.tsv", sep="\t", index=False)
+    targets = simulation.targets.assign(mappability=np.nan, duplicated=np.nan)
+    samples = simulation.samples.rename(columns={"sex": "declared_sex"})
+    blocks = map_ahead(simulation.draw, simulation.cuts(), threads)
+    write_store(store, targets, samples, blocks, Provenance(), min(threads, 4), progress)

@@ -1,8 +1,9 @@
-"""A map over a stream, on a fixed number of cores."""
+"""Maps over a stream, on a fixed number of cores."""
 
 import threading
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -45,3 +46,21 @@ def map_stream(function: Callable[[Item], Result], items: Iterable[Item], thread
     if faults:
         raise faults[min(faults)]
     return [results[index] for index in sorted(results)]
+
+
+def map_ahead(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Generator[Result, None, None]:
+    """Yields results in order, while threads work on the next few. Closing it waits for those that have begun."""
+    if threads == 1:
+        yield from map(function, items)
+        return
+    ahead: deque[Future[Result]] = deque()
+    pool = ThreadPoolExecutor(threads)
+    try:
+        for item in items:
+            ahead.append(pool.submit(function, item))
+            if len(ahead) > threads + 1:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

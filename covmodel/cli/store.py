@@ -1,0 +1,34 @@
+"""`covmodel store`: read counts once, for any number of later runs."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+def store(
+    counts: Annotated[
+        list[Path], Argument(metavar="COUNTS", help="Count files, stores, folders of them, or files that list them.")
+    ],
+    out: Annotated[Path, Option("--out", "-o", metavar="STORE", help="The new store, such as cohort.zarr.")],
+    targets: Annotated[Path | None, Option(metavar="FILE", help="Table that adds each target's GC and name.")] = None,
+    samples: Annotated[Path | None, Option(metavar="FILE", help="Table or PED file that declares sex.")] = None,
+    threads: Annotated[int | None, Option(min=1, metavar="N", help="Default: all the cores allowed.")] = None,
+) -> None:
+    """Read counts into a store, which `run` opens at once."""
+    from dask.system import cpu_count
+
+    from covmodel.cli.progress import show_progress
+    from covmodel.io.atomic import existing_parent
+    from covmodel.io.cohort import read_cohort
+    from covmodel.io.store import check_store_destination
+
+    check_store_destination(out)
+    threads = threads or cpu_count()
+    read = partial(read_cohort, counts, targets=targets, samples=samples, scratch=existing_parent(out), threads=threads)
+    with show_progress() as progress, read(progress=partial(progress, "read")) as cohort:
+        cohort.save(out, threads=threads, progress=partial(progress, "save"))
+    for note in cohort.notes:
+        print(f"Note: {note}")
+    print(f"Stored {len(cohort.samples):,} samples x {len(cohort.targets):,} targets in {out}")
