@@ -1,68 +1,160 @@
-"""The copy number of every sample over given intervals, so that "normal" is a statement and not a gap."""
+"""The copy number of every sample over given intervals, so that "normal" is a statement and not a gap.
 
+Intervals go in batches that follow the chunks of the evidence. A chunk that lies wholly inside an interval is summed
+once for all batches, so that many long events cost no more than one.
+"""
+
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
 
-from covmodel.arrays import Columns
-from covmodel.blocks.pool import Pool
+from covmodel.arrays import F32, Columns, spans
+from covmodel.blocks.kernels import compiled, exp, log
+from covmodel.calling.emissions import N_STATES, Evidence, log_likelihoods
 from covmodel.calling.segments import PHRED
 from covmodel.evidence import EvidenceStore
 
 MIN_QUALITY = 10.0
-BATCH_CELLS = 100_000
 MAX_QUALITY = 999.0
+NO_CALL = -1
+BATCH_ROWS, BATCH_CELLS = (16, 512), 6_000_000  # an interval counts as a row, as does each target that is read
+TILE_SAMPLES = 256
+N_TOTALS = 3  # reads, expected reads at two copies, and targets, all without masked cells
 
 
 @dataclass(frozen=True)
 class Genotypes(Columns):
-    cn_js: np.ndarray  # -1 for a no-call
+    cn_js: np.ndarray
     quality_js: np.ndarray
-    ploidy_js: np.ndarray
-    ratio_js: np.ndarray
-    targets_js: np.ndarray
+    totals_jns: np.ndarray  # N_TOTALS of them if they were asked for, or else none
 
 
-def genotype(first_j: np.ndarray, stop_j: np.ndarray, *, store: EvidenceStore, failed_s: np.ndarray) -> Genotypes:
-    """All copy numbers are equally likely beforehand. Under the HMM's prior, no evidence would read as normal."""
-    sums, region_t = store.sums(first_j, stop_j), store.baseline("region_t")
-    ploidy_js = store.baseline("ploidy_rs")[region_t[first_j.clip(0, len(region_t) - 1)]]
-    cn_js = sums.likelihood_jcs.argmax(axis=1)
-    behind_jcs = sums.likelihood_jcs - sums.likelihood_jcs.max(axis=1, keepdims=True)
-    np.put_along_axis(behind_jcs, cn_js[:, None], -np.inf, axis=1)
-    second_js = behind_jcs.max(axis=1)
-    log_odds_js = second_js + np.log(np.exp((behind_jcs - second_js[:, None]).clip(-50)).sum(axis=1))
-    quality_js = np.minimum(PHRED * (np.log1p(np.exp(log_odds_js.clip(-50))) - log_odds_js), MAX_QUALITY)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        ratio_js = sums.count_js / (sums.expected_js * ploidy_js / 2)
-    called_js = (quality_js >= MIN_QUALITY) & ~failed_s
-    return Genotypes(np.where(called_js, cn_js, -1), quality_js, ploidy_js, ratio_js, sums.targets_js.astype(np.int32))
+@dataclass(frozen=True)
+class Genotyper:
+    store: EvidenceStore
+    chunk_rows: int
+    tail_s: np.ndarray
+    failed_s: np.ndarray
+
+    @classmethod
+    def open(cls, store: EvidenceStore, failed_s: np.ndarray) -> Self:
+        return cls(store, store.array("counts").chunk_rows, store.baseline("tail_s"), failed_s)
+
+    def batches(self, first_j: np.ndarray, stop_j: np.ndarray) -> list[slice]:
+        """Runs of intervals of bounded memory. If they are sorted, cuts fall between chunks wherever they can."""
+        enough = int(np.clip(BATCH_CELLS // len(self.tail_s), *BATCH_ROWS))
+        size, cuts, rows, before, reach = self.chunk_rows, [0], 0, 0, 0
+        for j, (first, stop) in enumerate(zip(first_j.tolist(), stop_j.tolist(), strict=True)):
+            if rows >= (enough if first // size != before // size else 2 * max(enough, size)):
+                cuts.append(j)
+                rows = reach = 0
+            if first < before:
+                reach = 0
+            if stop - first >= size:
+                rows += 1 + -first % size + stop % size
+            else:
+                rows, reach = rows + 1 + max(stop - max(first, reach), 0), max(reach, stop)
+            before = first
+        return [slice(low, high) for low, high in pairwise([*cuts, len(first_j)])]
+
+    def inner_sums(
+        self, batches: list[tuple[np.ndarray, np.ndarray]], start: Callable[[int], Any]
+    ) -> Iterator[list[Any]]:
+        """For each batch's first and stop rows, what `genotype` needs. `start` is `chunk_sums`, or submits it."""
+        known: dict[int, Any] = {}
+        for first_j, stop_j in batches:
+            chunks = np.unique(spans(*self._inner(first_j, stop_j))).tolist()
+            behind = first_j.min(initial=np.iinfo(first_j.dtype).max) // self.chunk_rows
+            known = {chunk: sums for chunk, sums in known.items() if chunk >= behind}
+            known |= {chunk: start(chunk) for chunk in chunks if chunk not in known}
+            yield [known[chunk] for chunk in chunks]
+
+    def chunk_sums(self, chunk: int) -> np.ndarray:
+        evidence = self.store.read(chunk * self.chunk_rows + np.arange(self.chunk_rows))
+        return np.hstack([self._cells(evidence, tile, N_TOTALS).sum(axis=0) for tile in self._tiles()])
+
+    def genotype(self, first_j: np.ndarray, stop_j: np.ndarray, *inner_cs: np.ndarray, totals: bool) -> Genotypes:
+        """All copy numbers are equally likely beforehand. Under the HMM's prior, no evidence would read as normal."""
+        low_j, high_j = self._inner(first_j, stop_j)
+        is_long = high_j > low_j
+        head_j, tail_j = (np.where(is_long, chunk_j * self.chunk_rows, stop_j) for chunk_j in (low_j, high_j))
+        rows = np.unique(spans(np.r_[first_j, tail_j], np.r_[head_j, stop_j]))
+        ends = [np.searchsorted(rows, row_j) for row_j in (first_j, head_j, tail_j, stop_j)]
+        middle = np.searchsorted(np.unique(spans(low_j, high_j)), [low_j, high_j])
+        evidence, n_totals = self.store.read(rows), N_TOTALS * totals
+
+        shape = len(first_j), len(self.tail_s)
+        found = Genotypes(np.empty(shape, np.int8), np.empty(shape, F32), np.empty((shape[0], n_totals, shape[1]), F32))
+        for tile in self._tiles():
+            cells_tcs = self._cells(evidence, tile, n_totals)
+            sums_jcs = np.zeros((len(first_j), *cells_tcs.shape[1:]), F32)
+            _add_ranges(cells_tcs, ends[0], ends[1], sums_jcs)
+            if inner_cs:
+                chunks_ncs = np.stack([sums_cs[: N_STATES + n_totals, tile] for sums_cs in inner_cs])
+                _add_ranges(chunks_ncs, middle[0], middle[1], sums_jcs)
+                _add_ranges(cells_tcs, ends[2], ends[3], sums_jcs)
+            found.cn_js[:, tile], found.quality_js[:, tile] = _decide(sums_jcs)
+            found.totals_jns[:, :, tile] = sums_jcs[:, N_STATES:]
+        found.cn_js[:, self.failed_s] = NO_CALL
+        return found
+
+    def _inner(self, first_j: np.ndarray, stop_j: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        low_j = -(-first_j // self.chunk_rows)
+        return low_j, np.maximum(low_j, stop_j // self.chunk_rows)
+
+    def _tiles(self) -> list[slice]:
+        return [slice(low, low + TILE_SAMPLES) for low in range(0, len(self.tail_s), TILE_SAMPLES)]
+
+    def _cells(self, evidence: Evidence, tile: slice, n_totals: int) -> np.ndarray:
+        evidence = evidence.apply(lambda values_ts: np.ascontiguousarray(values_ts[:, tile]))
+        logs_tcs = log_likelihoods(evidence, self.tail_s[tile])
+        if not n_totals:
+            return logs_tcs
+        counted_ts = (evidence.counts_ts >= 0).astype(F32)
+        plain = evidence.counts_ts.astype(F32) * counted_ts, evidence.expected_ts * counted_ts, counted_ts
+        return np.concatenate([logs_tcs, np.stack(plain, axis=1)], axis=1)
+
+
+@compiled
+def _add_ranges(cells_tcs: np.ndarray, low_j: np.ndarray, high_j: np.ndarray, sums_jcs: np.ndarray) -> None:
+    for j in range(len(low_j)):
+        total = sums_jcs[j].reshape(-1)
+        for t in range(low_j[j], high_j[j]):
+            cell = cells_tcs[t].reshape(-1)
+            for index in range(len(total)):
+                total[index] += cell[index]
+
+
+@compiled
+def _decide(sums_jcs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    n_intervals, _, n_samples = sums_jcs.shape
+    cn_js, quality_js = np.empty((n_intervals, n_samples), np.int8), np.empty((n_intervals, n_samples), F32)
+    best_s, second_s = np.empty(n_samples, F32), np.empty(n_samples, F32)
+    state_s, others_s = np.empty(n_samples, np.int32), np.empty(n_samples, F32)
+    for j in range(n_intervals):
+        best_s[:], second_s[:], others_s[:], state_s[:] = -1e30, -1e30, 0, 0
+        for c in range(N_STATES):
+            log_s = sums_jcs[j, c]
+            for s in range(n_samples):
+                state_s[s] = max(state_s[s], np.int32(c * (log_s[s] > best_s[s])))
+                second_s[s] = max(second_s[s], min(log_s[s], best_s[s]))
+                best_s[s] = max(best_s[s], log_s[s])
+        for c in range(N_STATES):
+            log_s = sums_jcs[j, c]
+            for s in range(n_samples):
+                others_s[s] += exp(min(max(log_s[s] - second_s[s], F32(-30)), F32(0)))  # the best counts as 1 here
+        cn_s, quality_s = cn_js[j], quality_js[j]
+        for s in range(n_samples):
+            log_odds = best_s[s] - second_s[s] - log(others_s[s] - F32(1))
+            quality_s[s] = min(F32(PHRED) * (log_odds + log(F32(1) + exp(-min(log_odds, F32(30))))), F32(MAX_QUALITY))
+        for s in range(n_samples):
+            cn_s[s] = (state_s[s] - NO_CALL) * (quality_s[s] >= F32(MIN_QUALITY)) + NO_CALL
+    return cn_js, quality_js
 
 
 def batches(n_intervals: int, n_samples: int) -> list[slice]:
-    size = max(1, BATCH_CELLS // n_samples)
+    size = max(1, 100_000 // n_samples)
     return [slice(first, first + size) for first in range(0, max(n_intervals, 1), size)]
-
-
-def _count_callable(
-    first_j: np.ndarray, stop_j: np.ndarray, carriers: np.ndarray, *, store: EvidenceStore, failed_s: np.ndarray
-) -> np.ndarray:
-    callable_js = genotype(first_j, stop_j, store=store, failed_s=failed_s).cn_js >= 0
-    callable_js[carriers[0], carriers[1]] = True
-    return callable_js.sum(axis=1)
-
-
-def count_callable(
-    pool: Pool,
-    store: EvidenceStore,
-    first_j: np.ndarray,
-    stop_j: np.ndarray,
-    carriers: np.ndarray,
-    failed_s: np.ndarray,
-) -> np.ndarray:
-    """For each site, the samples with a genotype or a call there. `carriers` holds sites and samples, in two rows."""
-    parts = []
-    for batch in batches(len(first_j), len(failed_s)):
-        own = carriers[:, (carriers[0] >= batch.start) & (carriers[0] < batch.stop)] - [[batch.start], [0]]
-        parts.append(pool.submit(_count_callable, first_j[batch], stop_j[batch], own, store=store, failed_s=failed_s))
-    return np.concatenate(pool.gather(parts))

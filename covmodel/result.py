@@ -4,27 +4,33 @@ import json
 import os
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
 from covmodel.cohort import ScratchFolder
-from covmodel.contigs import canonical_contig
 from covmodel.errors import InputError
-from covmodel.evidence import NO_COPY, EvidenceStore
-from covmodel.genotypes import batches, genotype
-from covmodel.io.atomic import whole_folder
+from covmodel.evidence import EvidenceStore
+from covmodel.genotypes import NO_CALL, Genotyper, Genotypes
+from covmodel.intervals import TargetIndex
+from covmodel.io.atomic import MULTIQC_NAME, VCF_NAME, whole_folder
+from covmodel.io.bgzf import index_of
+from covmodel.io.multiqc import write_multiqc
 from covmodel.io.tsv import read_tsv, tsv_bytes
-from covmodel.layout import Coordinates
 from covmodel.model import Model
+from covmodel.ratios import CopyRatios, read_power
+
+if TYPE_CHECKING:
+    import xarray
 
 TABLES = ("calls", "samples", "targets", "sites", "ploidy", "factors")
 MAX_SAVED_GENOTYPES = 500_000
+TABLE_GENOTYPES = 100_000  # in each of `genotype_batches`
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,7 +47,8 @@ class Result:
     run: dict[str, Any]
     evidence: EvidenceStore
     blind_spots_file: Path
-    scratch: ScratchFolder | None = field(default=None)  # holds the last two until they are saved
+    vcf_file: Path
+    scratch: ScratchFolder | None = field(default=None)  # holds the last three until they are saved
 
     def __repr__(self) -> str:
         return f"Result({(self.calls['filter'] == 'PASS').sum():,} PASS calls in {len(self.samples):,} samples)"
@@ -55,60 +62,68 @@ class Result:
     def blind_spots(self) -> pd.DataFrame:
         return read_tsv(self.blind_spots_file)
 
+    @cached_property
+    def copy_ratios(self) -> CopyRatios:
+        return CopyRatios.open(self.evidence, self.calls, self.samples, self.targets)
+
+    def sample_columns(self, names: str | Iterable[str] | None = None) -> np.ndarray:
+        """Where these samples stand in `samples` and in the evidence, in that order. By default, all."""
+        known = self.samples["sample"]
+        wanted = set(known if names is None else [names] if isinstance(names, str) else names)
+        if unknown := wanted - set(known):
+            raise InputError(f"The result has no sample {min(unknown, key=str)!r}. Its samples.tsv lists the names.")
+        return np.flatnonzero(known.isin(wanted))
+
+    def to_xarray(self) -> "xarray.Dataset":
+        """The evidence, by target and sample. Chunks are read when their values are asked for."""
+        from covmodel.export.dataset import dataset
+
+        return dataset(self)
+
+    def export(
+        self, out: str | os.PathLike[str], formats: str | Iterable[str], samples: str | Iterable[str] | None = None
+    ) -> None:
+        """Write a new folder in some of the formats vcf, bed, seg, ratios, tracks and xlsx."""
+        from covmodel.export.folder import export
+
+        export(self, Path(out), [formats] if isinstance(formats, str) else list(formats), self.sample_columns(samples))
+
     def power(self) -> pd.DataFrame:
         """Targets x samples: the chance that a one-copy deletion of that target alone would have been a PASS call."""
-        percent_ts = self.evidence.array("power").read(np.arange(len(self.targets)))
-        power_ts = np.where(percent_ts == NO_COPY, np.nan, percent_ts * ~self.samples["failed"].to_numpy() / 100)
+        power_ts = read_power(self.evidence, self.samples["failed"].to_numpy(), np.arange(len(self.targets)))
         return pd.DataFrame(power_ts, columns=self.samples["sample"].to_list())
 
-    def genotype(self, intervals: pd.DataFrame | None = None) -> pd.DataFrame:
+    def genotype(
+        self, intervals: pd.DataFrame | None = None, samples: str | Iterable[str] | None = None
+    ) -> pd.DataFrame:
         """Every sample's copy number over each interval (contig, start, end), by default each of `sites`."""
-        return pd.concat(self.genotype_batches(intervals), ignore_index=True)
+        return pd.concat(self.genotype_batches(intervals, samples), ignore_index=True)
 
-    def genotype_batches(self, intervals: pd.DataFrame | None = None) -> Iterator[pd.DataFrame]:
+    def genotype_batches(
+        self, intervals: pd.DataFrame | None = None, samples: str | Iterable[str] | None = None
+    ) -> Iterator[pd.DataFrame]:
         """The same table in parts, for when it would not fit in memory."""
         if intervals is None:
             intervals = self.sites[["site", "contig", "start", "end"]]
-        first_j, stop_j = self._rows_of(intervals)
-        names, failed_s = self.samples["sample"].array, self.samples["failed"].to_numpy()
-        for batch in batches(len(intervals), len(names)):
-            found = genotype(first_j[batch], stop_j[batch], store=self.evidence, failed_s=failed_s)
-            interval, sample = np.indices(found.cn_js.shape).reshape(2, -1)
-            yield (
-                intervals.iloc[batch]
-                .iloc[interval]
-                .assign(
-                    sample=names.take(sample),
-                    cn=pd.arrays.IntegerArray(found.cn_js.ravel(), found.cn_js.ravel() < 0),
-                    ploidy=found.ploidy_js.ravel(),
-                    quality=found.quality_js.ravel().astype(np.float64).round(1),
-                    ratio=found.ratio_js.ravel().astype(np.float64).round(3),
-                    targets=found.targets_js.ravel(),
+        columns, (first_j, stop_j) = self.sample_columns(samples), TargetIndex(self.targets).rows(intervals)
+        region_j = self.copy_ratios.region_t.take(first_j, mode="clip")
+        genotyper = Genotyper.open(self.evidence, self.samples["failed"].to_numpy())
+        batches, step = genotyper.batches(first_j, stop_j), max(1, TABLE_GENOTYPES // max(1, len(columns)))
+        inner_sums = genotyper.inner_sums([(first_j[j], stop_j[j]) for j in batches], genotyper.chunk_sums)
+        ploidy_rs = self.evidence.baseline("ploidy_rs")[:, columns]
+        for batch, inner in zip(batches, inner_sums, strict=True):
+            found = genotyper.genotype(first_j[batch], stop_j[batch], *inner, totals=True)
+            found = found.apply(lambda values: values[..., columns])
+            for low in range(0, max(1, len(found.cn_js)), step):
+                part = slice(low, low + step)
+                region = region_j[batch][part]
+                yield _genotype_table(
+                    intervals.iloc[batch].iloc[part],
+                    self.samples["sample"].iloc[columns],
+                    found[part],
+                    ploidy_rs[region],
+                    self.copy_ratios.normal_rs[np.ix_(region, columns)],
                 )
-            )
-
-    def _rows_of(self, intervals: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-        """From the first to the last target whose middle lies in each interval, or else that overlaps it."""
-        if missing := {"contig", "start", "end"} - set(intervals.columns):
-            raise InputError(f"The intervals lack {', '.join(sorted(missing))}. Give contig, start and end.")
-        places = Coordinates(self.targets)
-        bounds = np.searchsorted(places.contig_t, np.arange(len(places.names) + 1))
-        index = {name: i for i, name in enumerate(places.names)}
-        key_t, middle_t = places.contig_t.astype(np.int64) << 32, (places.start_t + places.end_t) // 2
-        reach_t = np.maximum.accumulate(key_t + places.end_t) - key_t
-        rows = np.zeros((2, len(intervals)), np.int64)
-        for j, (contig, start, end) in enumerate(intervals[["contig", "start", "end"]].itertuples(index=False)):
-            i = index.get(canonical_contig(str(contig)))
-            if i is None or not 0 < start <= end:
-                fault = (
-                    "no target lies on that contig" if i is None else "it must run from a start of 1 or more to its end"
-                )
-                raise InputError(f"Cannot genotype {contig}:{start}-{end}: {fault}.")
-            low = bounds[i] + np.searchsorted(reach_t[bounds[i] : bounds[i + 1]], start)
-            high = bounds[i] + np.searchsorted(places.start_t[bounds[i] : bounds[i + 1]], end, side="right")
-            inside = low + np.flatnonzero((middle_t[low:high] >= start) & (middle_t[low:high] <= end))
-            rows[:, j] = (inside[0], inside[-1] + 1) if len(inside) else (low, max(low, high))
-        return rows[0], rows[1]
 
     def save(self, out: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write the folder, which appears whole or not at all."""
@@ -118,7 +133,9 @@ class Result:
                 (folder / f"{name}.tsv").write_bytes(tsv_bytes(getattr(self, name)))
             if len(self.sites) * len(self.samples) <= MAX_SAVED_GENOTYPES:
                 (folder / "genotypes.tsv").write_bytes(tsv_bytes(self.genotype()))
-            _link_or_copy(self.blind_spots_file, folder / "blind_spots.tsv")
+            for file in (self.blind_spots_file, self.vcf_file, index_of(self.vcf_file)):
+                _link_or_copy(file, folder / file.name)
+            write_multiqc(self.samples, folder / MULTIQC_NAME)
             shutil.copytree(self.evidence.path, folder / "evidence", copy_function=_link_or_copy)
             self.model.save(folder / "model")
             self.run["seconds"]["save"] = round(time.perf_counter() - started, 3)
@@ -137,7 +154,25 @@ class Result:
             run=json.loads((folder / "run.json").read_text()),
             evidence=EvidenceStore(folder / "evidence"),
             blind_spots_file=folder / "blind_spots.tsv",
+            vcf_file=folder / VCF_NAME,
         )
+
+
+def _genotype_table(
+    intervals: pd.DataFrame, names: pd.Series, found: Genotypes, ploidy_js: np.ndarray, normal_js: np.ndarray
+) -> pd.DataFrame:
+    interval, sample = np.indices(found.cn_js.shape).reshape(2, -1)
+    count_js, expected_js, targets_js = found.totals_jns.astype(np.float64).transpose(1, 0, 2)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        ratio_js = count_js / (expected_js * normal_js / 2)
+    return intervals.iloc[interval].assign(
+        sample=names.array.take(sample),
+        cn=pd.arrays.IntegerArray(found.cn_js.ravel().astype(np.int64), found.cn_js.ravel() == NO_CALL),
+        ploidy=ploidy_js.ravel(),
+        quality=found.quality_js.ravel().astype(np.float64).round(1),
+        ratio=ratio_js.ravel().round(3),
+        targets=targets_js.ravel().astype(np.int32),
+    )
 
 
 def _link_or_copy(source: str | Path, destination: str | Path) -> None:

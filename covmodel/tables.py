@@ -1,9 +1,8 @@
 """The result tables, from arrays."""
 
-from collections.abc import Callable
-
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
 
 from covmodel import layout
 from covmodel.calling.grouping import group_calls
@@ -30,11 +29,14 @@ def cautions(targets: pd.DataFrame) -> dict[str, np.ndarray]:
     }
 
 
-def _reasons(flags: dict[str, np.ndarray], otherwise: str) -> np.ndarray:
+def _texts(texts: list[str], codes: np.ndarray) -> ExtensionArray:
+    return pd.Series(texts).array.take(codes)
+
+
+def _reasons(flags: dict[str, np.ndarray], otherwise: str) -> ExtensionArray:
     """For each row, the names of its flags, joined by semicolons."""
-    codes, inverse = np.unique(sum(flag * 2**i for i, flag in enumerate(flags.values())), return_inverse=True)
-    texts = [";".join(name for i, name in enumerate(flags) if code >> i & 1) or otherwise for code in codes]
-    return np.array(texts, object)[inverse]
+    texts = [";".join(name for i, name in enumerate(flags) if code >> i & 1) for code in range(2 ** len(flags))]
+    return _texts([otherwise, *texts[1:]], np.sum([flag * 2**i for i, flag in enumerate(flags.values())], axis=0))
 
 
 def event_table(segments: Segments, fit: Fit) -> pd.DataFrame:
@@ -115,9 +117,8 @@ def call_tables(
     samples: pd.DataFrame,
     targets: pd.DataFrame,
     genes: Genes,
-    count_callable: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray],
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The calls, and the sites that group them."""
+    """The calls, and the sites that group them. `add_frequencies` completes both."""
     sample, first, stop = (events[name].to_numpy() for name in ("sample", "first", "stop"))
     is_loss = (events["cn"] < events["ploidy"]).to_numpy()
     faults = {
@@ -131,10 +132,8 @@ def call_tables(
     warnings = {name: np.r_[0, np.cumsum(flag_t)] for name, flag_t in cautions(targets).items()}
 
     site, example = group_calls(first, stop, is_loss, passes)
-    carriers = np.unique(np.array([site[passes], sample[passes]]), axis=1)
-    callable_j = count_callable(first[example], stop[example], carriers)
-    carriers_j = np.bincount(carriers[0], minlength=len(example))
-    frequency_j = (carriers_j / callable_j).round(4)
+    pairs = np.unique(site[passes] * len(samples) + sample[passes])
+    carriers_j = np.bincount(pairs // len(samples), minlength=len(example))
     name_j = np.array([f"site{j + 1}" for j in range(len(example))], object)
 
     calls = pd.DataFrame(
@@ -157,22 +156,28 @@ def call_tables(
             },
             "genes": genes.within(first, stop),
             "site": np.append(name_j, "")[site],
-            "frequency": np.append(frequency_j, 0)[site],
+            "frequency": 0.0,
             "caution": _reasons({name: upto[stop] > upto[first] for name, upto in warnings.items()}, ""),
         }
     )
     sites = calls.loc[example, ["site", "contig", "start", "end", "type", "targets", "genes"]].reset_index(drop=True)
-    return calls, sites.assign(carriers=carriers_j, callable=callable_j, frequency=frequency_j)
+    return calls, sites.assign(carriers=carriers_j)
 
 
-def target_table(fit: Fit, params: TargetParams, callable_t: np.ndarray) -> pd.DataFrame:
-    targets, status_t = fit.cohort.targets, np.array(TARGET_STATUSES, object)[fit.survey.status_t]
-    status_t[fit.usable_t & (params.noise_t > NOISY_TARGET)] = "noisy"
+def add_frequencies(calls: pd.DataFrame, sites: pd.DataFrame, callable_j: np.ndarray) -> None:
+    sites["callable"], sites["frequency"] = callable_j, (sites["carriers"] / callable_j).round(4)
+    calls["frequency"] = np.append(sites["frequency"], 0)[pd.Index(sites["site"]).get_indexer(pd.Index(calls["site"]))]
+
+
+def target_table(fit: Fit, params: TargetParams) -> pd.DataFrame:
+    """`callable` is left for the blind spots to fill."""
+    targets = fit.cohort.targets
+    status_t = np.where(fit.usable_t & (params.noise_t > NOISY_TARGET), len(TARGET_STATUSES), fit.survey.status_t)
     return targets[["contig", "start", "end", "name"]].assign(
-        status=status_t,
+        status=_texts([*TARGET_STATUSES, "noisy"], status_t),
         depth=fit.survey.level_t.round(1),
         noise=np.where(fit.usable_t, np.sqrt(params.noise_t, dtype=np.float64).round(4), np.nan),
-        callable=callable_t.round(3),
+        callable=np.nan,
         caution=_reasons(cautions(targets), ""),
     )
 

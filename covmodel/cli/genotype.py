@@ -21,8 +21,5 @@ def parse_region(text: str) -> tuple[str, int, int]:
 
 def print_genotypes(folder: Path, regions: list[str], samples: list[str]) -> None:
     intervals = pd.DataFrame(map(parse_region, regions), columns=["contig", "start", "end"]) if regions else None
-    result = Result.load(folder)
-    if unknown := set(samples) - set(result.samples["sample"]):
-        raise InputError(f"{folder} has no sample {min(unknown)!r}. Its samples.tsv lists the names.")
-    for i, table in enumerate(result.genotype_batches(intervals)):
-        sys.stdout.buffer.write(tsv_bytes(table[table["sample"].isin(samples)] if samples else table, header=i == 0))
+    for i, table in enumerate(Result.load(folder).genotype_batches(intervals, samples or None)):
+        sys.stdout.buffer.write(tsv_bytes(table, header=i == 0))

@@ -8,9 +8,10 @@ from tempfile import TemporaryDirectory
 
 from covmodel.errors import CovmodelError
 
+VCF_NAME, MULTIQC_NAME = "calls.vcf.gz", "covmodel_mqc.json"
 # All that a run may write. Any other name in a folder is the user's, and stops an overwrite.
 RESULT_NAMES = frozenset(
-    {"run.json", "model", "evidence", "report.html", "calls.vcf.gz", "calls.vcf.gz.csi", "covmodel_mqc.json"}
+    {"run.json", "model", "evidence", "report.html", VCF_NAME, f"{VCF_NAME}.tbi", f"{VCF_NAME}.csi", MULTIQC_NAME}
     | {
         f"{name}.tsv"
         for name in ("calls", "samples", "targets", "sites", "genotypes", "ploidy", "factors", "blind_spots")

@@ -1,0 +1,31 @@
+"""The samples' table, as custom content that MultiQC finds by its file name."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+
+from covmodel.io.names import label
+
+_COLUMNS = {
+    "status": {"title": "Status", "description": "PASS, or why the sample is flagged"},
+    "sex": {"title": "Sex", "description": "Karyotype, from the depth"},
+    "depth": {"title": "Depth", "description": "Reads at a typical target with two copies", "format": "{:,.0f}"},
+    "noise": {"title": "Noise", "description": "Spread of the log copy ratios", "format": "{:.3f}", "scale": "OrRd"},
+    "calls": {"title": "Calls", "description": "PASS calls", "format": "{:,.0f}"},
+    "callable": {"title": "Callable", "description": "Targets that are no blind spots", "suffix": "%", "max": 100},
+}
+
+
+def write_multiqc(samples: pd.DataFrame, path: Path) -> None:
+    table = samples[list(_COLUMNS)].assign(callable=(samples["callable"] * 100).round(2))
+    content = {
+        "id": "covmodel",
+        "section_name": "covmodel",
+        "description": "Quality control of the samples in which copy-number variants were called.",
+        "plot_type": "table",
+        "pconfig": {"id": "covmodel_samples", "title": "covmodel: samples"},
+        "headers": _COLUMNS,
+        "data": json.loads(table.set_axis(samples["sample"].map(label)).to_json(orient="index")),
+    }
+    path.write_text(json.dumps(content) + "\n")
