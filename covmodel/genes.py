@@ -11,8 +11,9 @@ UNNAMED_BASES = 100_000
 
 class Genes:
     def __init__(self, targets: pd.DataFrame) -> None:
-        names = targets["name"].str.replace(EXON_SUFFIX, "", regex=True).replace([".", "-"], "")
-        self.code_t, unique = pd.factorize(names)
+        name_t, names = pd.factorize(targets["name"])
+        code, unique = pd.factorize(names.to_series().str.replace(EXON_SUFFIX, "", regex=True).replace([".", "-"], ""))
+        self.code_t = code[name_t]
         self.names = np.asarray(unique, object)
         stretch_t = np.where((self.names == "")[self.code_t], targets["start"].to_numpy() // UNNAMED_BASES, 0)
         # A gene's run of consecutive targets. Targets without a name are grouped by position.

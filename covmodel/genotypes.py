@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from covmodel.arrays import F32, Columns, spans
-from covmodel.blocks.kernels import compiled, exp, log
+from covmodel.blocks.kernels import compiled, log, opaque, scalar
 from covmodel.calling.emissions import N_STATES, Evidence, log_likelihoods
 from covmodel.calling.segments import PHRED
 from covmodel.evidence import EvidenceStore
@@ -20,7 +20,7 @@ from covmodel.evidence import EvidenceStore
 MIN_QUALITY = 10.0
 MAX_QUALITY = 999.0
 NO_CALL = -1
-BATCH_ROWS, BATCH_CELLS = (16, 512), 6_000_000  # an interval counts as a row, as does each target that is read
+BATCH_ROWS, BATCH_CELLS = (16, 1024), 6_000_000  # an interval counts as a row, as does each target that is read
 TILE_SAMPLES = 256
 N_TOTALS = 3  # reads, expected reads at two copies, and targets, all without masked cells
 
@@ -128,30 +128,33 @@ def _add_ranges(cells_tcs: np.ndarray, low_j: np.ndarray, high_j: np.ndarray, su
                 total[index] += cell[index]
 
 
+@scalar
+def _rough_exp(x: Any) -> Any:
+    """Of a difference from a larger log likelihood, to within 0.0004, at a third of the cost of `exp`."""
+    y = min(max(x, F32(-40)), F32(0)) * F32(-1 / 8)
+    root = F32(1) / (F32(1) + y * (F32(1) + y * (F32(1 / 2) + y * F32(1 / 6))))
+    root *= root
+    root *= root
+    return root * root
+
+
 @compiled
 def _decide(sums_jcs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     n_intervals, _, n_samples = sums_jcs.shape
-    cn_js, quality_js = np.empty((n_intervals, n_samples), np.int8), np.empty((n_intervals, n_samples), F32)
-    best_s, second_s = np.empty(n_samples, F32), np.empty(n_samples, F32)
-    state_s, others_s = np.empty(n_samples, np.int32), np.empty(n_samples, F32)
-    for j in range(n_intervals):
-        best_s[:], second_s[:], others_s[:], state_s[:] = -1e30, -1e30, 0, 0
-        for c in range(N_STATES):
-            log_s = sums_jcs[j, c]
-            for s in range(n_samples):
-                state_s[s] = max(state_s[s], np.int32(c * (log_s[s] > best_s[s])))
-                second_s[s] = max(second_s[s], min(log_s[s], best_s[s]))
-                best_s[s] = max(best_s[s], log_s[s])
-        for c in range(N_STATES):
-            log_s = sums_jcs[j, c]
-            for s in range(n_samples):
-                others_s[s] += exp(min(max(log_s[s] - second_s[s], F32(-30)), F32(0)))  # the best counts as 1 here
-        cn_s, quality_s = cn_js[j], quality_js[j]
+    cn_js, quality_js = np.empty((n_intervals, n_samples), np.int32), np.empty((n_intervals, n_samples), F32)
+    for row in range(n_intervals):
+        j = opaque(row)
         for s in range(n_samples):
-            log_odds = best_s[s] - second_s[s] - log(others_s[s] - F32(1))
-            quality_s[s] = min(F32(PHRED) * (log_odds + log(F32(1) + exp(-min(log_odds, F32(30))))), F32(MAX_QUALITY))
-        for s in range(n_samples):
-            cn_s[s] = (state_s[s] - NO_CALL) * (quality_s[s] >= F32(MIN_QUALITY)) + NO_CALL
+            best, second, cn, others = sums_jcs[j, 0, s], F32(-1e30), F32(0), F32(-1)
+            for c in range(1, N_STATES):
+                likelihood = sums_jcs[j, c, s]
+                cn = F32(c) if likelihood > best else cn
+                best, second = max(best, likelihood), max(second, min(best, likelihood))
+            for c in range(N_STATES):
+                others += _rough_exp(sums_jcs[j, c, s] - second)  # the best adds 1
+            quality = F32(PHRED) * (best - second + log(F32(1) / others + _rough_exp(second - best)))
+            quality_js[j, s] = min(quality, F32(MAX_QUALITY))
+            cn_js[j, s] = np.int32(cn if quality >= F32(MIN_QUALITY) else F32(NO_CALL))
     return cn_js, quality_js
 
 

@@ -207,7 +207,7 @@ def test_the_dataset_outlives_an_unsaved_result(result, tmp_path):
 
 def test_the_multiqc_table_holds_no_markup(result, saved):
     text = (saved / "covmodel_mqc.json").read_text()
-    rows = {unquote(name): row for name, row in json.loads(text)["data"].items()}
+    rows = {unquote(name): row for name, row in json.loads(text)["data"][0].items()}
     assert "<" not in text
     assert [rows[name]["calls"] for name in NAMES] == list(result.samples["calls"])
 

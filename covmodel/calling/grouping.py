@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from covmodel.blocks.kernels import compiled
+
 MIN_OVERLAP = 0.5  # of each call's targets
 
 
@@ -15,19 +17,26 @@ def group_calls(
     """
     key = (first.astype(np.int64) << 32 | stop.astype(np.int64)) << 1 | is_loss
     _, example, extent = np.unique(key, return_index=True, return_inverse=True)
-    first, stop, is_loss = first[example], stop[example], is_loss[example]
+    first, stop, is_loss = first[example].astype(np.int64), stop[example].astype(np.int64), is_loss[example]
     support, length = np.bincount(extent, passes, len(example)), stop - first
     founders = np.lexsort((-length, -support))[: np.count_nonzero(support)]
-    low, high = np.searchsorted(first, first - length), np.searchsorted(first, stop)
     founder = np.full(len(example), -1)
+    _claim(founders, first, stop, is_loss, np.searchsorted(first, first - length), founder)
+    used = np.unique(founder[founder >= 0])
+    return np.where(founder >= 0, np.searchsorted(used, founder), -1)[extent], example[used]
+
+
+@compiled
+def _claim(
+    founders: np.ndarray, first: np.ndarray, stop: np.ndarray, is_loss: np.ndarray, low: np.ndarray, founder: np.ndarray
+) -> None:
     for i in founders:
         if founder[i] >= 0:
             continue
-        founder[i] = i
-        if high[i] - low[i] > 1:
-            near = slice(low[i], high[i])
-            overlap = np.minimum(stop[near], stop[i]) - np.maximum(first[near], first[i])
-            matches = (overlap >= MIN_OVERLAP * np.maximum(length[near], length[i])) & (is_loss[near] == is_loss[i])
-            founder[near][matches & (founder[near] < 0)] = i
-    used = np.unique(founder[founder >= 0])
-    return np.where(founder >= 0, np.searchsorted(used, founder), -1)[extent], example[used]
+        for other in range(low[i], len(first)):
+            if first[other] >= stop[i]:
+                break
+            overlap = min(stop[other], stop[i]) - max(first[other], first[i])
+            longer = max(stop[other] - first[other], stop[i] - first[i])
+            if founder[other] < 0 and is_loss[other] == is_loss[i] and overlap >= MIN_OVERLAP * longer:
+                founder[other] = i

@@ -26,6 +26,7 @@ def write_multiqc(samples: pd.DataFrame, path: Path) -> None:
         "plot_type": "table",
         "pconfig": {"id": "covmodel_samples", "title": "covmodel: samples"},
         "headers": _COLUMNS,
-        "data": json.loads(table.set_axis(samples["sample"].map(label)).to_json(orient="index")),
+        # Outside a list, MultiQC would trim the names, and merge the rows of S1 and S1.sorted.
+        "data": [json.loads(table.set_axis(samples["sample"].map(label)).to_json(orient="index"))],
     }
     path.write_text(json.dumps(content) + "\n")

@@ -6,20 +6,24 @@ from collections import Counter
 from collections.abc import Sequence
 
 _LOOKS_ENCODED = re.compile(r"%(?=[0-9A-Fa-f]{2})")
-_MARKUP = re.compile(r"""[\0-\x1f<>&"'/]|^[#=+@-]""")
+_MARKUP = re.compile(r"""[\0-\x1f<>&"']|^[#=+@-]""")
 _NOT_IN_FILE_NAME = re.compile(r"[^\w.-]|^[.-]|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))", re.IGNORECASE)
 MAX_STEM = 55  # characters, of up to four bytes each
 
 
 def percent_encoded(text: str, special: re.Pattern[str]) -> str:
     """As in a URL, so that `urllib.parse.unquote` gives the text back."""
-    if not special.match("%"):
+    if "%" in text and not special.match("%"):
         text = _LOOKS_ENCODED.sub("%25", text)
-    return special.sub(lambda match: "".join(f"%{byte:02X}" for byte in match[0].encode()), text)
+    return special.sub(_encoded, text)
+
+
+def _encoded(match: re.Match[str]) -> str:
+    return "".join(f"%{byte:02X}" for byte in match[0].encode())
 
 
 def label(name: str) -> str:
-    """For a viewer that may take a name for HTML, a path, a comment or a formula."""
+    """For a viewer that may take a name for HTML, a comment or a formula."""
     return percent_encoded(name, _MARKUP)
 
 

@@ -2,7 +2,6 @@
 
 import math
 import shutil
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -11,16 +10,16 @@ import numpy as np
 import pandas as pd
 
 from covmodel.arrays import spans
-from covmodel.blocks.kernels import compiled
 from covmodel.blocks.pool import Pool
 from covmodel.evidence import EvidenceStore
 from covmodel.genotypes import NO_CALL, Genotyper, Genotypes
 from covmodel.io import bgzf
 from covmodel.vcf import text
 from covmodel.vcf.records import contig_lengths, find_records
+from covmodel.vcf.spelling import Vocabulary
 
 MIN_OVERLAP = 0.1  # of a record's targets. A sample with a PASS call over that many is not reference there.
-TEXT_GENOTYPES = 200_000  # at a time
+TEXT_GENOTYPES = 100_000  # at a time
 
 
 @dataclass(frozen=True)
@@ -83,7 +82,7 @@ def write_vcf(
 
     offsets, counts = [], [np.empty(0, np.int64)]
     with open(path, "wb") as file:
-        bgzf.write_blocks(file, text.header(samples["sample"], lengths, genome))
+        bgzf.write_blocks(file, text.header(samples["sample"].tolist(), lengths, genome))
         for part, (offset_j, callable_j) in zip(parts, pool.gather(parts.values()), strict=True):
             offsets.append(offset_j + (file.tell() << bgzf.OFFSET_BITS))
             counts.append(callable_j)
@@ -124,16 +123,15 @@ def _write_part(
     ]
 
     # A line is a row of numbers that stand for words: those of `other_columns`, then the calls, then the fixed columns.
-    word_js, n_others = _other_words(cohort, batch, found[:n_lines]), math.prod(text.OTHER_SHAPE)
+    word_js, n_others = _other_words(cohort, batch, found[:n_lines]).astype(np.int32), math.prod(text.OTHER_SHAPE)
     word_js[cohort.samples_of(np.arange(n_lines), genotyped[:n_lines])] = n_others + np.arange(len(words.calls))
     fixed_j = n_others + len(words.calls) + np.arange(n_lines)
-    (others, other_sizes), (own, own_sizes) = _packed_others(), _packed([*words.calls, *fixed])
-    letters, bounds = np.frombuffer(others + own, np.uint8), np.cumsum(np.r_[0, other_sizes, own_sizes])
+    vocabulary = _other_columns() + Vocabulary.of([*words.calls, *fixed])
 
     offsets, step = [], max(1, TEXT_GENOTYPES // word_js.shape[1])
     with open(path, "wb") as file:
         for low in range(0, n_lines, step):
-            spelt = _spell(letters, bounds.astype(np.uint64), fixed_j[low : low + step], word_js[low : low + step])
+            spelt = vocabulary.spell(fixed_j[low : low + step], word_js[low : low + step])
             offsets.append(bgzf.write_blocks(file, *spelt))
     return np.concatenate(offsets), callable_j
 
@@ -153,45 +151,15 @@ def _other_words(cohort: _Cohort, batch: slice, found: Genotypes) -> np.ndarray:
     near = np.flatnonzero((cohort.first_j < stop.max()) & (cohort.stop_j > first.min()))
     overlap = np.minimum(stop, cohort.stop_j[near]) - np.maximum(first, cohort.first_j[near])
     line, other = np.nonzero(overlap >= MIN_OVERLAP * (stop - first))
-    circumstance_js = np.tile(
-        np.where(cohort.genotyper.failed_s, text.FAILED, text.PLAIN).astype(np.int8), (len(first), 1)
-    )
-    circumstance_js[cohort.samples_of(line, near[other])] = text.OVERLAPPED
-
-    ploidy_js = cohort.ploidy_rs[cohort.region_j[batch]].astype(np.int8)
-    word_js = np.minimum(found.quality_js, n_qualities - 1).astype(np.int32)
-    word_js += ((circumstance_js * n_ploidies + ploidy_js) * np.int16(n_copies) + found.cn_js - NO_CALL) * n_qualities
+    baseline_js = cohort.ploidy_rs[cohort.region_j[batch]].astype(np.int8)
+    carried = cohort.samples_of(line, near[other])
+    baseline_js[carried] += text.OVERLAPPED * n_ploidies  # once, however often a pair is listed
+    baseline_js[:, cohort.genotyper.failed_s] += text.FAILED * n_ploidies  # these have no PASS calls
+    word_js = found.quality_js.astype(np.int16).clip(max=n_qualities - 1)
+    word_js += (baseline_js * np.int16(n_copies) + found.cn_js - NO_CALL) * n_qualities
     return word_js
 
 
-def _packed(words: Iterable[str]) -> tuple[bytes, np.ndarray]:
-    encoded = [word.encode() for word in words]
-    return b"".join(encoded), np.fromiter(map(len, encoded), np.int64)
-
-
 @cache
-def _packed_others() -> tuple[bytes, np.ndarray]:
-    return _packed(text.other_columns())
-
-
-@compiled
-def _spell(
-    letters: np.ndarray, bounds: np.ndarray, fixed_j: np.ndarray, word_js: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The text of the lines, and where each starts."""
-    size, one = np.uint64(len(fixed_j)), np.uint64(1)
-    for j in range(len(fixed_j)):
-        size += bounds[fixed_j[j] + 1] - bounds[fixed_j[j]]
-        for word in word_js[j]:
-            size += bounds[np.uint64(word) + one] - bounds[np.uint64(word)]
-    spelt, start_j, at = np.empty(size, np.uint8), np.empty(len(fixed_j), np.int64), np.uint64(0)
-    for j in range(len(fixed_j)):
-        start_j[j] = at
-        for s in range(-1, word_js.shape[1]):
-            word = np.uint64(fixed_j[j] if s < 0 else word_js[j, s])
-            for letter in range(bounds[word], bounds[word + one]):
-                spelt[at] = letters[letter]
-                at += one
-        spelt[at] = ord("\n")
-        at += one
-    return spelt, start_j
+def _other_columns() -> Vocabulary:
+    return Vocabulary.of(text.other_columns())

@@ -1,6 +1,5 @@
 """The words of a VCF: its header, a record's fixed columns, and a sample's column."""
 
-import math
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -52,7 +51,8 @@ _FORMAT = {
     "FRACTION": (1, "Float", "Share of cells that have CN copies. Under 1 for a mosaic"),
 }
 _KEYS = ":".join(_FORMAT)
-_CALL_COLUMNS = ("cn", "cn_quality", "quality", "start_quality", "end_quality", "targets", "ratio", "fraction")
+_CALL_COLUMN = "\t%s:%d:%.10g:PASS:%.10g:%.10g:%.10g:%d:%g:%g"
+_CALL_FIELDS = ("cn", "cn_quality", "quality", "start_quality", "end_quality", "targets", "ratio", "fraction")
 
 # The axes of `other_columns`: circumstance, ploidy, copy number from NO_CALL on, and quality.
 PLAIN, OVERLAPPED, FAILED = range(3)
@@ -89,7 +89,7 @@ def fixed_columns(records: pd.DataFrame) -> Iterator[tuple[str, str]]:
         records, names.split()
     ):
         yield (
-            f"{contig_name(contig)}\t{pos}\t{name}\tN\t<{kind}>\t{_number(quality)}\tPASS\t"
+            f"{contig_name(contig)}\t{pos}\t{name}\tN\t<{kind}>\t{quality:.10g}\tPASS\t"
             f"END={end};SVLEN={end - pos};SVTYPE={kind};SVCLAIM=D;IMPRECISE;CIPOS={cipos};CIEND={ciend};"
             f"SITE={site};CARRIERS={carriers};FREQUENCY=",
             (f";GENES={percent_encoded(genes, _NOT_IN_INFO)}" if genes else "")
@@ -101,8 +101,8 @@ def fixed_columns(records: pd.DataFrame) -> Iterator[tuple[str, str]]:
 def call_columns(calls: pd.DataFrame) -> list[str]:
     """Each starts with its tab."""
     return [
-        f"\t{_alleles(ploidy, cn)}:{cn}:{_number(cn_quality)}:PASS:{':'.join(map(_number, numbers))}"
-        for ploidy, cn, cn_quality, *numbers in _rows(calls, ["ploidy", *_CALL_COLUMNS])
+        (_CALL_COLUMN % (_alleles(row[0], row[1]), *row[1:])).replace("nan", ".")
+        for row in _rows(calls, ["ploidy", *_CALL_FIELDS])
     ]
 
 
@@ -123,14 +123,11 @@ def other_columns() -> list[str]:
     return columns
 
 
+@cache
 def _alleles(ploidy: int, cn: int) -> str:
     """The simplest that give the total. Two extra copies may lie on one chromosome or two, so the rest is unknown."""
     changed, rest = (ploidy - cn, "0") if cn < ploidy else (1, "0" if cn == ploidy + 1 else ".")
     return "/".join(rest * (ploidy - changed) + "1" * changed)
-
-
-def _number(value: float) -> str:
-    return str(value).removesuffix(".0") if math.isfinite(value) else "."
 
 
 def _rows(table: pd.DataFrame, names: list[str]) -> Iterator[tuple[Any, ...]]:
