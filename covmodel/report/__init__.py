@@ -1,0 +1,5 @@
+"""report.html: a run's health, calls and blind spots in one file that opens offline."""
+
+from covmodel.report.document import write_report
+
+__all__ = ["write_report"]
