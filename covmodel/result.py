@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from covmodel.cohort import ScratchFolder
+from covmodel.display import result_html
 from covmodel.errors import InputError
 from covmodel.evidence import EvidenceStore
 from covmodel.genotypes import NO_CALL, Genotyper, Genotypes
@@ -24,6 +25,7 @@ from covmodel.io.multiqc import write_multiqc
 from covmodel.io.tsv import read_tsv, tsv_bytes
 from covmodel.model import Model
 from covmodel.ratios import CopyRatios, read_power
+from covmodel.report import write_report
 
 if TYPE_CHECKING:
     import xarray
@@ -49,6 +51,9 @@ class Result:
     blind_spots_file: Path
     vcf_file: Path
     scratch: ScratchFolder | None = field(default=None)  # holds the last three until they are saved
+
+    def _repr_html_(self) -> str:
+        return result_html(self)
 
     def __repr__(self) -> str:
         return f"Result({(self.calls['filter'] == 'PASS').sum():,} PASS calls in {len(self.samples):,} samples)"
@@ -137,6 +142,7 @@ class Result:
                 _link_or_copy(file, folder / file.name)
             write_multiqc(self.samples, folder / MULTIQC_NAME)
             shutil.copytree(self.evidence.path, folder / "evidence", copy_function=_link_or_copy)
+            write_report(self, folder / "report.html")
             self.model.save(folder / "model")
             self.run["seconds"]["save"] = round(time.perf_counter() - started, 3)
             (folder / "run.json").write_text(json.dumps(self.run, indent=2) + "\n")

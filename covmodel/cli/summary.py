@@ -31,7 +31,7 @@ def summarize(result: Result, out: Path | None) -> str:
         *(f"Note     {note}" for note in result.notes),
     ]
     if out:
-        lines.append(f"Results  {out} (start with calls.tsv)")
+        lines.append(f"Results  {out} (start with report.html or calls.tsv)")
     return "\n".join(lines)
 
 
