@@ -3,6 +3,7 @@
 A name's suffix lists its axes: t target, s sample, k factor, p bias and factors, b covariate, c copy number.
 """
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
 from typing import Any, Self, TypeAlias
@@ -13,7 +14,14 @@ Array: TypeAlias = Any  # a NumPy or a CuPy array
 F32 = np.float32
 
 
-class Columns:
+class Sized:
+    """Dask asks for a result's size when it chooses between moving the result and moving a task to it."""
+
+    def __sizeof__(self) -> int:
+        return sum(getattr(value, "nbytes", None) or sys.getsizeof(value) for value in vars(self).values())
+
+
+class Columns(Sized):
     """Base of dataclasses whose fields share their first axis, like the columns of a table."""
 
     def apply(self, function: Callable[[Array], Array]) -> Self:
@@ -30,7 +38,7 @@ class Columns:
         return replace(first, **{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
 
 
-class Sums:
+class Sums(Sized):
     """Base of dataclasses of sums over targets. Those of disjoint blocks add."""
 
     def __add__(self, other: Self) -> Self:

@@ -9,13 +9,14 @@ import numpy as np
 from covmodel.blocks.pool import Future, Pool
 from covmodel.calling.hmm import pass_backward, pass_forward
 from covmodel.em.params import TargetParams
-from covmodel.state import Facts, Shared
-from covmodel.sweep import sweep_block, transfer_block
+from covmodel.state import BlockState, Facts, Shared
+from covmodel.sweep import settle_block, sweep_block, transfer_block
 
 
 class BlockSet:
-    def __init__(self, pool: Pool, rows: list[np.ndarray], blocks: list[Future], facts: list[Facts]) -> None:
-        self.pool, self.rows, self.blocks = pool, rows, blocks
+    def __init__(self, pool: Pool, rows: list[np.ndarray], facts: list[Facts]) -> None:
+        self.pool, self.rows, self.held_bytes = pool, rows, 0
+        self.blocks: list[Future] = []
         self.facts = [pool.share(part) for part in facts]
         self.joined = [bool(part.stay_t[0] > 0) for part in facts]  # to the block before
         self.linked_t = np.concatenate([part.stay_t > 0 for part in facts])  # to the target before
@@ -27,10 +28,13 @@ class BlockSet:
     def total(self, function: Callable[..., Any], *columns: list[Future], **options: Any) -> Any:
         return self.pool.reduce(self.pool.lazy_map(function, self.blocks, self.facts, *columns, **options))
 
-    def gather_states(self, name: str) -> list[Any]:
-        return self.pool.gather(self.pool.map(attrgetter(name), self.states))
+    def gather_states(self, name: str, progress: Callable[[float], None] = lambda _: None) -> list[Any]:
+        return self.pool.follow(self.pool.map(_from_state, self.states, name=name), progress)
 
-    def em_sweep(self, shared: Shared, **options: Any) -> tuple[list[Future], list[Future], Any]:
+    def target_params(self) -> TargetParams:
+        return TargetParams.join(self.gather_states("params"))
+
+    def em_sweep(self, shared: Shared, **options: Any) -> tuple[list[Future], list[Future], Future]:
         """The blocks' new states, their window sums, and the total of their other sums."""
         states: list[Future] = []
         windows: list[Future] = []
@@ -41,10 +45,12 @@ class BlockSet:
             return self.pool.submit(attrgetter("sums"), swept)
 
         # Merges are queued between the sweeps, so that few blocks' sums exist at a time.
-        return states, windows, self.pool.reduce(map(sums_of, self.sweep(sweep_block, shared, **options)))
+        return states, windows, self.pool.merged(map(sums_of, self.sweep(sweep_block, shared, **options)))
 
-    def target_params(self) -> TargetParams:
-        return TargetParams.join(self.gather_states("params"))
+    def settle(self, shared: Shared) -> tuple[list[Future], list[Future]]:
+        """The blocks' first states given the samples' parameters, and their window sums."""
+        settled = self.map(settle_block, shared=self.pool.share(shared))
+        return self.pool.map(attrgetter("state"), settled), self.pool.map(attrgetter("windows"), settled)
 
     def sweep(self, function: Callable[..., Any], shared: Shared, **options: Any) -> Iterator[Future]:
         """Map `function(block, facts, state, forward, backward)`, with the HMM's messages from the other blocks."""
@@ -62,3 +68,7 @@ class BlockSet:
             if joined[right]:
                 backward[right - 1] = pool.submit(pass_backward, transfers[right], backward[right])
         return pool.lazy_map(function, self.blocks, self.facts, self.states, forward, backward, shared=sent, **options)
+
+
+def _from_state(state: BlockState, name: str) -> Any:
+    return getattr(state.on_host(), name)

@@ -3,18 +3,28 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from covmodel.arrays import F32, Columns, spans
-from covmodel.blocks.kernels import compiled
+from covmodel.arrays import F32, Array, Columns, changes, runs, spans
+from covmodel.blocks.device import array_module, to_host
+from covmodel.blocks.kernels import Kernel, compiled, lanes, log, rows
 from covmodel.blocks.store import MatrixStore
 from covmodel.calling.emissions import N_STATES, Evidence, log_likelihoods
 
-ARRAYS = ("counts", "log_expected", "log_dispersion", "power")
+ARRAYS = {"counts": "int32", "log_expected": "int16", "log_dispersion": "int16", "power": "int8"}
 STEPS_PER_LOG = {"log_expected": 1024, "log_dispersion": 64}
 NO_COPY = -1  # in place of the power, where a sample has no copy to lose
+
+
+@Kernel
+def _quantize(values_ts: Array, steps_per_log: Array, steps_ts: Array) -> None:
+    scale = steps_per_log[0]
+    for t in rows(values_ts.shape[0]):
+        for s in lanes(values_ts.shape[1]):
+            steps = log(values_ts[t, s]) * scale
+            steps_ts[t, s] = np.int32(steps + (F32(0.5) if steps > 0 else F32(-0.5)))
 
 
 @dataclass(frozen=True)
@@ -29,19 +39,19 @@ class IntervalSums(Columns):
 
 @dataclass(frozen=True)
 class EvidenceStore:
-    """A Zarr group of targets x samples arrays of whole numbers, with one chunk for each block."""
+    """A Zarr group of targets x samples arrays of whole numbers."""
 
     path: Path
 
     @classmethod
     def create(
-        cls, path: Path, block_targets: int, region_t: np.ndarray, ploidy_rs: np.ndarray, tail_s: np.ndarray
+        cls, path: Path, chunk_rows: int, region_t: np.ndarray, ploidy_rs: np.ndarray, tail_s: np.ndarray
     ) -> Self:
         path.mkdir()
         group = {"zarr_format": 3, "node_type": "group", "attributes": {"steps_per_log": STEPS_PER_LOG}}
         (path / "zarr.json").write_text(json.dumps(group))
-        for name in ARRAYS:
-            MatrixStore.create(path / name, (len(region_t), len(tail_s)), block_targets)
+        for name, dtype in ARRAYS.items():
+            MatrixStore.create(path / name, (len(region_t), len(tail_s)), chunk_rows, dtype)
         np.savez(path / "baseline.npz", region_t=region_t.astype(np.int32), ploidy_rs=ploidy_rs, tail_s=tail_s)
         return cls(path)
 
@@ -52,15 +62,27 @@ class EvidenceStore:
         with np.load(self.path / "baseline.npz") as arrays:
             return arrays[name]
 
-    def write(self, first_row: int, evidence: Evidence, percent_ts: np.ndarray) -> None:
-        self.array("counts").write(first_row, evidence.counts_ts)
-        self.array("power").write(first_row, percent_ts)
+    def write(self, first_row: int, evidence: Evidence) -> None:
+        self.array("counts").write(first_row, to_host(evidence.counts_ts))
         for name, values_ts in zip(STEPS_PER_LOG, (evidence.expected_ts, evidence.dispersion_ts), strict=True):
-            self.array(name).write(first_row, np.rint(np.log(values_ts) * F32(STEPS_PER_LOG[name])))
+            xp = array_module(values_ts)
+            steps_ts = xp.empty(values_ts.shape, np.int16)
+            _quantize(values_ts, xp.full(1, STEPS_PER_LOG[name], F32), steps_ts)
+            self.array(name).write(first_row, to_host(steps_ts))
 
-    def read(self, rows: np.ndarray) -> Evidence:
-        logs = (self.array(name).read(rows).astype(F32) / F32(steps) for name, steps in STEPS_PER_LOG.items())
-        return Evidence(self.array("counts").read(rows), *map(np.exp, logs))
+    def read(self, rows: np.ndarray, index: Any = slice(None)) -> Evidence:
+        """The given sorted rows, or only the cells that `index` picks from them."""
+        logs = (self.array(name).read(rows)[index] * F32(1 / steps) for name, steps in STEPS_PER_LOG.items())
+        return Evidence(self.array("counts").read(rows)[index], *map(np.exp, logs))
+
+    def cells(self, row_n: np.ndarray, sample_n: np.ndarray) -> Evidence:
+        """Single cells in any order, as one row of evidence."""
+        order = np.argsort(row_n, kind="stable")
+        parts = []
+        for low, high in zip(*runs(changes(row_n[order] // self.array("counts").chunk_rows)), strict=True):
+            rows, place = np.unique(row_n[order[low:high]], return_inverse=True)
+            parts.append(self.read(rows, (place, sample_n[order[low:high]])))
+        return Evidence.join(parts)[np.argsort(order)[None]]
 
     def sums(self, first_j: np.ndarray, stop_j: np.ndarray) -> IntervalSums:
         tail_s, size = self.baseline("tail_s"), self.array("counts").chunk_rows

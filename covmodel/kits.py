@@ -7,7 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from covmodel.arrays import Columns
+from covmodel.arrays import F32, Columns
+from covmodel.blocks.kernels import bits_of, compiled, float_of
 from covmodel.stats import row_quantile
 
 DROPOUT = 0.1  # of the depth of the samples that have the target
@@ -23,6 +24,18 @@ ONE_LEVEL = 1.65  # a spread of depths that has no room for both one and two cop
 PROFILE_TARGETS = 64
 
 
+@compiled
+def _depth_ranges(counts_ts: np.ndarray, scale_s: np.ndarray, top_t: np.ndarray, bottom_t: np.ndarray) -> None:
+    for t in range(len(counts_ts)):
+        row_s, top, bottom = counts_ts[t], np.int32(0), bits_of(F32(1e30))
+        for s in range(len(row_s)):
+            # The bits of floats without a sign sort as the floats do, and integer extremes vectorize.
+            depth = bits_of(F32(row_s[s]) * scale_s[s])
+            known = (row_s[s] >= 0) & (scale_s[s] > 0)
+            top, bottom = max(top, depth), min(bottom, depth if known else bits_of(F32(1e30)))
+        top_t[t], bottom_t[t] = float_of(top), float_of(bottom)
+
+
 @dataclass(frozen=True)
 class Dropouts(Columns):
     """For each well-covered target, which samples have almost no reads."""
@@ -31,16 +44,18 @@ class Dropouts(Columns):
     pattern_t: np.ndarray  # bytes of packed bits, or None for no sample
 
     @classmethod
-    def of(cls, rows: np.ndarray, depth_ts: np.ndarray) -> Self:
-        """`depth_ts` is counts over read depth, NaN where it says nothing."""
-        top_t = np.fmax.reduce(depth_ts, axis=1, initial=0)
-        dropped_ts = depth_ts < DROPOUT * top_t[:, None]
-        some = np.flatnonzero(dropped_ts.any(axis=1) & (top_t >= MIN_DEPTH))
-        low_t = row_quantile(np.where(dropped_ts[some], np.nan, depth_ts[some]), 0.1)
+    def of(cls, rows: np.ndarray, counts_ts: np.ndarray, scale_s: np.ndarray) -> Self:
+        """`scale_s` is one over the read depth, or 0 for a sample that says nothing."""
+        top_t, bottom_t = np.empty((2, len(rows)), F32)
+        _depth_ranges(counts_ts, scale_s, top_t, bottom_t)
+        some = np.flatnonzero((bottom_t < DROPOUT * top_t) & (top_t >= MIN_DEPTH))
+        depth_ts = np.where((counts_ts[some] >= 0) & (scale_s > 0), counts_ts[some].astype(F32) * scale_s, F32(np.nan))
+        dropped_ts = depth_ts < DROPOUT * top_t[some, None]
+        low_t = row_quantile(np.where(dropped_ts, np.nan, depth_ts), 0.1)
         # The tail of a strong bias reaches as low, but leaves no gap.
-        some = some[row_quantile(np.where(dropped_ts[some], depth_ts[some], np.nan)) < DROPOUT * low_t]
-        pattern_t = np.full(len(depth_ts), None)
-        pattern_t[some] = np.array([bits.tobytes() for bits in np.packbits(dropped_ts[some], axis=1)], object)
+        gap_t = row_quantile(np.where(dropped_ts, depth_ts, np.nan)) < DROPOUT * low_t
+        pattern_t = np.full(len(rows), None)
+        pattern_t[some[gap_t]] = np.array([bits.tobytes() for bits in np.packbits(dropped_ts[gap_t], axis=1)], object)
         return cls(rows, pattern_t)[top_t >= MIN_DEPTH]
 
 

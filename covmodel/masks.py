@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from covmodel.arrays import F32
+from covmodel.blocks.kernels import compiled
 from covmodel.blocks.store import MISSING
 from covmodel.kits import lacking_cells
 from covmodel.stats import Moments
@@ -31,7 +32,7 @@ class Totals:
         mixed_t = (rows.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
         mixed_t = (mixed_t ^ (mixed_t >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9)
         fingerprint_s = np.einsum("t,ts->s", mixed_t, counts_ts.view(np.uint32), dtype=np.uint64)
-        return cls(Moments.of(counts_ts.astype(F32), (counts_ts >= 0) & nuclear_t[:, None], axis=0), fingerprint_s)
+        return cls(Moments.of(counts_ts, nuclear_t), fingerprint_s)
 
     def __add__(self, other: Self) -> Self:
         return type(self)(self.moments + other.moments, self.fingerprint_s + other.fingerprint_s)
@@ -66,23 +67,37 @@ def relative_depths(counts_ts: np.ndarray, log_depth_s: np.ndarray, good_s: np.n
     return depth_ts
 
 
-def apply_masks(
-    counts_ts: np.ndarray, region_t: np.ndarray, status_t: np.ndarray, masks: Masks
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The masked counts, and each target's status and mean count. A status that is given already stands."""
-    absent_ts = (masks.ploidy_rs == 0)[region_t] | masks.empty_s
-    counts_ts = np.where(absent_ts, np.int32(MISSING), counts_ts)
+def mask_cells(counts_ts: np.ndarray, region_t: np.ndarray, masks: Masks) -> np.ndarray:
+    """In place: the cells of empty samples, of contigs that a sample has no copy of, and that its kit lacks."""
+    absent_rs = (masks.ploidy_rs == 0) | masks.empty_s
+    if absent_rs.any(axis=1)[region_t].any():
+        np.copyto(counts_ts, np.int32(MISSING), where=absent_rs[region_t])
     if len(masks.kit_gs):
         depth_ts = relative_depths(counts_ts, masks.log_depth_s, ~masks.empty_s)
         counts_ts[lacking_cells(depth_ts, masks.kit_gs)] = MISSING
-    raw = Moments.of(counts_ts.astype(F32), (counts_ts >= 0) & masks.good_s, axis=1)
+    return counts_ts
+
+
+@compiled
+def _summarize_targets(counts_ts: np.ndarray, good_s: np.ndarray, out_t3: np.ndarray) -> None:
+    for t in range(len(counts_ts)):
+        row_s, n, total, most = counts_ts[t], np.int32(0), 0, np.int32(MISSING)
+        for s in range(len(row_s)):
+            count = row_s[s] if good_s[s] else np.int32(MISSING)
+            n, total, most = np.int32(n + (count >= 0)), total + max(count, np.int32(0)), max(most, count)
+        out_t3[t, 0], out_t3[t, 1], out_t3[t, 2] = n, total, most
+
+
+def judge_targets(masked_ts: np.ndarray, status_t: np.ndarray, masks: Masks) -> tuple[np.ndarray, np.ndarray]:
+    """Each target's status and mean count. A status that is given already stands."""
+    _summarize_targets(masked_ts, masks.good_s, summary_t3 := np.empty((len(masked_ts), 3), np.int64))
+    n_t, total_t, most_t = summary_t3.T
+    mean_t = total_t / n_t.clip(1)
     faults = {
-        "too_few_samples": raw.count < MIN_SAMPLES,
-        "no_reads": raw.mean == 0,
-        "low_coverage": raw.mean < np.clip(LOW_COVERAGE_SHARE * masks.typical_count, *LOW_COVERAGE_RANGE),
-        "constant": (raw.variance == 0) & (raw.count >= MIN_CONSTANT_CELLS),
+        "too_few_samples": n_t < MIN_SAMPLES,
+        "no_reads": total_t == 0,
+        "low_coverage": mean_t < np.clip(LOW_COVERAGE_SHARE * masks.typical_count, *LOW_COVERAGE_RANGE),
+        "constant": (total_t == n_t * most_t) & (n_t >= MIN_CONSTANT_CELLS),
     }
     found_t = np.select(list(faults.values()), [TARGET_STATUSES.index(name) for name in faults], 0)
-    status_t = np.where(status_t > 0, status_t, found_t)
-    counts_ts[status_t > 0] = MISSING
-    return counts_ts, status_t, raw.mean
+    return np.where(status_t > 0, status_t, found_t).astype(np.int8), mean_t

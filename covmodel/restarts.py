@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from covmodel.arrays import F32, runs, spans
-from covmodel.blocks.block import Block
-from covmodel.blocks.device import array_module, to_host
+from covmodel.arrays import F32, Sized, runs, spans
+from covmodel.blocks.block import Block, HeldBlock
+from covmodel.blocks.device import to_host
 from covmodel.blocks.pool import Future
 from covmodel.blockset import BlockSet
 from covmodel.calling.common import MAX_SKIPPED, SHARED_NOISE, Summed, find_common, link_targets
@@ -22,23 +22,20 @@ TASK_CELLS = 200_000
 
 
 @dataclass(frozen=True)
-class Excerpt:
+class Excerpt(Sized):
     """Some of a block's targets, on the host."""
 
-    block: Block
+    block: HeldBlock
     facts: Facts
     state: BlockState
 
     def take(self, chosen_t: np.ndarray) -> Self:
-        counts_ts = self.block.counts_ts[array_module(self.block.counts_ts).asarray(chosen_t)]
-        return type(self)(
-            Block(self.block.rows[chosen_t], to_host(counts_ts)), self.facts[chosen_t], self.state.take(chosen_t)
-        )
+        return type(self)(self.block[chosen_t], self.facts[chosen_t], self.state.take(chosen_t))
 
     @classmethod
     def join(cls, parts: tuple[Self, ...]) -> Self:
         blocks, facts, states = zip(*((part.block, part.facts, part.state) for part in parts), strict=True)
-        return cls(Block.join(blocks), Facts.join(facts), BlockState.join(states))
+        return cls(HeldBlock.join(blocks), Facts.join(facts), BlockState.join(states))
 
 
 def restart_sites(blocks: BlockSet, shared: Shared) -> None:
@@ -72,14 +69,14 @@ def restart_sites(blocks: BlockSet, shared: Shared) -> None:
 
 
 def _excerpt(block: Block, facts: Facts, state: BlockState, chosen_t: np.ndarray) -> Excerpt:
-    return Excerpt(block, facts, state).take(chosen_t)
+    return Excerpt(block[chosen_t].load().apply(to_host), facts[chosen_t], state.on_host().take(chosen_t))
 
 
 def _patched(rows: np.ndarray, state: BlockState, *patches: tuple[np.ndarray, BlockState]) -> BlockState:
     new_rows = np.concatenate([patch[0] for patch in patches])
     new = BlockState.join([patch[1] for patch in patches]).take(np.isin(new_rows, rows))
     is_new_t = np.isin(rows, new_rows)
-    both, place_t = BlockState.join([state.take(~is_new_t), new]), np.argsort(is_new_t, kind="stable")
+    both, place_t = BlockState.join([state.on_host().take(~is_new_t), new]), np.argsort(is_new_t, kind="stable")
     order_t = np.argsort(place_t)
     departures = replace(both.departures, target=place_t[both.departures.target])
     return BlockState(both.params[order_t], departures, both.sites[order_t], both.suspect_t[order_t])

@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from covmodel.arrays import F32, Array, Columns, changes
-from covmodel.blocks.block import Block
+from covmodel.arrays import F32, Array, Columns, Sized, changes
+from covmodel.blocks.block import HeldBlock
 from covmodel.blocks.device import array_module, to_host
 from covmodel.calling.hmm import Chain
 from covmodel.calling.ploidy import BroadEvents
@@ -32,30 +32,35 @@ class Facts(Columns):
 class Departures(Columns):
     """The few cells whose expected copy number is not their ploidy."""
 
-    target: np.ndarray
-    sample: np.ndarray
-    copies: np.ndarray
+    target: Array
+    sample: Array
+    copies: Array
 
     @classmethod
     def of(cls, copies_ts: Array, ploidy_ts: Array) -> Self:
         xp = array_module(copies_ts)
         flat = xp.flatnonzero(xp.abs(copies_ts - ploidy_ts) > NEUTRAL_COPIES)
-        target, sample = np.divmod(to_host(flat), copies_ts.shape[1])
-        return cls(target.astype(np.int32), sample.astype(np.int32), to_host(copies_ts.ravel()[flat]))
+        target, sample = xp.divmod(flat, copies_ts.shape[1])
+        return cls(target.astype(np.int32), sample.astype(np.int32), copies_ts.ravel()[flat])
 
 
 @dataclass(frozen=True)
-class BlockState:
-    """Small enough to stay on the host."""
+class BlockState(Sized):
+    """On the block's device, but for the sites. `take` and `join` are for the host."""
 
     params: TargetParams
     departures: Departures
     sites: Sites
-    suspect_t: np.ndarray  # varies more than noise explains, so it must not shape the samples' factors
+    suspect_t: Array  # varies more than noise explains, so it must not shape the samples' factors
 
     @property
     def doubtful_t(self) -> np.ndarray:
-        return self.suspect_t | self.sites.inside_t
+        return to_host(self.suspect_t) | self.sites.inside_t
+
+    def on_host(self) -> Self:
+        return type(self)(
+            self.params.apply(to_host), self.departures.apply(to_host), self.sites, to_host(self.suspect_t)
+        )
 
     def take(self, chosen_t: np.ndarray) -> Self:
         kept = self.departures[chosen_t[self.departures.target]]
@@ -78,7 +83,7 @@ class BlockState:
 
 
 @dataclass(frozen=True)
-class Shared:
+class Shared(Sized):
     samples: SampleParams
     earlier: SampleParams  # before their last step
     priors: Priors
@@ -93,7 +98,7 @@ class Shared:
 class BlockView:
     """A block's cells as dense arrays on its device."""
 
-    def __init__(self, block: Block, facts: Facts, state: BlockState, shared: Shared) -> None:
+    def __init__(self, block: HeldBlock, facts: Facts, state: BlockState, shared: Shared) -> None:
         self.xp = xp = array_module(block.counts_ts)
         self.facts, self.state, self.shared = facts, state, shared
         self.params = state.params.apply(xp.asarray)
@@ -104,8 +109,8 @@ class BlockView:
             (slice(low[i], high[i]), int(mosaics.sample[i]), F32(mosaics.ratio[i])) for i in np.flatnonzero(high > low)
         ]
         self.cells = Cells(block.counts_ts, self.with_mosaics(self.copies()), xp.asarray(facts.covariate_tb))
-        teaches_t = facts.usable_t & ~state.doubtful_t & ~np.isin(block.rows, shared.withheld)
-        self.teaches_t = xp.asarray(teaches_t.astype(F32))
+        teaches_t = facts.usable_t & ~state.sites.inside_t & ~np.isin(block.rows, shared.withheld)
+        self.teaches_t = (xp.asarray(teaches_t) & ~xp.asarray(state.suspect_t)).astype(F32)
 
     @cached_property
     def regression(self) -> Regression:
@@ -127,9 +132,13 @@ class BlockView:
         sites, xp = self.state.sites, self.xp
         region_t = self.facts.region_t
         opens_t = changes(region_t, sites.loss_t, sites.gain_t)
-        keys, kind_j = np.unique(np.c_[region_t, sites.loss_t, sites.gain_t][opens_t], axis=0, return_inverse=True)
+        listed = list(
+            zip(*(column_t[opens_t].tolist() for column_t in (region_t, sites.loss_t, sites.gain_t)), strict=True)
+        )
+        kinds = {key: j for j, key in enumerate(dict.fromkeys(listed))}
+        keys, kind_j = np.array(list(kinds)), np.array([kinds[key] for key in listed])
         ploidy_js = self.shared.ploidy_rs[keys[:, 0].astype(np.int64)]
-        prior_jcs = np.ascontiguousarray(copy_priors(ploidy_js, keys[:, 1], keys[:, 2], self.shared.rates))
+        prior_jcs = copy_priors(ploidy_js, keys[:, 1], keys[:, 2], self.shared.rates)
         stay_t = np.where(sites.continues_t & (self.facts.stay_t > 0), F32(STAY_IN_SITE), self.facts.stay_t)
-        chain = Chain(xp.asarray(stay_t), xp.asarray(kind_j.ravel()[np.cumsum(opens_t) - 1]), xp.asarray(prior_jcs))
+        chain = Chain(xp.asarray(stay_t), xp.asarray(kind_j[np.cumsum(opens_t) - 1]), xp.asarray(prior_jcs))
         return chain, ploidy_js, keys[:, 1] + keys[:, 2] == 0

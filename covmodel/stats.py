@@ -1,14 +1,34 @@
 """Summaries that merge across blocks, and medians that skip missing cells."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from covmodel.arrays import Array, Columns
-from covmodel.blocks.device import array_module, to_host
+from covmodel.arrays import F32, Array, Columns
+from covmodel.blocks.device import array_module, is_on_gpu, to_host
+from covmodel.blocks.kernels import bits_of, compiled, float_of, scalar
 
 MAD_TO_SD = 1.4826
+_MAGNITUDE, _INFINITY = 0x7FFFFFFF, 0x7F800000  # bits of a float32
+
+
+@compiled
+def _add_moments(
+    counts_ts: np.ndarray, rows: np.ndarray, count_s: np.ndarray, mean_s: np.ndarray, squares_s: np.ndarray
+) -> None:
+    for t in rows:
+        row_s = counts_ts[t]
+        for s in range(len(row_s)):
+            count_s[s] += 1.0 if row_s[s] >= 0 else 0.0
+            mean_s[s] += max(np.float64(row_s[s]), 0.0)
+    for s in range(len(mean_s)):
+        mean_s[s] /= max(count_s[s], 1.0)
+    for t in rows:
+        row_s = counts_ts[t]
+        for s in range(len(row_s)):
+            deviation = row_s[s] - mean_s[s]
+            squares_s[s] += deviation * deviation if row_s[s] >= 0 else 0.0
 
 
 @dataclass(frozen=True)
@@ -20,12 +40,11 @@ class Moments(Columns):
     squares: np.ndarray
 
     @classmethod
-    def of(cls, values: Array, present: Array, axis: int) -> Self:
-        xp = array_module(values)
-        count = present.sum(axis)
-        mean = (values * present).sum(axis, dtype=np.float64) / xp.maximum(count, 1)
-        deviation = (values - xp.expand_dims(mean, axis).astype(values.dtype)) * present
-        return cls(to_host(count), to_host(mean), to_host((deviation * deviation).sum(axis, dtype=np.float64)))
+    def of(cls, counts_ts: np.ndarray, chosen_t: np.ndarray) -> Self:
+        """Of each sample's counts at the chosen targets. A negative count is missing."""
+        sums = np.zeros((3, counts_ts.shape[1]))
+        _add_moments(counts_ts, np.flatnonzero(chosen_t), *sums)
+        return cls(*sums)
 
     def __add__(self, other: Self) -> Self:
         """Chan's formula."""
@@ -74,8 +93,63 @@ class Bins:
         return (self.low + self.width * (index + 1 - (upto - half) / np.maximum(inside, 1)))[:, 0]
 
 
+@scalar
+def _ordered(bits: Any) -> Any:
+    """Turns a float's bits into an integer that sorts as the float does, and back."""
+    return np.int32(bits ^ ((bits >> 31) & _MAGNITUDE))
+
+
+@scalar
+def _around(key_s: np.ndarray, middle: Any) -> Any:
+    """The greatest key that is at most `middle`, and the least that is more."""
+    below, above = first, last = np.int32(-_MAGNITUDE), np.int32(_MAGNITUDE)
+    for s in range(len(key_s)):
+        below = max(below, key_s[s] if key_s[s] <= middle else first)
+        above = min(above, key_s[s] if key_s[s] > middle else last)
+    return below, above
+
+
+@compiled
+def _select(bits_ts: np.ndarray, quantile: float, key_s: np.ndarray, found_t: np.ndarray) -> None:
+    """Bisects on the value. Counting vectorizes, and a dozen counts cost a third of a sort."""
+    last = np.int32(_MAGNITUDE)
+    for t in range(len(bits_ts)):
+        bits_s, n, low, high = bits_ts[t], np.int32(0), last, np.int32(-_MAGNITUDE)
+        for s in range(len(key_s)):
+            key, known = _ordered(bits_s[s]), np.int32(bits_s[s] & _MAGNITUDE) <= np.int32(_INFINITY)
+            key_s[s] = key if known else last
+            n, low = np.int32(n + known), min(low, key if known else last)
+            high = max(high, key if known else np.int32(-_MAGNITUDE))
+        if n == 0:
+            found_t[t] = 0
+            continue
+        place = quantile * (n - 1)
+        # `under` keys are less than `low`, and `upto` are at most `high`. Stop at exactly `rank`, or at a tie.
+        rank, under, upto = int(place) + 1, 0, n
+        while upto > rank and low < high:
+            middle = _ordered(bits_of(F32(0.5) * float_of(_ordered(low)) + F32(0.5) * float_of(_ordered(high))))
+            middle, count = np.int32(max(min(middle, high - 1), low)), np.int32(0)
+            for s in range(len(key_s)):
+                count = np.int32(count + (key_s[s] <= middle))
+            # Across an empty half, go straight to the next key. Ties would else take up to 150 halvings.
+            if count < rank:
+                low, under = _around(key_s, middle)[1] if count == under else np.int32(middle + 1), count
+            else:
+                high, upto = _around(key_s, middle)[0] if count == upto else middle, count
+        below, above = _around(key_s, high)
+        found_t[t] = float_of(_ordered(below))
+        if upto == rank and rank < n:
+            found_t[t] += (float_of(_ordered(above)) - found_t[t]) * F32(place - int(place))
+
+
 def row_quantile(values: Array, quantile: float = 0.5) -> Array:
-    """Of each row's values that are not NaN, or 0 where there is none. Several times faster than `nanquantile`."""
+    """Of each row's values that are not NaN, or 0 where there is none, as float32."""
+    if not is_on_gpu(values):
+        found_t = np.empty(len(values), F32)
+        _select(
+            np.ascontiguousarray(values, F32).view(np.int32), quantile, np.empty(values.shape[1], np.int32), found_t
+        )
+        return found_t
     xp = array_module(values)
     ordered = xp.sort(values, axis=1)
     place = quantile * xp.maximum(values.shape[1] - xp.isnan(values).sum(axis=1) - 1, 0)

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from covmodel import layout
-from covmodel.arrays import changes
-from covmodel.blocks.block import Block, cut, spread_runs
-from covmodel.blocks.device import to_device
+from covmodel.arrays import F32, changes
+from covmodel.blocks.block import cut, spread_runs
 from covmodel.blocks.pool import Pool
 from covmodel.blocks.store import MatrixStore
 from covmodel.calling.emissions import N_STATES
@@ -23,7 +22,8 @@ from covmodel.masks import (
     TARGET_STATUSES,
     Masks,
     Totals,
-    apply_masks,
+    judge_targets,
+    mask_cells,
     relative_depths,
 )
 from covmodel.pca.depth import LEVEL_BINS, RATIO_BINS, depth_histograms, level_histogram, log_counts
@@ -53,12 +53,6 @@ class Survey:
         return np.cumsum(changes(self.places.contig_t, self.region_t))
 
 
-def load_block(
-    rows: np.ndarray, region_t: np.ndarray, status_t: np.ndarray, *, store: MatrixStore, masks: Masks, device: str
-) -> Block:
-    return Block(rows, to_device(apply_masks(store.read(rows), region_t, status_t, masks)[0], device))
-
-
 def _totals(rows: np.ndarray, nuclear_t: np.ndarray, *, store: MatrixStore) -> Totals:
     return Totals.of(rows, store.read(rows), nuclear_t)
 
@@ -72,7 +66,7 @@ def _levels(rows: np.ndarray, *, store: MatrixStore, depth_s: np.ndarray, good_s
 
 
 def _dropouts(rows: np.ndarray, *, store: MatrixStore, masks: Masks) -> Dropouts:
-    return Dropouts.of(rows, relative_depths(store.read(rows), masks.log_depth_s, masks.good_s))
+    return Dropouts.of(rows, store.read(rows), (np.exp(-masks.log_depth_s) * masks.good_s).astype(F32))
 
 
 def _kits(*parts: Dropouts, store: MatrixStore, masks: Masks) -> np.ndarray:
@@ -85,7 +79,7 @@ def _kits(*parts: Dropouts, store: MatrixStore, masks: Masks) -> np.ndarray:
 def _screen(
     rows: np.ndarray, region_t: np.ndarray, status_t: np.ndarray, *, store: MatrixStore, masks: Masks
 ) -> tuple[np.ndarray, np.ndarray]:
-    return apply_masks(store.read(rows), region_t, status_t, masks)[1:]
+    return judge_targets(mask_cells(store.read(rows), region_t, masks), status_t, masks)
 
 
 def _sex(

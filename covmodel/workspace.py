@@ -87,6 +87,7 @@ class Workspace:
             survey = Surveyor(self.cohort, self._pool, self._size).survey(self.genome)
         with self._stage("pca"):
             self._fit, self._blocks = Fit(self.cohort, survey, self._pool, self.options, self.device), None
+            self._fit.start()
 
     def step(self) -> Sweep:
         """One EM sweep."""
@@ -115,7 +116,7 @@ class Workspace:
                 scratch.path / "evidence", self._size, fit.survey.region_t, shared.ploidy_rs, shared.tail_s
             )
             misleading_t = np.any(list(tables.cautions(targets).values()), axis=0)
-            called = call_blocks(self._blocks, shared, fit.survey, store, misleading_t)
+            called = call_blocks(self._blocks, shared, fit.survey, store, misleading_t, partial(self._progress, "call"))
         with self._stage("tables"):
             model = _model(fit, called)
             result = assemble(fit, called, model, store, scratch)

@@ -43,6 +43,11 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc, method, *arguments, **options):
         return on_device(getattr(ufunc, method))(*arguments, **options)
 
+    def __array_function__(self, function, types, arguments, options):
+        if function is not np.concatenate:  # CuPy takes more, but block code names its array module for the others
+            return NotImplemented
+        return on_device(function)(*arguments, **options)
+
     def __getattr__(self, name):
         if name.startswith("__"):
             raise AttributeError(name)

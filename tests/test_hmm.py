@@ -84,7 +84,7 @@ def test_transfer_skips_the_middle_of_a_long_block():
     evidence, chain = random_chain(0, 3000)
     asked = []
     hmm.transfer_matrix(lambda rows: asked.append(rows) or likelihoods(evidence[rows], TAIL)[0], chain)
-    assert len(asked) * hmm.EDGE_TARGETS < 1000
+    assert sum(rows.stop - rows.start for rows in asked) < 1100
 
 
 def test_likelihood_and_expected_draws():

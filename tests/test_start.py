@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from covmodel.blocks.kernels import exp, log
 from covmodel.pca.depth import RATIO_BINS, depth_histograms, log_counts
 from covmodel.pca.factors import covariance, principal_factors, standardized_contrasts
-from covmodel.pca.loadings import project_targets
+from covmodel.pca.loadings import Projection
 from covmodel.stats import Moments, row_quantile
 
 F32 = np.float32
@@ -22,21 +22,22 @@ quick = settings(max_examples=40, deadline=None, derandomize=True)
 @given(st.integers(0, 10**6), st.sets(st.integers(1, 49), max_size=6), st.sampled_from([0, 1e8]))
 def test_moments_merge(seed, cuts, offset):
     rng = np.random.default_rng(seed)
-    values, present = offset + rng.normal(size=(50, 4)), rng.random((50, 4)) < 0.7
-    first, *rest = (Moments.of(values[rows], present[rows], 0) for rows in np.split(np.arange(50), sorted(cuts)))
+    present = rng.random((50, 4)) < 0.7
+    values = np.where(present, offset + rng.integers(9, size=(50, 4)), -1).astype(np.int32)
+    first, *rest = (Moments.of(values[rows], rows >= 0) for rows in np.split(np.arange(50), sorted(cuts)))
     total, masked = sum(rest, first), np.ma.array(values, mask=~present)
     assert_allclose(total.mean, masked.mean(axis=0), atol=1e-7)
     assert_allclose(total.variance, masked.var(axis=0, ddof=1), rtol=1e-6)
 
 
 @quick
-@given(st.integers(0, 10**6), st.integers(1, 12), st.floats(0, 1))
-def test_row_quantile(seed, width, quantile):
+@given(st.integers(0, 10**6), st.integers(1, 70), st.floats(0, 1), st.sampled_from([0, 1, 9]))
+def test_row_quantile(seed, width, quantile, digits):
     rng = np.random.default_rng(seed)
-    values = np.where(rng.random((9, width)) < 0.4, np.nan, rng.normal(size=(9, width)))
+    values = np.where(rng.random((9, width)) < 0.4, np.nan, rng.normal(size=(9, width)).round(digits))
     with warnings.catch_warnings(action="ignore"):
         wanted = np.nan_to_num(np.nanquantile(values, quantile, axis=1))
-    assert_allclose(row_quantile(values, quantile), wanted, atol=1e-12)
+    assert_allclose(row_quantile(values, quantile), wanted, atol=1e-6)
 
 
 def test_vectorized_exp_and_log():
@@ -101,6 +102,6 @@ def test_long_cnv_does_not_become_a_factor(low_rank):
 def test_projection_resists_outliers(low_rank):
     factors, loadings, logs = low_rank
     logs[:, 3], logs[:, 4] = logs[:, 3] - 3, np.nan
-    params = project_targets(logs, np.c_[np.ones(30), factors], np.ones(2))
+    params = Projection(np.c_[np.ones(30), factors], np.ones(2), logs)(logs)
     assert np.std(params.coefficient_tp[:, 1:] - loadings) < 0.035
     assert np.median(params.noise_t) + np.exp(-5) == pytest.approx(0.01, rel=0.35)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import zarr
 
+from covmodel import InputError
 from covmodel.blocks.store import MISSING, MatrixStore
 
 COUNTS = np.random.default_rng(0).integers(MISSING, 10**9, (1030, 1000), dtype=np.int32)
@@ -52,5 +53,16 @@ def test_refuses_to_write_part_of_a_chunk(store):
 
 
 def test_a_lost_chunk_is_an_error_and_not_a_no_call(tmp_path):
-    with pytest.raises(FileNotFoundError):
+    with pytest.raises(InputError, match="is missing"):
         MatrixStore.create(tmp_path / "counts.zarr", (5, 2)).read(np.arange(5))
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[:-9], lambda data: b"", lambda data: data[:70] + b"?" + data[71:]]
+)
+def test_a_damaged_chunk_is_an_error_and_not_a_count(tmp_path, damage):
+    store = MatrixStore.create(tmp_path / "counts.zarr", (20, 1000))
+    store.write(0, COUNTS[:20])
+    (store.path / "c.0.0").write_bytes(damage((store.path / "c.0.0").read_bytes()))
+    with pytest.raises(InputError, match="is damaged"):
+        store.read(np.arange(5))

@@ -2,39 +2,70 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from covmodel.arrays import Array, Columns, spans
-from covmodel.blocks.device import is_on_gpu
+from covmodel.blocks.device import array_module, is_on_gpu
 
 BLOCK_CELLS = (60_000, 400_000)
 MIN_BLOCKS = 8
+# With many samples a block has this many targets all the same, or its borders and sums would cost more than its cells.
+WIDE_BLOCK_TARGETS = (128, 512)
+WIDE_BLOCK_CELLS = 6_000_000
 TILE_CELLS = 65_536  # the arrays of a tile fit a core's cache
 MIN_TILE_TARGETS = 32
+MIN_TILE_SAMPLES = 256
 RUN_TARGETS = 64
 
 
+class Block(Protocol):
+    """Some rows of the masked counts, which are held or can be read."""
+
+    @property
+    def rows(self) -> np.ndarray: ...
+
+    def __getitem__(self, index: Any) -> Self: ...
+
+    def load(self) -> "HeldBlock": ...
+
+
 @dataclass(frozen=True)
-class Block(Columns):
+class HeldBlock(Columns):
     rows: np.ndarray
     counts_ts: Array  # negative where masked
+
+    def __getitem__(self, index: Any) -> Self:
+        return type(self)(self.rows[index], self.counts_ts[array_module(self.counts_ts).asarray(index)])
+
+    def load(self) -> Self:
+        return self
 
 
 def block_size(n_targets: int, n_samples: int) -> int:
     cells = np.clip(n_targets * n_samples // MIN_BLOCKS, *BLOCK_CELLS)
-    return math.ceil(cells / n_samples / RUN_TARGETS) * RUN_TARGETS
+    least = np.clip(min(WIDE_BLOCK_CELLS / n_samples, n_targets / MIN_BLOCKS), *WIDE_BLOCK_TARGETS)
+    return math.ceil(max(cells / n_samples, least) / RUN_TARGETS) * RUN_TARGETS
 
 
 def cut(rows: np.ndarray, size: int) -> list[np.ndarray]:
     return [rows[first : first + size] for first in range(0, len(rows), size)]
 
 
-def tiles(array_ts: Array) -> list[slice]:
+def tiles(array_ts: Array, least: int = MIN_TILE_TARGETS) -> list[slice]:
     """Slices of targets to work on at a time. A GPU takes them all at once."""
     n_targets, n_samples = array_ts.shape
-    size = n_targets if is_on_gpu(array_ts) else max(1, TILE_CELLS // n_samples // MIN_TILE_TARGETS) * MIN_TILE_TARGETS
+    size = n_targets if is_on_gpu(array_ts) else max(least, TILE_CELLS // n_samples // 8 * 8)
     return [slice(first, min(first + size, n_targets)) for first in range(0, n_targets, size)]
+
+
+def sample_tiles(array_ts: Array) -> list[slice]:
+    """Slices of samples, for the HMM. It needs all of a block's targets at once, and 60 bytes for each cell."""
+    n_targets, n_samples = array_ts.shape
+    count = 1 if is_on_gpu(array_ts) else max(1, n_targets * n_samples // TILE_CELLS // 2)
+    size = max(math.ceil(n_samples / count / 8) * 8, MIN_TILE_SAMPLES)
+    return [slice(first, min(first + size, n_samples)) for first in range(0, n_samples, size)]
 
 
 def spread_runs(n_targets: int, wanted: int) -> np.ndarray:

@@ -23,8 +23,8 @@ lanes = range
 
 THREADS_PER_BLOCK = 128
 MAX_GRID_ROWS = 65_535
-# No "reassoc": it would undo the range reduction in `exp`.
-_FAST_MATH = {"nnan", "ninf", "nsz", "arcp", "contract"}
+# No "reassoc": it would undo the range reduction in `exp`. No "arcp": its reciprocals differ between makes of CPU.
+_FAST_MATH = {"nnan", "ninf", "nsz", "contract"}
 _OPTIONS: dict[str, Any] = {"fastmath": _FAST_MATH, "error_model": "numpy", "nogil": True}
 
 
@@ -75,8 +75,8 @@ def opaque(_typing_context: Any, _index: Any) -> Any:
     return numba.uintp(numba.intp), generate
 
 
-_bits_of = _reinterpret(numba.float32, numba.int32)
-_float_of = _reinterpret(numba.int32, numba.float32)
+bits_of = _reinterpret(numba.float32, numba.int32)
+float_of = _reinterpret(numba.int32, numba.float32)
 _SQRT_HALF_BITS = int(F32(math.sqrt(0.5)).view(np.int32))
 
 
@@ -88,14 +88,14 @@ def exp(x: Any) -> Any:
     x = (x - twos * F32(0.693359375)) + twos * F32(2.1219444005469057e-4)
     tail = F32(1 / 24) + x * (F32(1 / 120) + x * (F32(1 / 720) + x * F32(1 / 5040)))
     series = F32(1) + x * (F32(1) + x * (F32(1 / 2) + x * (F32(1 / 6) + x * tail)))
-    return series * _float_of(np.int32((np.int32(twos) + 127) << 23))
+    return series * float_of(np.int32((np.int32(twos) + 127) << 23))
 
 
 @scalar
 def log(x: Any) -> Any:
-    bits = _bits_of(x)
+    bits = bits_of(x)
     twos = np.int32(bits - _SQRT_HALF_BITS) >> 23
-    mantissa = _float_of(np.int32(bits - (twos << 23)))
+    mantissa = float_of(np.int32(bits - (twos << 23)))
     u = (mantissa - F32(1)) / (mantissa + F32(1))
     square = u * u
     series = F32(2) + square * (F32(2 / 3) + square * (F32(2 / 5) + square * (F32(2 / 7) + square * F32(2 / 9))))

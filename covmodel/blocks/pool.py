@@ -3,6 +3,7 @@
 Everything reaches a worker through a task, never by scatter, so Dask can rebuild what a lost worker held.
 """
 
+import math
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     from distributed import Client
 
 Future: TypeAlias = Any  # of Dask or of the standard library
+
+PROGRESS_STEPS = 20
 
 _this_thread = threading.local()
 
@@ -49,7 +52,7 @@ class Pool:
     """Runs functions whose arguments may be the futures of earlier ones."""
 
     def __init__(self, client: "Client | None", threads: int) -> None:
-        self.client = client
+        self.client, self.threads = client, threads
         self._new_threads = partial(ThreadScheduler, threads)
         self._threads = self._new_threads()
 
@@ -70,6 +73,9 @@ class Pool:
         return (self.submit(function, *row, **options) for row in zip(*columns, strict=True))
 
     def reduce(self, parts: Iterable[Future], merge: Callable[[Any, Any], Any] = add) -> Any:
+        return self.merged(parts, merge).result()
+
+    def merged(self, parts: Iterable[Future], merge: Callable[[Any, Any], Any] = add) -> Future:
         """Merge on the workers, in a tree that the number of parts alone fixes, so that rounding is repeatable."""
         stack: list[tuple[int, Future]] = []
         for part in parts:
@@ -80,12 +86,20 @@ class Pool:
         total = stack.pop()[1]
         while stack:
             total = self.submit(merge, stack.pop()[1], total)
-        return total.result()
+        return total
 
     def gather(self, futures: Iterable[Future]) -> list[Any]:
         if self.client is None:
             return [future.result() for future in list(futures)]
         return list(self.client.gather(list(futures)))
+
+    def follow(self, futures: list[Future], progress: Callable[[float], None]) -> list[Any]:
+        """Gather, and report the share that is done on the way."""
+        size, results = math.ceil(len(futures) / PROGRESS_STEPS), []
+        for first in range(0, len(futures), size):
+            results += self.gather(futures[first : first + size])
+            progress(len(results) / len(futures))
+        return results
 
     def cancel(self) -> None:
         """Drop this process's tasks that have not started, and wait for the others."""

@@ -5,16 +5,21 @@ loop costs four times as much as the compression, holds the GIL, and works on th
 """
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
+from uuid import uuid4
 
+import google_crc32c
 import numpy as np
+
+from covmodel.errors import InputError
 
 MISSING = -1  # an empty cell: a no-call, never a zero
 CHUNK_CELLS = 250_000
-_BLOSC = {"cname": "lz4", "clevel": 5, "shuffle": "shuffle", "typesize": 4, "blocksize": 0}
+_BLOSC = {"cname": "lz4", "clevel": 5, "shuffle": "shuffle", "blocksize": 0}
 
 
 @dataclass(frozen=True)
@@ -24,29 +29,31 @@ class MatrixStore:
     path: Path
     shape: tuple[int, int]
     chunk_rows: int
+    dtype: str = "int32"
 
     @classmethod
     def open(cls, path: Path) -> Self:
         metadata = json.loads((path / "zarr.json").read_text())
         chunk_rows = metadata["chunk_grid"]["configuration"]["chunk_shape"][0]
-        return cls(path.absolute(), tuple(metadata["shape"]), chunk_rows)
+        return cls(path.absolute(), tuple(metadata["shape"]), chunk_rows, metadata["data_type"])
 
     @classmethod
-    def create(cls, path: Path, shape: tuple[int, int], chunk_rows: int | None = None) -> Self:
+    def create(cls, path: Path, shape: tuple[int, int], chunk_rows: int | None = None, dtype: str = "int32") -> Self:
         """A new store. Each chunk must be written before it is read."""
-        store = cls(Path(path).absolute(), shape, max(1, min(shape[0], chunk_rows or CHUNK_CELLS // shape[1])))
+        store = cls(Path(path).absolute(), shape, max(1, min(shape[0], chunk_rows or CHUNK_CELLS // shape[1])), dtype)
         metadata = {
             "zarr_format": 3,
             "node_type": "array",
             "shape": shape,
             "dimension_names": ["target", "sample"],
-            "data_type": "int32",
+            "data_type": dtype,
             "fill_value": MISSING,
             "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [store.chunk_rows, shape[1]]}},
             "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
             "codecs": [
                 {"name": "bytes", "configuration": {"endian": "little"}},
-                {"name": "blosc", "configuration": _BLOSC},
+                {"name": "blosc", "configuration": _BLOSC | {"typesize": np.dtype(dtype).itemsize}},
+                {"name": "crc32c"},
             ],
         }
         store.path.mkdir()
@@ -60,27 +67,59 @@ class MatrixStore:
         if not aligned or end > self.shape[0] or counts_ts.shape[1] != self.shape[1]:
             raise ValueError(f"Write whole chunks of {size} rows x {self.shape[1]} samples.")
         for low in range(0, len(counts_ts), size):
-            chunk_ts = np.ascontiguousarray(counts_ts[low : low + size], dtype="<i4")
+            chunk_ts = np.ascontiguousarray(counts_ts[low : low + size], dtype=self._stored)
             if len(chunk_ts) < size:  # Zarr's last chunk is as large as the others
                 chunk_ts = np.pad(chunk_ts, ((0, size - len(chunk_ts)), (0, 0)), constant_values=MISSING)
-            self._chunk_path((first_row + low) // size).write_bytes(_codec().encode(chunk_ts))
+            packed = _codec().encode(chunk_ts)
+            replace_file(self._chunk_path((first_row + low) // size), [packed, _checksum(packed)])
 
     def read(self, rows: np.ndarray) -> np.ndarray:
-        """The counts of the given sorted rows, as a C-contiguous int32 array."""
+        """The counts of the given sorted rows, as a new C-contiguous array."""
         rows = np.asarray(rows, dtype=np.int64)
         if len(rows) and (rows[0] < 0 or rows[-1] >= self.shape[0] or (np.diff(rows) < 0).any()):
             raise IndexError(f"Rows must be sorted, and lie from 0 to {self.shape[0] - 1}.")
-        counts_ts = np.empty((len(rows), self.shape[1]), dtype=np.int32)
-        chunk_ts = np.empty((self.chunk_rows, self.shape[1]), dtype="<i4")
+        counts_ts = np.empty((len(rows), self.shape[1]), dtype=self._stored)
         chunks, offsets = np.divmod(rows, self.chunk_rows)
         for low, high in pairwise([*np.flatnonzero(np.diff(chunks, prepend=-1)), len(rows)]):
-            _codec().decode(self._chunk_path(chunks[low]).read_bytes(), out=chunk_ts)
-            # The default mode would go through a buffer.
-            np.take(chunk_ts, offsets[low:high], axis=0, out=counts_ts[low:high], mode="clip")
+            if np.array_equal(offsets[low:high], np.arange(self.chunk_rows)):
+                self._decode(chunks[low], counts_ts[low:high])
+            else:
+                chunk_ts = self._decode(chunks[low], np.empty((self.chunk_rows, self.shape[1]), self._stored))
+                # The default mode would go through a buffer.
+                np.take(chunk_ts, offsets[low:high], axis=0, out=counts_ts[low:high], mode="clip")
         return counts_ts
+
+    @property
+    def _stored(self) -> np.dtype:
+        return np.dtype(self.dtype).newbyteorder("<")
+
+    def _decode(self, index: int, chunk_ts: np.ndarray) -> np.ndarray:
+        path = self._chunk_path(index)
+        try:
+            stored = path.read_bytes()
+        except FileNotFoundError:
+            raise InputError(f"{path} is missing. Copy the folder again, or make it again from its inputs.") from None
+        packed = stored[:-4]
+        # Blosc starts with the size of what it holds. A chunk of another size would fill the array only in part.
+        if _checksum(packed) != stored[-4:] or int.from_bytes(packed[4:8], "little") != chunk_ts.nbytes:
+            raise InputError(f"{path} is damaged. Copy the folder again, or make it again from its inputs.")
+        _codec().decode(packed, out=chunk_ts)
+        return chunk_ts
 
     def _chunk_path(self, index: int) -> Path:
         return self.path / f"c.{index}.0"
+
+
+def replace_file(path: Path, pieces: Iterable[bytes | memoryview]) -> None:
+    """Dask may run a task twice, so a reader must never find the file half written."""
+    partial = path.with_name(f".{uuid4().hex}")
+    with open(partial, "wb") as file:
+        file.writelines(pieces)
+    partial.replace(path)
+
+
+def _checksum(packed: bytes) -> bytes:
+    return google_crc32c.value(packed).to_bytes(4, "little")
 
 
 def _codec() -> Any:

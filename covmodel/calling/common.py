@@ -9,8 +9,8 @@ from itertools import product
 import numpy as np
 
 from covmodel.arrays import F32, Array, Columns
-from covmodel.blocks.block import cut
-from covmodel.blocks.device import array_module, to_host
+from covmodel.blocks.block import cut, tiles
+from covmodel.blocks.device import array_module
 from covmodel.blocks.kernels import Kernel, lanes, rows
 from covmodel.calling.emissions import Evidence, likelihoods
 from covmodel.calling.segments import COPIES
@@ -46,32 +46,44 @@ BATCH_CELLS = 8000
 
 @Kernel
 def _departures(
-    counts_ts: Array, expected_ts: Array, ploidy_ts: Array, counting_ts: Array, square_ts: Array, side_ts: Array
+    counts_ts: Array,
+    expected_ts: Array,
+    ploidy_ts: Array,
+    counting_ts: Array,
+    square_ts: Array,
+    side_ts: Array,
+    counted_ts: Array,
 ) -> None:
     for t in rows(counts_ts.shape[0]):
         for s in lanes(counts_ts.shape[1]):
             counting = F32(2) / (expected_ts[t, s] * max(ploidy_ts[t, s], F32(1)))
             distance = min(abs(F32(counts_ts[t, s]) * counting - F32(1)), F32(1))
             counted = F32(counts_ts[t, s] >= 0)
+            counted_ts[t, s] = counted
             counting_ts[t, s] = counting * counted
             square_ts[t, s] = distance * distance * counted
-            side_ts[t, s] = (F32(distance > FAR) - SHOULDER_WEIGHT * F32(NEAR < distance <= FAR)) * counted
+            side_ts[t, s] = (
+                F32(distance > FAR) - SHOULDER_WEIGHT * F32((distance > NEAR) & (distance <= FAR))
+            ) * counted
 
 
 def suspect_targets(
     evidence: Evidence, ploidy_ts: Array, params: TargetParams, samples: SampleParams, priors: Priors
-) -> np.ndarray:
+) -> Array:
     """Targets whose copy ratios vary far beyond typical noise, or have more outliers than a noisy one's tails hold."""
     xp = array_module(ploidy_ts)
-    cells = [xp.empty_like(ploidy_ts) for _ in range(3)]
-    _departures(evidence.counts_ts, evidence.expected_ts, ploidy_ts, *cells)
-    teaches_s = xp.asarray(samples.teaches_s)
-    counting_t, square_t, carriers_t, n_t = (to_host(ts @ teaches_s) for ts in (*cells, evidence.counts_ts >= 0))
-    n_t = n_t.clip(1)
+    teaches_s, sums_4t = xp.asarray(samples.teaches_s), xp.empty((4, len(ploidy_ts)), F32)
+    for tile in tiles(ploidy_ts, least=1):
+        cells_4ts = xp.empty((4, *ploidy_ts[tile].shape), F32)
+        _departures(
+            evidence.counts_ts[tile], evidence.expected_ts[tile], ploidy_ts[tile], *(cells_4ts[i] for i in range(4))
+        )
+        sums_4t[:, tile] = (cells_4ts.reshape(-1, len(teaches_s)) @ teaches_s).reshape(4, -1)
+    counting_t, square_t, carriers_t, n_t = sums_4t[0], sums_4t[1], sums_4t[2], xp.maximum(sums_4t[3], 1)
     typical_t = counting_t / n_t + priors.typical_noise(params.coefficient_tp[:, 0])
     excess_t = (square_t - ONE_CARRIER) / n_t - typical_t
-    has_carriers_t = (carriers_t >= np.maximum(MIN_CARRIERS, MIN_CARRIER_SHARE * n_t)) & (excess_t > typical_t / 4)
-    return has_carriers_t | (excess_t > np.maximum(MIN_EXCESS, MIN_EXCESS_SHARE * typical_t))
+    has_carriers_t = (carriers_t >= xp.maximum(MIN_CARRIERS, MIN_CARRIER_SHARE * n_t)) & (excess_t > typical_t / 4)
+    return has_carriers_t | (excess_t > xp.maximum(MIN_EXCESS, MIN_EXCESS_SHARE * typical_t))
 
 
 def link_targets(

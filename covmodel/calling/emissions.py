@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from covmodel.arrays import F32, Array, Columns
+from covmodel.blocks.block import tiles
 from covmodel.blocks.device import array_module
 from covmodel.blocks.kernels import Kernel, exp, lanes, log, opaque, rows, scalar
 
@@ -90,7 +91,12 @@ def log_likelihoods(evidence: Evidence, tail_s: Array) -> Array:
 
 def likelihoods(evidence: Evidence, tail_s: Array) -> tuple[Array, Array]:
     """The same relative to each cell's best copy number and not in logs, and that best log likelihood."""
-    logs_tcs = log_likelihoods(evidence, tail_s)
-    best_ts = array_module(logs_tcs).empty_like(evidence.expected_ts)
-    _exponentiate(logs_tcs, best_ts)
+    xp, (n_targets, n_samples) = array_module(evidence.counts_ts), evidence.counts_ts.shape
+    logs_tcs, best_ts = xp.empty((n_targets, N_STATES, n_samples), F32), xp.empty((n_targets, n_samples), F32)
+    tail_s = xp.asarray(tail_s)
+    for tile in tiles(logs_tcs.reshape(n_targets, -1), least=1):
+        _fill_logs(
+            evidence.counts_ts[tile], evidence.expected_ts[tile], evidence.dispersion_ts[tile], tail_s, logs_tcs[tile]
+        )
+        _exponentiate(logs_tcs[tile], best_ts[tile])
     return logs_tcs, best_ts

@@ -13,7 +13,7 @@ from covmodel.blocks.device import array_module, to_host
 from covmodel.blocks.kernels import Kernel, lanes, opaque
 from covmodel.calling.emissions import N_STATES
 
-EDGE_TARGETS = 64
+EDGE_TARGETS = 16  # at first. Each further piece at that end is twice as long.
 FORGOTTEN = 1e-7  # a message that depends less than this on where the chain began is exact in float32
 
 
@@ -176,12 +176,14 @@ def transfer_matrix(likelihoods_of: Callable[[slice], Array], chain: Chain) -> n
         _propagate(likelihoods_of(targets), *links, matrix_ccs, scratch_cs)
         return np.ascontiguousarray(to_host(matrix_ccs).transpose(2, 0, 1))
 
-    pieces = [slice(first, first + EDGE_TARGETS) for first in range(0, len(chain.stay_t), EDGE_TARGETS)]
     left_scc = right_scc = identity_ccs.transpose(2, 0, 1)
-    while pieces and not _has_forgotten(left_scc):
-        left_scc = _product(left_scc, across(pieces.pop(0)))
-    while pieces and not _has_forgotten(right_scc):
-        right_scc = _product(across(pieces.pop()), right_scc)
+    low, high = 0, len(chain.stay_t)
+    while low < high and (low == 0 or not _has_forgotten(left_scc)):
+        piece = slice(low, min(2 * low + EDGE_TARGETS, high))
+        left_scc, low = _product(left_scc, across(piece)), piece.stop
+    while low < high and (high == len(chain.stay_t) or not _has_forgotten(right_scc)):
+        piece = slice(max(2 * high - len(chain.stay_t) - EDGE_TARGETS, low), high)
+        right_scc, high = _product(across(piece), right_scc), piece.start
     return _product(left_scc, right_scc)
 
 

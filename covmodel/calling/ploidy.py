@@ -3,6 +3,7 @@
 They are found on coarse windows and become part of a sample's baseline, so that the HMM sees only what is left.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from covmodel.arrays import F32, Array, Columns, changes, runs
 from covmodel.blocks.device import array_module, to_host
-from covmodel.blocks.kernels import Kernel, compiled, lanes, rows
+from covmodel.blocks.kernels import Kernel, compiled, lanes
 from covmodel.calling.emissions import MAX_RATIO, N_STATES, Evidence
 from covmodel.stats import MAD_TO_SD, row_quantile
 
@@ -37,41 +38,63 @@ def assign_windows(region_t: np.ndarray) -> np.ndarray:
     return np.cumsum(place_t % window_size(len(region_t)) == 0) - 1
 
 
+@dataclass(frozen=True)
+class Windows(Columns):
+    first_w: np.ndarray  # rows of the cohort
+    stop_w: np.ndarray
+    region_w: np.ndarray
+
+
 @Kernel
-def _weigh_ratios(
-    counts_ts: Array, expected_ts: Array, dispersion_ts: Array, ploidy_ts: Array, weight_ts: Array, weighted_ts: Array
+def _add_ratios(
+    counts_ts: Array,
+    expected_ts: Array,
+    dispersion_ts: Array,
+    ploidy_rs: Array,
+    region_t: Array,
+    place_t: Array,
+    sums_w2s: Array,
 ) -> None:
-    for t in rows(counts_ts.shape[0]):
-        for s in lanes(counts_ts.shape[1]):
-            counting = F32(2) / (expected_ts[t, s] * max(ploidy_ts[t, s], F32(1)))
-            weight = F32(counts_ts[t, s] >= 0) / (counting + dispersion_ts[t, s])
-            weight_ts[t, s] = weight
-            weighted_ts[t, s] = weight * min(F32(counts_ts[t, s]) * counting, MAX_RATIO)
+    for t in range(counts_ts.shape[0]):
+        if place_t[t] >= 0:
+            ploidy_s, weight_s, weighted_s = ploidy_rs[region_t[t]], sums_w2s[place_t[t], 0], sums_w2s[place_t[t], 1]
+            for s in lanes(counts_ts.shape[1]):
+                counting = F32(2) / (expected_ts[t, s] * max(ploidy_s[s], F32(1)))
+                weight = F32(counts_ts[t, s] >= 0) / (counting + dispersion_ts[t, s])
+                weight_s[s] += weight
+                weighted_s[s] += weight * min(F32(counts_ts[t, s]) * counting, MAX_RATIO)
 
 
 @dataclass(frozen=True)
-class WindowSums:
+class WindowSums(Columns):
     """Weights and weighted copy ratios, for the windows that some targets touch."""
 
     window_w: np.ndarray
     sums_w2s: np.ndarray
 
     @classmethod
-    def of(cls, evidence: Evidence, ploidy_ts: Array, window_t: np.ndarray, counted_t: Array) -> Self:
-        xp = array_module(ploidy_ts)
-        weight_ts, weighted_ts = xp.empty_like(ploidy_ts), xp.empty_like(ploidy_ts)
-        _weigh_ratios(
-            evidence.counts_ts, evidence.expected_ts, evidence.dispersion_ts, ploidy_ts, weight_ts, weighted_ts
-        )
-        window_w = np.unique(window_t)
-        member_wt = xp.asarray(window_w[:, None] == window_t) * counted_t
-        return cls(window_w, to_host(xp.stack([member_wt @ weight_ts, member_wt @ weighted_ts], axis=1)))
+    def of(
+        cls,
+        evidence: Evidence,
+        ploidy_rs: np.ndarray,
+        region_t: np.ndarray,
+        window_t: np.ndarray,
+        counted_t: np.ndarray,
+    ) -> Self:
+        xp = array_module(evidence.counts_ts)
+        window_w, place_t = np.unique(window_t, return_inverse=True)
+        sums_w2s = xp.zeros((len(window_w), 2, ploidy_rs.shape[1]), F32)
+        places = xp.asarray(ploidy_rs, F32), xp.asarray(region_t), xp.asarray(np.where(counted_t, place_t, -1))
+        _add_ratios(evidence.counts_ts, evidence.expected_ts, evidence.dispersion_ts, *places, sums_w2s)
+        return cls(window_w, to_host(sums_w2s))
 
     @classmethod
-    def merge(cls, parts: list[Self]) -> Self:
-        window_w = np.concatenate([part.window_w for part in parts])
-        starts = runs(changes(window_w))[0]
-        return cls(window_w[starts], np.add.reduceat(np.concatenate([part.sums_w2s for part in parts]), starts))
+    def merge(cls, parts: Sequence[Self]) -> Self:
+        window_w = np.unique(np.concatenate([part.window_w for part in parts]))
+        sums_w2s = np.zeros((len(window_w), *parts[0].sums_w2s.shape[1:]), F32)
+        for part in parts:
+            sums_w2s[np.searchsorted(window_w, part.window_w)] += part.sums_w2s
+        return cls(window_w, sums_w2s)
 
 
 @dataclass(frozen=True)
@@ -116,8 +139,7 @@ def _best_levels(ratio_w: np.ndarray, precision_w: np.ndarray, opens_w: np.ndarr
 def find_broad_events(
     sums: WindowSums,
     samples: np.ndarray,
-    window_t: np.ndarray,
-    region_t: np.ndarray,
+    windows: Windows,
     ploidy_rs: np.ndarray,
     whole_r: np.ndarray,
 ) -> BroadEvents:
@@ -125,8 +147,8 @@ def find_broad_events(
 
     A segment with a whole copy number is left to the HMM, which places its ends better, unless it is such a region.
     """
-    first_w, stop_w = (np.searchsorted(window_t, sums.window_w, side=side) for side in ("left", "right"))
-    region_w = region_t[first_w]
+    own = windows[sums.window_w]
+    first_w, stop_w, region_w = own.first_w, own.stop_w, own.region_w
     weight_sw, ratio_sw = sums.sums_w2s.astype(np.float64).transpose(1, 2, 0)
     ratio_sw = ratio_sw / weight_sw.clip(1e-9)
     # Waves make windows vary more than their targets say. Windows a few apart show how much, whatever the events.
@@ -154,6 +176,7 @@ def find_broad_events(
             if copies != ploidy and z > MIN_Z:
                 first, stop = first_w[low], stop_w[high - 1]
                 if whole:
-                    first, stop = np.flatnonzero(region_t == region)[[0, -1]] + [0, 1]
+                    inside_w = windows.region_w == region
+                    first, stop = windows.first_w[inside_w][0], windows.stop_w[inside_w][-1]
                 events.append((sample, first, stop, ratio, copies, z))
     return BroadEvents.of(events)

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from covmodel.arrays import Array, Columns, changes, runs, spans
+from covmodel.arrays import Array, Columns, Sized, changes, runs, spans
 from covmodel.blocks.device import array_module, to_host
 from covmodel.calling.emissions import N_STATES, Evidence, log_likelihoods
 from covmodel.calling.hmm import Chain, Decoded
@@ -31,6 +31,7 @@ class Candidates(Columns):
 
     row: np.ndarray
     sample: np.ndarray
+    may_differ: np.ndarray  # else it is only a neighbour
     ploidy: np.ndarray
     count: np.ndarray
     expected: np.ndarray
@@ -54,6 +55,7 @@ class Candidates(Columns):
         cells = evidence.apply(lambda values_ts: values_ts[t, s][None])
         columns = (
             s.astype(np.int32),
+            inner_ts[t, s],
             ploidy_ts[t, s].astype(np.int8),
             cells.counts_ts[0],
             cells.expected_ts[0],
@@ -169,3 +171,30 @@ def _describe(
         cells.prior_nc[first].astype(np.float64),
         total(inner.likelihood_nc),
     )
+
+
+@dataclass(frozen=True)
+class Stretch(Sized):
+    """The segments of some consecutive rows, and the cells whose run reaches an end and may go on beyond it."""
+
+    first: int
+    last: int
+    segments: Segments
+    open_cells: Candidates
+
+    @classmethod
+    def of(cls, first: int, last: int, cells: Candidates, *found: Segments) -> Self:
+        order = np.lexsort((cells.row, cells.sample))
+        row = cells.row[order]
+        starts, stops = runs(changes(cells.sample[order], row - np.arange(len(row))))
+        is_open = np.repeat((row[starts] == first) | (row[stops - 1] == last), stops - starts)
+        # Most runs are only the two cells at a border, and hold nothing.
+        is_closed = np.repeat(np.logical_or.reduceat(cells.may_differ[order], starts), stops - starts) & ~is_open
+        return cls(first, last, Segments.join([*found, find_segments(cells[order[is_closed]])]), cells[order[is_open]])
+
+    def __add__(self, right: Self) -> Self:
+        cells = Candidates.join([self.open_cells, right.open_cells])
+        return self.of(self.first, right.last, cells, self.segments, right.segments)
+
+    def closed(self) -> Segments:
+        return Segments.join([self.segments, find_segments(self.open_cells)])

@@ -6,8 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from covmodel.arrays import F32, Array, Sums
-from covmodel.blocks.device import array_module
+from covmodel.arrays import F32, Array, Columns, Sums
+from covmodel.blocks.device import array_module, to_host
+from covmodel.blocks.kernels import Kernel, exp, lanes, log
 from covmodel.calling.emissions import Evidence
 from covmodel.stats import MAD_TO_SD, Bins
 
@@ -20,8 +21,41 @@ MIN_MEAN = 20  # fewer reads are too coarse to show a tail
 COHORT_SPREAD, SAMPLE_SPREAD = 1.0, 0.3  # of the log of the degrees: around START_TAIL, and around the cohort's
 
 
+_PER_DEVIATE, _PER_DISTANCE = F32(1 / DEVIATE_BINS.width), F32(1 / DISTANCE_BINS.width)
+
+
+@Kernel
+def _tally(
+    counts_ts: Array,
+    expected_ts: Array,
+    dispersion_ts: Array,
+    ploidy_ts: Array,
+    copies_ts: Array,
+    scratch_3s: Array,
+    deviate_sj: Array,
+    distance_sj: Array,
+) -> None:
+    deviate_s, distance_s, neutral_s = scratch_3s[0], scratch_3s[1], scratch_3s[2]
+    last_deviate, last_distance = F32(deviate_sj.shape[1] - 1), F32(distance_sj.shape[1] - 1)
+    for t in range(counts_ts.shape[0]):
+        for s in lanes(counts_ts.shape[1]):
+            mean = expected_ts[t, s] * max(ploidy_ts[t, s], F32(1)) * F32(0.5)
+            variance = F32(1) / mean + dispersion_ts[t, s]
+            log_ratio = log((max(F32(counts_ts[t, s]), F32(0)) + F32(0.1)) / mean)
+            # The cube root of a count is close to normal (Wilson and Hilferty).
+            deviate = (F32(3) * (exp(log_ratio * F32(1 / 3)) - F32(1)) + variance * F32(1 / 3)) / math.sqrt(variance)
+            deviate_s[s] = min(abs(deviate) * _PER_DEVIATE, last_deviate)
+            distance_s[s] = min(abs(log_ratio) * _PER_DISTANCE, last_distance)
+            neutral = max(F32(1) - abs(copies_ts[t, s] - ploidy_ts[t, s]), F32(0))
+            neutral_s[s] = neutral if mean >= F32(MIN_MEAN) else F32(0)
+        for s in lanes(counts_ts.shape[1]):
+            if counts_ts[t, s] >= 0:
+                deviate_sj[s, np.uint32(deviate_s[s])] += neutral_s[s]
+                distance_sj[s, np.uint32(distance_s[s])] += F32(1)
+
+
 @dataclass(frozen=True)
-class Misfits(Sums):
+class Misfits(Sums, Columns):
     """Histograms of how far each sample's cells lie from their leave-one-out predictions."""
 
     deviate_sj: np.ndarray  # in standard deviations, weighted by the chance that the cell is neutral
@@ -29,18 +63,11 @@ class Misfits(Sums):
 
     @classmethod
     def of(cls, evidence: Evidence, ploidy_ts: Array, copies_ts: Array) -> Self:
-        xp = array_module(ploidy_ts)
-        mean_ts, counted_ts = evidence.expected_ts * xp.maximum(ploidy_ts, 1) / 2, evidence.counts_ts >= 0
-        neutral_ts = (1 - xp.abs(copies_ts - ploidy_ts)).clip(0, None) * (counted_ts & (mean_ts >= MIN_MEAN))
-        variance_ts = 1 / mean_ts + evidence.dispersion_ts
-        log_ratio_ts = xp.log((xp.maximum(evidence.counts_ts, 0).astype(F32) + F32(0.1)) / mean_ts)
-        # The cube root of a count is close to normal (Wilson and Hilferty).
-        deviate_ts = xp.abs(3 * (xp.exp(log_ratio_ts / 3) - 1) + variance_ts / 3) / xp.sqrt(variance_ts)
-        sample_s = xp.arange(mean_ts.shape[1])
-        return cls(
-            DEVIATE_BINS.histogram(deviate_ts, sample_s, len(sample_s), neutral_ts),
-            DISTANCE_BINS.histogram(xp.abs(log_ratio_ts), sample_s, len(sample_s), counted_ts),
-        )
+        xp, n_samples = array_module(ploidy_ts), ploidy_ts.shape[1]
+        histograms = [xp.zeros((n_samples, bins.count), F32) for bins in (DEVIATE_BINS, DISTANCE_BINS)]
+        cells = evidence.counts_ts, evidence.expected_ts, evidence.dispersion_ts
+        _tally(*cells, ploidy_ts, copies_ts, xp.empty((3, n_samples), F32), *histograms)
+        return cls(*map(to_host, histograms))
 
     @property
     def noise_s(self) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from covmodel.arrays import F32, Columns
+from covmodel.blocks.kernels import compiled
 from covmodel.calling.emissions import N_STATES
 
 STAY = 0.7
@@ -42,23 +43,34 @@ def stay_chances(rows: np.ndarray, contig_t: np.ndarray, start_t: np.ndarray, en
     return np.r_[0, joined_t * STAY * np.exp(-gap_t / STAY_BASES)].astype(F32)
 
 
-def _change_of(ploidy: np.ndarray) -> np.ndarray:
-    """Each copy number's place in the rates, on a new axis before the last."""
-    return (np.arange(N_STATES)[:, None] - ploidy[..., None, :] + 2).clip(0, N_STATES - 1)
+@compiled
+def _fill_priors(ploidy_js: np.ndarray, allele_j3: np.ndarray, rates: np.ndarray, prior_jcs: np.ndarray) -> None:
+    top = N_STATES - 1
+    for j in range(len(ploidy_js)):
+        prior_pc = np.zeros((N_STATES, N_STATES))
+        prior_pc[0, 0] = 1
+        for ploidy in range(1, N_STATES):
+            for copies in range(N_STATES):
+                for added in range(3):
+                    prior_pc[ploidy, min(copies + added, top)] += prior_pc[ploidy - 1, copies] * allele_j3[j, added]
+        for ploidy in range(N_STATES):
+            total = 0.0
+            for copies in range(N_STATES):
+                prior_pc[ploidy, copies] += rates[min(max(copies - ploidy + 2, 0), top)]
+                total += prior_pc[ploidy, copies]
+            for copies in range(N_STATES):
+                prior_pc[ploidy, copies] /= total
+        for copies in range(N_STATES):
+            for s in range(ploidy_js.shape[1]):
+                prior_jcs[j, copies, s] = prior_pc[min(np.uint8(ploidy_js[j, s]), np.uint8(top)), copies]
 
 
 def copy_priors(ploidy_js: np.ndarray, loss_j: np.ndarray, gain_j: np.ndarray, rates: np.ndarray) -> np.ndarray:
     """Hardy-Weinberg proportions of alleles with zero, one and two copies, plus the rates of rare events."""
-    ploidy_p = np.arange(int(ploidy_js.max(initial=0)) + 1)
-    prior_jcp = np.zeros((len(loss_j), N_STATES, len(ploidy_p)))
-    prior_jcp[:, 0, 0] = 1
-    for ploidy in ploidy_p[1:]:
-        for copies, frequency_j in enumerate((loss_j, 1 - loss_j - gain_j, gain_j)):
-            total = np.minimum(np.arange(N_STATES) + copies, N_STATES - 1)
-            prior_jcp[:, :, ploidy] += prior_jcp[:, :, ploidy - 1] @ np.eye(N_STATES)[total] * frequency_j[:, None]
-    prior_jcp += rates[_change_of(ploidy_p)]
-    prior_jcp /= prior_jcp.sum(axis=1, keepdims=True)
-    return prior_jcp.astype(F32) @ (ploidy_js[:, None, :] == ploidy_p[:, None]).astype(F32)
+    prior_jcs = np.empty((len(loss_j), N_STATES, ploidy_js.shape[1]), F32)
+    allele_j3 = np.stack([loss_j, 1 - loss_j - gain_j, gain_j], axis=1, dtype=np.float64)
+    _fill_priors(np.ascontiguousarray(ploidy_js, np.int8), allele_j3, rates, prior_jcs)
+    return prior_jcs
 
 
 def tally_draws(draws_jcs: np.ndarray, ploidy_js: np.ndarray, counted_js: np.ndarray) -> np.ndarray:

@@ -19,14 +19,14 @@ LOG_MEAN_RANGE = (F32(-12), F32(22))
 
 
 @scalar
-def mean_count(log_mean: Any, copies: Any) -> Any:
-    return exp(min(max(log_mean, LOG_MEAN_RANGE[0]), LOG_MEAN_RANGE[1])) * max(copies, STRAY_COPIES) * F32(0.5)
+def inverse_mean(log_mean: Any, copies: Any) -> Any:
+    return exp(-min(max(log_mean, LOG_MEAN_RANGE[0]), LOG_MEAN_RANGE[1])) * F32(2) / max(copies, STRAY_COPIES)
 
 
 @scalar
-def clipped_residual(count: Any, mean: Any, variance: Any) -> Any:
-    limit = min(CLIP_DEVIATIONS * math.sqrt(variance), CLIP_RATIO)
-    return min(max(count / mean - F32(1), -limit), limit)
+def clipped_residual(ratio: Any, deviation: Any) -> Any:
+    limit = min(CLIP_DEVIATIONS * deviation, CLIP_RATIO)
+    return min(max(ratio - F32(1), -limit), limit)
 
 
 @Kernel
@@ -37,33 +37,42 @@ def _weigh(
     noise_t: Array,
     noise_s: Array,
     weight_ts: Array,
-    residual_ts: Array,
+    score_ts: Array,
     saturation_ts: Array,
 ) -> None:
     for t in rows(counts_ts.shape[0]):
         noise = noise_t[t]
         for s in lanes(counts_ts.shape[1]):
-            count, mean = F32(counts_ts[t, s]), mean_count(log_mean_ts[t, s], copies_ts[t, s])
+            count, per_read = F32(counts_ts[t, s]), inverse_mean(log_mean_ts[t, s], copies_ts[t, s])
             dispersion = noise * noise_s[s]
-            variance = F32(1) / mean + dispersion
+            variance = per_read + dispersion
             weight = F32(1) / variance if count >= 0 and copies_ts[t, s] > LEAST_COPIES else F32(0)
             weight_ts[t, s] = weight
-            residual_ts[t, s] = clipped_residual(count, mean, variance)
+            score_ts[t, s] = weight * clipped_residual(count * per_read, math.sqrt(variance))
             saturation_ts[t, s] = dispersion * weight
 
 
 @Kernel
-def _gain(weight_ts: Array, residual_ts: Array, saturation_ts: Array, shift_ts: Array, gain_ts: Array) -> None:
+def _gain(weight_ts: Array, score_ts: Array, saturation_ts: Array, shift_ts: Array, gain_ts: Array) -> None:
     for t in rows(weight_ts.shape[0]):
         for s in lanes(weight_ts.shape[1]):
-            weight, residual, shift = weight_ts[t, s], residual_ts[t, s], shift_ts[t, s]
+            weight, score, shift = weight_ts[t, s], score_ts[t, s], shift_ts[t, s]
             p = min(max(saturation_ts[t, s], F32(1e-12)), F32(1 - 1e-4))
             # The curvature of log(1 + p * (e^shift - 1)), by its series where the logarithm would cancel.
             exact = (log(F32(1) + p * (exp(shift) - F32(1))) - p * shift) / (p * (F32(1) - p))
             third, fourth = (F32(1) - F32(2) * p) * F32(1 / 6), (F32(1) - F32(6) * p * (F32(1) - p)) * F32(1 / 24)
             series = shift * shift * (F32(0.5) + shift * (third + shift * fourth))
             bend = series if abs(shift) < F32(0.25) else exact
-            gain_ts[t, s] = weight * (residual * shift - (F32(1) + p * residual) * bend)
+            gain_ts[t, s] = score * shift - (weight + p * score) * bend
+
+
+@Kernel
+def _most_bend(weight_ts: Array, score_ts: Array, saturation_ts: Array, shift_ts: Array, bend_ts: Array) -> None:
+    """The curvature grows by at most e^|shift| on the way, and the bend under that is less than this fraction."""
+    for t in rows(weight_ts.shape[0]):
+        for s in lanes(weight_ts.shape[1]):
+            curvature, shift = weight_ts[t, s] + saturation_ts[t, s] * score_ts[t, s], shift_ts[t, s]
+            bend_ts[t, s] = curvature * shift * shift / max(F32(2) - abs(shift), F32(1e-9))
 
 
 @dataclass(frozen=True)
@@ -72,14 +81,20 @@ class Linearized(Columns):
 
     log_mean_ts: Array  # at two copies
     weight_ts: Array  # Fisher information about the log mean. 0 where masked or without a copy.
-    residual_ts: Array  # count / mean - 1, clipped
+    score_ts: Array  # that weight times count / mean - 1, clipped
     saturation_ts: Array  # the share of the variance that is not counting noise
 
     def gain(self, shift_ts: Array) -> Array:
         """The rise in each cell's log likelihood if its log mean moves by `shift_ts`."""
         gain_ts = array_module(shift_ts).empty_like(shift_ts)
-        _gain(self.weight_ts, self.residual_ts, self.saturation_ts, shift_ts, gain_ts)
+        _gain(self.weight_ts, self.score_ts, self.saturation_ts, shift_ts, gain_ts)
         return gain_ts
+
+    def most_bend(self, shift_ts: Array) -> Array:
+        """A bound on how far that rise falls short of score times shift, at a fraction of the cost."""
+        bend_ts = array_module(shift_ts).empty_like(shift_ts)
+        _most_bend(self.weight_ts, self.score_ts, self.saturation_ts, shift_ts, bend_ts)
+        return bend_ts
 
 
 def log_means(cells: Cells, targets: TargetParams, samples: SampleParams) -> Array:
@@ -108,21 +123,35 @@ def leave_out(
     noise_score_ts: Array,
     noise_information_ts: Array,
 ) -> None:
-    """Take each cell's own pull out of its fitted log mean and that mean's variance, in place.
+    """Take each cell's own pull out of its log mean and that mean's variance, in place, and exponentiate the first.
 
     Also gives twice the score and the information of the cell's dispersion, by restricted maximum likelihood.
     """
     for t in rows(weight_ts.shape[0]):
+        # Short loops, so that the CPU overlaps the latency of one cell's exponential with the next cell's.
+        residual_s = noise_score_ts[t]
         for s in lanes(weight_ts.shape[1]):
-            weight, log_mean, uncertainty = weight_ts[t, s], log_mean_ts[t, s], max(uncertainty_ts[t, s], F32(0))
-            mean, seen = mean_count(log_mean, copies_ts[t, s]), seen_s[s]
-            residual = clipped_residual(F32(counts_ts[t, s]), mean, F32(1) / max(weight, F32(1e-12)))
+            ratio = F32(counts_ts[t, s]) * inverse_mean(log_mean_ts[t, s], copies_ts[t, s])
+            residual_s[s] = clipped_residual(ratio, F32(1) / math.sqrt(max(weight_ts[t, s], F32(1e-12))))
+        for s in lanes(weight_ts.shape[1]):
+            weight, uncertainty = weight_ts[t, s], max(uncertainty_ts[t, s], F32(0))
+            residual, seen = residual_s[s], seen_s[s]
             leverage = min(weight * uncertainty * seen, MAX_LEVERAGE)
             inflation = F32(1) / (F32(1) - leverage)
             # A cell that the fit has seen lies closer to it than its noise says. Any other lies further.
             spread = F32(1) - leverage + weight * uncertainty * (F32(1) - seen)
-            log_mean_ts[t, s] = log_mean - residual * leverage * inflation
+            log_mean_ts[t, s] -= residual * leverage * inflation
             uncertainty_ts[t, s] = uncertainty * inflation
             surprise = weight * residual * residual / (spread * CLIPPED_VARIANCE) - F32(1)
-            noise_score_ts[t, s] = weight * (F32(1) - leverage) * surprise
+            residual_s[s] = weight * (F32(1) - leverage) * surprise
             noise_information_ts[t, s] = weight * (F32(1) - leverage) * weight
+        for s in lanes(weight_ts.shape[1]):
+            log_mean_ts[t, s] = exp(min(max(log_mean_ts[t, s], LOG_MEAN_RANGE[0]), LOG_MEAN_RANGE[1]))
+
+
+@Kernel
+def add_noise(dispersion_ts: Array, noise_t: Array, noise_s: Array) -> None:
+    for t in rows(dispersion_ts.shape[0]):
+        noise = noise_t[t]
+        for s in lanes(dispersion_ts.shape[1]):
+            dispersion_ts[t, s] += noise * noise_s[s]

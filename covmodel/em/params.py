@@ -18,7 +18,8 @@ class TargetParams(Columns):
 
     def rebased(self, change_pp: np.ndarray, noise_scale: float) -> "TargetParams":
         """The same model, after the driver has changed the factors' basis and the samples' noise scale."""
-        return TargetParams(self.coefficient_tp @ change_pp.astype(F32), self.noise_t * F32(noise_scale))
+        change_pp = array_module(self.noise_t).asarray(change_pp, F32)
+        return TargetParams(self.coefficient_tp @ change_pp, self.noise_t * F32(noise_scale))
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from covmodel.arrays import F32, Array, Sums, changes
-from covmodel.blocks.device import to_host
+from covmodel.blocks.device import array_module, to_host
 from covmodel.em import packed
 from covmodel.em.params import MAX_NOISE, MIN_NOISE, Priors, SampleParams
 from covmodel.em.samples import SampleFit
@@ -29,18 +29,18 @@ class PriorSums(Sums):
     noise_histogram: np.ndarray  # bias x log noise
 
 
-def noise_histogram(bias_t: np.ndarray, noise_t: np.ndarray) -> np.ndarray:
-    return LOG_NOISE_BINS.histogram(np.log(noise_t.clip(MIN_NOISE)), BIAS_BINS.index(bias_t), BIAS_BINS.count)
+def noise_histogram(bias_t: Array, noise_t: Array, counted_t: Array = None) -> np.ndarray:
+    log_noise_t = array_module(noise_t).log(noise_t.clip(MIN_NOISE, None))
+    return LOG_NOISE_BINS.histogram(log_noise_t, BIAS_BINS.index(bias_t), BIAS_BINS.count, counted_t)
 
 
 def prior_sums(fit: TargetFit, teaches_t: Array) -> PriorSums:
-    weight_t, taught = fit.loading_weight_t * teaches_t, to_host(teaches_t) > 0
-    coefficient_tp = to_host(fit.params.coefficient_tp)
+    weight_t, coefficient_tp = fit.loading_weight_t * teaches_t, fit.params.coefficient_tp
     loading_tk = coefficient_tp[:, 1:].astype(np.float64)
     return PriorSums(
-        (loading_tk.T * to_host(weight_t)) @ loading_tk,
+        to_host((loading_tk.T * weight_t) @ loading_tk),
         packed.unpack(to_host(fit.covariance_qt @ weight_t).astype(np.float64))[1:, 1:],
-        noise_histogram(coefficient_tp[taught, 0], to_host(fit.own_noise_t)[taught]),
+        noise_histogram(coefficient_tp[:, 0], fit.own_noise_t, teaches_t).astype(np.int32),
     )
 
 

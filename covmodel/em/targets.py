@@ -7,8 +7,8 @@ import numpy as np
 from covmodel.arrays import F32, Array
 from covmodel.blocks.device import array_module, to_host
 from covmodel.em import packed
-from covmodel.em.cells import LOG_MEAN_RANGE, Linearized, leave_out, linearize
-from covmodel.em.linesearch import backtrack
+from covmodel.em.cells import Linearized, add_noise, leave_out, linearize
+from covmodel.em.linesearch import backtrack, is_sufficient
 from covmodel.em.params import MAX_NOISE, MIN_NOISE, Cells, Priors, SampleParams, TargetParams
 
 BIAS_PRECISION = 1e-3  # only damps the step of a target without data
@@ -60,25 +60,25 @@ def update_targets(cells: Cells, targets: TargetParams, regression: Regression) 
     covariance_qt = regression.gram_qs @ around.weight_ts.T
     covariance_qt[regression.diagonal] += precision_pt + F32(BIAS_PRECISION)
     pull_pt = precision_pt * targets.coefficient_tp.T
-    score_pt = xp.ascontiguousarray(regression.score_ps @ (around.weight_ts * around.residual_ts).T - pull_pt)
+    score_pt = xp.ascontiguousarray(regression.score_ps @ around.score_ts.T - pull_pt)
     step_pt = xp.empty_like(score_pt)
     packed.invert_and_solve(covariance_qt, score_pt, step_pt, xp.empty_like(score_pt))
     shift_ts = step_pt.T @ regression.design_sp.T
     slope_t = (score_pt * step_pt).sum(axis=0)
     prior_terms = (pull_pt * step_pt).sum(axis=0), (precision_pt * step_pt**2).sum(axis=0)
-    length_t = _step_lengths(around, shift_ts, slope_t, prior_terms, samples.teaches_s)
-    coefficient_tp = targets.coefficient_tp + (step_pt * length_t).T
+    _shorten_steps(step_pt, shift_ts, around, slope_t, prior_terms, samples.teaches_s)
+    coefficient_tp = targets.coefficient_tp + step_pt.T
 
-    log_mean_ts = around.log_mean_ts + shift_ts * length_t[:, None]
-    uncertainty_ts = covariance_qt.T @ regression.quadratic_qs
+    expected_ts = xp.add(around.log_mean_ts, shift_ts, out=shift_ts)
+    dispersion_ts = covariance_qt.T @ regression.quadratic_qs
     noise_score_ts, noise_information_ts = xp.empty_like(shift_ts), xp.empty_like(shift_ts)
     leave_out(
         around.weight_ts,
         cells.counts_ts,
         cells.copies_ts,
         samples.seen_s,
-        log_mean_ts,
-        uncertainty_ts,
+        expected_ts,
+        dispersion_ts,
         noise_score_ts,
         noise_information_ts,
     )
@@ -94,30 +94,43 @@ def update_targets(cells: Cells, targets: TargetParams, regression: Regression) 
     n_trend_t = xp.minimum(TREND_SAMPLES[0] * (1 + counting_t / typical_t) ** 2, TREND_SAMPLES[1])
     noise_t = (n_samples_t * own_noise_t + n_trend_t * typical_t) / (n_samples_t + n_trend_t)
     noise_t = noise_t.clip(MIN_NOISE, MAX_NOISE)
+    add_noise(dispersion_ts, noise_t, samples.noise_s)
 
     return TargetFit(
         TargetParams(coefficient_tp, noise_t),
         covariance_qt,
         loading_weight_t,
         own_noise_t,
-        xp.exp(log_mean_ts.clip(*LOG_MEAN_RANGE)),
-        uncertainty_ts + noise_t[:, None] * samples.noise_s,
+        expected_ts,
+        dispersion_ts,
         noise_score_ts,
         noise_information_ts,
     )
 
 
-def _step_lengths(
-    around: Linearized, shift_ts: Array, slope_t: Array, prior_terms: tuple[Array, Array], teaches_s: Array
-) -> Array:
+def _shorten_steps(
+    step_pt: Array,
+    shift_ts: Array,
+    around: Linearized,
+    slope_t: Array,
+    prior_terms: tuple[Array, Array],
+    teaches_s: Array,
+) -> None:
+    """In place. A bound passes nearly every full step, so the line search sees only the few others."""
     xp = array_module(shift_ts)
-    linear_t, square_t = (to_host(term) for term in prior_terms)
+    least_gain_t = slope_t - around.most_bend(shift_ts) @ teaches_s - prior_terms[1] / 2
+    doubted = xp.flatnonzero(~is_sufficient(least_gain_t, slope_t))
+    if not len(doubted):
+        return
+    linear_t, square_t = (to_host(term[doubted]) for term in prior_terms)
 
     def gain_at(which: np.ndarray, length: np.ndarray) -> np.ndarray:
-        index = xp.asarray(which)
+        index = doubted[xp.asarray(which)]
         shorter_ts = shift_ts[index] * xp.asarray(length.astype(F32))[:, None]
         prior = length * linear_t[which] + length**2 * square_t[which] / 2
         return to_host(around[index].gain(shorter_ts) @ teaches_s) - prior
 
-    full_gain_t = to_host(around.gain(shift_ts) @ teaches_s) - linear_t - square_t / 2
-    return xp.asarray(backtrack(gain_at, to_host(slope_t), full_gain_t).astype(F32))
+    full_gain_t = gain_at(np.arange(len(doubted)), np.ones(len(doubted)))
+    length_t = xp.asarray(backtrack(gain_at, to_host(slope_t[doubted]), full_gain_t).astype(F32))
+    step_pt[:, doubted] *= length_t
+    shift_ts[doubted] *= length_t[:, None]

@@ -12,7 +12,7 @@ from covmodel.stats import MAD_TO_SD, row_quantile
 MAX_FACTORS = 32
 SAMPLES_PER_FACTOR = 3
 TARGETS_PER_FACTOR = 12
-MAX_EXACT_SAMPLES = 1000
+MAX_EXACT_SAMPLES = 500
 SUBSPACE_PASSES = 4
 CLIP = 3
 MIN_SPREAD = 0.01
@@ -41,9 +41,14 @@ def standardized_contrasts(residual_ts: Array) -> Array:
 
 def covariance(standardized_ts: Array, basis_sj: np.ndarray | None) -> Covariance:
     """The samples' Gram matrix, times the basis if there is one."""
-    values_ts = standardized_ts.astype(np.float64)
-    right_tj = values_ts if basis_sj is None else values_ts @ array_module(values_ts).asarray(basis_sj)
-    return Covariance(to_host(values_ts.T @ right_tj), float((values_ts**2).sum()), int(values_ts.any(axis=1).sum()))
+    if basis_sj is None:
+        values_ts = right_tj = standardized_ts.astype(np.float64)
+    else:
+        values_ts, right_tj = standardized_ts, standardized_ts @ array_module(standardized_ts).asarray(basis_sj, F32)
+    square_t = (values_ts**2).sum(axis=1, dtype=np.float64)
+    return Covariance(
+        to_host(values_ts.T @ right_tj).astype(np.float64), float(square_t.sum()), int((square_t > 0).sum())
+    )
 
 
 def _top_eigenpairs(

@@ -3,7 +3,8 @@
 import numpy as np
 
 from covmodel.arrays import F32, Array
-from covmodel.blocks.device import array_module, to_host
+from covmodel.blocks.device import array_module
+from covmodel.blocks.kernels import Kernel, lanes, rows
 from covmodel.em.params import MAX_NOISE, TargetParams
 from covmodel.stats import MAD_TO_SD, row_quantile
 
@@ -13,32 +14,45 @@ CLIP = 2.5
 MIN_START_NOISE = 1e-3
 
 
-def take_dropouts(residual_ts: Array) -> tuple[np.ndarray, np.ndarray]:
+def take_dropouts(residual_ts: Array) -> tuple[Array, Array]:
     """Mask the cells that plainly have no copy, and give their places. They may be most of a target's samples."""
     xp = array_module(residual_ts)
-    dropped_ts = residual_ts < row_quantile(residual_ts, 0.9)[:, None] - DROPOUT_LOG_RATIO
-    residual_ts[dropped_ts] = np.nan
-    target, sample = np.divmod(to_host(xp.flatnonzero(dropped_ts)), residual_ts.shape[1])
+    dropped = xp.flatnonzero(residual_ts < (row_quantile(residual_ts, 0.9) - DROPOUT_LOG_RATIO)[:, None])
+    target, sample = xp.divmod(dropped, residual_ts.shape[1])
+    residual_ts[target, sample] = np.nan
     return target, sample
 
 
-def project_targets(residual_ts: Array, design_sp: np.ndarray, share_k: np.ndarray) -> TargetParams:
-    """`residual_ts` is log counts less the covariates' part, NaN where masked, for the samples that teach.
+@Kernel
+def _clip(left_ts: Array, masked_ts: Array, limit_t: Array) -> None:
+    for t in rows(left_ts.shape[0]):
+        limit = limit_t[t]
+        for s in lanes(left_ts.shape[1]):
+            left_ts[t, s] = F32(0) if masked_ts[t, s] else min(max(left_ts[t, s], -limit), limit)
 
-    Each round projects what is left, clipped, so that a CNV barely counts and a batch's large shift soon does.
-    """
-    xp = array_module(residual_ts)
-    projector_sp = xp.asarray(np.linalg.pinv(design_sp, rcond=1e-4).T.astype(F32))
-    design_ps = xp.asarray(design_sp.T.astype(F32))
-    masked_ts = xp.isnan(residual_ts)
-    coefficient_tp = xp.zeros((len(residual_ts), len(design_ps)), F32)
-    coefficient_tp[:, 0] = row_quantile(residual_ts)
-    for _ in range(ROUNDS):
-        left_ts = residual_ts - coefficient_tp @ design_ps
-        spread_t = MAD_TO_SD * row_quantile(xp.abs(left_ts))
-        limit_t = CLIP * spread_t[:, None]
-        left_ts[masked_ts] = 0
-        coefficient_tp += xp.minimum(xp.maximum(left_ts, -limit_t), limit_t) @ projector_sp
-    coefficient_tp[:, 1:] *= xp.asarray(np.sqrt(share_k).astype(F32))
-    variance_t = spread_t**2 * F32(len(design_sp) / max(len(design_sp) - len(design_ps), 1))
-    return TargetParams(coefficient_tp, (variance_t - xp.exp(-coefficient_tp[:, 0])).clip(MIN_START_NOISE, MAX_NOISE))
+
+class Projection:
+    """Of targets on the factors of the samples that teach."""
+
+    def __init__(self, design_sp: np.ndarray, share_k: np.ndarray, like: Array) -> None:
+        xp, gram_pp = array_module(like), design_sp.T.astype(np.float64) @ design_sp
+        self.projector_sp = xp.asarray((design_sp @ np.linalg.pinv(gram_pp, rcond=1e-8, hermitian=True)).astype(F32))
+        self.design_ps = xp.asarray(design_sp.T.astype(F32))
+        self.shrinkage_p = xp.asarray(np.sqrt(np.r_[1, share_k]).astype(F32))
+
+    def __call__(self, residual_ts: Array) -> TargetParams:
+        """`residual_ts` is log counts less the covariates' part, NaN where masked.
+
+        Each round projects what is left, clipped, so that a CNV barely counts and a batch's large shift soon does.
+        """
+        xp, (n_samples, size) = array_module(residual_ts), self.projector_sp.shape
+        masked_ts = xp.isnan(residual_ts)
+        coefficient_tp = xp.zeros((len(residual_ts), size), F32)
+        coefficient_tp[:, 0] = row_quantile(residual_ts)
+        for _ in range(ROUNDS):
+            left_ts = residual_ts - coefficient_tp @ self.design_ps
+            spread_t = F32(MAD_TO_SD) * row_quantile(xp.abs(left_ts))
+            _clip(left_ts, masked_ts, F32(CLIP) * spread_t)
+            coefficient_tp += left_ts @ self.projector_sp
+        noise_t = spread_t**2 * F32(n_samples / max(n_samples - size, 1)) - xp.exp(-coefficient_tp[:, 0])
+        return TargetParams(coefficient_tp * self.shrinkage_p, noise_t.clip(MIN_START_NOISE, MAX_NOISE))

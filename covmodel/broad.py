@@ -1,0 +1,65 @@
+"""Finds aneuploidies and mosaics on the workers, a band of whole regions at a time."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from covmodel import layout
+from covmodel.arrays import changes, runs
+from covmodel.blocks.block import cut
+from covmodel.blocks.pool import Future
+from covmodel.blockset import BlockSet
+from covmodel.calling.ploidy import MOSAIC_BASES, MOSAIC_TARGETS, BroadEvents, Windows, WindowSums, find_broad_events
+from covmodel.state import Shared
+from covmodel.survey import Survey
+
+BAND_WINDOWS = 400  # enough to tell how wavy a sample is
+SAMPLES_AT_ONCE = 256
+
+
+class BroadSearch:
+    def __init__(self, survey: Survey, window_t: np.ndarray) -> None:
+        self._survey, self._window_t = survey, window_t
+        self._whole_r = survey.places.whole_chromosomes(survey.region_t, survey.status_t == 0)
+        first_w, stop_w = runs(changes(window_t))
+        self._windows = Windows(first_w, stop_w, survey.region_t[first_w])
+
+    def with_events(self, shared: Shared, blocks: BlockSet, sums: list[Future]) -> Shared:
+        """`sums` are the blocks' window sums."""
+        pool, normal_rs, survey = blocks.pool, shared.normal_ploidy_rs, self._survey
+        low_j, high_j = self._window_t[np.array([rows[[0, -1]] for rows in blocks.rows]).T]
+        facts = {"windows": self._windows, "ploidy_rs": normal_rs, "whole_r": self._whole_r}
+        sent = {name: pool.share(value) for name, value in facts.items()}
+        found = [
+            pool.submit(
+                _search, low, high, *(sums[j] for j in np.flatnonzero((high_j >= low) & (low_j <= high))), **sent
+            )
+            for low, high in self._bands(np.unique(self._window_t[np.concatenate(blocks.rows)]))
+        ]
+        broad = BroadEvents.join(pool.gather(found))
+        bases = survey.places.end_t[broad.stop - 1] - survey.places.start_t[broad.first]
+        is_large = (bases >= MOSAIC_BASES) | (broad.stop - broad.first >= MOSAIC_TARGETS)
+        broad = broad[is_large | (survey.region_t[broad.first] == layout.Y)]
+        aneuploid, ploidy_rs = broad[~broad.is_mosaic], normal_rs.copy()
+        ploidy_rs[survey.region_t[aneuploid.first], aneuploid.sample] = aneuploid.copies
+        return replace(shared, broad=broad, ploidy_rs=ploidy_rs)
+
+    def _bands(self, window_w: np.ndarray) -> list[tuple[int, int]]:
+        """The first and the last window of each."""
+        starts = [0]
+        for start in np.flatnonzero(changes(self._survey.places.contig_t[self._windows.first_w[window_w]])):
+            if min(start - starts[-1], len(window_w) - start) >= BAND_WINDOWS:
+                starts.append(int(start))
+        return list(zip(window_w[starts], window_w[np.r_[starts[1:], 0].astype(int) - 1], strict=True))
+
+
+def _search(
+    low: int, high: int, *parts: WindowSums, windows: Windows, ploidy_rs: np.ndarray, whole_r: np.ndarray
+) -> BroadEvents:
+    found = []
+    for samples in cut(np.arange(ploidy_rs.shape[1]), SAMPLES_AT_ONCE):
+        own = slice(samples[0], samples[-1] + 1)
+        sums = WindowSums.merge([replace(part, sums_w2s=part.sums_w2s[:, :, own]) for part in parts])
+        sums = sums[(sums.window_w >= low) & (sums.window_w <= high)]
+        found.append(find_broad_events(sums, samples, windows, ploidy_rs, whole_r))
+    return BroadEvents.join(found)

@@ -1,0 +1,86 @@
+"""Cuts rows of a cohort into blocks. As many stay on the workers as fit there, and the others are read at each use."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from covmodel.arrays import Sized
+from covmodel.blocks.block import MIN_BLOCKS, HeldBlock, block_size
+from covmodel.blocks.device import to_device
+from covmodel.blocks.memory import measure_room
+from covmodel.blocks.pool import Pool
+from covmodel.blocks.store import MISSING, MatrixStore
+from covmodel.blockset import BlockSet
+from covmodel.calling.transitions import stay_chances
+from covmodel.masks import Masks, mask_cells
+from covmodel.state import Facts
+from covmodel.survey import Survey
+
+BYTES_PER_CELL = 4
+
+
+@dataclass(frozen=True)
+class StoredBlock(Sized):
+    rows: np.ndarray
+    region_t: np.ndarray
+    usable_t: np.ndarray
+    store: MatrixStore
+    masks: Masks
+    device: str
+
+    def __getitem__(self, index: Any) -> Self:
+        return replace(self, rows=self.rows[index], region_t=self.region_t[index], usable_t=self.usable_t[index])
+
+    def load(self) -> HeldBlock:
+        counts_ts = mask_cells(self.store.read(self.rows), self.region_t, self.masks)
+        counts_ts[~self.usable_t] = MISSING
+        return HeldBlock(self.rows, to_device(counts_ts, self.device))
+
+
+def stored_block(rows: np.ndarray, facts: Facts, **sources: Any) -> StoredBlock:
+    return StoredBlock(rows, facts.region_t, facts.usable_t, **sources)
+
+
+def held_block(rows: np.ndarray, facts: Facts, **sources: Any) -> HeldBlock:
+    return stored_block(rows, facts, **sources).load()
+
+
+class Loader:
+    def __init__(
+        self,
+        store: MatrixStore,
+        survey: Survey,
+        window_t: np.ndarray,
+        covariate_tb: np.ndarray,
+        pool: Pool,
+        device: str,
+        block_targets: int | None,
+    ) -> None:
+        self._survey, self._window_t, self._covariate_tb, self._pool = survey, window_t, covariate_tb, pool
+        self._sources = {"store": store, "masks": pool.share(survey.masks), "device": device}
+        self._n_samples, self._block_targets = store.shape[1], block_targets
+        self.room = measure_room(pool, device)
+
+    def size(self, n_targets: int) -> int:
+        """A GPU's blocks are whole multiples of the CPU's, which are the chunks of the evidence."""
+        if self._block_targets:
+            return self._block_targets
+        size, client = block_size(n_targets, self._n_samples), self._pool.client
+        cells = min(self.room.gpu_block_cells, n_targets * self._n_samples // (MIN_BLOCKS if client else 1))
+        return size * max(1, round(cells / self._n_samples / size))
+
+    def load(self, rows: np.ndarray, spare_bytes: int, overlap: int = 0) -> BlockSet:
+        """Each block also has the `overlap` rows before its own."""
+        survey, places, pool, size = self._survey, self._survey.places, self._pool, self.size(len(rows))
+        stay_t = stay_chances(rows, survey.chain_t, places.start_t, places.end_t)
+        columns = survey.region_t[rows], survey.status_t[rows] == 0, stay_t, self._window_t[rows]
+        facts = Facts(*columns, self._covariate_tb[rows])
+        parts = [slice(max(first - overlap, 0), first + size) for first in range(0, len(rows), size)]
+        blocks = BlockSet(pool, [rows[part] for part in parts], [facts[part] for part in parts])
+        for part, sent in zip(blocks.rows, blocks.facts, strict=True):
+            held_bytes = len(part) * self._n_samples * BYTES_PER_CELL
+            is_held = blocks.held_bytes + held_bytes <= spare_bytes
+            blocks.blocks.append(pool.submit(held_block if is_held else stored_block, part, sent, **self._sources))
+            blocks.held_bytes += is_held * held_bytes
+        return blocks
