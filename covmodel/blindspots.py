@@ -84,7 +84,8 @@ def _write_part(
         _fields("\n", place_t + 1, np.repeat(stops - starts, stops - starts)),
     ]
     text = pa.concat_arrays(pieces).take(piece_n4[:n_lines].ravel())
-    replace_file(path, [memoryview(text.buffers()[2])[: text.total_values_length]] if n_lines else [])
+    _, offsets, characters = text.buffers()
+    replace_file(path, [memoryview(characters)[: np.frombuffer(offsets, np.int32)[len(text)]]] if n_lines else [])
     return Coverage(callable_s, targets_s, [share_t])
 
 

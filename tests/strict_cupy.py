@@ -1,6 +1,6 @@
 """A stand-in for CuPy that computes with NumPy and, like CuPy, refuses to mix host arrays with its own."""
 
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 
@@ -71,6 +71,11 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
 
 
 class StrictCupy(ModuleType):
+    def __init__(self, free_bytes):
+        super().__init__("cupy")
+        self.cuda = SimpleNamespace(Device=lambda: SimpleNamespace(mem_info=(free_bytes, free_bytes), pci_bus_id="0"))
+        self.get_default_memory_pool = lambda: SimpleNamespace(free_bytes=lambda: 0)
+
     def __getattr__(self, name):
         if name.startswith("__"):
             raise AttributeError(name)

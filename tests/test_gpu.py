@@ -54,7 +54,7 @@ def test_real_gpu():
 
 
 def test_block_code_keeps_host_and_device_apart(monkeypatch):
-    monkeypatch.setitem(sys.modules, "cupy", StrictCupy("cupy"))
+    monkeypatch.setitem(sys.modules, "cupy", StrictCupy(2**30))
     monkeypatch.setattr(device, "_why_no_gpu", lambda: None)
     monkeypatch.setattr(Kernel, "launch", lambda kernel, *arrays: kernel.cpu(*unwrap(arrays)))
     assert_gpu_agrees_with_cpu()
