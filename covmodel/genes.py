@@ -11,9 +11,8 @@ UNNAMED_BASES = 100_000
 
 class Genes:
     def __init__(self, targets: pd.DataFrame) -> None:
-        name_t, names = pd.factorize(targets["name"])
-        code, unique = pd.factorize(names.to_series().str.replace(EXON_SUFFIX, "", regex=True).replace([".", "-"], ""))
-        self.code_t = code[name_t]
+        names = targets["name"].str.replace(EXON_SUFFIX, "", regex=True).replace([".", "-"], "")
+        self.code_t, unique = pd.factorize(names)
         self.names = np.asarray(unique, object)
         stretch_t = np.where((self.names == "")[self.code_t], targets["start"].to_numpy() // UNNAMED_BASES, 0)
         # A gene's run of consecutive targets. Targets without a name are grouped by position.
