@@ -8,9 +8,10 @@ import os
 import shutil
 import tempfile
 import weakref
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
@@ -22,7 +23,6 @@ from covmodel.errors import CovmodelError
 if TYPE_CHECKING:
     import pandas as pd
 
-Counts: TypeAlias = MatrixStore
 HASHED_ROWS = 100_000
 
 
@@ -52,6 +52,40 @@ def _remove_if_owner(path: Path, owner_pid: int) -> None:
 
 
 @dataclass(frozen=True)
+class StoreView:
+    """Some rows and columns of a store, read like a store. Its masks are compressed, since tasks carry it."""
+
+    whole: MatrixStore
+    shape: tuple[int, int]
+    packed_rows: bytes = field(repr=False)
+    packed_columns: bytes = field(repr=False)
+
+    @classmethod
+    def of(cls, whole: MatrixStore, kept_t: np.ndarray, kept_s: np.ndarray) -> Self:
+        rows, columns = (zlib.compress(np.packbits(kept).tobytes()) for kept in (kept_t, kept_s))
+        return cls(whole, (int(kept_t.sum()), int(kept_s.sum())), rows, columns)
+
+    @property
+    def path(self) -> Path:
+        return self.whole.path
+
+    def read(self, rows: np.ndarray) -> np.ndarray:
+        rows = np.asarray(rows, dtype=np.int64)
+        if len(rows) and rows[0] < 0:
+            raise IndexError(f"Rows must be sorted, and lie from 0 to {self.shape[0] - 1}.")
+        counts_ts = self.whole.read(_unpack(self.packed_rows)[rows])
+        return counts_ts if self.shape[1] == self.whole.shape[1] else counts_ts.take(_unpack(self.packed_columns), 1)
+
+
+@lru_cache(maxsize=4)
+def _unpack(mask: bytes) -> np.ndarray:
+    return np.flatnonzero(np.unpackbits(np.frombuffer(zlib.decompress(mask), np.uint8)))
+
+
+Counts: TypeAlias = MatrixStore | StoreView
+
+
+@dataclass(frozen=True)
 class Provenance:
     """Where counts came from."""
 
@@ -68,7 +102,7 @@ class Cohort:
     targets: contig, start, end (1-based, inclusive), name ("" if none), and gc, mappability and duplicated
         (0 to 1, NaN if unknown). In genome order, whatever the order of the input.
     samples: sample, declared_sex (a karyotype such as XX, XY, XXY or X0, or "unknown").
-    digest: stands for the counts in `store`.
+    digest: stands for the counts in `store`, before any selection.
     """
 
     targets: pd.DataFrame
@@ -97,8 +131,10 @@ class Cohort:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Equal for equal counts, targets, samples and recipe, whichever files they came from."""
+        """Equal for equal counts, targets, samples, recipe and selection, whichever files they came from."""
         content = hashlib.sha256(json.dumps([self.digest, self.store.shape, self.recipe], sort_keys=True).encode())
+        if isinstance(self.store, StoreView):
+            content.update(b"".join(_unpack(mask).data for mask in (self.store.packed_rows, self.store.packed_columns)))
         for _, column in (*self.targets.items(), *self.samples.items()):
             if column.dtype.kind in "iuf":
                 content.update(np.nan_to_num(column.to_numpy("<f8"), nan=-1).tobytes())

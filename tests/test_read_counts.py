@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from covmodel import limits
 from covmodel.blocks.store import MISSING
 from covmodel.errors import CovmodelError, InputError
-from covmodel.io import matrix, text
+from covmodel.io import read_text, text
 from covmodel.io.cohort import cohort_from_array, cohort_from_frame, read_cohort
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
@@ -41,7 +41,7 @@ def contents(cohort):
 @pytest.fixture
 def small_chunks(monkeypatch):
     monkeypatch.setattr(text, "CHUNK_BYTES", 61)
-    monkeypatch.setattr(matrix, "CHUNK_BYTES_PER_COLUMN", 0)
+    monkeypatch.setattr(read_text, "CHUNK_BYTES_PER_COLUMN", 0)
 
 
 SAVED_AS = {
@@ -126,7 +126,7 @@ def test_a_bad_row_is_named_by_file_line_and_cause(tmp_path, small_chunks, row, 
         (HEADER, "no targets"),
         (HEADER + "\n\t\t\n", "no targets"),
         ("contig\tstart\tend\tname\n1\t1\t2\tx\n", "line 1: there are no samples"),
-        (CLEAN.removeprefix(HEADER), "line 1: there is no header"),
+        (CLEAN.replace("contig", "Chromosom"), "line 1: there is no header"),
         (CLEAN.replace("B", "A"), "line 1: the sample name 'A' is repeated"),
         (CLEAN.replace("\tA\t", "\t\t"), "line 2: column 5 holds a value, but has no name"),
         (CLEAN.replace("\tB", "\tstop"), "both mean end"),
@@ -145,9 +145,9 @@ def test_a_bad_file_is_named_with_the_cause(tmp_path, content, cause):
         read_cohort(write(tmp_path, content))
 
 
-@pytest.mark.parametrize("name", ["absent.tsv", "."])
-def test_a_path_that_is_no_file(tmp_path, name):
-    with pytest.raises(InputError, match="cannot be opened"):
+@pytest.mark.parametrize(("name", "cause"), [("absent.tsv", "cannot be opened"), (".", "holds no input files")])
+def test_a_path_that_is_no_file(tmp_path, name, cause):
+    with pytest.raises(InputError, match=cause):
         read_cohort(tmp_path / name)
 
 

@@ -1,9 +1,11 @@
-"""Make a Cohort from files, a DataFrame or an array."""
+"""Make a Cohort from files, stores, a DataFrame or an array."""
 
 import os
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,18 +13,24 @@ import pandas as pd
 import pyarrow as pa
 
 from covmodel.blocks.store import MatrixStore
-from covmodel.cohort import Cohort, Provenance, ScratchFolder
+from covmodel.cohort import Cohort, Counts, ScratchFolder, StoreView
 from covmodel.errors import CovmodelError, InputError
-from covmodel.io.columns import find_columns
-from covmodel.io.matrix import Matrix, matrix_from_memory, read_matrix
+from covmodel.io.intervals import read_target_table
+from covmodel.io.join import Join
+from covmodel.io.matching import annotate
+from covmodel.io.matrix import Job, Matrix
+from covmodel.io.paths import expand_inputs, is_store
+from covmodel.io.read_arrays import read_array, read_frame, read_hdf5, read_parquet
+from covmodel.io.read_text import read_text
 from covmodel.io.sample_sheet import declare_sex, parse_sex, read_sample_sheet
-from covmodel.io.spool import Spool
-from covmodel.io.store import is_store, open_store, stripes, write_counts
-from covmodel.io.target_table import read_target_table
-from covmodel.io.targets import Source, annotate, fill_annotations, require_same_targets
+from covmodel.io.selection import Given, Selection
+from covmodel.io.store import open_store, write_counts
+from covmodel.io.targets import to_frame
 from covmodel.io.text import FilePath
+from covmodel.io.threads import map_ahead
 
 PARSING_SHARE = 0.8  # of the time, the rest being the writing of the store
+MAX_FILES_AT_ONCE = 16  # each holds its targets, and more would only wait for the GIL
 
 
 def read_cohort(
@@ -30,78 +38,61 @@ def read_cohort(
     *,
     targets: FilePath | None = None,
     samples: FilePath | None = None,
+    regions: Given = None,
+    exclude_regions: Given = None,
+    exclude_samples: Given = None,
     scratch: FilePath | None = None,
     threads: int = 1,
     progress: Callable[[float], None] | None = None,
 ) -> Cohort:
-    """Read count matrices, joined by columns, with an optional target table and sample sheet.
+    """Read count files and stores, joined by columns, with an optional target table and sample sheet.
 
-    The counts go to a private folder under `scratch` (default: the system's temporary folder). `progress` is given
+    A folder or a list file stands for many inputs. `regions` and `exclude_regions` take contigs, "contig:start-end"
+    and files of intervals, and `exclude_samples` takes names and files of names. A lone store is opened where it is.
+    Other counts go to a private folder under `scratch` (default: the system's temporary folder). `progress` is given
     the fraction done, from any thread but never from two at once. Bad input raises InputError.
     """
-    paths = [counts] if isinstance(counts, str | os.PathLike) else list(counts)
-    if not paths:
-        raise InputError("No counts were given. Give at least one count matrix.")
-    stage = _Progress(progress).stage
-    checksums: dict[str, str] = {}
-    notes: list[str] = []
     # The small files come first, so that a fault in one shows at once.
+    selection = Selection(regions, exclude_regions, exclude_samples)
+    checksums, notes = dict(selection.checksums), []
     sex = table = None
     if samples is not None:
         sex, checksums[os.fspath(samples)] = read_sample_sheet(samples)
         if sex is None:
             notes.append(f"{os.fspath(samples)} has no sex column, so no sex is declared.")
     if targets is not None:
-        table, checksums[os.fspath(targets)], table_notes = read_target_table(targets)
-        notes += table_notes
+        table = read_target_table(targets)
+        checksums[os.fspath(targets)] = table.checksum
+        notes += table.notes
+    paths = _without_antitargets(expand_inputs(counts, ignore=[*checksums, *selection.files]), notes)
+    if not paths:
+        raise InputError("No counts were given. Give at least one count matrix.")
 
     with _new_folder(scratch) as folder:
-        if len(paths) == 1 and is_store(paths[0]):
-            joined, sample_table, store, digest, saved = open_store(paths[0])
-            if targets is not None and table is not None:
-                joined["line"] = np.arange(len(joined))
-                source = Source(os.fspath(paths[0]), "target")
-                joined = annotate(joined, source, table, Source(os.fspath(targets))).drop(columns="line")
-            if sex is not None:
-                sample_table, sheet_notes = declare_sex(list(sample_table["sample"]), sex, str(samples))
-                notes += sheet_notes
-            saved = Provenance(saved.checksums | checksums, (*saved.notes, *notes), saved.recipe, saved.counted_by)
-            return Cohort(joined, sample_table, store, digest, saved, folder)
-        seen: dict[str, str] = {}
-        spools: list[tuple[Spool, np.ndarray]] = []
-        share = PARSING_SHARE / len(paths)
-        for index, path in enumerate(paths):
-            matrix = read_matrix(path, folder.path / f"{index}.spool", seen, threads, stage(index * share, share))
-            lines = matrix.targets["line"].to_numpy()
-            if not index:
-                joined, first = matrix.targets, matrix.source
-            else:
-                require_same_targets(matrix.targets, matrix.source, joined, first)
-                joined = fill_annotations(joined, matrix.targets)
-                if np.array_equal(lines, spools[-1][1]):
-                    lines = spools[-1][1]  # else memory would grow with files x targets
-            spools.append((matrix.spool, lines))
-            checksums |= matrix.checksums
-            notes += matrix.notes
-        if targets is not None and table is not None:
-            joined = annotate(joined, first, table, Source(os.fspath(targets)))
-        sample_table, sheet_notes = declare_sex(list(seen), sex, str(samples))
-        store, digest = _write_store(folder, spools, threads, stage(PARSING_SHARE, 1 - PARSING_SHARE))
-        provenance = Provenance(checksums, (*notes, *sheet_notes))
-        return Cohort(joined.drop(columns="line"), sample_table, store, digest, provenance, folder)
+        report = _Progress(progress)
+        join = _read_all(paths, folder.path, threads, report)
+        joined, names = join.targets, list(join.samples)
+        kept_t, kept_s = selection.targets(joined), selection.samples(names)
+        if selected := not (kept_t.all() and kept_s.all()):
+            notes.append(
+                f"Selected {kept_t.sum():,} of {len(kept_t):,} targets and {kept_s.sum():,} of {len(names):,} samples."
+            )
+            joined, names = joined.filter(kept_t), [names[index] for index in np.flatnonzero(kept_s)]
+        if table is not None:
+            joined = annotate(joined, join.first.source, table.targets, table.source)
+        sample_table, sheet_notes = declare_sex(names, sex, str(samples), join.sex)
+        store, digest = _store(join, folder, threads, report.stage(PARSING_SHARE, 1 - PARSING_SHARE))
+        view: Counts = StoreView.of(store, kept_t, kept_s) if selected else store
+        read = join.provenance
+        provenance = replace(read, checksums=read.checksums | checksums, notes=(*read.notes, *notes, *sheet_notes))
+        return Cohort(to_frame(joined), sample_table, view, digest, provenance, folder)
 
 
 def cohort_from_frame(
     frame: pd.DataFrame, *, sex: Mapping[Any, Any] | None = None, scratch: FilePath | None = None
 ) -> Cohort:
     """A cohort from the columns of a count matrix. NaN is a no-call. `sex` maps sample names to declared sex."""
-    source = Source("The DataFrame", "row")
-    columns = find_columns(list(map(str, frame.columns)), source.name)
-    samples = [columns.names[index] for index in columns.samples]
-    with _new_folder(scratch) as folder:
-        counts = frame.iloc[:, columns.samples]
-        matrix = matrix_from_memory(counts, frame, columns, samples, source, folder.path / "0.spool")
-        return _cohort_from_matrix(matrix, sex, folder, columns.notes(source.name))
+    return _from_memory(lambda job: read_frame(frame, job), sex, scratch)
 
 
 def cohort_from_array(
@@ -113,41 +104,68 @@ def cohort_from_array(
     scratch: FilePath | None = None,
 ) -> Cohort:
     """A cohort from counts of shape targets x samples. NaN or a masked cell is a no-call."""
-    source = Source("The array", "row")
-    counts = np.asanyarray(counts)
-    if counts.shape != (len(targets), len(samples)):
-        raise InputError(
-            f"The array has shape {counts.shape}, but there are {len(targets):,} targets and {len(samples):,} samples. "
-            "Give a row for each target and a column for each sample."
-        )
-    columns = find_columns(list(map(str, targets.columns)), "The targets")
-    with _new_folder(scratch) as folder:
-        matrix = matrix_from_memory(counts, targets, columns, list(map(str, samples)), source, folder.path / "0.spool")
-        return _cohort_from_matrix(matrix, sex, folder, [])
+    return _from_memory(
+        lambda job: read_array(np.asanyarray(counts), targets, list(map(str, samples)), job), sex, scratch
+    )
 
 
-def _cohort_from_matrix(
-    matrix: Matrix, sex: Mapping[Any, Any] | None, folder: ScratchFolder, notes: list[str]
-) -> Cohort:
+def _from_memory(read: Callable[[Job], Matrix], sex: Mapping[Any, Any] | None, scratch: FilePath | None) -> Cohort:
     if sex is not None:
         sex = {str(name): parse_sex(value, f"Sample {name!r}") for name, value in sex.items()}
-    samples, sex_notes = declare_sex(matrix.samples, sex, "`sex`")
-    store, digest = _write_store(folder, [(matrix.spool, matrix.targets["line"].to_numpy())], 1, lambda _: None)
-    provenance = Provenance({}, (*notes, *matrix.notes, *sex_notes))
-    return Cohort(matrix.targets.drop(columns="line"), samples, store, digest, provenance, folder)
+    with _new_folder(scratch) as folder:
+        join = Join(read(Job(folder.path / "0.spool")), folder.path)
+        samples, notes = declare_sex(list(join.samples), sex, "`sex`", {})
+        provenance = replace(join.provenance, notes=(*join.provenance.notes, *notes))
+        return Cohort(to_frame(join.targets), samples, *_store(join, folder, 1, lambda _: None), provenance, folder)
 
 
-def _write_store(
-    folder: ScratchFolder, spools: list[tuple[Spool, np.ndarray]], threads: int, progress: Callable[[float], None]
+def _without_antitargets(paths: list[Path], notes: list[str]) -> list[Path]:
+    """CNVkit writes two files for each sample, side by side."""
+    given = set(map(str, paths))
+    kept = [
+        path
+        for path in paths
+        if ".antitargetcoverage." not in path.name or str(path).replace(".antitargetcov", ".targetcov") not in given
+    ]
+    if len(kept) < len(paths):
+        notes.append(f"CNVkit's off-target bins are not used: {len(paths) - len(kept):,} antitargetcoverage files.")
+    return kept
+
+
+def _read_all(paths: list[Path], folder: Path, threads: int, progress: "_Progress") -> Join:
+    at_once, share = min(threads, len(paths), MAX_FILES_AT_ONCE), PARSING_SHARE / len(paths)
+
+    def read(index: int) -> Matrix:
+        job = Job(folder / f"{index}.spool", threads // at_once, progress.stage(index * share, share))
+        return _reader(paths[index])(paths[index], job)
+
+    with closing(map_ahead(read, range(len(paths)), at_once, on_abort=progress.interrupt)) as matrices:
+        join = Join(next(matrices), folder)
+        for matrix in matrices:
+            join.add(matrix)
+    return join
+
+
+def _reader(path: Path) -> Callable[[Path, Job], Matrix]:
+    if is_store(path):
+        return lambda path, _: open_store(path)
+    if not path.is_file() or not os.access(path, os.R_OK):  # a pipe can be read only once
+        return read_text
+    with path.open("rb") as file:
+        return {b"PAR1": read_parquet, b"\x89HDF": read_hdf5}.get(file.read(4), read_text)
+
+
+def _store(
+    join: Join, folder: ScratchFolder, threads: int, progress: Callable[[float], None]
 ) -> tuple[MatrixStore, str]:
-    """Gathers the given lines of each spool, side by side, and removes the spools."""
-    shape = len(spools[0][1]), sum(spool.n_samples for spool, _ in spools)
-    blocks = (np.hstack([spool.read(lines[rows]) for spool, lines in spools]) for rows in stripes(shape))
-    store = write_counts(folder.path / "counts.zarr", shape, blocks, threads, progress)
-    for spool, _ in spools:
-        spool.path.unlink()
+    first = join.first
+    if isinstance(first.counts, MatrixStore) and first.digest and len(first.samples) == len(join.samples):
+        progress(1)
+        return first.counts, first.digest
+    shape = len(first.targets), len(join.samples)
+    written = write_counts(folder.path / "counts.zarr", shape, join.blocks(), threads, progress)
     pa.default_memory_pool().release_unused()  # the fit allocates elsewhere, and could not reuse it
-    return store
+    return written
 
 
 @contextmanager
@@ -170,10 +188,16 @@ class _Progress:
     """Turns the reports of several stages and threads into one rising fraction."""
 
     def __init__(self, callback: Callable[[float], None] | None) -> None:
-        self._callback, self._lock, self._done = callback, threading.Lock(), 0.0
+        self._callback, self._lock, self._done, self._interrupted = callback, threading.Lock(), 0.0, False
+
+    def interrupt(self) -> None:
+        """Ends each reader at its next report, so that a fault or Ctrl-C does not wait for whole files."""
+        self._interrupted = True
 
     def stage(self, start: float, share: float) -> Callable[[float], None]:
         def report(fraction: float) -> None:
+            if self._interrupted:
+                raise InterruptedError
             with self._lock:
                 self._done = max(self._done, start + share * fraction)
                 if self._callback:

@@ -25,7 +25,10 @@ _ROLES = {key: (role, rank) for role, keys in _SYNONYMS.items() for rank, key in
 _OTHER_ANNOTATION = re.compile(
     r"(target|exon|region|interval|amplicon|bin|gene)?(length|len|width|size|number|index)|strand|score|transcript(id)?"
     r"|annotation|description|comments?|notes?|pool|total|sum|mean|median|average|depth|log2|unnamed:\d+"
+    r"|indexlevel\d+|(n|num|numberof)(probe|bait|exon|base|read|amplicon)s|(gc|n|at)(count|bases)|(mean|median)?mapq"
+    r"|(entrez|hgnc|omim|mim)(gene)?(id)?|pos|position|mid|midpoint|tile|tier"
 )
+_POSITION = re.compile(r"\d[\d,.]*([eE]\+?\d+)?")
 
 
 def column_key(name: str) -> str:
@@ -37,25 +40,36 @@ def names_coordinates(names: list[str]) -> bool:
     return all(not set(_SYNONYMS[role].split()).isdisjoint(map(column_key, names)) for role in COORDINATES)
 
 
+def is_bed_row(cells: list[str]) -> bool:
+    return len(cells) >= 3 and bool(cells[0]) and all(map(_POSITION.fullmatch, cells[1:3]))
+
+
+def is_bed_name(path: str) -> bool:
+    return bool(re.search(r"\.bed(\.b?gz)?$", path, re.IGNORECASE))
+
+
 @dataclass(frozen=True)
 class Columns:
     names: Sequence[str]
-    roles: dict[str, int]  # the column of contig, start, end, and of name and each fraction where present
+    roles: dict[
+        str, int
+    ]  # the column of contig, start and end (or a locus), and of name and each fraction where present
     samples: list[int]
     zero_based: bool
 
-    def notes(self, source: str) -> list[str]:
+    def notes(self) -> list[str]:
         """Says which columns of a matrix are not samples, since a sample could be called `GC` or `Gene`."""
         plain = {index for role, index in self.roles.items() if role in COORDINATES or (role == "name" and index < 4)}
         taken = plain.union(self.samples)
         others = [name for index, name in enumerate(self.names) if name and index not in taken]
-        notes = [f"{source}: these columns are annotations, not samples: {', '.join(others)}."] if others else []
+        notes = [f"these columns are annotations, not samples: {', '.join(others)}."] if others else []
         if self.zero_based:
-            notes.append(f"{source}: the header is that of a BED or GATK-SV file, so starts were read as 0-based.")
+            notes.append("the header or the name is that of a BED or GATK-SV file, so starts were read as 0-based.")
         return notes
 
 
-def find_columns(names: Sequence[str], where: str) -> Columns:
+def find_columns(names: Sequence[str], where: str, bed: bool = False) -> Columns:
+    """`bed` says that the file is named as a BED, and so is 0-based whatever its header."""
     _check_sample_count(len(names) - len(_SYNONYMS), where)  # before any work on each name
     candidates: dict[str, list[tuple[int, int]]] = {}
     samples = []
@@ -73,7 +87,7 @@ def find_columns(names: Sequence[str], where: str) -> Columns:
         if not found and role in COORDINATES:
             raise InputError(f"{where}: there is no {role} column. Give the columns contig, start and end.")
     roles = {role: min(found)[1] for role, found in candidates.items()}
-    return Columns(names, roles, samples, _is_zero_based(names[roles["contig"]], names[roles["start"]], where))
+    return Columns(names, roles, samples, bed or _is_zero_based(names[roles["contig"]], names[roles["start"]], where))
 
 
 def _is_zero_based(contig: str, start: str, where: str) -> bool:

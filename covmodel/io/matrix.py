@@ -1,112 +1,89 @@
-"""One count matrix, from a file or from memory, checked and spooled to disk."""
+"""What every kind of input is read into, and the checks that all of them end with."""
 
+import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
-from covmodel.blocks.store import CHUNK_CELLS
-from covmodel.io.columns import Columns, check_sample_names, find_columns, names_coordinates
-from covmodel.io.spool import Spool
-from covmodel.io.table import open_table
-from covmodel.io.targets import (
-    Source,
-    check_target_count,
-    check_zero_length,
-    parse_targets,
-    sort_targets,
-    target_chunks,
-)
-from covmodel.io.text import Chunk, FilePath
-from covmodel.io.threads import map_stream
-from covmodel.io.values import as_counts, checked_counts
+from covmodel.blocks.store import CHUNK_CELLS, MatrixStore
+from covmodel.cohort import Provenance
+from covmodel.io.spool import ColumnSpool, Spool
+from covmodel.io.targets import Source, check_zero_length, coordinates, order_repeats
 
-# Arrow has a fixed cost for each column of each chunk, so the chunks of a wide matrix must be larger.
-CHUNK_BYTES_PER_COLUMN = 1024
-MAX_CHUNK_BYTES = 32 * 2**20
+WINDOWS, WINDOW_ROWS = 10, 40  # the rows on which columns are judged
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a reader may use."""
+
+    spool: Path
+    threads: int = 1
+    progress: Callable[[float], None] = lambda _: None
 
 
 @dataclass(frozen=True)
 class Matrix:
-    """What every kind of input is read into."""
-
     source: Source
-    targets: pd.DataFrame  # sorted; `line` is each target's row in the spool
+    targets: pa.Table  # sorted
     samples: list[str]
-    spool: Spool
-    checksums: dict[str, str]
-    notes: list[str]
+    counts: Spool | ColumnSpool | MatrixStore
+    rows: np.ndarray  # each target's row in `counts`
+    provenance: Provenance  # its notes do not name the source
+    header: str | None = None  # where the samples are named, if more can be said than the source
+    digest: str | None = None  # of a store's counts
+    sex: list[str] | None = None  # as a store declares it
+
+    def noting(self, *notes: str) -> "Matrix":
+        return replace(self, provenance=replace(self.provenance, notes=(*self.provenance.notes, *notes)))
 
 
-def read_matrix(
-    path: FilePath, spool_path: Path, seen: dict[str, str], threads: int, progress: Callable[[float], None]
-) -> Matrix:
-    """`seen` holds the samples of the files before this one, and gains this one's."""
-    with open_table(path, names_coordinates, "contig, start, end (1-based) and each sample") as table:
-        file, source = table.file, Source(table.file.path)
-        columns = find_columns(table.names, source.at(table.header_line))
-        samples = [table.names[index] for index in columns.samples]
-        check_sample_names(samples, source.at(table.header_line), seen)
-        spool = Spool(spool_path, len(samples))
-        file.chunk_bytes = max(file.chunk_bytes, min(CHUNK_BYTES_PER_COLUMN * len(samples), MAX_CHUNK_BYTES))
-
-        def parse(chunk: Chunk) -> pa.Table:
-            cells, lines = table.cells(chunk, columns.samples)
-            targets = parse_targets(cells, lines, columns, source)
-            spool.write(lines, as_counts(cells.select(columns.samples), _describe_count(source, lines, samples)))
-            progress(file.fraction_read)
-            return targets
-
-        parts = map_stream(parse, target_chunks(table), threads)
-    targets, notes = _finish_targets(parts, source, spool)
-    return Matrix(source, targets, samples, spool, {file.path: file.checksum}, columns.notes(source.name) + notes)
-
-
-def matrix_from_memory(
-    counts: pd.DataFrame | np.ndarray,
-    targets: pd.DataFrame,
-    columns: Columns,
-    samples: list[str],
-    source: Source,
-    spool_path: Path,
-) -> Matrix:
-    """`columns` describes `targets`. Messages count rows from 0, as `iloc` does."""
-    check_sample_names(samples, source.name, {})
-    check_target_count(len(targets), source)
-    lines = np.arange(len(targets))
-    used = list(columns.roles.values())
-    narrowed = find_columns([columns.names[index] for index in used], source.name)
-    parsed = parse_targets(_to_arrow(targets.iloc[:, used]), lines, narrowed, source)
-    spool = Spool(spool_path, len(samples))
-    step = max(1, 16 * CHUNK_CELLS // len(samples))
-    for low in range(0, len(lines), step):
-        rows = slice(low, low + step)
-        describe = _describe_count(source, lines[rows], samples)
-        block = counts.iloc[rows] if isinstance(counts, pd.DataFrame) else counts[rows]
-        if isinstance(block, np.ndarray) and block.dtype.kind in "iuf":
-            numbers = np.ma.filled(block.astype(float), np.nan) if np.ma.is_masked(block) else np.asarray(block)
-            spool.write(lines[rows], checked_counts(numbers, describe))
-        else:
-            spool.write(lines[rows], as_counts(_to_arrow(pd.DataFrame(block)), describe))
-    targets, notes = _finish_targets([parsed], source, spool)
-    return Matrix(source, targets, samples, spool, {}, notes)
-
-
-def _finish_targets(parts: list[pa.Table], source: Source, spool: Spool) -> tuple[pd.DataFrame, list[str]]:
-    targets = sort_targets(parts, source, spool.fingerprint)
-    return targets, check_zero_length(targets, source, lambda row: spool.read(np.array([row["line"]])).max() <= 0)
-
-
-def _describe_count(source: Source, lines: np.ndarray, samples: Sequence[str]) -> Callable[[int, int], str]:
+def describe_count(source: Source, lines: np.ndarray, samples: Sequence[str]) -> Callable[[int, int], str]:
     return lambda row, column: f"{source.at(lines[row])}: the count of sample {samples[column]!r}"
 
 
-def _to_arrow(frame: pd.DataFrame) -> pa.Table:
-    """Columns that are not numbers go through text, and so meet the same checks as a file's cells."""
-    arrays = [
-        pa.array(column if column.dtype.kind in "iuf" else column.astype("string")) for _, column in frame.items()
-    ]
-    return pa.table(arrays, names=list(map(str, frame.columns)))
+def finish(matrix: Matrix) -> Matrix:
+    """Gives repeated intervals an order that the input's does not sway, and checks those of no length."""
+    counts, rows = matrix.counts, matrix.rows
+
+    def key(tied: np.ndarray) -> np.ndarray:
+        # The mean leads, so that joined files pair rows of like depth.
+        batches = np.array_split(rows[tied], min(len(tied), 1 + len(tied) * len(matrix.samples) // CHUNK_CELLS))
+        return np.array([int(row.mean()) << 32 | zlib.crc32(row) for batch in batches for row in counts.read(batch)])
+
+    notes = check_zero_length(matrix.targets, matrix.source, lambda row: counts.read(rows[[row]]).max() <= 0)
+    if (order := order_repeats(matrix.targets, key)) is not None:
+        matrix = replace(matrix, targets=matrix.targets.take(order), rows=rows[order])
+    return matrix.noting(*notes)
+
+
+def drop_annotations(matrix: Matrix) -> Matrix:
+    """Leaves out columns of whole numbers that cannot be read counts, whatever their names.
+
+    Counts are at least as noisy as Poisson's. A pool, an exon's number, a gene's ID, a length or a position is not:
+    from one target to the next it hardly moves, either by itself or against the coordinates.
+    """
+    n_targets, n_samples = len(matrix.targets), len(matrix.samples)
+    if n_samples < 2 or n_targets < WINDOWS or not isinstance(matrix.counts, Spool):
+        return matrix
+    n_windows = max(1, min(WINDOWS, 4 * CHUNK_CELLS // (WINDOW_ROWS * n_samples)))
+    firsts = np.linspace(0, max(0, n_targets - WINDOW_ROWS), n_windows).astype(int)
+    judged = np.unique(firsts[:, None] + np.arange(min(WINDOW_ROWS, n_targets)))
+    counts_ts = matrix.counts.read(matrix.rows[judged])
+    steps_ts = np.diff(counts_ts, axis=0)
+    _, start, end = (np.diff(values[judged]).astype(np.int32) for values in coordinates(matrix.targets))
+    guides = (0 * start, end - start, start, end, start // 2 + end // 2)
+    still_s = np.max([(np.abs(steps_ts - guide[:, None]) <= 1).mean(axis=0) for guide in guides], axis=0)
+    # An empty library is still too, but is mostly zeros.
+    dropped_s = (still_s >= (0.75 if len(judged) >= WINDOW_ROWS else 1)) & ((counts_ts <= 0).mean(axis=0) < 0.1)
+    if not dropped_s.any() or dropped_s.all() or np.median(still_s[~dropped_s]) > 0.5:
+        return matrix
+    kept = tuple(np.flatnonzero(~dropped_s).tolist())
+    names = ", ".join(matrix.samples[index] for index in np.flatnonzero(dropped_s))
+    matrix = replace(
+        matrix, samples=[matrix.samples[index] for index in kept], counts=replace(matrix.counts, kept=kept)
+    )
+    return matrix.noting(f"these columns are too regular to be read counts, and were taken for annotations: {names}.")

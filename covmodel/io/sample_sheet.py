@@ -1,4 +1,4 @@
-"""Declared sex, from a sample sheet or a mapping."""
+"""Declared sex, from a sample sheet, a PED file or a mapping."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -13,11 +13,16 @@ from covmodel.io.text import FilePath
 UNKNOWN = "unknown"
 _SAMPLE_COLUMNS = ("sample", "sampleid", "samplename", "samples", "iid", "individual", "individualid", "id", "name")
 _SEX_COLUMNS = ("sex", "declaredsex", "reportedsex", "sexgenotype", "karyotype", "gender")
+_FATHER_COLUMNS = ("father", "fatherid", "paternalid", "paternal", "pat", "patid", "dad", "dadid")
+_PED_CODES = {"1": "XY", "2": "XX"}  # any other number is unknown
+_PED_NAME = re.compile(r"\.(ped|fam)(\.txt)?(\.gz)?$", re.IGNORECASE)
 _WORDS = {
     **dict.fromkeys(("F", "FEMALE"), "XX"),
     **dict.fromkeys(("M", "MALE"), "XY"),
     **dict.fromkeys(("XO", "45X", "45XO"), "X0"),
-    **dict.fromkeys(("", "UNKNOWN", "U", "NA", "N/A", "#N/A", "<NA>", "NAN", "NONE", "NULL", "?", ".", "-"), UNKNOWN),
+    **dict.fromkeys(
+        ("", "UNKNOWN", "U", "OTHER", "NA", "N/A", "#N/A", "<NA>", "NAN", "NONE", "NULL", "?", ".", "-"), UNKNOWN
+    ),
 }
 
 
@@ -29,21 +34,35 @@ def parse_sex(value: object, where: str) -> str:
         return "X0" if karyotype[1] == "X0" else "".join(sorted(karyotype[1]))
     cause = "a code that differs between tools" if text.isdecimal() else "not a known sex"
     raise InputError(
-        f"{where}: sex is {str(value)[:40]!r}, {cause}. Write F, M or a karyotype such as XXY, or leave it blank."
+        f"{where}: sex is {str(value)[:40]!r}, {cause}. Write F, M or a karyotype such as XXY, or leave it blank. "
+        "Only a PED file may have 1 and 2."
     )
 
 
 def read_sample_sheet(path: FilePath) -> tuple[dict[str, str] | None, str]:
     """Each sample's sex (None if the sheet has no such column), and the file's checksum."""
-    with open_table(path, _is_header, "the columns sample and sex") as table:
+    ped_name = bool(_PED_NAME.search(str(path)))
+
+    def is_header(names: list[str]) -> bool:
+        return _is_header(names) and not (ped_name and names[0].startswith("#"))
+
+    def is_ped_row(cells: list[str]) -> bool:
+        return len(cells) >= 5 if ped_name else len(cells) >= 6 and cells[4] in ("0", "1", "2") and all(cells[:6])
+
+    with open_table(path, is_header, "the columns sample and sex (or give a PED file)", is_ped_row) as table:
         sample_column, sex_column = _find(table.names, _SAMPLE_COLUMNS), _find(table.names, _SEX_COLUMNS)
-        records = list(table.records())
+        ped = ped_name or not table.has_header or _find(table.names, _FATHER_COLUMNS) is not None
+        if not table.has_header:
+            sample_column, sex_column = 1, 4
+        records = [(line, row) for line, row in table.records() if not (ped and row[0].startswith("#"))]
     if sample_column is None or sex_column is None:
         return None, table.file.checksum
     declared: dict[str, str] = {}
     for line, row in records:
-        sample = row[sample_column]
-        sex = parse_sex(row[sex_column], f"{table.file.path}, line {line}")
+        sample, value = row[sample_column], row[sex_column]
+        if ped and (code := re.fullmatch(r"(-?\d+)([.,]0+)?", value)):
+            value = _PED_CODES.get(code[1], UNKNOWN)
+        sex = parse_sex(value, f"{table.file.path}, line {line}")
         if sample and declared.setdefault(sample, sex) != sex:
             raise table.file.error(
                 line, f"sample {sample!r} is {sex} here, but {declared[sample]} further up. Keep one of the rows."
@@ -51,16 +70,23 @@ def read_sample_sheet(path: FilePath) -> tuple[dict[str, str] | None, str]:
     return declared, table.file.checksum
 
 
-def declare_sex(names: Sequence[str], sex: Mapping[str, str] | None, source: str) -> tuple[pd.DataFrame, list[str]]:
-    """The cohort's table of samples, and notes for the user."""
-    samples = pd.DataFrame({"sample": names, "declared_sex": [(sex or {}).get(name, UNKNOWN) for name in names]})
-    absent = [] if sex is None else [name for name in names if name not in sex]
+def declare_sex(
+    names: Sequence[str], sex: Mapping[str, str] | None, source: str, stored: Mapping[str, str]
+) -> tuple[pd.DataFrame, list[str]]:
+    """The cohort's table of samples, and notes for the user. `sex` takes precedence over what stores declare."""
+    declared = {**stored, **(sex or {})}
+    samples = pd.DataFrame({"sample": names, "declared_sex": [declared.get(name, UNKNOWN) for name in names]})
+    absent = [] if sex is None else [name for name in names if name not in declared]
     if not absent:
         return samples, []
     shown = ", ".join(absent[:3]) + (", ..." if len(absent) > 3 else "")
     return samples, [
         f"{source} lacks {len(absent):,} of the {len(names):,} samples ({shown}): no sex is declared for them."
     ]
+
+
+def is_sample_column(name: str) -> bool:
+    return column_key(name) in _SAMPLE_COLUMNS
 
 
 def _find(names: list[str], synonyms: tuple[str, ...]) -> int | None:

@@ -20,23 +20,17 @@ import pyarrow.parquet as pq
 from isal import isal_zlib
 
 from covmodel.blocks.store import CHUNK_CELLS, MatrixStore
-from covmodel.cohort import Cohort, Counts, Provenance
+from covmodel.cohort import Cohort, Provenance
 from covmodel.errors import CovmodelError, InputError
 from covmodel.io.atomic import check_destination, whole_folder
+from covmodel.io.matrix import Matrix
+from covmodel.io.targets import Source, with_column
 from covmodel.io.text import FilePath
 from covmodel.io.threads import map_stream
 from covmodel.version import __version__
 
 FORMAT = 1  # raise it when a release could misread what the next one writes
 TABLES = ("targets", "samples")
-
-
-def is_store(path: FilePath) -> bool:
-    """Whether the path is meant as a store, be it whole or not."""
-    folder = Path(path)
-    return folder.is_dir() and (
-        folder.suffix == ".zarr" or any((folder / name).exists() for name in ("zarr.json", "counts/zarr.json"))
-    )
 
 
 def check_store_destination(out: FilePath) -> None:
@@ -103,8 +97,8 @@ def save_cohort(cohort: Cohort, out: FilePath, threads: int, progress: Callable[
         write_store(folder, cohort.targets, cohort.samples, blocks, cohort.provenance, threads, progress)
 
 
-def open_store(path: FilePath) -> tuple[pd.DataFrame, pd.DataFrame, Counts, str, Provenance]:
-    """The targets, samples, counts, digest of the counts, and provenance. The store itself becomes the one input."""
+def open_store(path: FilePath) -> Matrix:
+    """The store itself becomes the one input, and its seal the checksum."""
     folder, fix = Path(path), "Copy it again, or make it anew with `covmodel store`."
     try:
         attributes = json.loads((folder / "zarr.json").read_bytes()).get("attributes", {})
@@ -125,13 +119,14 @@ def open_store(path: FilePath) -> tuple[pd.DataFrame, pd.DataFrame, Counts, str,
         raise InputError(f"{path}: the store is incomplete ({error.filename}: {error.strerror}). {fix}") from None
     except (ValueError, LookupError, TypeError, AttributeError):
         raise InputError(f"{path}: the store is damaged (a zarr.json cannot be understood). {fix}") from None
-    targets, samples = (
-        pq.ParquetFile(folder / f"{name}.parquet").read(use_threads=False).to_pandas(use_threads=False)
-        for name in TABLES
-    )
-    saved = about["provenance"]
-    provenance = Provenance({os.fspath(path): seal}, tuple(saved["notes"]), saved["recipe"], saved["counted_by"])
-    return targets, samples, store, about["counts"], provenance
+    targets, samples = (pq.ParquetFile(folder / f"{name}.parquet").read(use_threads=False) for name in TABLES)
+    rows, saved, source = np.arange(len(targets)), about["provenance"], Source(os.fspath(path), "target")
+    targets = with_column(targets, "line", rows + 1).combine_chunks()
+    targets = with_column(targets, "contig", targets["contig"].cast(pa.string()).dictionary_encode())
+    targets = with_column(targets, "name", targets["name"].cast(pa.string()))
+    provenance = Provenance({source.name: seal}, tuple(saved["notes"]), saved["recipe"], saved["counted_by"])
+    names, sex = samples["sample"].to_pylist(), samples["declared_sex"].to_pylist()
+    return Matrix(source, targets, names, store, rows, provenance, digest=about["counts"], sex=sex)
 
 
 def _seal(folder: Path, store: MatrixStore, about: dict[str, Any]) -> str:

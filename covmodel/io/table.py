@@ -3,7 +3,7 @@
 import csv
 import io
 import itertools
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 
 import numpy as np
@@ -14,9 +14,10 @@ from covmodel.errors import InputError
 from covmodel.io.text import Chunk, FilePath, TextFile
 
 DELIMITERS = "\t,;|"
-MAX_TITLE_LINES = 100
+MAX_TITLE_LINES = 1000
 MAX_CELL_LINES = 100
-IsHeader = Callable[[list[str]], bool]
+LineTest = Callable[[list[str]], bool]
+Types = Mapping[int, pa.DataType]
 
 
 def split_line(line: str, delimiter: str) -> list[str]:
@@ -28,36 +29,95 @@ def split_line(line: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
+def _split_loosely(line: str, delimiter: str) -> list[str]:
+    """BED and PED may have spaces between their fields."""
+    cells = split_line(line, delimiter)
+    return cells if sum(map(bool, cells)) >= 3 else " ".join(cells).split()
+
+
+def _is_remark(first_cell: str) -> bool:
+    return first_cell[:1] == "#" or first_cell.partition(" ")[0].casefold() in ("track", "browser")
+
+
 @contextmanager
-def open_table(path: FilePath, is_header: IsHeader, expected: str) -> Iterator["Table"]:
-    """`expected` names the header's columns, for the message when there is none."""
+def open_table(path: FilePath, is_header: LineTest, expected: str, is_row: LineTest | None = None) -> Iterator["Table"]:
+    """`expected` names the header's columns, for the message. `is_row` knows the rows of formats that have none."""
     with closing(TextFile(path)) as file:
-        yield Table(file, is_header, expected)
+        yield Table(file, is_header, expected, is_row)
 
 
 class Table:
-    def __init__(self, file: TextFile, is_header: IsHeader, expected: str) -> None:
+    """Cells come as Arrow tables whose columns are named by their index: "0", "1" and so on."""
+
+    def __init__(self, file: TextFile, is_header: LineTest, expected: str, is_row: LineTest | None) -> None:
         self.file = file
-        self.header_line, self.delimiter, self.names, self.chunks = _find_header(file, is_header, expected)
+        self.preamble: list[str] = []  # the lines above the header, but for a SAM header's many @SQ
+        self.has_header = True
+        self.has_dictionary = False  # whether there are @SQ lines
+        self._any_length = False
+        self.header_line, self.delimiter, self.first_cells, self.chunks = self._find_start(is_header, expected, is_row)
+        self.names = self.first_cells
+        if not self.has_header:
+            self.names = [f"column {index + 1}" if cell else "" for index, cell in enumerate(self.first_cells)]
         named = [index for index, name in enumerate(self.names) if name]
-        self._width = named[-1] + 1
+        self._first, self._width = named[0], named[-1] + 1
+        if not self.has_header:
+            self.names[: self._width] = [f"column {index + 1}" for index in range(self._width)]
         # Columns before the first name hold row labels, as R and pandas write them. Other unnamed ones must be empty.
         self._unnamed = {index for index in range(named[0], len(self.names)) if not self.names[index]}
-        self._first = named[0]
 
-    def cells(self, chunk: Chunk, integers: Collection[int] = ()) -> tuple[pa.Table, np.ndarray]:
-        """The chunk's cells, and the line of each row. Columns are text, or int32 if all of `integers` allow it."""
-        if b"x" in chunk.data and b"0x" in chunk.data:  # the first search is the quick one
-            integers = ()  # Arrow would read 0x10 as 16
-        for typed in (integers, ()) if integers else ((),):
-            with suppress(pa.ArrowInvalid):
-                cells = self._parse(chunk, set(typed))
-                # Else there are empty rows, comments or a stray quote, which only the slow way gets right.
-                if len(cells) == chunk.n_lines and all(map(_starts_row, cells[self._first].unique().to_pylist())):
-                    return cells, np.arange(chunk.first_line, chunk.first_line + chunk.n_lines)
-        rows = dict(self._rows(chunk))
-        columns = [pa.array([row[index] for row in rows.values()], pa.string()) for index in range(self._width)]
-        return pa.table(columns, names=self.names[: self._width]), np.array(list(rows), dtype=np.int64)
+    def allow_ragged_rows(self, width: int) -> None:
+        """Rows may be of any length, and come with at least `width` cells."""
+        self._any_length, self._width, self._unnamed = True, max(self._width, width), set()
+        self.names = [f"column {index + 1}" for index in range(max(self._width, len(self.names)))]
+
+    def cells(self, chunk: Chunk, *attempts: Types) -> tuple[pa.Table, np.ndarray]:
+        """The chunk's cells, and the line of each row. Columns have the first types that fit, or else are text."""
+        for types in (*attempts, {}):
+            if (cells := self.plain_cells(chunk, types, range(len(self.first_cells)))) is not None:
+                for index in range(len(self.first_cells), self._width):
+                    cells = cells.append_column(str(index), pa.nulls(len(cells)))
+                return cells, np.arange(chunk.first_line, chunk.first_line + chunk.n_lines)
+        rows = dict(self.rows(chunk))
+        columns = {str(i): pa.array([row[i] for row in rows.values()], pa.string()) for i in range(self._width)}
+        return pa.table(columns), np.array(list(rows), dtype=np.int64)
+
+    def plain_cells(self, chunk: Chunk, types: Types, columns: Sequence[int]) -> pa.Table | None:
+        """The quick way, for a chunk that has only `columns`. None unless each line is a row that fits the types."""
+        data, null, text = chunk.data, pa.null(), pa.string()
+        if types and any(x in data and b"0" + x in data for x in (b"x", b"X")):  # the first search is the quick one
+            return None  # Arrow would read 0x10 as 16
+        named = {str(index): types.get(index, null if index in self._unnamed else text) for index in columns}
+        try:
+            cells = pyarrow.csv.read_csv(
+                pa.py_buffer(data),
+                pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=list(named)),
+                pyarrow.csv.ParseOptions(delimiter=self.delimiter),
+                pyarrow.csv.ConvertOptions(column_types=named, null_values=[""]),
+            )
+        except pa.ArrowInvalid:
+            return None
+        leading = cells.column(0 if self._first not in columns else str(self._first)).unique().to_pylist()
+        # Else there are empty rows, comments or a stray quote, which only the slow way gets right.
+        return cells if len(cells) == chunk.n_lines and all(map(_starts_row, leading)) else None
+
+    def rows(
+        self, chunk: Chunk, is_remark: Callable[[list[str]], bool] | None = None
+    ) -> Iterator[tuple[int, list[str]]]:
+        """The slow way: each row with its line."""
+        for line, text in self._lines(chunk):
+            row = self._split(text)
+            if not any(row) or (is_remark(row) if is_remark else _is_remark(row[0])):
+                continue
+            if self._any_length:
+                row = (row + [""] * self._width)[: self._width]
+            if len(row) < self._width or any(row[self._width :]):
+                raise self._ragged(line, row)
+            if stray := [index for index in self._unnamed if index < self._width and row[index]]:
+                raise self.file.error(
+                    line, f"column {min(stray) + 1} holds a value, but has no name in the header. Name it or remove it."
+                )
+            yield line, row
 
     def records(self) -> Iterator[tuple[int, list[str]]]:
         """Each row of a small, typed-in table with its line. Rows may be short, and quoted cells may span lines."""
@@ -69,76 +129,69 @@ class Table:
             with suppress(csv.Error):
                 next(reader)
                 span = reader.line_num
-            row = split_line(" ".join(lines[index : index + span]), self.delimiter)
+            row = self._split(" ".join(lines[index : index + span]))
             line, index = self.header_line + 1 + index, index + span
-            if any(row[len(self.names) :]):
+            if self.has_header and any(row[len(self.names) :]):
                 raise self._ragged(line, row)
             if any(row):
                 yield line, row + [""] * (len(self.names) - len(row))
 
-    def _parse(self, chunk: Chunk, integers: set[int]) -> pa.Table:
-        integer, null, text = pa.int32(), pa.null(), pa.string()
-        types = {
-            str(index): integer if index in integers else null if index in self._unnamed else text
-            for index in range(len(self.names))
-        }
-        return pyarrow.csv.read_csv(
-            pa.py_buffer(chunk.data),
-            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(chunk.data) + 1, column_names=list(types)),
-            pyarrow.csv.ParseOptions(delimiter=self.delimiter),
-            pyarrow.csv.ConvertOptions(column_types=types, null_values=[""]),
-        )
+    def _split(self, text: str) -> list[str]:
+        return (split_line if self.has_header else _split_loosely)(text, self.delimiter)
 
     def _lines(self, chunk: Chunk) -> Iterator[tuple[int, str]]:
         for line, data in enumerate(chunk.data.split(b"\n")[:-1], chunk.first_line):
             yield line, self.file.decode(data, line)
 
-    def _rows(self, chunk: Chunk) -> Iterator[tuple[int, list[str]]]:
-        for line, text in self._lines(chunk):
-            row = split_line(text, self.delimiter)
-            if not any(row) or row[0].startswith("#"):
-                continue
-            if len(row) < self._width or any(row[self._width :]):
-                raise self._ragged(line, row)
-            if stray := [index for index in self._unnamed if index < self._width and row[index]]:
-                raise self.file.error(
-                    line, f"column {min(stray) + 1} holds a value, but has no name in the header. Name it or remove it."
-                )
-            yield line, row
-
     def _ragged(self, line: int, row: list[str]) -> InputError:
         return self.file.error(
             line,
-            f"the row has {len(row):,} columns, but the header names {self._width:,}. "
-            "Give each row one cell for each column, and check that the file is complete.",
+            f"the row has {len(row):,} columns, but the {'header names' if self.has_header else 'first has'} "
+            f"{self._width:,}. Give each row one cell for each column, and check that the file is complete.",
+        )
+
+    def _find_start(
+        self, is_header: LineTest, expected: str, is_row: LineTest | None
+    ) -> tuple[int, str, list[str], Iterator[Chunk]]:
+        """The line above the rows, the delimiter, the cells of the header or else the first row, and the chunks."""
+        chunks = self.file.chunks()
+        titles: list[tuple[int, str]] = []
+        for chunk in chunks:
+            stream = io.BytesIO(chunk.data)
+            for line, data in enumerate(stream, chunk.first_line):
+                if data.startswith((b"@SQ", b'"@SQ')):
+                    self.has_dictionary = True
+                    continue
+                if not (text := self.file.decode(data, line).rstrip("\n")).strip():
+                    continue
+                splits = {delimiter: split_line(text, delimiter) for delimiter in DELIMITERS}
+                remark = text.lstrip('"').startswith("@") or _is_remark(splits["\t"][0].lstrip('"'))
+                found = [(delimiter, cells) for delimiter, cells in splits.items() if is_header(cells)]
+                if not found and is_row and not remark:
+                    loose = {delimiter: _split_loosely(text, delimiter) for delimiter in DELIMITERS}
+                    found = [(delimiter, cells) for delimiter, cells in loose.items() if is_row(cells)]
+                    self.has_header = not found
+                if found:
+                    first_line = line + self.has_header
+                    data = stream.read() if self.has_header else data + stream.read()
+                    rest = Chunk(data, first_line, chunk.first_line + chunk.n_lines - first_line)
+                    return first_line - 1, *found[0], itertools.chain([rest] if rest.n_lines else [], chunks)
+                if not remark and max(sum(map(bool, cells)) for cells in splits.values()) >= 3:
+                    is_row = None  # this may be a header with unknown names, and then the rows' meaning is unknown
+                self.preamble.append(text)
+                titles.append((line, text[:60]))
+                if len(titles) > MAX_TITLE_LINES:
+                    raise self._no_header(titles, expected)
+        raise self._no_header(titles, expected)
+
+    def _no_header(self, titles: list[tuple[int, str]], expected: str) -> InputError:
+        line, found = (titles[0][0], f"begins with {titles[0][1]!r}") if titles else (1, "is empty")
+        return self.file.error(
+            line,
+            f"there is no header; the file {found}. "
+            f"Start the table with a row that names {expected}, separated by tabs, commas or semicolons.",
         )
 
 
 def _starts_row(cell: object) -> bool:
-    return cell is not None and str(cell).strip()[:1] not in ("", "#")
-
-
-def _find_header(file: TextFile, is_header: IsHeader, expected: str) -> tuple[int, str, list[str], Iterator[Chunk]]:
-    """The header's line, delimiter and names, and the chunks below it."""
-    chunks = file.chunks()
-    titles: list[tuple[int, str]] = []
-    for chunk in chunks:
-        stream = io.BytesIO(chunk.data)
-        for line, data in enumerate(stream, chunk.first_line):
-            if data.startswith(b"@") or not (text := file.decode(data, line).rstrip("\n")).strip():
-                continue
-            for delimiter in DELIMITERS:
-                if is_header(names := split_line(text, delimiter)):
-                    rest = Chunk(stream.read(), line + 1, chunk.first_line + chunk.n_lines - line - 1)
-                    return line, delimiter, names, itertools.chain([rest] if rest.n_lines else [], chunks)
-            titles.append((line, text[:60]))
-            if len(titles) > MAX_TITLE_LINES:
-                break
-        if len(titles) > MAX_TITLE_LINES:
-            break
-    line, found = (titles[0][0], f"begins with {titles[0][1]!r}") if titles else (1, "is empty")
-    raise file.error(
-        line,
-        f"there is no header; the file {found}. "
-        f"Start the table with a row that names {expected}, separated by tabs, commas or semicolons.",
-    )
+    return cell is not None and bool(text := str(cell).strip()) and not _is_remark(text)

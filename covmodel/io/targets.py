@@ -1,8 +1,14 @@
-"""Targets: check them, put them in genome order, and match those of different inputs."""
+"""Targets: check them, and put them in genome order.
+
+Until the cohort is made they are an Arrow table of contig (a dictionary), start, end (1-based), the `line` of each
+row in its file, and those annotations that the file has.
+"""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -14,12 +20,14 @@ from covmodel.contigs import canonical_contig, contig_rank
 from covmodel.errors import InputError
 from covmodel.io.columns import COORDINATES, FRACTIONS, Columns
 from covmodel.io.table import Table
-from covmodel.io.text import Chunk
-from covmodel.io.values import Describe, as_fractions, as_positions, as_text, first_true
+from covmodel.io.text import Chunk, TextFile
+from covmodel.io.values import Cells, Describe, as_fractions, as_positions, as_text, first_true
 
 ANNOTATIONS = ("name", *FRACTIONS)
+LOCUS = re.compile(r"(?P<contig>[^\s,]+):(?P<start>\d+)(?:-(?P<end>\d+))?", re.ASCII)
 # ASCII, as in SAM, and neither a spreadsheet's summary row nor a mistyped "chrX.", which would pass for an autosome.
 _CONTIG = re.compile(r"(?!(grand ?)?totals?$|(sum|mean|median|average)$)[ -~]*[!-~](?<![.,])", re.ASCII | re.IGNORECASE)
+PROJECTED_AFTER_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -39,26 +47,31 @@ def check_target_count(n_targets: int, source: Source) -> None:
 
 
 def target_chunks(table: Table) -> Iterator[Chunk]:
-    """The table's chunks, up to the limit on targets."""
+    """The table's chunks, up to the limit on targets. If it looks set to pass that, its lines are counted first."""
+    file, counted = table.file, False
+
+    def check(chunk: Chunk) -> int:
+        check_target_count(n_rows := chunk.first_line + chunk.n_lines - 1 - table.header_line, Source(file.path))
+        return n_rows
+
     for chunk in table.chunks:
-        check_target_count(chunk.first_line + chunk.n_lines - 1 - table.header_line, Source(table.file.path))
+        looks_long = check(chunk) > limits.MAX_TARGETS * file.fraction_read > 0
+        if looks_long and not counted and file.bytes_read > PROJECTED_AFTER_BYTES:
+            with closing(TextFile(file.path)) as again:
+                counted = bool(max(map(check, again.chunks())))
         yield chunk
 
 
-def parse_targets(cells: pa.Table, lines: np.ndarray, columns: Columns, source: Source) -> pa.Table:
-    """Coordinates (1-based), annotations and the `line` of each row."""
+def parse_targets(given: Mapping[str, Cells], lines: np.ndarray, columns: Columns, source: Source) -> pa.Table:
+    """Checks the cells that are given for each of the columns' roles."""
 
     def describe(role: str) -> Describe:
-        return lambda row: f"{source.at(lines[row])}: {columns.names[columns.roles[role]]}"
+        label = columns.names[columns.roles[role]] if role in columns.roles else f"the target's {role}"
+        return lambda row: f"{source.at(lines[row])}: {label}"
 
-    given = {role: cells[index] for role, index in columns.roles.items()}
-    contig = as_text(given["contig"])
-    for spelling in contig.unique().to_pylist():
-        if not _CONTIG.fullmatch(spelling):
-            raise InputError(
-                f"{describe('contig')(contig.index(spelling).as_py())} is {repr(spelling) if spelling else 'empty'}, "
-                "not a contig's name. Spell it as the reference does, or remove the row if it is not a target."
-            )
+    if "locus" in given:
+        given = {**given, **_split_loci(as_text(given["locus"]), describe("locus"))}
+    contig = _as_contigs(given["contig"], describe("contig"))
     start, end = (as_positions(given[role], describe(role)) for role in ("start", "end"))
     first_base = start + columns.zero_based
     for row in np.flatnonzero(first_base == 0).tolist():
@@ -71,119 +84,130 @@ def parse_targets(cells: pa.Table, lines: np.ndarray, columns: Columns, source: 
             f"{source.at(lines[bad])}: the interval {contig[bad].as_py()}:{start[bad]}-{end[bad]} is reversed. "
             "Correct its start and end, or remove the row."
         )
-    # A quoted tab would break the tables that the name is written to.
-    name = pc.replace_substring_regex(as_text(given.get("name", pa.nulls(len(lines)))), r"[\t\r\n]", " ")
-    fractions = {
-        role: as_fractions(given[role], describe(role)) if role in given else np.full(len(lines), np.nan)
-        for role in FRACTIONS
-    }
-    return pa.table({"contig": contig, "start": first_base, "end": end, "name": name, **fractions, "line": lines})
+    parsed = {"contig": contig, "start": first_base, "end": end, "line": lines}
+    if "name" in given:
+        name = as_text(given["name"])
+        plain = pc.all(pc.ascii_is_printable(name), min_count=0).as_py()
+        # A quoted tab would break the tables that the name is written to.
+        parsed["name"] = name if plain else pc.replace_substring_regex(name, r"[\t\r\n]", " ")
+    return pa.table(parsed | {role: as_fractions(given[role], describe(role)) for role in FRACTIONS if role in given})
 
 
-def sort_targets(
-    parts: list[pa.Table], source: Source, fingerprint: Callable[[np.ndarray], np.ndarray] | None = None
-) -> pd.DataFrame:
-    """Rows in genome order. Equal intervals go by annotation, then by the `fingerprint` of their lines' counts."""
+def role_cells(cells: pa.Table, columns: Columns) -> dict[str, Cells]:
+    return {role: cells[str(index)] for role, index in columns.roles.items()}
+
+
+def _split_loci(loci: Cells, describe: Describe) -> dict[str, Cells]:
+    parts = pc.extract_regex(loci, f"^{LOCUS.pattern}$")
+    if (bad := pc.index(parts.is_null(), True).as_py()) >= 0:
+        raise InputError(f"{describe(bad)} is {loci[bad].as_py()[:60]!r}. Write an interval as contig:start-end.")
+    contig, start, end = (pc.struct_field(parts, role) for role in COORDINATES)
+    return {"contig": contig, "start": start, "end": pc.if_else(pc.equal(end, ""), start, end)}
+
+
+def _as_contigs(cells: Cells, describe: Describe) -> pa.DictionaryArray:
+    coded = cells.cast(pa.string()).fill_null("").dictionary_encode()
+    coded = coded.combine_chunks() if isinstance(coded, pa.ChunkedArray) else coded
+    spellings = [spelling.strip() for spelling in coded.dictionary.to_pylist()]
+    for code, spelling in enumerate(spellings):
+        if ";" in spelling:
+            fix = "It looks like several features in one row. Give each its own: featureCounts does so with -f."
+        elif not _CONTIG.fullmatch(spelling):
+            fix = "Spell it as the reference does, or remove the row if it is not a target."
+        else:
+            continue
+        shown = repr(spelling[:60]) if spelling else "empty"
+        raise InputError(f"{describe(coded.indices.index(code).as_py())} is {shown}, not a contig's name. {fix}")
+    return pa.DictionaryArray.from_arrays(coded.indices, pa.array(spellings, pa.string()), safe=False)
+
+
+def sort_targets(parts: list[pa.Table], source: Source) -> pa.Table:
+    """Rows in genome order, and the contigs' dictionary too. `parts` is emptied, to free its memory."""
     if not sum(map(len, parts)):
         raise InputError(f"{source.name}: there are no targets. Add a row for each target below the header.")
-    targets = pa.concat_tables(parts).to_pandas(use_threads=False)
-    codes, spellings = pd.factorize(targets["contig"])
-    # One spelling for each contig, even if the file mixes them.
+    coded = [chunk for part in parts for chunk in part["contig"].chunks]
+    spellings = [chunk.dictionary.to_pylist() for chunk in coded]
+    contigs, ranks = _rank_contigs(frozenset().union(*spellings))
+    rank = np.concatenate(
+        [
+            np.array([ranks[name] for name in names], np.int32)[chunk.indices.to_numpy()]
+            for chunk, names in zip(coded, spellings, strict=True)
+        ]
+    )
+    targets = pa.concat_tables(part.drop_columns("contig") for part in parts).combine_chunks()
+    parts.clear()
+    targets = targets.add_column(0, "contig", pa.DictionaryArray.from_arrays(rank, contigs, safe=False))
+    position, end = rank.astype(np.int64) << 32 | targets["start"].to_numpy(), targets["end"].to_numpy()
+    step = np.diff(position)
+    in_order = ((step > 0) | ((step == 0) & (np.diff(end) >= 0))).all()
+    return targets if in_order else targets.take(np.lexsort((end, position)))
+
+
+@lru_cache(maxsize=4)
+def _rank_contigs(spellings: frozenset[str]) -> tuple[pa.Array, dict[str, int]]:
+    """One spelling for each contig, even if the file mixes them, and each spelling's place among those."""
     spelling = {canonical_contig(name): name for name in sorted(spellings)}
     ranks = {name: rank for rank, name in enumerate(sorted(spelling, key=lambda name: (contig_rank(name), name)))}
-    if len(spelling) < len(spellings):
-        targets["contig"] = targets["contig"].map({name: spelling[canonical_contig(name)] for name in spellings})
-    rank = np.array([ranks[canonical_contig(name)] for name in spellings], dtype=np.int64)[codes]
-    position, end = rank << 32 | targets["start"].to_numpy(), targets["end"].to_numpy()
-    order = np.lexsort((end, position))
-    repeats = np.flatnonzero((np.diff(position[order]) == 0) & (np.diff(end[order]) == 0))
-    if len(repeats):
-        tied = np.union1d(repeats, repeats + 1)
-        ties = targets.take(order[tied]).assign(position=position[order[tied]])
-        ties["fingerprint"] = fingerprint(ties["line"].to_numpy()) if fingerprint else 0
-        order[tied] = ties.sort_values(["position", "end", *ANNOTATIONS, "fingerprint"]).index
-    return targets.take(order).reset_index(drop=True)
+    return pa.array([spelling[name] for name in ranks]), {name: ranks[canonical_contig(name)] for name in spellings}
 
 
-def check_zero_length(targets: pd.DataFrame, source: Source, is_excused: Callable[[pd.Series], bool]) -> list[str]:
-    """Refuses intervals of no length, but for the excused ones, of which it gives a note.
+def coordinates(targets: pa.Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Of sorted targets: each one's index among `contig_names`, start and end."""
+    return targets["contig"].chunk(0).indices.to_numpy(), targets["start"].to_numpy(), targets["end"].to_numpy()
+
+
+def contig_names(targets: pa.Table) -> list[str]:
+    """Canonical."""
+    return list(map(canonical_contig, targets["contig"].chunk(0).dictionary.to_pylist()))
+
+
+def order_repeats(targets: pa.Table, key: Callable[[np.ndarray], np.ndarray] | None = None) -> np.ndarray | None:
+    """The order in which equal intervals go by annotation, then by the `key` of their rows. None if there are none."""
+    repeats = np.logical_and.reduce([np.diff(values) == 0 for values in coordinates(targets)])
+    if not repeats.any():
+        return None
+    tied = np.union1d(np.flatnonzero(repeats), np.flatnonzero(repeats) + 1)
+    ties = {"interval": np.cumsum(np.append(True, ~repeats))[tied]}
+    ties |= {role: targets[role].take(tied) for role in ANNOTATIONS if role in targets.column_names}
+    ties |= {"key": key(tied)} if key else {}
+    order = np.arange(len(targets))
+    order[tied] = tied[pc.sort_indices(pa.table(ties), [(name, "ascending") for name in ties]).to_numpy()]
+    return order
+
+
+def check_zero_length(targets: pa.Table, source: Source, is_excused: Callable[[int], bool]) -> list[str]:
+    """Refuses intervals of no length, but for the excused rows, of which it gives a note.
 
     Published exon lists hold a few (ExomeDepth's does). Without reads they are harmless, and masked like any other.
     """
-    empty = targets[targets["end"] < targets["start"]]
-    for row, (_, target) in enumerate(empty.iterrows()):
-        if not is_excused(target):
+    empty = np.flatnonzero(targets["end"].to_numpy() < targets["start"].to_numpy()).tolist()
+    for row in empty:
+        if not is_excused(row):
             raise InputError(
-                f"{source.at(target['line'])}: the interval {_label(empty, row)} has zero length. "
+                f"{source.at(targets['line'][row].as_py())}: the interval {label(targets, row)} has zero length. "
                 "Correct its start and end, or remove the row."
             )
-    if empty.empty:
+    if not empty:
         return []
-    return [f"{source.name}: targets with zero length and no reads: {len(empty):,}, the first at {_label(empty, 0)}."]
+    return [f"targets with zero length and no reads: {len(empty):,}, the first at {label(targets, empty[0])}."]
 
 
-def require_same_targets(targets: pd.DataFrame, source: Source, first: pd.DataFrame, first_source: Source) -> None:
-    """Both are sorted."""
-    ours, theirs = _intervals(targets), _intervals(first)
-    shared = min(len(ours), len(theirs))
-    row = first_true((ours[:shared] != theirs[:shared]).any(axis=1).to_numpy())
-    if row is None and len(ours) == len(theirs):
-        return
-    row = shared if row is None else row
-    found, expected = (_label(frame, row) if row < len(frame) else "no more targets" for frame in (targets, first))
-    where, other = (
-        origin.at(frame["line"].iloc[row]) if row < len(frame) else origin.name
-        for origin, frame in ((source, targets), (first_source, first))
-    )
-    raise InputError(
-        f"{where}: the targets differ between files. The first difference is {found} here, but {expected} in {other}. "
-        + (_off_by_one(theirs, ours) or "Count every sample over the same targets.")
-    )
+def label(targets: pa.Table, row: int) -> str:
+    return "{}:{}-{}".format(*(targets[role][row].as_py() for role in COORDINATES))
 
 
-def annotate(targets: pd.DataFrame, source: Source, table: pd.DataFrame, table_source: Source) -> pd.DataFrame:
-    """Targets with the table's fractions, and its names where they had none. Both are sorted."""
-    ours, theirs = _intervals(targets), _intervals(table)
-    keys = list(COORDINATES)
-    counted_empty = set(ours[ours["end"] < ours["start"]].itertuples(index=False))
-    check_zero_length(
-        table, table_source, lambda row: (canonical_contig(row.contig), row.start, row.end) in counted_empty
-    )
-    spans = theirs.reset_index().groupby(keys, sort=False)["index"].agg(["min", "max"])
-    matched = ours.join(spans, on=keys)
-    if (bad := first_true(matched["min"].isna().to_numpy())) is not None:
-        raise InputError(
-            f"{table_source.name}: it lacks the target {_label(targets, bad)} of "
-            f"{source.at(targets['line'].iloc[bad])}. "
-            + (_off_by_one(ours, theirs) or "Give the table of the targets that were counted.")
-        )
-    # Repeats of an interval pair off in order, so that each keeps a name of its own.
-    rows = np.minimum(matched["min"] + ours.groupby(keys, sort=False).cumcount(), matched["max"])
-    found = table.take(rows.astype(np.int64)).reset_index(drop=True)
-    return fill_annotations(targets.assign(**{role: found[role].fillna(targets[role]) for role in FRACTIONS}), found)
+def annotation(targets: pa.Table, role: str) -> Cells:
+    """The column, or else one that is all unknown."""
+    if role in targets.column_names:
+        return targets[role]
+    return pa.repeat("" if role == "name" else np.nan, len(targets))
 
 
-def fill_annotations(targets: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:
-    """Fills in what `targets` lacks from the same rows of `other`."""
-    return targets.assign(
-        name=targets["name"].where(targets["name"] != "", other["name"]),
-        **{role: targets[role].fillna(other[role]) for role in FRACTIONS},
-    )
+def with_column(targets: pa.Table, role: str, values: Cells | np.ndarray) -> pa.Table:
+    return pa.table({name: targets[name] for name in targets.column_names} | {role: values})
 
 
-def _intervals(targets: pd.DataFrame) -> pd.DataFrame:
-    codes, spellings = pd.factorize(targets["contig"])
-    return targets[list(COORDINATES)].assign(contig=spellings.map(canonical_contig).take(codes))
-
-
-def _label(targets: pd.DataFrame, row: int) -> str:
-    return "{}:{}-{}".format(*targets.iloc[row][list(COORDINATES)])
-
-
-def _off_by_one(wanted: pd.DataFrame, offered: pd.DataFrame) -> str:
-    known = pd.MultiIndex.from_frame(offered)
-    for start, end in ((1, 0), (-1, 0), (1, 1), (-1, -1), (0, 1), (0, -1)):
-        shifted = wanted.assign(start=wanted["start"] + start, end=wanted["end"] + end)
-        if pd.MultiIndex.from_frame(shifted).isin(known).all():
-            return "All targets are off by one, so one file is probably 0-based. Make both 1-based and inclusive."
-    return ""
+def to_frame(targets: pa.Table) -> pd.DataFrame:
+    """As `Cohort.targets`."""
+    columns = {"contig": targets["contig"].cast(pa.string()), "start": targets["start"], "end": targets["end"]}
+    return pa.table(columns | {role: annotation(targets, role) for role in ANNOTATIONS}).to_pandas(use_threads=False)

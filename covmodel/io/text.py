@@ -63,6 +63,10 @@ class TextFile:
         return self._raw.sha256.hexdigest()
 
     @property
+    def bytes_read(self) -> int:
+        return self._raw.position
+
+    @property
     def fraction_read(self) -> float:
         return min(1.0, self._raw.position / self._size) if self._size else 0.0
 

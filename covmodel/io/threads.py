@@ -48,8 +48,13 @@ def map_stream(function: Callable[[Item], Result], items: Iterable[Item], thread
     return [results[index] for index in sorted(results)]
 
 
-def map_ahead(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Generator[Result, None, None]:
-    """Yields results in order, while threads work on the next few. Closing it waits for those that have begun."""
+def map_ahead(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int, on_abort: Callable[[], None] = lambda: None
+) -> Generator[Result, None, None]:
+    """Yields results in order, while threads work on the next few.
+
+    After a fault, or if it is closed early, it calls `on_abort` and waits for those that have begun.
+    """
     if threads == 1:
         yield from map(function, items)
         return
@@ -62,5 +67,8 @@ def map_ahead(function: Callable[[Item], Result], items: Iterable[Item], threads
                 yield ahead.popleft().result()
         while ahead:
             yield ahead.popleft().result()
+    except BaseException:
+        on_abort()
+        raise
     finally:
         pool.shutdown(cancel_futures=True)

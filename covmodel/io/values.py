@@ -1,6 +1,7 @@
 """Cells to checked numbers. Files, DataFrames and arrays all pass through here."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeAlias
 
 import numpy as np
@@ -20,6 +21,7 @@ _GROUPED = r"[1-9]\d{0,2}([.,' \x{a0}\x{202f}]\d{3})+"
 _SHORTENED = "|".join(rf"\d[.,]?\d{{{decimals}}}E\+0?[{decimals + 1}-9]" for decimals in range(9))
 _AMBIGUOUS = f"^({_GROUPED}|{_SHORTENED})$"
 _UNKNOWN = ["", "na", "nan", "n/a", "#n/a", "null", "none", ".", "-"]
+READ_LENGTH = 100  # assumed where a format has mean depths
 
 
 def first_true(mask: np.ndarray) -> int | None:
@@ -34,6 +36,9 @@ def as_numbers(cells: Cells, describe: Describe, fix: str, *, whole: bool) -> np
     """Float64, with NaN for an empty cell."""
     if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
         return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    if not whole:
+        with suppress(pa.ArrowInvalid):
+            return cells.cast(pa.string()).cast(pa.float64()).to_numpy(zero_copy_only=False)
     text = as_text(cells)
     blank = pc.equal(text, "") if whole else pc.is_in(pc.utf8_lower(text), pa.array(_UNKNOWN))
     text = pc.if_else(blank, None, text)
@@ -51,6 +56,8 @@ def as_numbers(cells: Cells, describe: Describe, fix: str, *, whole: bool) -> np
 
 def as_positions(cells: Cells, describe: Describe) -> np.ndarray:
     fix = f"Give a whole number from 1 to {limits.MAX_POSITION:,}."
+    if cells.type == pa.int32() and not cells.null_count and (whole := cells.to_numpy()).min(initial=0) >= 0:
+        return whole.astype(np.int64)
     values = as_numbers(cells, describe, fix, whole=True)
     valid = (values >= 0) & (values <= limits.MAX_POSITION) & (values == np.rint(values))
     if (bad := first_true(~valid)) is not None:
@@ -69,20 +76,35 @@ def as_fractions(cells: Cells, describe: Describe) -> np.ndarray:
 
 def as_counts(cells: pa.Table, describe: Callable[[int, int], str]) -> np.ndarray:
     """Int32 counts, rows x columns, with MISSING for an empty cell. `describe` takes a row and a column."""
+    fix = "Give a read count, or an empty cell for a no-call. If the column is not a sample, remove it."
+    return checked_counts(_as_matrix(cells, describe, fix, whole=True), describe)
+
+
+def counts_from_depths(cells: pa.Table, length_t: np.ndarray, describe: Callable[[int, int], str]) -> np.ndarray:
+    """The same from mean depths: about as many reads as touch the target."""
+    depths_ts = _as_matrix(cells, describe, "Give a mean depth, or an empty cell for a no-call.", whole=False)
+    counts_ts = np.rint(depths_ts * (length_t[:, None] + float(READ_LENGTH)) / READ_LENGTH)
+    return checked_counts(np.where(depths_ts < 0, depths_ts, counts_ts), describe)
+
+
+def lengths_of(targets: pa.Table) -> np.ndarray:
+    return targets["end"].to_numpy() - targets["start"].to_numpy() + 1
+
+
+def _as_matrix(cells: pa.Table, describe: Callable[[int, int], str], fix: str, *, whole: bool) -> np.ndarray:
     n_rows, n_columns = cells.shape
     types = set(cells.schema.types)
     if n_rows and all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in types):
         (batch,) = cells.combine_chunks().to_batches()
         try:
-            values = batch.to_tensor().to_numpy()
+            return batch.to_tensor().to_numpy()
         except pa.ArrowTypeError:  # there are empty cells
-            values = batch.to_tensor(null_to_nan=True).to_numpy()
-        return checked_counts(values, describe)
-    by_column = pa.chunked_array([part.cast(pa.string()) for c in cells.columns for part in c.chunks], pa.string())
-    by_row = by_column.take(np.arange(n_rows * n_columns).reshape(n_columns, n_rows).T.ravel())
-    fix = "Give a read count, or an empty cell for a no-call. If the column is not a sample, remove it."
-    values = as_numbers(by_row, lambda index: describe(*divmod(index, n_columns)), fix, whole=True)
-    return checked_counts(values.reshape(n_rows, n_columns), describe)
+            return batch.to_tensor(null_to_nan=True).to_numpy()
+    text = pa.chunked_array([part.cast(pa.string()) for c in cells.columns for part in c.chunks], pa.string())
+    if n_columns > 1:
+        text = text.take(np.arange(n_rows * n_columns).reshape(n_columns, n_rows).T.ravel())
+    values = as_numbers(text, lambda index: describe(*divmod(index, n_columns)), fix, whole=whole)
+    return values.reshape(n_rows, n_columns)
 
 
 def checked_counts(values: np.ndarray, describe: Callable[[int, int], str]) -> np.ndarray:
