@@ -1,0 +1,1 @@
+"""Read counts from BAM and CRAM files."""

@@ -1,0 +1,90 @@
+"""Lets `covmodel run` take BAM and CRAM files in place of counts, or beside them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from covmodel.counting.options import CountOptions
+from covmodel.errors import InputError
+from covmodel.io.cohort import read_cohort
+from covmodel.io.paths import expand_inputs
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+COUNTED_NAME = "counted.tsv.gz"
+
+
+class Inputs(NamedTuple):
+    """What to give to `read_cohort`, and notes for the user."""
+
+    counts: Sequence[Path]
+    targets: Path | None
+    notes: Sequence[str] = ()
+
+
+@contextmanager
+def counted_inputs(
+    given: Sequence[Path],
+    targets: Path | None,
+    out: Path,
+    options: CountOptions,
+    client: Client | None,
+    threads: int,
+    progress: Callable[[float], None] | None = None,
+) -> Iterator[Inputs]:
+    """Counts the BAM and CRAM files among `given`.
+
+    The block is to make the folder `out`, and the matrix then moves there. Until then, a rerun can reuse the counts.
+    """
+    paths = expand_inputs(given)
+    alignments = [path for path in paths if _is_alignment(path)]
+    if not alignments:
+        if unused := [name for name, value in asdict(options).items() if value is not None and value is not False]:
+            raise InputError(
+                f"--{unused[0].replace('_', '-')} is for counting BAM and CRAM files, and the inputs are counts. "
+                "Leave it out, or give it to `covmodel count`."
+            )
+        yield Inputs(given, targets)
+        return
+
+    from covmodel.counting.job import open_job
+    from covmodel.counting.saved import WorkFolder
+
+    others, folder = [path for path in paths if not _is_alignment(path)], WorkFolder(out)
+    with open_job(alignments, targets, options, folder, client, threads) as job:
+        if others:
+            _require_recipe(others[0], job.checked.recorded_recipe)
+        job.count(progress)
+        counted = job.write(folder.path / COUNTED_NAME)
+    others.insert(paths.index(alignments[0]), counted.path)
+    try:
+        # Its other columns, such as mappability, describe the counted rows only if those are its own.
+        annotates = job.checked.keeps_intervals and targets is not None and targets.is_file()
+        yield Inputs(others, targets if annotates else None, counted.notes)
+        counted.path.replace(out / COUNTED_NAME)
+    finally:
+        counted.path.unlink(missing_ok=True)
+    folder.remove()
+
+
+def _is_alignment(path: Path) -> bool:
+    return path.suffix.lower() in (".bam", ".cram")
+
+
+def _require_recipe(path: Path, ours: dict[str, Any]) -> None:
+    """The readers refuse a mix too, but only after the hours of counting."""
+    if path.is_fifo():  # it can be read only once
+        return
+    with read_cohort(path) as cohort:
+        if cohort.recipe != ours:
+            theirs = f"the recipe {json.dumps(cohort.recipe)}" if cohort.recipe else "no recipe of `covmodel count`"
+            raise InputError(
+                f"{path} has {theirs}, but the BAM and CRAM files would be counted by {json.dumps(ours)}. "
+                "Count all samples in the same way."
+            )

@@ -1,0 +1,38 @@
+"""Write the saved tallies as one count matrix, a few rows at a time."""
+
+import json
+from contextlib import nullcontext
+from typing import IO, Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from isal.igzip import IGzipFile
+
+from covmodel.counting.saved import PAIR, SavedTally
+from covmodel.counting.tally import NO_CALL
+from covmodel.io.tsv import tsv_bytes
+
+CHUNK_CELLS, MAX_CHUNK_ROWS = 4_000_000, 100_000
+MIN_READS_FOR_SHARE = 10  # the few stray reads in a homozygous deletion say nothing of the genome
+
+
+def write_matrix(
+    file: IO[bytes], is_gzip: bool, recipe: dict[str, Any], targets: pd.DataFrame, tallies: dict[str, SavedTally]
+) -> None:
+    """The same counts give the same bytes."""
+    step = min(MAX_CHUNK_ROWS, max(1, CHUNK_CELLS // len(tallies)))
+    with IGzipFile("", "wb", fileobj=file, mtime=0) if is_gzip else nullcontext(file) as text:
+        text.write(f"#covmodel-recipe {json.dumps(recipe)}\n".encode())
+        for low in range(0, len(targets), step):
+            rows = targets.iloc[low : low + step]
+            pair_st = np.empty((len(tallies), len(rows)), PAIR)
+            for sample, saved in enumerate(tallies.values()):
+                pair_st[sample] = saved.read(low, low + len(rows))
+            poor_t = pair_st["poorly_mapped"].sum(axis=0)
+            total_t = poor_t + pair_st["count"].clip(0).sum(axis=0)
+            duplicated_t = np.where(total_t >= MIN_READS_FOR_SHARE, poor_t / total_t.clip(1), np.nan).round(4)
+            columns = {name: pa.array(column) for name, column in rows.assign(duplicated=duplicated_t).items()}
+            for name, count_t in zip(tallies, pair_st["count"], strict=True):
+                columns[name] = pa.array(count_t, mask=count_t == NO_CALL)
+            text.write(tsv_bytes(pa.table(columns), header=not low))
