@@ -1,12 +1,14 @@
 """Short HTML summaries, which Jupyter shows for a cohort, a workspace and a result."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from html import escape
 from typing import TYPE_CHECKING
 
-import pandas as pd
-
 if TYPE_CHECKING:
+    import pandas as pd
+
     from covmodel.cohort import Cohort
     from covmodel.result import Result
     from covmodel.workspace import Workspace
@@ -15,7 +17,7 @@ MAX_LISTED = 6
 CELL = 'style="text-align: left; vertical-align: top"'
 
 
-def cohort_html(cohort: "Cohort") -> str:
+def cohort_html(cohort: Cohort) -> str:
     samples, targets = cohort.samples, cohort.targets
     rows = {
         "Samples": f"{len(samples):,}: {_listed(samples['sample'])}",
@@ -26,7 +28,7 @@ def cohort_html(cohort: "Cohort") -> str:
     return _table("Cohort", rows, cohort.notes)
 
 
-def workspace_html(workspace: "Workspace") -> str:
+def workspace_html(workspace: Workspace) -> str:
     trace, cohort = workspace.trace, workspace.cohort
     rows = {
         "Cohort": f"{len(cohort.samples):,} samples x {len(cohort.targets):,} targets",
@@ -34,12 +36,12 @@ def workspace_html(workspace: "Workspace") -> str:
     }
     if len(trace):
         rows["Factors"] = str(trace["factors"].iloc[-1])
-        if pd.notna(change := trace["change"].iloc[-1]):
-            rows["Last step"] = f"{change:.3f} of the noise (tolerance {workspace.options.tolerance})"
+        if trace["change"].notna().iloc[-1]:
+            rows["Last step"] = f"{trace['change'].iloc[-1]:.3f} of the noise (tolerance {workspace.options.tolerance})"
     return _table("Workspace", rows)
 
 
-def result_html(result: "Result") -> str:
+def result_html(result: Result) -> str:
     samples, run = result.samples, result.run
     passing, odd = result.calls[result.calls["filter"] == "PASS"], samples[samples["status"] != "PASS"]
     named = odd["sample"] + " (" + odd["status"] + ")"

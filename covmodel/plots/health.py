@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.ticker import LogFormatter, MaxNLocator
 
 from covmodel.plots.style import BLIND, INK, QUIET, TYPE_COLOURS, VERBATIM, axes
@@ -37,6 +38,7 @@ def plot_convergence(result: "Result", ax: Axes | None = None) -> Axes:
     ax.axhline(result.run["options"]["tolerance"], color=QUIET, linestyle="--", label="tolerance")
     title = "Converged" if result.run["converged"] else "Not converged"
     ax.set(title=title, xlabel="Sweep", ylabel="Step, in units of noise", yscale="log")
+    _label_plainly(ax.yaxis)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.legend(frameon=False)
     return ax
@@ -69,8 +71,7 @@ def _scatter(health: pd.DataFrame, x: str, y: str, title: str, ax: Axes | None) 
     for name, set_scale, axis in ((x, ax.set_xscale, ax.xaxis), (y, ax.set_yscale, ax.yaxis)):
         if name in ("depth", "noise") and (shown[name] > 0).all():
             set_scale("log")
-            axis.set_major_formatter("{x:g}")
-            axis.set_minor_formatter(_PlainLogFormatter(minor_thresholds=(1.5, 0.4)))
+            _label_plainly(axis)
     standing = np.select([shown["failed"], shown["status"] != "PASS"], ["failed", "flagged"], "passed")
     for kind, style in MARKERS.items():
         if len(some := shown[standing == kind]):
@@ -81,6 +82,11 @@ def _scatter(health: pd.DataFrame, x: str, y: str, title: str, ax: Axes | None) 
             text.set_in_layout(False)
     ax.legend(fontsize=8)
     return ax
+
+
+def _label_plainly(axis: Axis) -> None:
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter(_PlainLogFormatter(minor_thresholds=(1.5, 0.4)))
 
 
 class _PlainLogFormatter(LogFormatter):

@@ -22,8 +22,10 @@ SIZE = (11, 4.8)
 MAX_RATIO = 4  # higher points are drawn as arrows at the top
 DENSE_POINTS = 150
 MAX_BAND_STEPS = 1500  # more are finer than a pixel, and are averaged
-MAX_TITLED_CALLS, MAX_TITLE_NAME = 3, 60
+MAX_TITLED_CALLS, MAX_TITLE_NAME = 2, 60
+WIDE_GAP = 1_000_000  # bases between neighbours, which the even spacing would hide
 LETTER_INCHES = 0.075
+GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 def plot_region(result: "Result", sample: str, place: str, ax: Axes | None = None) -> Axes:
@@ -42,7 +44,9 @@ def plot_region(result: "Result", sample: str, place: str, ax: Axes | None = Non
     ax.set_ylabel("Copy ratio (observed / expected)")
     _draw_cohort(ax, cells.spread_tn, (~failed_s).sum())
     _draw_sample(ax, ratio_t, calls)
-    _draw_genes(ax, targets, _blind(result, rows, column))
+    _draw_genes(ax, targets, blind_t := _blind(result, rows, column))
+    if len(rows) <= DENSE_POINTS:
+        _draw_gaps(ax, targets)
     normal = np.unique(result.copy_ratios.normal_rs[result.copy_ratios.region_t[rows], column]).tolist()
     if len(normal) == 1 and (ploidy := normal[0]):
         copies = ax.secondary_yaxis(
@@ -52,7 +56,7 @@ def plot_region(result: "Result", sample: str, place: str, ax: Axes | None = Non
         copies.set_ylabel(f"Copies (normal is {ploidy})")
     extent = f"{targets['contig'].iloc[0]}:{targets['start'].min():,}-{targets['end'].max():,}"
     ax.set_xlabel(f"{len(rows):,} targets in {extent}, evenly spaced", **VERBATIM)
-    verdict = "No copy in this sample" if normal == [0] else _verdict(result.samples.iloc[column], calls)
+    verdict = "No copy in this sample" if normal == [0] else _verdict(result.samples.iloc[column], calls, blind_t)
     name = sample if len(sample) <= MAX_TITLE_NAME else sample[:MAX_TITLE_NAME] + "…"
     ax.set_title(f"{name}: {place.strip()}\n{verdict}", loc="left", size=10, **VERBATIM)
     entries = dict(zip(*ax.get_legend_handles_labels()[::-1], strict=True))
@@ -69,17 +73,20 @@ def _blind(result: "Result", rows: np.ndarray, column: int) -> np.ndarray:
     return (percent_t != NO_COPY) & ((percent_t < CALLABLE_PERCENT) | result.samples["failed"].iloc[column])
 
 
-def _verdict(sample: pd.Series, calls: pd.DataFrame) -> str:
+def _verdict(sample: pd.Series, calls: pd.DataFrame, blind_t: np.ndarray) -> str:
     if sample["failed"]:
         return f"FAILED SAMPLE ({sample['status']}): neither a call nor the lack of one can be trusted"
     passing = calls[calls["filter"] == "PASS"]
     texts = [
-        f"{call['type']}, {call['ploidy']} → {'≥5' if call['cn'] == 5 else call['cn']} copies"
+        f"{call['type']} at {call['start']:,}-{call['end']:,}, "
+        + f"{call['ploidy']} → {'≥5' if call['cn'] == 5 else call['cn']} copies"
         + (f" in {call['fraction']:.0%} of cells" if call["fraction"] < 1 else "")
-        + f", quality {int(call['quality']):,}"
+        + f", quality {call['quality']:,.0f}"
         for call in passing.head(MAX_TITLED_CALLS).to_dict("records")
     ]
     verdict = f"{len(passing):,} PASS calls" if len(passing) > MAX_TITLED_CALLS else "; ".join(texts) or "No PASS call"
+    if passing.empty and blind_t.any():
+        verdict += f", but {blind_t.sum():,} of these targets are blind spots"
     return verdict + ("" if sample["status"] == "PASS" else f" (sample flagged: {sample['status']})")
 
 
@@ -126,6 +133,14 @@ def _draw_sample(ax: Axes, ratio_t: np.ndarray, calls: pd.DataFrame) -> None:
             ax.plot(x_t[chosen_t], np.full(chosen_t.sum(), y), marker, color=QUIET, markersize=4, label=label)
 
 
+def _draw_gaps(ax: Axes, targets: pd.DataFrame) -> None:
+    gap_t = targets["start"].to_numpy()[1:] - targets["end"].to_numpy()[:-1]
+    style: dict[str, Any] = {"size": 7, "color": QUIET, "rotation": 90, "ha": "right", "va": "top"}
+    for t in np.flatnonzero(gap_t >= WIDE_GAP).tolist():
+        ax.axvline(t + 0.5, 0.13, color=QUIET, linestyle="--", linewidth=0.6)
+        ax.text(t + 0.5, 0.98, f"{gap_t[t] / 1e6:.1f} Mb gap", transform=ax.get_xaxis_transform(), **style)
+
+
 def _draw_genes(ax: Axes, targets: pd.DataFrame, blind_t: np.ndarray) -> None:
     """Under the ratios: a mark for each target, the genes' names, and exon numbers as ticks."""
     n_targets, genes, track = len(targets), Genes(targets), ax.get_xaxis_transform()
@@ -143,9 +158,9 @@ def _draw_genes(ax: Axes, targets: pd.DataFrame, blind_t: np.ndarray) -> None:
         ax.plot(
             x_t[blind_t], y_t, "|" if dense else "s", color=BLIND, markerfacecolor="white", label="Blind spot", **marks
         )
-    # The largest genes choose their places first.
+    # The largest genes choose their places first, and those of one size in an order that spreads them out.
     taken: list[tuple[float, float]] = []
-    for g in np.argsort(starts - stops, kind="stable")[:DENSE_POINTS]:
+    for g in np.lexsort((np.arange(len(starts)) * GOLDEN_RATIO % 1, starts - stops))[:DENSE_POINTS]:
         name = ", ".join(genes_in(genes.names[genes.code_t[starts[g]]]))
         half = (len(name) + 1) * LETTER_INCHES / slot / 2
         x = min(max((starts[g] + stops[g] - 1) / 2, half - 0.5), n_targets - 0.5 - half)
@@ -157,7 +172,7 @@ def _draw_genes(ax: Axes, targets: pd.DataFrame, blind_t: np.ndarray) -> None:
         ax.set_xticks(ticks, [f"{start:,}" for start in targets["start"].iloc[ticks]], size=8)
     else:
         numbers = [_exon_number(name) for name in targets["name"]]
-        ticks = np.flatnonzero(numbers)[:: int(np.ceil(3 * LETTER_INCHES / slot))]
+        ticks = np.flatnonzero(numbers)[:: int(np.ceil((max(map(len, numbers)) + 0.5) * LETTER_INCHES / slot))]
         ax.set_xticks(ticks, [numbers[tick] for tick in ticks], size=8)
 
 

@@ -41,7 +41,7 @@ function axisOf(title, values, { including = [], log = false, integers = false }
 
 /** A plot with two axes. `draw(x, y)` gives its marks. */
 function chart(description, across, up, draw) {
-  const [width, height, left, right, top, bottom] = [300, 210, 60, 292, 8, 170];
+  const [width, height, left, right, top, bottom] = [300, 210, 60, 284, 8, 170];
   const x = scale(across.domain, [left, right], across.forth), y = scale(up.domain, [bottom, top], up.forth);
   const tickText = (tick) => (Math.abs(tick) < 1000 ? String(tick) : whole(tick));
   return svg(

@@ -37,9 +37,9 @@ const blindTable = blind && new Table("blind-table", {
   noun: "gene",
   columns: [
     { title: "Gene", cell: (g) => geneName(g) || "Unnamed", key: (g) => genes.names[g], kind: "wrap" },
-    { title: "Position", cell: (g) => locus(genes.contig[g], genes.start[g], genes.end[g]), key: (g) => g },
     { title: "Blind targets", cell: blindVerdict, key: (g) => -blindCount(blindView.sample, g) },
-    blind.by === "target" && { title: "Which (hollow is blind)", cell: blindTargets, kind: "wrap" },
+    blind.by === "target" && { title: "Which (hollow is blind)", cell: blindTargets, kind: "wrap wide" },
+    { title: "Position", cell: (g) => locus(genes.contig[g], genes.start[g], genes.end[g]), key: (g) => g },
   ].filter(Boolean),
 });
 

@@ -66,7 +66,7 @@ function openCall(place) {
       ["Sample", [link(samples.sample[sample], () => openSample(sample, `${calls.contig[call]}:${calls.start[call]}-${calls.end[call]}`)),
         ` (${samples.sex[sample]}, depth ${whole(samples.depth[sample])}, noise ${fixed(samples.noise[sample], 3)})`]],
       otherCarriers(call),
-      genesIn(calls.genes[call]).length > 3 && ["Genes", geneText(call, 40)],
+      genesIn(calls.genes[call]).length > 3 && ["Genes", geneText(call, 25)],
     ]),
     plotCommand(call),
   );

@@ -34,9 +34,8 @@ const words = (code) => code.replaceAll("_", " ").replaceAll(";", ", ");
 const floored = (value, digits) => fixed(Math.floor(value * 10 ** digits + 1e-6) / 10 ** digits, digits);
 const phred = (value) => (value < 100 ? floored(value, 1) : whole(value));
 
-function percent(share) {
-  return share > 0 && share < 0.001 ? "<0.1%" : `${floored(100 * share, 1)}%`;
-}
+const percent = (share, round = fixed) => (share > 0 && share < 0.001 ? "<0.1%" : `${round(100 * share, 1)}%`);
+const callable = (share) => percent(share, floored);
 
 function bases(length) {
   if (length < 1000) return `${length} bp`;

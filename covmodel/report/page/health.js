@@ -74,13 +74,14 @@ function flaggedSamples(kind, style, heading) {
 function showHealth() {
   const failed = having("failed").length, flagged = having("flagged").length, { PASS: usable = 0, ...others } = totals.statuses;
   const reasons = Object.entries(others).map(([status, count]) => `${whole(count)} ${words(status)}`);
+  const unusual = allSamples.filter((s) => !samples.failed[s] && !["XX", "XY", "unknown"].includes(samples.sex[s]));
   const shares = samples.callable.filter((_, s) => !samples.failed[s]).sort();
   fill(
     "tiles",
     tile(!run.converged, run.converged ? "Fit converged" : "Fit did not converge",
       `${counted(sweeps.change.length, "sweep")}, ${counted(run.factors, "bias factor")}`),
     tile(failed + flagged > 0, `${whole(allSamples.length - failed)} of ${counted(allSamples.length, "sample")} usable`,
-      `${whole(failed)} failed, ${whole(flagged)} flagged.` + (shares.length ? ` The median one is ${percent(shares[shares.length >> 1])} callable.` : "")),
+      `${whole(failed)} failed, ${whole(flagged)} flagged.` + (shares.length ? ` Median callable share: ${callable(shares[shares.length >> 1])}` : "")),
     tile(false, counted(totals.targets, "target"),
       usable === totals.targets ? "All pass" : `${whole(usable)} pass, ${reasons.join(", ")}`),
     tile(false, counted(totals.passing, "PASS call"), `and ${whole(totals.calls - totals.passing)} filtered`),
@@ -91,6 +92,8 @@ function showHealth() {
     "flagged",
     flaggedSamples("failed", "bad", "Failed samples: no PASS calls, and no negative result"),
     flaggedSamples("flagged", "", "Flagged samples: their calls are kept"),
+    unusual.length > 0 && notice("", html("strong", {}, "Neither XX nor XY, which gives no call: "),
+      joined(unusual.map((s) => [sampleLink(s), ` (${samples.sex[s]})`]))),
   );
   fill("notes", run.notes.length > 0 && notice("plain", html("h3", {}, "Notes on this run"), html("ul", {}, run.notes.map((note) => html("li", {}, note)))));
 }

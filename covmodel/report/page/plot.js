@@ -2,6 +2,7 @@
 
 const MAX_RATIO = 4; // higher points are drawn as arrows at the top
 const DENSE_POINTS = 150; // more get a running median in place of a line through them
+const WIDE_GAP = 1e6; // bases between neighbours, which the even spacing would hide
 const LETTER_WIDTH = 7;
 const hasPlot = (call) => call < plots.low.length;
 
@@ -71,6 +72,15 @@ function geneTrack(points, x, slot, top, width) {
   ];
 }
 
+function gapMarks(points, x, top, bottom, width) {
+  const gaps = points.slice(1)
+    .map((point, i) => ({ x: (x(i) + x(i + 1)) / 2, length: point.start - points[i].end }))
+    .filter((gap) => gap.length >= WIDE_GAP)
+    .map((gap) => ({ ...gap, text: `${bases(gap.length)} gap` }))
+    .sort((a, b) => b.length - a.length);
+  return [gaps.map((gap) => rule(gap.x, top + 18, gap.x, bottom, "guide")), uncrowded(gaps, 0, width).map((gap) => label(gap.x, top + 13, gap.text))];
+}
+
 function describePoint(call, point) {
   const place = [point.name, locus(calls.contig[call], point.start, point.end)].filter(Boolean).join(", ");
   const reads = point.count < 0 ? "masked"
@@ -102,7 +112,7 @@ function callPlot(call, width) {
   const slot = (right - left) / points.length, x = (i) => left + (i + 0.5) * slot, dense = points.length > DENSE_POINTS;
   const normal = plots.normal[call], highest = Math.max(...measured.map((point) => point.ratio), calls.ratio[call] || 0);
   const ceiling = Math.min(Math.max(2, highest + 0.1), MAX_RATIO + 0.1), toY = scale([-0.1, ceiling], [bottom, top]);
-  const y = (ratio) => toY(Math.min(ratio, ceiling - 0.05)), radius = Math.min(Math.max(slot / 3, 1.6), 3.5);
+  const y = (ratio) => toY(Math.min(ratio, ceiling - 0.05)), radius = Math.min(Math.max(slot / 3, 2), 3.5);
   const band = (low, high, kind) => svg("path", { class: kind, d: points.filter((point) => point.spread).map(({ i, spread }) =>
     `M${x(i) - slot / 2} ${y(spread[low])}h${slot}V${y(spread[high])}h${-slot}z`).join("") });
   const mark = ({ i, ratio, called }) =>
@@ -138,6 +148,7 @@ function callPlot(call, width) {
     box(from, top, to - from, bottom - top, "span"),
     band(0, 3, "outer"), band(1, 2, "inner"),
     furnish(cursor, { visibility: "hidden" }, []),
+    !dense && gapMarks(points, x, top, bottom, width),
     rule(left, y(1), right, y(1), "axis"),
     calls.ratio[call] >= 0 && rule(from, y(calls.ratio[call]), to, y(calls.ratio[call]), "level"),
     !dense && polyline(measured.map((point) => [x(point.i), y(point.ratio)]), "thread"),

@@ -27,11 +27,11 @@ const sampleTable = new Table("sample-table", {
     numbers("Depth", samples.depth, whole, "Reads at a typical target with two copies"),
     numbers("Noise", samples.noise, (noise) => fixed(noise, 3), "The standard deviation of the log copy ratios"),
     { ...numbers("PASS calls", samples.calls, whole), cell: passCalls },
-    numbers("Callable", samples.callable, percent, "The share of targets that are not blind spots"),
+    numbers("Callable", samples.callable, callable, "The share of targets that are not blind spots"),
   ],
 });
 
-function openSample(sample, places = byId("blind-search").value) {
+function openSample(sample, places = filters.place.value) {
   blindView.sample = sample;
   fill("sample-title", `Sample ${samples.sample[sample]}`);
   fill("sample-facts", sampleWarning(sample), facts([
@@ -42,7 +42,7 @@ function openSample(sample, places = byId("blind-search").value) {
     ["Depth", whole(samples.depth[sample])],
     ["Noise", fixed(samples.noise[sample], 3)],
     ["PASS calls", passCalls(sample)],
-    ["Callable targets", percent(samples.callable[sample])],
+    ["Callable targets", callable(samples.callable[sample])],
   ]));
   byId("blind-search").value = places;
   showBlindSpots();
@@ -51,6 +51,7 @@ function openSample(sample, places = byId("blind-search").value) {
 
 function showCallsOfSample() {
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+  callView.place = 0; // where the table turns to once the call has closed
   byId("filters").reset();
   filters.sample.value = samples.sample[blindView.sample];
   filterCalls();
