@@ -1,4 +1,4 @@
-"""Fit and call a cohort on worker processes of this machine, which listen on loopback only.
+"""Drive a fit from Python on worker processes of this machine, and print each sweep.
 
 python cluster/local.py 4 counts.tsv.gz -o OUT
 """
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from covmodel import Workspace, read_cohort
 from covmodel.blocks.cluster import connect
-from covmodel.io.atomic import check_destination
+from covmodel.io.atomic import check_destination, existing_parent
 
 
 def main() -> None:
@@ -16,20 +16,16 @@ def main() -> None:
     parser.add_argument("workers", type=int, help="number of worker processes")
     parser.add_argument("counts", type=Path, nargs="+")
     parser.add_argument("-o", "--out", type=Path, required=True)
-    parser.add_argument("--targets", type=Path, help="adds GC and names")
-    parser.add_argument("--samples", type=Path, help="declares sex")
     args = parser.parse_args()
 
     check_destination(args.out)
     with (
-        connect(workers=args.workers) as client,
-        read_cohort(args.counts, targets=args.targets, samples=args.samples) as cohort,
+        connect(workers=args.workers) as client,  # or connect(scheduler=...), or any distributed.Client of your own
+        read_cohort(args.counts, scratch=existing_parent(args.out)) as cohort,  # where all workers can see it
     ):
         workspace = Workspace(cohort, client)
-        workspace.fit()
-        result = workspace.call()
-        result.save(args.out)
-    print(f"{(result.calls['filter'] == 'PASS').sum()} PASS calls in {args.out}", *result.notes, sep="\n")
+        workspace.save(args.out)
+    print(workspace.trace)
 
 
 # Workers import this file again, and without the guard each would start a cluster.

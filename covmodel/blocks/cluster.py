@@ -5,11 +5,14 @@ from __future__ import annotations
 import json
 import logging
 import signal
+import ssl
+import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from multiprocessing import resource_tracker
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import dask.config
 from dask.system import cpu_count
@@ -17,13 +20,15 @@ from dask.system import cpu_count
 from covmodel.errors import CovmodelError
 
 if TYPE_CHECKING:
-    from distributed import Client, Security
+    from distributed import Client, LocalCluster, Security
 
     from covmodel.blocks.tls import File
 
 CONNECT_SECONDS = 10.0
-WORKER_WAIT_SECONDS = 30.0
 LOOPBACK = "127.0.0.1"
+NOISY_LOGGERS = ("distributed", "distributed.client", "tornado.application", "tornado.general")
+# Dask's HTTP ports cannot be closed and ask for no certificate, so they are left with nothing to serve.
+NO_HTTP_PAGES: dict[str, Any] = {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
 
 
 def connect(
@@ -72,45 +77,95 @@ def _start(workers: int, threads: int) -> Iterator[Client]:
     from distributed import Client, LocalCluster
 
     with (
-        TemporaryDirectory(prefix="covmodel-dask-") as spill,
-        dask.config.set(temporary_directory=spill),
-        LocalCluster(
-            n_workers=workers,
-            threads_per_worker=max(1, threads // workers),
-            # `host` covers the workers' HTTP ports, but the scheduler's would listen on every interface.
-            host=LOOPBACK,
-            dashboard_address=f"{LOOPBACK}:0",
-            silence_logs=logging.CRITICAL,  # a task's failure still reaches the driver, as an exception
-        ) as cluster,
+        private_cluster(LocalCluster, n_workers=workers, threads_per_worker=max(1, threads // workers)) as cluster,
         Client(cluster) as client,
     ):
-        client.run(_ignore_interrupts)
         yield client
 
 
-def _ignore_interrupts() -> None:
-    """Ctrl-C reaches the workers too, and each would print a traceback. The driver ends them instead."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+@contextmanager
+def private_cluster(kind: type[LocalCluster], **options: Any) -> Iterator[LocalCluster]:
+    """A cluster on this machine that no other host or user can reach, and that leaves nothing behind."""
+    with ExitStack() as stack:
+        spill = stack.enter_context(TemporaryDirectory(prefix="covmodel-dask-"))
+        stack.enter_context(dask.config.set(NO_HTTP_PAGES, temporary_directory=spill))
+        stack.enter_context(quiet_dask())
+        with _deaf_to_interrupts():
+            cluster = kind(
+                **options,
+                security=True,  # a key for this run alone, or other users of the machine could run code as this one
+                # `host` covers the workers' HTTP ports, but the scheduler's would listen on every interface.
+                host=LOOPBACK,
+                dashboard_address=f"{LOOPBACK}:0",
+                scheduler_kwargs={"dashboard": False},
+                silence_logs=logging.CRITICAL,
+            )
+            stack.enter_context(cluster)
+        yield cluster
+
+
+@contextmanager
+def _deaf_to_interrupts() -> Iterator[None]:
+    """Ctrl-C reaches the workers too, and each would print a traceback. The driver ends them instead.
+
+    Dask's thread starts in this context and keeps its signal mask, as does every worker that it starts or restarts.
+    """
+    if sys.platform == "win32":
+        yield
+        return
+    resource_tracker.ensure_running()  # its start would unblock the signal
+    earlier = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
+
+
+@contextmanager
+def quiet_dask() -> Iterator[None]:
+    """Dask logs a traceback for each broken connection. Whatever matters reaches the driver as an exception."""
+    levels = {logger: logger.level for logger in map(logging.getLogger, NOISY_LOGGERS)}
+    for logger in levels:
+        logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        for logger, level in levels.items():
+            logger.setLevel(level)
 
 
 @contextmanager
 def _join(address: str, security: Security) -> Iterator[Client]:
     from distributed import Client
-    from distributed.exceptions import WorkerStartTimeoutError
 
-    try:
-        client = Client(address, security=security, timeout=CONNECT_SECONDS)
-    except (OSError, ValueError) as error:
-        raise CovmodelError(
-            f"Cannot reach a Dask scheduler at {address!r}: {error}. "
-            "Check that `dask scheduler` is running, and give the address that it prints, such as tcp://HOST:8786."
-        ) from None
-    with client:
+    from covmodel.blocks.workers import wait_for_worker
+
+    with quiet_dask():
         try:
-            client.wait_for_workers(1, timeout=WORKER_WAIT_SECONDS)
-        except WorkerStartTimeoutError:
-            raise CovmodelError(
-                f"The Dask scheduler at {address} has no workers after {WORKER_WAIT_SECONDS:g} seconds. "
-                f"Start some with `dask worker {address}`."
-            ) from None
-        yield client
+            client = Client(address, security=security, timeout=CONNECT_SECONDS)
+        except (OSError, ValueError) as error:
+            raise CovmodelError(_why_unreachable(address, error, security.require_encryption)) from None
+        with client:
+            wait_for_worker(client)
+            yield client
+
+
+def _why_unreachable(address: str, error: Exception, uses_tls: bool) -> str:
+    from distributed.comm.core import CommClosedError
+
+    if isinstance(error.__cause__, ssl.SSLCertVerificationError):
+        return (
+            f"The scheduler at {address} cannot be trusted: {error.__cause__.verify_message}. "
+            "Give the certificate that signed the scheduler's as --tls-ca-file."
+        )
+    if isinstance(error, CommClosedError):  # something answered
+        advice = (
+            "Check that it uses TLS, and that its --tls-ca-file signed your --tls-cert."
+            if uses_tls
+            else "If it uses TLS, give its tls:// address and the --tls options."
+        )
+        return f"The scheduler at {address} refused the connection. {advice}"
+    return (
+        f"Cannot reach a Dask scheduler at {address!r}: {error}. "
+        "Check that `dask scheduler` is running, and give the address that it prints, such as tls://HOST:8786."
+    )
