@@ -1,11 +1,15 @@
-"""The target table and the sample sheet."""
+"""Files of intervals, the target table and the sample sheet."""
+
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from covmodel.errors import InputError
 from covmodel.io.cohort import read_cohort
+from covmodel.io.intervals import read_intervals
 
+FORMATS = Path(__file__).parents[2] / "shared" / "data" / "formats"
 COUNTS = "contig,start,end,name,007,NA,a b\nchrM,5,9,,1,2,3\nchr1,11,20,own,4,5,6\n"
 
 
@@ -70,6 +74,9 @@ def test_bad_target_tables(read, rows, message):
     "sheet",
     [
         "sample\tsex\n007\tXX\nNA\tXY\na b\t\nextra\tXX\n",
+        "# a PED file\nF1 007 0 0 2 1\nF1  NA\t0 007 1 -9\nF2\ta b\t0\t0\t0\t0\n",
+        "#FID\tIID\tPAT\tMAT\tSEX\tPHENO\nF\t007\t0\t0\t2\t0\nF\tNA\t0\t0\t1.0\t0\nF\ta b\t0\t0\t-9\t0\n",
+        "F,007,0,0,2,1\r\nF,NA,0,0,1,1\r\nF,a b,0,0,other,1\r\n",
         "sample\tsex\n007\tf\nNA\t46,XY\na b\n007\tXX",
         '\ufeffSamples\r\n\r\nRun;Sample ID;Gender;\r\n"a\r\nb";007;Female;\r\n;;;\r\n2;"NA"; MALE ;\r\n3;a b;NA;\r\n',
     ],
@@ -105,3 +112,55 @@ def test_a_sheet_without_sex_is_noted(read):
 def test_bad_sample_sheets(read, sheet, message):
     with pytest.raises(InputError, match=f"samples, {message}"):
         read(samples=sheet)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("kit.bed", "chr2\t0\t9\tb c\nchr1\t10\t20\t\n"),
+        (
+            "kit.txt",
+            'My kit\nbrowser position chr1:1-9\ntrack name="a, b; c" x=1\nchr1 10  20\ntrack y\nchr2\t0\t9\tb c\t0\n',
+        ),
+        ("kit.bed", "#chrom\tstart\tend\tname\nchr2\t0\t9\tb c\nchr1\t10\t20\t\n"),
+        ("kit.bed", "Chr,Start,End,Gene\r\nchr2,0,9,b c\r\nchr1,10,20,\r\n"),
+        ("kit.tsv", "contig\tstart\tend\tname\nchr2\t1\t9\tb c\nchr1\t11\t20\t\n"),
+        ("kit", "@SQ\tSN:chr1\tLN:99\nchr2\t1\t9\t+\tb c\nchr1\t11\t20\t-\t\n"),
+        ("kit.interval_list", "chr2\t1\t9\t+\tb c\nchr1\t11\t20\t-\n"),
+    ],
+)
+def test_intervals(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    assert read_intervals(tmp_path / name).to_numpy().tolist() == [["chr1", 11, 20, ""], ["chr2", 1, 9, "b c"]]
+
+
+def test_a_list_of_loci(tmp_path):
+    (tmp_path / "kit.list").write_text("chr2:1-9\nchr1:7\n")
+    assert read_intervals(tmp_path / "kit.list").to_numpy().tolist() == [["chr1", 7, 7, ""], ["chr2", 1, 9, ""]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("1\t5\t9\t+\tname\n", "line 1: this is partly like a BED"),
+        ("@HD\tVN:1.6\n1\t5\t9\tname\n", "line 2: this is partly like a BED"),
+        ("1\t5\t9\n1\t9\t9\n", "line 2: .*zero length"),
+        ("1\t5\t9\n1\t9\n", "line 2: column 3 is empty"),
+        ("Chromosom\tVon\tBis\n1\t5\t9\n", "line 1: there is no header"),
+    ],
+)
+def test_bad_intervals(tmp_path, text, message):
+    (tmp_path / "kit").write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_intervals(tmp_path / "kit")
+
+
+@pytest.mark.skipif(not FORMATS.exists(), reason="the real files in ../shared/data are absent")
+def test_real_intervals():
+    assert read_intervals(FORMATS / "bed/agilent.bed").iloc[0, :3].tolist() == ["chr1", 69091, 70008]
+    assert len(read_intervals(FORMATS / "bed/baits-funky.bed")) == 63
+    cohort = read_cohort(FORMATS / "xhmm/DATA.RD.txt", targets=FORMATS / "xhmm/EXOME.interval_list")
+    assert cohort.targets["name"][0] == "88"
+    (counts,) = FORMATS.glob("gatk/denoise-*.hdf5")
+    cohort = read_cohort(counts, targets=FORMATS / "gatk/denoise-read-counts-wgs-annotated-intervals.tsv")
+    assert cohort.targets["gc"][0] == 0.3962

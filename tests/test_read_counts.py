@@ -2,6 +2,7 @@ import gc
 import gzip
 import hashlib
 import os
+import re
 import stat
 import threading
 from pathlib import Path
@@ -16,7 +17,9 @@ from covmodel import limits
 from covmodel.blocks.store import MISSING
 from covmodel.errors import CovmodelError, InputError
 from covmodel.io import read_text, text
+from covmodel.io import targets as io_targets
 from covmodel.io.cohort import cohort_from_array, cohort_from_frame, read_cohort
+from covmodel.simulate import simulate
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 HEADER = "contig\tstart\tend\tname\tA\tB\n"
@@ -68,8 +71,14 @@ SAVED_AS = {
 }
 
 
+@pytest.fixture(params=["general", "compiled"])
+def parser(request, monkeypatch):
+    if request.param == "compiled":
+        monkeypatch.setattr(read_text, "COMPILED_FROM_CELLS", 0)
+
+
 @pytest.mark.parametrize("form", SAVED_AS)
-def test_every_way_of_saving_gives_the_same_cohort(tmp_path, form):
+def test_every_way_of_saving_gives_the_same_cohort(tmp_path, form, parser):
     path = write(tmp_path, SAVED_AS[form])
     cohort = read_cohort(path)
     assert contents(cohort) == (TARGETS, ["A", "B"], COUNTS)
@@ -79,6 +88,36 @@ def test_every_way_of_saving_gives_the_same_cohort(tmp_path, form):
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_chunk_borders_do_not_matter(tmp_path, form, small_chunks):
     assert contents(read_cohort(write(tmp_path, SAVED_AS[form]), threads=2)) == (TARGETS, ["A", "B"], COUNTS)
+
+
+@pytest.mark.parametrize(
+    "form", ["clean", "semicolons and decimal commas", "quoted", "empty rows", "row labels", "12.0"]
+)
+def test_common_forms_need_only_the_compiled_parser(tmp_path, monkeypatch, form):
+    monkeypatch.setattr(read_text, "COMPILED_FROM_CELLS", 0)
+    monkeypatch.delattr(read_text._Parser, "general")
+    content = SAVED_AS.get(form) or re.sub(r"\t(\d+)\b", r"\t\1.0", CLEAN)
+    assert contents(read_cohort(write(tmp_path, content))) == (TARGETS, ["A", "B"], COUNTS)
+
+
+def test_the_two_parsers_agree_on_mangled_rows(tmp_path, monkeypatch):
+    def outcome(path, compiled_from):
+        monkeypatch.setattr(read_text, "COMPILED_FROM_CELLS", compiled_from)
+        try:
+            return contents(read_cohort(path))
+        except InputError as error:
+            return str(error)
+
+    rng, accepted = np.random.default_rng(1), 0
+    for delimiter in "\t,;" * 70:
+        body = list('1 5 9 10 "g" 120\n1 15 19 "7" h 3.0\n'.replace(" ", delimiter))
+        for place in rng.integers(len(body), size=rng.integers(1, 3)):
+            body[place] = rng.choice(["", *'0.,;\t\n" #x', "00", '""']) + body[place] * rng.integers(2)
+        path = write(tmp_path, "contig start end A name B\n".replace(" ", delimiter) + "".join(body))
+        found = outcome(path, 0)
+        assert found == outcome(path, np.inf), path.read_text()
+        accepted += not isinstance(found, str)
+    assert 20 < accepted < 190
 
 
 @pytest.mark.parametrize(
@@ -108,7 +147,7 @@ def test_chunk_borders_do_not_matter(tmp_path, form, small_chunks):
         ("1\t5\t9\t\xe9\t1\t2", "not UTF-8"),
     ],
 )
-def test_a_bad_row_is_named_by_file_line_and_cause(tmp_path, small_chunks, row, cause):
+def test_a_bad_row_is_named_by_file_line_and_cause(tmp_path, small_chunks, parser, row, cause):
     good = "1\t1\t2\tok\t3\t4\n" * 9
     path = write(tmp_path, f"title\n{HEADER}{good}\n{row}\n{good}1\t1\t2\tlater\t-5\t4\n".encode("latin-1"))
     if "zero length" in cause:  # checked last, since it takes the counts
@@ -158,6 +197,15 @@ def test_limits(tmp_path, monkeypatch, limit, value):
         read_cohort(write(tmp_path, CLEAN))
 
 
+def test_too_many_targets_are_refused_before_they_are_parsed(tmp_path, monkeypatch, small_chunks):
+    monkeypatch.setattr(limits, "MAX_TARGETS", 5000)
+    monkeypatch.setattr(io_targets, "PROJECTED_AFTER_BYTES", 0)
+    done = []
+    with pytest.raises(InputError, match="limit of 5,000 targets"):
+        read_cohort(write(tmp_path, HEADER + "1\t1\t2\tok\t3\t4\n" * 50_000), progress=done.append)
+    assert len(done) < 200  # of the 1,150 chunks that are within the limit
+
+
 @pytest.mark.parametrize("extra", [[], ['"open']])
 def test_names_come_back_unchanged(tmp_path, extra):
     names = ["007", "1.0", "NA", "x", "a b", 'say "hi"', "it's", "<img src=x>", "../a/b", "=1+1", "a,b;c", "é", *extra]
@@ -178,6 +226,19 @@ def test_annotations_are_not_samples(tmp_path):
     assert contents(cohort) == ([["1", 1, 50, "G"]], ["A"], [[7]])
     assert cohort.targets["gc"].tolist() == [0.4]
     assert "not samples: Length, GC, strand" in cohort.notes[0]
+
+
+def test_whole_numbers_that_cannot_be_counts_are_not_samples(tmp_path):
+    frame = simulate(3, 600).counts().assign(empty=0, weak=np.random.default_rng(1).poisson(1.5, 600), blank=None)
+    length, genes = frame["end"] - frame["start"], frame.groupby("name")
+    others = {"Laenge": length + 500, "Nr": frame.index + 1, "Ex": genes.cumcount() + 1, "Gid": genes.ngroup() * 71 + 9}
+    others |= {"Mitte": frame["start"] + length // 2, "Tube": 1 + frame.index % 2, "Build": 37}
+    frame.assign(**others).sample(frac=1, axis=1, random_state=1).to_csv(tmp_path / "counts.csv", index=False)
+    cohort = read_cohort(tmp_path / "counts.csv")
+    names = cohort.samples["sample"].tolist()
+    assert sorted(names) == sorted(frame.columns[4:])
+    assert counts_of(cohort) == frame[names].fillna(MISSING).to_numpy().tolist()
+    assert all(name in cohort.notes[-1] for name in others)
 
 
 def test_contigs_are_in_genome_order_with_one_spelling(tmp_path):

@@ -6,6 +6,15 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+Regions = Annotated[
+    list[str] | None,
+    Option(metavar="REGION", help="Only these targets: a contig, CONTIG:START-END or a BED file. May be repeated."),
+]
+ExcludeRegions = Annotated[list[str] | None, Option(metavar="REGION", help="Leave out these targets. May be repeated.")]
+ExcludeSamples = Annotated[
+    list[str] | None, Option(metavar="NAME", help="Leave out a sample, or those that a file lists. May be repeated.")
+]
+
 
 def store(
     counts: Annotated[
@@ -14,6 +23,9 @@ def store(
     out: Annotated[Path, Option("--out", "-o", metavar="STORE", help="The new store, such as cohort.zarr.")],
     targets: Annotated[Path | None, Option(metavar="FILE", help="Table that adds each target's GC and name.")] = None,
     samples: Annotated[Path | None, Option(metavar="FILE", help="Table or PED file that declares sex.")] = None,
+    regions: Regions = None,
+    exclude_regions: ExcludeRegions = None,
+    exclude_samples: ExcludeSamples = None,
     threads: Annotated[int | None, Option(min=1, metavar="N", help="Default: all the cores allowed.")] = None,
 ) -> None:
     """Read counts into a store, which `run` opens at once."""
@@ -26,8 +38,20 @@ def store(
 
     check_store_destination(out)
     threads = threads or cpu_count()
-    read = partial(read_cohort, counts, targets=targets, samples=samples, scratch=existing_parent(out), threads=threads)
-    with show_progress() as progress, read(progress=partial(progress, "read")) as cohort:
+    with (
+        show_progress() as progress,
+        read_cohort(
+            counts,
+            targets=targets,
+            samples=samples,
+            regions=regions,
+            exclude_regions=exclude_regions,
+            exclude_samples=exclude_samples,
+            scratch=existing_parent(out),
+            threads=threads,
+            progress=partial(progress, "read"),
+        ) as cohort,
+    ):
         cohort.save(out, threads=threads, progress=partial(progress, "save"))
     for note in cohort.notes:
         print(f"Note: {note}")

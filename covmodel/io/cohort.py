@@ -85,7 +85,11 @@ def read_cohort(
         view: Counts = StoreView.of(store, kept_t, kept_s) if selected else store
         read = join.provenance
         provenance = replace(read, checksums=read.checksums | checksums, notes=(*read.notes, *notes, *sheet_notes))
-        return Cohort(to_frame(joined), sample_table, view, digest, provenance, folder)
+        pa.default_memory_pool().release_unused()
+        cohort = Cohort(to_frame(joined), sample_table, view, digest, provenance, folder)
+    del join, joined, table, selection
+    pa.default_memory_pool().release_unused()  # the fit allocates elsewhere, and could not reuse it
+    return cohort
 
 
 def cohort_from_frame(
@@ -163,9 +167,7 @@ def _store(
         progress(1)
         return first.counts, first.digest
     shape = len(first.targets), len(join.samples)
-    written = write_counts(folder.path / "counts.zarr", shape, join.blocks(), threads, progress)
-    pa.default_memory_pool().release_unused()  # the fit allocates elsewhere, and could not reuse it
-    return written
+    return write_counts(folder.path / "counts.zarr", shape, join.blocks(), threads, progress)
 
 
 @contextmanager

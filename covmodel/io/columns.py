@@ -28,16 +28,19 @@ _OTHER_ANNOTATION = re.compile(
     r"|indexlevel\d+|(n|num|numberof)(probe|bait|exon|base|read|amplicon)s|(gc|n|at)(count|bases)|(mean|median)?mapq"
     r"|(entrez|hgnc|omim|mim)(gene)?(id)?|pos|position|mid|midpoint|tile|tier"
 )
+_PUNCTUATION = re.compile(r"[\s_.#%()-]")
 _POSITION = re.compile(r"\d[\d,.]*([eE]\+?\d+)?")
 
 
 def column_key(name: str) -> str:
     """A column's name without case or punctuation."""
-    return re.sub(r"[\s_.#%()-]", "", name.casefold())
+    return _PUNCTUATION.sub("", name.casefold())
 
 
 def names_coordinates(names: list[str]) -> bool:
-    return all(not set(_SYNONYMS[role].split()).isdisjoint(map(column_key, names)) for role in COORDINATES)
+    return len(names) >= 3 and {_ROLES[key][0] for key in map(column_key, names) if key in _ROLES}.issuperset(
+        COORDINATES
+    )
 
 
 def is_bed_row(cells: list[str]) -> bool:

@@ -115,7 +115,8 @@ def _headerless(table: Table, where: str) -> Layout:
     cells = table.first_cells[: sum(map(bool, table.names))]
     roles = {"contig": 0, "start": 1, "end": 2}
     named_by_mosdepth = ".regions.bed" in PurePath(path).name.casefold()
-    if len(cells) in (4, 5) and (named_by_mosdepth or re.fullmatch(r"\d+[.,]\d\d", cells[-1])):
+    depths = [index for index, cell in enumerate(cells) if re.fullmatch(r"\d+[.,]\d\d", cell)]
+    if len(cells) in (4, 5) and (named_by_mosdepth or depths == [len(cells) - 1]):
         columns = Columns(table.names, roles | ({"name": 3} if len(cells) == 5 else {}), [len(cells) - 1], True)
         return Layout(columns, [_sample_of_file(path)], [], MOSDEPTH)
     first = 1 + max([2, *(index for index, cell in enumerate(cells) if not re.fullmatch(r"-?\d*(\.\d+)?", cell))])

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from covmodel import limits
@@ -48,17 +48,19 @@ def expand_inputs(paths: FilePath | Iterable[FilePath], ignore: Iterable[FilePat
 def typed_lines(path: Path) -> list[tuple[int, str]]:
     """The entries of a file that has one on each line, with their lines."""
     try:
-        return _entries(path.read_text("utf-8-sig"))
+        return list(_entries(path.read_text("utf-8-sig")))
     except UnicodeDecodeError:
         raise InputError(f"{path}: this is not UTF-8 text. Save it as plain text in UTF-8.") from None
     except OSError as error:
         raise InputError(f"{path}: cannot be opened ({error.strerror}). Give a readable file.") from None
 
 
-def _entries(text: str) -> list[tuple[int, str]]:
-    entries = ((line, entry.strip().rstrip(",;\t").strip()) for line, entry in enumerate(text.splitlines(), 1))
-    unquoted = ((line, re.sub(r'^"(.*)"$', r"\1", entry)) for line, entry in entries)
-    return [(line, entry) for line, entry in unquoted if entry and not entry.startswith("#")]
+def _entries(text: str) -> Iterator[tuple[int, str]]:
+    for line, typed in enumerate(text.splitlines(), 1):
+        entry = typed.strip().rstrip(",;\t").strip()
+        entry = re.sub(r'^"(.*)"$', r"\1", entry)
+        if entry and not entry.startswith("#"):
+            yield line, entry
 
 
 def _is_list(path: Path) -> bool:
@@ -69,9 +71,12 @@ def _is_list(path: Path) -> bool:
         head = file.read(SNIFFED_BYTES)
     if b"\0" in head or head.startswith(b"\x1f\x8b"):
         return False
-    entries = [entry for _, entry in _entries(head.decode("utf-8-sig", "replace"))]
-    whole = entries[:-1] if len(head) == SNIFFED_BYTES else entries
-    return bool(whole) and all(_LIKE_A_PATH.fullmatch(entry) or os.path.exists(path.parent / entry) for entry in whole)
+    whole = head.rpartition(b"\n")[0] if len(head) == SNIFFED_BYTES else head
+    found = False
+    for _, entry in _entries(whole.decode("utf-8-sig", "replace")):
+        if not (found := bool(_LIKE_A_PATH.fullmatch(entry)) or os.path.exists(path.parent / entry)):
+            break
+    return found
 
 
 def _listed(path: Path) -> list[Path]:

@@ -85,7 +85,7 @@ class Table:
     def plain_cells(self, chunk: Chunk, types: Types, columns: Sequence[int]) -> pa.Table | None:
         """The quick way, for a chunk that has only `columns`. None unless each line is a row that fits the types."""
         data, null, text = chunk.data, pa.null(), pa.string()
-        if types and any(x in data and b"0" + x in data for x in (b"x", b"X")):  # the first search is the quick one
+        if types and _may_be_hexadecimal(data):
             return None  # Arrow would read 0x10 as 16
         named = {str(index): types.get(index, null if index in self._unnamed else text) for index in columns}
         try:
@@ -191,6 +191,11 @@ class Table:
             f"there is no header; the file {found}. "
             f"Start the table with a row that names {expected}, separated by tabs, commas or semicolons.",
         )
+
+
+def _may_be_hexadecimal(data: bytes) -> bool:
+    codes = np.frombuffer(data, np.uint8)
+    return bool((((codes[1:] | 0x20) == ord("x")) & (codes[:-1] == ord("0"))).any())
 
 
 def _starts_row(cell: object) -> bool:

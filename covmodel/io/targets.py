@@ -106,7 +106,8 @@ def _split_loci(loci: Cells, describe: Describe) -> dict[str, Cells]:
 
 
 def _as_contigs(cells: Cells, describe: Describe) -> pa.DictionaryArray:
-    coded = cells.cast(pa.string()).fill_null("").dictionary_encode()
+    text = cells if cells.type == pa.string() and not cells.null_count else as_text(cells)
+    coded = text.dictionary_encode()
     coded = coded.combine_chunks() if isinstance(coded, pa.ChunkedArray) else coded
     spellings = [spelling.strip() for spelling in coded.dictionary.to_pylist()]
     for code, spelling in enumerate(spellings):
@@ -136,11 +137,17 @@ def sort_targets(parts: list[pa.Table], source: Source) -> pa.Table:
     )
     targets = pa.concat_tables(part.drop_columns("contig") for part in parts).combine_chunks()
     parts.clear()
+    del coded
     targets = targets.add_column(0, "contig", pa.DictionaryArray.from_arrays(rank, contigs, safe=False))
     position, end = rank.astype(np.int64) << 32 | targets["start"].to_numpy(), targets["end"].to_numpy()
-    step = np.diff(position)
-    in_order = ((step > 0) | ((step == 0) & (np.diff(end) >= 0))).all()
-    return targets if in_order else targets.take(np.lexsort((end, position)))
+    if _in_order(position, end):
+        return targets
+    order = np.argsort(position, kind="stable")  # linear where only whole contigs are out of order
+    return targets.take(order if _in_order(position[order], end[order]) else np.lexsort((end, position)))
+
+
+def _in_order(position: np.ndarray, end: np.ndarray) -> bool:
+    return bool(((position[1:] > position[:-1]) | ((position[1:] == position[:-1]) & (end[1:] >= end[:-1]))).all())
 
 
 @lru_cache(maxsize=4)
@@ -163,7 +170,7 @@ def contig_names(targets: pa.Table) -> list[str]:
 
 def order_repeats(targets: pa.Table, key: Callable[[np.ndarray], np.ndarray] | None = None) -> np.ndarray | None:
     """The order in which equal intervals go by annotation, then by the `key` of their rows. None if there are none."""
-    repeats = np.logical_and.reduce([np.diff(values) == 0 for values in coordinates(targets)])
+    repeats = np.logical_and.reduce([values[1:] == values[:-1] for values in coordinates(targets)])
     if not repeats.any():
         return None
     tied = np.union1d(np.flatnonzero(repeats), np.flatnonzero(repeats) + 1)
@@ -209,5 +216,9 @@ def with_column(targets: pa.Table, role: str, values: Cells | np.ndarray) -> pa.
 
 def to_frame(targets: pa.Table) -> pd.DataFrame:
     """As `Cohort.targets`."""
-    columns = {"contig": targets["contig"].cast(pa.string()), "start": targets["start"], "end": targets["end"]}
-    return pa.table(columns | {role: annotation(targets, role) for role in ANNOTATIONS}).to_pandas(use_threads=False)
+    text = {"contig": targets["contig"].cast(pa.string()), "name": annotation(targets, "name")}
+    columns = {
+        role: text[role].to_pandas() if role in text else np.require(annotation(targets, role), requirements="W")
+        for role in (*COORDINATES, *ANNOTATIONS)
+    }
+    return pd.DataFrame(columns, copy=False)

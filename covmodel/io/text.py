@@ -15,7 +15,6 @@ from covmodel import limits
 from covmodel.errors import InputError
 
 FilePath = str | os.PathLike[str]
-FIRST_CHUNK_BYTES = 2**16  # small, since the header is read before any thread starts
 CHUNK_BYTES = 2 * 2**20
 
 
@@ -106,15 +105,14 @@ class TextFile:
     def _whole_lines(self) -> Iterator[bytes]:
         file = io.BufferedReader(self._raw)
         stream = igzip.IGzipFile(fileobj=file, mode="rb") if file.peek(2)[:2] == b"\x1f\x8b" else file
-        rest, size = b"", min(FIRST_CHUNK_BYTES, self.chunk_bytes)
-        while len(rest) <= limits.MAX_LINE_BYTES and (block := stream.read(size)):
+        rest = b""
+        while len(rest) <= limits.MAX_LINE_BYTES and (block := stream.read(self.chunk_bytes)):
             # A final carriage return may be the first half of a CRLF.
             cut = block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1
             if cut:
                 yield b"".join((rest, memoryview(block)[:cut]))
                 rest = b""
             rest += block[cut:]
-            size = self.chunk_bytes
         if rest:
             yield rest
 
