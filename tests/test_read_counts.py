@@ -132,6 +132,7 @@ def test_the_two_parsers_agree_on_mangled_rows(tmp_path, monkeypatch):
         ("1\t5\t9\tx\t1\tinf", "not a number"),
         ("Total\t5\t9\t\t1\t2", "not a contig's name"),
         ("chrX.\t5\t9\t\t1\t2", "not a contig's name"),
+        *((f"{contig}\t5\t9\t\t1\t2", "not a contig's name") for contig in ("#REF!", "#N/A", "NA", "chr X", "1E+00")),
         ("1\t5\t9\tx\t1\t41.73", "mean depths"),
         ("1\t5\t9\tx\t1\t1,234", "thousands separator"),
         ("1\t5\t9\tx\t1\t1.000", "thousands separator"),
@@ -209,7 +210,7 @@ def test_too_many_targets_are_refused_before_they_are_parsed(tmp_path, monkeypat
 @pytest.mark.parametrize("extra", [[], ['"open']])
 def test_names_come_back_unchanged(tmp_path, extra):
     names = ["007", "1.0", "NA", "x", "a b", 'say "hi"', "it's", "<img src=x>", "../a/b", "=1+1", "a,b;c", "é", *extra]
-    rows = [["NA", "1", "2", name, *"1" * len(names)] for name in names]
+    rows = [["1", "1", "2", name, *"1" * len(names)] for name in names]
     lines = ["\t".join(row) for row in [["contig", "start", "end", "name", *names], *rows]]
     cohort = read_cohort(write(tmp_path, "\n".join(lines)))
     assert cohort.samples["sample"].tolist() == names
@@ -242,7 +243,7 @@ def test_whole_numbers_that_cannot_be_counts_are_not_samples(tmp_path):
 
 
 def test_contigs_are_in_genome_order_with_one_spelling(tmp_path):
-    contigs = ["HLA-A*01:01", "chrM", "chr10", "1", "chrY", "chr1", "chr2", "chr1_KI270706v1_random"]
+    contigs = ["HLA-A*01:01", "chrM", "chr10", "chr1", "chrY", "1.0", "chr2", "chr1_KI270706v1_random"]
     rows = "".join(f"{contig}\t{1 + row}\t99\t\t{row}\t0\n" for row, contig in enumerate(contigs))
     cohort = read_cohort(write(tmp_path, HEADER + rows))
     order = ["chr1", "chr1", "chr2", "chr10", "chrY", "chrM", "chr1_KI270706v1_random", "HLA-A*01:01"]

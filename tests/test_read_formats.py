@@ -230,6 +230,7 @@ def test_a_matrix_of_unknown_rule_joins_a_tool_with_a_note(tmp_path):
         (["Matrix\t1:1-5\t1:7-9\nA\t1\t-0.01\n"], "line 2, column 3: .*'A' is -0.01, which is negative"),
         (["Matrix\t1:1-5\t1:7-9\nA\t1\t2\nA\t1\t2\n"], "line 3: the sample name 'A' is repeated"),
         (["Matrix\t1:1-5\t1:7-9\t1:x\nA\t1\t2\t3\n"], "line 1, column 4: the target is '1:x'"),
+        (["Matrix\t1:1-5\t1:7-9\nA\t1\t2\nTotal\t1\t2\n"], "line 3: 'Total' looks like a summary"),
         (["GATK._total_cvg\t1:1-5\t1:7-9\nA\t1\t2\n"], "sums bases"),
         (["1\t0\t9\t2.50\t3.10\n"], "line 1: .* is 2.5, not a whole number"),
         (["1\t0\t9\tG\n"], "intervals without counts"),

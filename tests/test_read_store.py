@@ -66,6 +66,14 @@ def test_a_store_is_opened_in_place_and_never_changed(saved):
     np.testing.assert_array_equal(zarr.open_group(saved, mode="r")["counts"][:], COUNTS)
 
 
+def test_a_store_of_format_1_still_opens():
+    """Never write this fixture again: users keep their stores."""
+    cohort = read_cohort(Path(__file__).parent / "data" / "format-1.zarr")
+    assert cohort.targets.iloc[:, :4].to_numpy().tolist() == FRAME.iloc[:, :4].to_numpy().tolist()
+    assert cohort.samples.to_numpy().tolist() == [["007", "XX"], ["B", "XY"], ["C,D", "unknown"]]
+    np.testing.assert_array_equal(counts_of(cohort), COUNTS)
+
+
 def test_targets_and_samples_apply_on_top(saved):
     FRAME.iloc[:, :3].assign(name="new", gc=[0.9, 0.8, None, None, None]).to_csv("targets.csv", index=False)
     Path("samples.csv").write_text('sample,sex\nB,XXY\n"C,D",F\n')

@@ -24,7 +24,7 @@ _SYNONYMS = {
 _ROLES = {key: (role, rank) for role, keys in _SYNONYMS.items() for rank, key in enumerate(keys.split())}
 _OTHER_ANNOTATION = re.compile(
     r"(target|exon|region|interval|amplicon|bin|gene)?(length|len|width|size|number|index)|strand|score|transcript(id)?"
-    r"|annotation|description|comments?|notes?|pool|total|sum|mean|median|average|depth|log2|unnamed:\d+"
+    r"|annotation|description|comments?|remarks?|notes?|pool|total|sum|mean|median|average|depth|log2|unnamed:\d+"
     r"|indexlevel\d+|(n|num|numberof)(probe|bait|exon|base|read|amplicon)s|(gc|n|at)(count|bases)|(mean|median)?mapq"
     r"|(entrez|hgnc|omim|mim)(gene)?(id)?|pos|position|mid|midpoint|tile|tier"
 )

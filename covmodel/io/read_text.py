@@ -10,7 +10,15 @@ from covmodel.io.columns import Columns, check_sample_names, is_bed_row
 from covmodel.io.matrix import Job, Matrix, describe_count, drop_annotations, finish
 from covmodel.io.spool import ColumnSpool, Spool
 from covmodel.io.table import Table, open_table
-from covmodel.io.targets import Source, check_target_count, parse_targets, role_cells, sort_targets, target_chunks
+from covmodel.io.targets import (
+    SUMMARY_ROW,
+    Source,
+    check_target_count,
+    parse_targets,
+    role_cells,
+    sort_targets,
+    target_chunks,
+)
 from covmodel.io.text import Chunk, FilePath
 from covmodel.io.threads import map_stream
 from covmodel.io.values import READ_LENGTH, as_counts, counts_from_depths, lengths_of
@@ -93,8 +101,10 @@ def _read_xhmm(table: Table, job: Job) -> Matrix:
     order, spool = targets["line"].to_numpy() - 2, ColumnSpool(job.spool, len(loci))
     seen: dict[str, str] = {}
     for chunk in table.chunks:
-        for line, row in table.rows(chunk, lambda row: row[0].startswith("#") and not all(row[1:2] or [""])):
+        for line, row in table.rows(chunk, lambda row: row[0].startswith("#") and not any(row[1:])):
             check_sample_names(row[:1], where := f"{file.path}, line {line}", seen)
+            if SUMMARY_ROW.fullmatch(row[0]):
+                raise InputError(f"{where}: {row[0]!r} looks like a summary, not a sample. Remove or rename the row.")
             depths = pa.table([pa.array(row[1 : len(loci) + 1], pa.string())], ["depth"])
             describe = describe_count(Source(where, "column"), places, row[:1])
             spool.append(counts_from_depths(depths, lengths, describe)[order, 0])

@@ -47,7 +47,11 @@ def read_sample_sheet(path: FilePath) -> tuple[dict[str, str] | None, str]:
         return _is_header(names) and not (ped_name and names[0].startswith("#"))
 
     def is_ped_row(cells: list[str]) -> bool:
-        return len(cells) >= 5 if ped_name else len(cells) >= 6 and cells[4] in ("0", "1", "2") and all(cells[:6])
+        return (
+            len(cells) >= 5
+            if ped_name
+            else len(cells) >= 6 and all(cells[:6]) and bool(re.fullmatch(r"[012](\.0)?", cells[4]))
+        )
 
     with open_table(path, is_header, "the columns sample and sex (or give a PED file)", is_ped_row) as table:
         sample_column, sex_column = _find(table.names, _SAMPLE_COLUMNS), _find(table.names, _SEX_COLUMNS)

@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 
@@ -16,6 +17,7 @@ from covmodel.io.text import Chunk, FilePath, TextFile
 DELIMITERS = "\t,;|"
 MAX_TITLE_LINES = 1000
 MAX_CELL_LINES = 100
+_FORMULA_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")  # a spreadsheet's, which must not pass for a comment
 LineTest = Callable[[list[str]], bool]
 Types = Mapping[int, pa.DataType]
 
@@ -32,11 +34,13 @@ def split_line(line: str, delimiter: str) -> list[str]:
 def _split_loosely(line: str, delimiter: str) -> list[str]:
     """BED and PED may have spaces between their fields."""
     cells = split_line(line, delimiter)
-    return cells if sum(map(bool, cells)) >= 3 else " ".join(cells).split()
+    return cells if delimiter != "\t" or sum(map(bool, cells)) >= 3 else " ".join(cells).split()
 
 
 def _is_remark(first_cell: str) -> bool:
-    return first_cell[:1] == "#" or first_cell.partition(" ")[0].casefold() in ("track", "browser")
+    if first_cell[:1] == "#":
+        return not _FORMULA_ERROR.fullmatch(first_cell)
+    return first_cell.partition(" ")[0].casefold() in ("track", "browser")
 
 
 @contextmanager

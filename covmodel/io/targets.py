@@ -25,8 +25,12 @@ from covmodel.io.values import Cells, Describe, as_fractions, as_positions, as_t
 
 ANNOTATIONS = ("name", *FRACTIONS)
 LOCUS = re.compile(r"(?P<contig>[^\s,]+):(?P<start>\d+)(?:-(?P<end>\d+))?", re.ASCII)
-# ASCII, as in SAM, and neither a spreadsheet's summary row nor a mistyped "chrX.", which would pass for an autosome.
-_CONTIG = re.compile(r"(?!(grand ?)?totals?$|(sum|mean|median|average)$)[ -~]*[!-~](?<![.,])", re.ASCII | re.IGNORECASE)
+SUMMARY_ROW = re.compile(r"(grand ?)?totals?|sum|mean|median|average", re.IGNORECASE)
+# Much as in SAM. A summary row, a missing value or a mistyped "chrX." would pass for an autosome.
+_CONTIG = re.compile(
+    rf"(?!({SUMMARY_ROW.pattern}|nan?|n/a|none|null|inf|[\d.]+e\+\d+)$)\w[!#-:=?-~]*(?<![.,])", re.ASCII | re.IGNORECASE
+)
+_DECIMAL_CONTIG = re.compile(r"^(\d+)[.,]0+$")  # a column of numbers, written as 1.0
 PROJECTED_AFTER_BYTES = 2**20
 
 
@@ -109,7 +113,7 @@ def _as_contigs(cells: Cells, describe: Describe) -> pa.DictionaryArray:
     text = cells if cells.type == pa.string() and not cells.null_count else as_text(cells)
     coded = text.dictionary_encode()
     coded = coded.combine_chunks() if isinstance(coded, pa.ChunkedArray) else coded
-    spellings = [spelling.strip() for spelling in coded.dictionary.to_pylist()]
+    spellings = [_DECIMAL_CONTIG.sub(r"\1", spelling.strip()) for spelling in coded.dictionary.to_pylist()]
     for code, spelling in enumerate(spellings):
         if ";" in spelling:
             fix = "It looks like several features in one row. Give each its own: featureCounts does so with -f."
