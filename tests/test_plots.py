@@ -24,7 +24,7 @@ from reviewed import (
 )
 from typer.testing import CliRunner
 
-from covmodel import CovmodelError, InputError, plots
+from covmodel import CovmodelError, InputError, Result, plots
 from covmodel.cli.commands import app
 from covmodel.plots.places import find_rows
 
@@ -88,6 +88,12 @@ def test_what_was_not_seen_does_not_look_normal(result):
     assert "1 of these targets are blind spots" in ax.get_title("left")
     marked = {line.get_label(): line.get_xdata() for line in ax.lines}
     assert list(marked["Masked"]) == list(marked["Blind spot"]) == [SILENT_ROW - 115]
+
+
+def test_a_loaded_result_without_calls(result, tmp_path):
+    replace(result, calls=result.calls[:0]).save(tmp_path / "out")
+    ax = drawn(plots.plot_region, Result.load(tmp_path / "out"), "s9", "G2x3")
+    assert len(points(ax, "")) == 20 and "No PASS call" in ax.get_title("left")
 
 
 def test_dollars_are_not_mathematics(result):

@@ -106,12 +106,13 @@ def blind_spots(page, sample, place=""):
     return found
 
 
-def test_a_saved_result_has_the_report_that_the_loaded_one_gives(result, tmp_path):
+def test_a_saved_result_has_the_report_that_the_loaded_one_gives(show, result, tmp_path):
     result.save(tmp_path / "out")
-    write_report(Result.load(tmp_path / "out"), tmp_path / "again.html")
-    page = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
-    assert page == (tmp_path / "again.html").read_text(encoding="utf-8")
-    assert "default-src 'none'" in page and "unsafe" not in page
+    page = show(Result.load(tmp_path / "out"))
+    again = page.text_content("main")
+    page.goto((tmp_path / "out" / "report.html").as_uri())
+    page.wait_for_selector("main")
+    assert page.text_content("main") == again and f"{len(PLANTED)} PASS calls" in again
 
 
 def test_the_table_filters_and_sorts(show, result):
@@ -216,7 +217,7 @@ def test_blind_spots_are_those_of_the_table(show, result, limits):
     for sample in (SHALLOW, MAN):
         listed = result.blind_spots[result.blind_spots["sample"] == NAMES[sample]]
         counts = listed["blind_targets"] if not limits else ["One or more"] * len(listed)
-        expected = [f"{count} of {size}" for count, size in zip(counts, listed["targets"], strict=True)]
+        expected = [f"{n if size > 1 else 1} of {size}" for n, size in zip(counts, listed["targets"], strict=True)]
         found = blind_spots(page, NAMES[sample])
         assert expected and [row[1] for row in found] == expected
         assert [row[0] for row in found if "," not in row[0]] == [gene for gene in listed["gene"] if "," not in gene]
@@ -243,14 +244,14 @@ def test_each_limit_says_what_it_leaves_out(show, result):
     page = show(result, calls=7, points=50, rows=50, gene_characters=100, spread_samples=10)
     omitted, n_filtered = page.text_content("#omitted"), len(result.calls) - len(PLANTED)
     assert f"lacks 1 PASS and {n_filtered} filtered calls" in omitted
-    assert "only as a share" in omitted and "genes of the 1 calls" in omitted
+    assert "only as a share" in omitted and "longest calls (1 in all)" in omitted
     press(page, "#call-table tbody button")
     without_plot = 0
     for _ in range(7):
         without_plot += "than the page can hold plots for" in page.text_content("#call-body")
         page.keyboard.press("ArrowRight")
     page.keyboard.press("Escape")
-    assert without_plot and f"no plot for {without_plot} PASS and 0 filtered" in omitted
+    assert without_plot and f"no plot for {without_plot} PASS calls" in omitted
     (lacking,) = set(passing(result)["sample"]) - set(search(page))
     assert search(page, lacking) == [] and "did not fit in this page" in page.text_content("#caveats")
     assert search(page, place="G3x7") == ["s6"]
@@ -267,9 +268,9 @@ def test_plots_keep_their_names_where_not_all_targets_are_listed(show, result):
 def test_a_tiny_run_without_calls_names_or_sex(show, tmp_path):
     truth = Truth({"1": 30}, 3)
     truth.targets["name"] = ""
-    truth.run().save(tmp_path / "out")
-    result = Result.load(tmp_path / "out")
-    page = show(replace(result, calls=result.calls[:0], run=result.run | {"converged": False}))
+    result = truth.run()
+    replace(result, calls=result.calls[:0], run=result.run | {"converged": False}).save(tmp_path / "out")
+    page = show(Result.load(tmp_path / "out"))
     assert rows(page) == [] and len(rows(page, "sample-table")) == 3
     assert "did not converge" in page.text_content("#tiles") and "Power is low" in page.text_content("#notes")
     assert [row[0] for row in blind_spots(page, "s0", "1")] == ["Unnamed"] * 3

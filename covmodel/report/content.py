@@ -1,6 +1,7 @@
 """What the page holds. Each part has a limit, and what a limit leaves out is put in words for the reader."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,7 +29,7 @@ class Limits:
     gene_characters: int = 5_000_000  # of all calls together
     points: int = 800_000  # of all plots together
     rows: int = 250_000  # of targets, and of genes
-    blind_bits: int = 48_000_000
+    blind_bits: int = 64_000_000
     spread_samples: int = 64
 
 
@@ -49,7 +50,10 @@ class Content:
         sweeps = pd.DataFrame(result.run["sweeps"], columns=["change", "factors"], dtype=np.float64)
         return {
             "run": {name: result.run[name] for name in ("version", "genome", "factors", "converged", "notes")}
-            | {"tolerance": result.run["options"]["tolerance"]},
+            | {
+                "tolerance": result.run["options"]["tolerance"],
+                "inputs": [Path(path).name for path in result.run["inputs"]],
+            },
             "totals": {
                 "targets": len(result.targets),
                 "calls": len(result.calls),
@@ -82,7 +86,7 @@ class Content:
         )
         if unlisted_j.any():
             self.omitted.append(
-                f"The genes of the {unlisted_j.sum():,} calls that span the most are not listed, so every search by "
+                f"The genes of the longest calls ({unlisted_j.sum():,} in all) are not listed, so every search by "
                 "gene shows those calls. calls.tsv has their genes."
             )
         return calls.assign(genes=calls["genes"].where(~unlisted_j, ""), unlisted=unlisted_j)
@@ -97,7 +101,7 @@ class Content:
         drawn = len(windows.low_j)
         if drawn < len(calls):
             self.omitted.append(
-                f"The table has no plot for {_count(passes_j[drawn:])}. {RANKING} `covmodel plot` draws any of them."
+                f"The table has no plot for {_count(passes_j[drawn:])}. {RANKING} Each shows the command for it."
             )
         sound = np.flatnonzero(~self.result.samples["failed"].to_numpy())
         cohort = sound[np.linspace(0, len(sound) - 1, min(len(sound), limits.spread_samples)).round().astype(np.int64)]
@@ -153,7 +157,8 @@ class Content:
 
 
 def _count(passes_j: np.ndarray) -> str:
-    return f"{passes_j.sum():,} PASS and {(~passes_j).sum():,} filtered calls"
+    counts = {"PASS": passes_j.sum(), "filtered": (~passes_j).sum()}
+    return " and ".join(f"{count:,} {kind}" for kind, count in counts.items() if count) + " calls"
 
 
 def _blind_bits(power: MatrixStore, opens_t: np.ndarray) -> np.ndarray:

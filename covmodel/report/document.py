@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from covmodel.result import Result
 
 PAGE = Path(__file__).with_name("page")
-SCRIPTS = ("data", "elements", "axes", "health", "plot", "search", "blind", "call", "calls", "samples", "main")
+SCRIPTS = ("data", "elements", "axes", "health", "track", "plot", "search", "blind", "call", "calls", "samples", "main")
 
 
 def write_report(result: "Result", path: str | os.PathLike[str], limits: Limits | None = None) -> None:

@@ -1,14 +1,22 @@
 // The run's data, as packing.py wrote them. These files are joined into one module, in the order of document.py.
 
 const ARRAYS = {
-  uint8: Uint8Array, int8: Int8Array, int16: Int16Array, int32: Int32Array, float32: Float32Array, float64: Float64Array,
+  uint8: Uint8Array,
+  int8: Int8Array,
+  int16: Int16Array,
+  int32: Int32Array,
+  float32: Float32Array,
+  float64: Float64Array,
 };
 const LENGTH_BYTES = 8;
 
 async function unpack(base64) {
-  const letters = atob(base64), bytes = new Uint8Array(letters.length);
+  const letters = atob(base64),
+    bytes = new Uint8Array(letters.length);
   for (let i = 0; i < bytes.length; i++) bytes[i] = letters.charCodeAt(i);
-  const buffer = await new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"))).arrayBuffer();
+  const buffer = await new Response(
+    new Response(bytes).body.pipeThrough(new DecompressionStream("deflate")),
+  ).arrayBuffer();
   const length = new DataView(buffer).getUint32(0, true);
   const revive = (value) => {
     if (value?.constructor !== Object) return value;
@@ -19,17 +27,18 @@ async function unpack(base64) {
   return revive(JSON.parse(new TextDecoder().decode(new Uint8Array(buffer, LENGTH_BYTES, length))));
 }
 
-const { run, totals, sweeps, samples, ploidy, calls, plots, targets, genes, blind, omitted, exon_suffix } = await unpack(
-  document.getElementById("data").textContent,
-);
+const { run, totals, sweeps, samples, ploidy, calls, plots, targets, genes, blind, omitted, exon_suffix } =
+  await unpack(document.getElementById("data").textContent);
 
 const range = (stop, first = 0) => Array.from({ length: Math.max(stop - first, 0) }, (_, i) => first + i);
-const allSamples = range(samples.sample.length), allCalls = range(calls.first.length);
+const allSamples = range(samples.sample.length),
+  allCalls = range(calls.first.length);
 const passes = (call) => calls.filter[call] === "PASS";
 
 /** The last place in a sorted array that holds `value` or less. */
 function placeOf(sorted, value) {
-  let low = 0, high = sorted.length;
+  let low = 0,
+    high = sorted.length;
   while (high - low > 1) {
     const middle = (low + high) >> 1;
     if (sorted[middle] <= value) low = middle;
@@ -38,16 +47,20 @@ function placeOf(sorted, value) {
   return low;
 }
 
-const decoder = new TextDecoder(), EXON_SUFFIX = new RegExp(exon_suffix, "i");
+const decoder = new TextDecoder(),
+  EXON_SUFFIX = new RegExp(exon_suffix, "i");
 
 function targetAt(row) {
-  const i = targets.rows ? placeOf(targets.rows, row) : row, start = targets.start[i], { offsets, letters } = targets.names;
+  const i = targets.rows ? placeOf(targets.rows, row) : row,
+    start = targets.start[i],
+    { offsets, letters } = targets.names;
   const name = decoder.decode(letters.subarray(offsets[i], offsets[i + 1]));
   return { name, start, end: start + targets.length[i] - 1, gene: placeOf(genes.first, row) };
 }
 
 /** A target that lies in several genes is named like A_3,B_7, and must be found under each. */
-const genesIn = (text) => (text.includes(",") ? [...new Set(text.split(",").map((name) => name.replace(EXON_SUFFIX, "")))] : [text]);
+const genesIn = (text) =>
+  text.includes(",") ? [...new Set(text.split(",").map((name) => name.replace(EXON_SUFFIX, "")))] : [text];
 const geneName = (gene) => genesIn(genes.names[gene]).join(", ");
 const rowsOf = (gene) => range(genes.stop[gene], genes.first[gene]);
 

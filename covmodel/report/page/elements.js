@@ -21,7 +21,11 @@ const link = (text, onclick) => html("button", { class: "link", type: "button", 
 const notice = (kind, ...children) => html("div", { class: `notice ${kind}` }, children);
 const joined = (nodes) => nodes.map((node, i) => [i > 0 && ", ", node]);
 const facts = (pairs) =>
-  html("dl", {}, pairs.filter(Boolean).map(([name, value]) => html("div", {}, html("dt", {}, name), html("dd", {}, value))));
+  html(
+    "dl",
+    {},
+    pairs.filter(Boolean).map(([name, value]) => html("div", {}, html("dt", {}, name), html("dd", {}, value))),
+  );
 
 const wholeNumbers = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
 const whole = (value) => (Number.isFinite(value) ? wholeNumbers.format(value) : "–");
@@ -74,7 +78,8 @@ class Table {
   }
 
   show(rows) {
-    const { sorted } = this, sign = this.descending ? -1 : 1;
+    const { sorted } = this,
+      sign = this.descending ? -1 : 1;
     const order = (a, b) => (typeof a === "string" ? byText(a, b) : (a || 0) - (b || 0));
     this.rows = sorted ? rows.toSorted((a, b) => sign * order(sorted.key(a), sorted.key(b))) : rows;
     this.heads.forEach((head, i) => {
@@ -85,7 +90,8 @@ class Table {
 
   turnTo(place) {
     this.first = place - (place % PAGE_ROWS);
-    const shown = this.rows.slice(this.first, this.first + PAGE_ROWS), last = this.first + shown.length;
+    const shown = this.rows.slice(this.first, this.first + PAGE_ROWS),
+      last = this.first + shown.length;
     this.body.replaceChildren(...shown.map((row) => this.line(row)));
     const extent = this.rows.length > PAGE_ROWS ? `${whole(this.first + 1)} to ${whole(last)} of ` : "";
     this.status.textContent = extent + counted(this.rows.length, this.noun);
@@ -98,7 +104,11 @@ class Table {
   line(row) {
     const cells = this.columns.map((column, i) => {
       const content = column.cell(row);
-      return html("td", { class: column.kind ?? "" }, this.open && i === 0 ? html("button", { class: "link" }, content) : content);
+      return html(
+        "td",
+        { class: column.kind ?? "" },
+        this.open && i === 0 ? html("button", { class: "link" }, content) : content,
+      );
     });
     return html("tr", this.open ? { class: "opens", onclick: () => this.open(row) } : {}, cells);
   }

@@ -1,18 +1,22 @@
 // A call's plot: the sample's copy ratio against the cohort's spread, one slot for each target.
 
 const MAX_RATIO = 4; // higher points are drawn as arrows at the top
-const DENSE_POINTS = 150; // more get a running median in place of a line through them
-const WIDE_GAP = 1e6; // bases between neighbours, which the even spacing would hide
-const LETTER_WIDTH = 7;
 const hasPlot = (call) => call < plots.low.length;
 
 function pointsOf(call) {
-  const sample = calls.sample[call], offset = plots.offset[call];
+  const sample = calls.sample[call],
+    offset = plots.offset[call];
   return range(plots.offset[call + 1] - offset).map((i) => {
-    const row = plots.low[call] + i * plots.step[call], count = plots.count[offset + i], expected = plots.expected[offset + i];
-    const at = 4 * placeOf(plots.rows, row), bytes = plots.spread.subarray(at, at + 4);
+    const row = plots.low[call] + i * plots.step[call],
+      count = plots.count[offset + i],
+      expected = plots.expected[offset + i];
+    const at = 4 * placeOf(plots.rows, row),
+      bytes = plots.spread.subarray(at, at + 4);
     return {
-      ...targetAt(row), i, count, expected,
+      ...targetAt(row),
+      i,
+      count,
+      expected,
       ratio: count < 0 ? NaN : count / expected,
       spread: bytes[0] === plots.no_spread ? null : Array.from(bytes, (byte) => byte / plots.spread_steps),
       called: row >= calls.first[call] && row < calls.stop[call],
@@ -29,71 +33,26 @@ function runningMedian(points) {
   });
 }
 
-/** The items whose text has room, of those given in order of importance. */
-function uncrowded(items, low, high) {
-  const taken = [];
-  for (const item of items) {
-    const half = (item.text.length * LETTER_WIDTH) / 2 + 3, x = Math.min(Math.max(item.x, low + half), high - half);
-    if (taken.every((other) => Math.abs(other.x - x) >= other.half + half)) taken.push({ ...item, x, half });
-  }
-  return taken;
-}
-
-const exonNumber = (name) => (name.includes(",") ? "" : EXON_SUFFIX.exec(name)?.[0].replace(/^\D+/, "") ?? "");
-
-/** Exons as boxes, joined within a gene, with as many exon numbers and gene names as fit. */
-function geneTrack(points, x, slot, top, width) {
-  const groups = [];
-  for (const point of points) {
-    if (!groups.length || point.gene !== groups.at(-1)[0].gene) groups.push([]);
-    groups.at(-1).push(point);
-  }
-  const name = (point) => geneName(point.gene), size = Math.min(slot * 0.7, 22), detailed = points.length <= DENSE_POINTS;
-  const exonKind = (point) => (point.blind === null ? "exon unknown" : point.blind ? "exon blind" : "exon");
-  const numbers = points
-    .map((point) => ({ x: x(point.i), text: exonNumber(point.name), called: point.called }))
-    .filter((item) => detailed && item.text)
-    .sort((a, b) => b.called - a.called);
-  const names = groups
-    .map((group) => ({
-      x: (x(group[0].i) + x(group.at(-1).i)) / 2, text: name(group[0]), size: group.length,
-      called: group.some((point) => point.called),
-    }))
-    .filter((item) => item.text)
-    .sort((a, b) => b.called - a.called || b.size - a.size);
-  const namesTop = top + (numbers.length ? 42 : 27);
-  return [
-    groups.map((group, g) => detailed
-      ? rule(x(group[0].i), top + 6, x(group.at(-1).i), top + 6, "axis")
-      : box(x(group[0].i) - slot / 2, top + 6 * (g % 2), slot * group.length, 6, "exon unknown")),
-    detailed && points.map((point) => box(x(point.i) - size / 2, top, size, 12, exonKind(point))),
-    uncrowded(numbers, 0, width).map((item) => label(item.x, top + 25, item.text, "middle", { class: item.called ? "strong" : "" })),
-    uncrowded(names, 0, width).map((item) => label(item.x, namesTop, item.text, "middle", { class: item.called ? "gene strong" : "gene" })),
-  ];
-}
-
-function gapMarks(points, x, top, bottom, width) {
-  const gaps = points.slice(1)
-    .map((point, i) => ({ x: (x(i) + x(i + 1)) / 2, length: point.start - points[i].end }))
-    .filter((gap) => gap.length >= WIDE_GAP)
-    .map((gap) => ({ ...gap, text: `${bases(gap.length)} gap` }))
-    .sort((a, b) => b.length - a.length);
-  return [gaps.map((gap) => rule(gap.x, top + 18, gap.x, bottom, "guide")), uncrowded(gaps, 0, width).map((gap) => label(gap.x, top + 13, gap.text))];
-}
-
 function describePoint(call, point) {
   const place = [point.name, locus(calls.contig[call], point.start, point.end)].filter(Boolean).join(", ");
-  const reads = point.count < 0 ? "masked"
-    : `ratio ${point.ratio.toFixed(2)} (${counted(point.count, "read")}, ${fixed(point.expected, point.expected < 20 ? 1 : 0)} expected)`;
+  const reads =
+    point.count < 0
+      ? "masked"
+      : `ratio ${point.ratio.toFixed(2)} (${counted(point.count, "read")}, ${fixed(point.expected, point.expected < 20 ? 1 : 0)} expected)`;
   const cohort = point.spread && `cohort ${point.spread[0].toFixed(2)} to ${point.spread[3].toFixed(2)}`;
   return `${place}: ${[reads, cohort, point.blind && "blind spot"].filter(Boolean).join("; ")}`;
 }
 
 function plotLegend(call, points) {
-  const dense = points.length > DENSE_POINTS, sound = allSamples.length - having("failed").length;
-  const cohort = plots.cohort < sound ? `${plots.cohort} of the ${whole(sound)} usable samples` : `the ${counted(sound, "usable sample")}`;
+  const dense = points.length > DENSE_POINTS,
+    sound = allSamples.length - having("failed").length;
+  const cohort =
+    plots.cohort < sound
+      ? `${plots.cohort} of the ${whole(sound)} usable samples`
+      : `the ${counted(sound, "usable sample")}`;
   return html(
-    "p", { class: "legend" },
+    "p",
+    { class: "legend" },
     key(dot(8, 7, 4.5, "point called"), "In the call"),
     key(dot(8, 7, 3, "point"), "Outside it"),
     key(rule(0, 7, 16, 7, "level"), "Ratio of the call"),
@@ -102,24 +61,44 @@ function plotLegend(call, points) {
     points.some((point) => point.count < 0) && key(cross(8, 7, 3, "masked"), "Masked"),
     points.some((point) => point.ratio > MAX_RATIO) && key(triangle(8, 7, 5, "point"), "Above the scale"),
     !dense && points.some((point) => point.blind) && key(box(2, 1, 12, 12, "exon blind"), "Blind spot"),
-    plots.step[call] > 1 && html("strong", {}, `Only one target in ${plots.step[call]} is drawn. The command below draws them all.`),
+    plots.step[call] > 1 &&
+      html("strong", {}, `Only one target in ${plots.step[call]} is drawn. The command below draws them all.`),
   );
 }
 
 function callPlot(call, width) {
-  const points = pointsOf(call), measured = points.filter((point) => point.count >= 0), inside = points.filter((point) => point.called);
+  const points = pointsOf(call),
+    measured = points.filter((point) => point.count >= 0),
+    inside = points.filter((point) => point.called);
   const [left, right, top, bottom, height] = [46, width - 44, 10, width < 600 ? 220 : 300, width < 600 ? 316 : 376];
-  const slot = (right - left) / points.length, x = (i) => left + (i + 0.5) * slot, dense = points.length > DENSE_POINTS;
-  const normal = plots.normal[call], highest = Math.max(...measured.map((point) => point.ratio), calls.ratio[call] || 0);
-  const ceiling = Math.min(Math.max(2, highest + 0.1), MAX_RATIO + 0.1), toY = scale([-0.1, ceiling], [bottom, top]);
-  const y = (ratio) => toY(Math.min(ratio, ceiling - 0.05)), radius = Math.min(Math.max(slot / 3, 2), 3.5);
-  const band = (low, high, kind) => svg("path", { class: kind, d: points.filter((point) => point.spread).map(({ i, spread }) =>
-    `M${x(i) - slot / 2} ${y(spread[low])}h${slot}V${y(spread[high])}h${-slot}z`).join("") });
+  const slot = (right - left) / points.length,
+    x = (i) => left + (i + 0.5) * slot,
+    dense = points.length > DENSE_POINTS;
+  const normal = plots.normal[call],
+    highest = Math.max(...measured.map((point) => point.ratio), calls.ratio[call] || 0);
+  const ceiling = Math.min(Math.max(2, highest + 0.1), MAX_RATIO + 0.1),
+    toY = scale([-0.1, ceiling], [bottom, top]);
+  const y = (ratio) => toY(Math.min(ratio, ceiling - 0.05)),
+    radius = Math.min(Math.max(slot / 3, 2), 3.5);
+  const band = (low, high, kind) =>
+    svg("path", {
+      class: kind,
+      d: points
+        .filter((point) => point.spread)
+        .map(({ i, spread }) => `M${x(i) - slot / 2} ${y(spread[low])}h${slot}V${y(spread[high])}h${-slot}z`)
+        .join(""),
+    });
   const mark = ({ i, ratio, called }) =>
-    (ratio > MAX_RATIO ? triangle : dot)(x(i), y(ratio), called && !dense ? radius * 1.45 : radius, called ? "point called" : "point");
+    (ratio > MAX_RATIO ? triangle : dot)(
+      x(i),
+      y(ratio),
+      called && !dense ? radius * 1.45 : radius,
+      called ? "point called" : "point",
+    );
   const [from, to] = [x(inside[0].i) - slot / 2, x(inside.at(-1).i) + slot / 2];
 
-  const cursor = box(0, top, Math.max(slot, 2), bottom - top + 20, "cursor"), readout = html("p", { class: "readout", role: "status" });
+  const cursor = box(0, top, Math.max(slot, 2), bottom - top + 20, "cursor"),
+    readout = html("p", { class: "readout", role: "status" });
   let current;
   const pointAt = (i) => {
     current = Math.min(Math.max(i, 0), points.length - 1);
@@ -140,28 +119,62 @@ function callPlot(call, width) {
   };
   const picture = svg(
     "svg",
-    { viewBox: `0 0 ${width} ${height}`, class: dense ? "dense" : "", tabindex: 0, role: "img", onkeydown: steer, onpointermove: follow,
-      "aria-label": "Copy ratio at each target. The arrow keys read them out." },
-    range(Math.floor(2 * ceiling) + 1).map((half) =>
-      [rule(left, toY(half / 2), right, toY(half / 2), "grid"), label(left - 6, toY(half / 2) + 4, (half / 2).toFixed(1), "end")]),
-    range(Math.floor(normal * ceiling) + 1).map((copies) => label(right + 8, toY(copies / normal) + 4, String(copies), "start")),
+    {
+      viewBox: `0 0 ${width} ${height}`,
+      class: dense ? "dense" : "",
+      tabindex: 0,
+      role: "img",
+      onkeydown: steer,
+      onpointermove: follow,
+      "aria-label": "Copy ratio at each target. The arrow keys read them out.",
+    },
+    range(Math.floor(2 * ceiling) + 1).map((half) => [
+      rule(left, toY(half / 2), right, toY(half / 2), "grid"),
+      label(left - 6, toY(half / 2) + 4, (half / 2).toFixed(1), "end"),
+    ]),
+    range(Math.floor(normal * ceiling) + 1).map((copies) =>
+      label(right + 8, toY(copies / normal) + 4, String(copies), "start"),
+    ),
     box(from, top, to - from, bottom - top, "span"),
-    band(0, 3, "outer"), band(1, 2, "inner"),
+    band(0, 3, "outer"),
+    band(1, 2, "inner"),
     furnish(cursor, { visibility: "hidden" }, []),
     !dense && gapMarks(points, x, top, bottom, width),
     rule(left, y(1), right, y(1), "axis"),
     calls.ratio[call] >= 0 && rule(from, y(calls.ratio[call]), to, y(calls.ratio[call]), "level"),
-    !dense && polyline(measured.map((point) => [x(point.i), y(point.ratio)]), "thread"),
+    !dense &&
+      polyline(
+        measured.map((point) => [x(point.i), y(point.ratio)]),
+        "thread",
+      ),
     measured.map(mark),
-    dense && polyline(runningMedian(measured).map((point) => [x(point.i), y(point.ratio)]), "trace"),
-    points.filter((point) => point.count < 0).map((point) => cross(x(point.i), bottom - 5, Math.min(radius, 3), "masked")),
-    polyline([[left, top], [left, bottom], [right, bottom], [right, top]], "axis"),
+    dense &&
+      polyline(
+        runningMedian(measured).map((point) => [x(point.i), y(point.ratio)]),
+        "trace",
+      ),
+    points
+      .filter((point) => point.count < 0)
+      .map((point) => cross(x(point.i), bottom - 5, Math.min(radius, 3), "masked")),
+    polyline(
+      [
+        [left, top],
+        [left, bottom],
+        [right, bottom],
+        [right, top],
+      ],
+      "axis",
+    ),
     upright(12, (top + bottom) / 2, "Copy ratio (observed / expected)"),
     upright(width - 6, (top + bottom) / 2, `Copies (normal is ${normal})`),
     geneTrack(points, x, slot, bottom + 8, width),
     label(left, bottom + 68, whole(points[0].start), "start"),
     label(right, bottom + 68, whole(points.at(-1).end), "end"),
-    label(width / 2, bottom + (width < 600 ? 86 : 68), `Targets along ${contigName(calls.contig[call])}, evenly spaced`),
+    label(
+      width / 2,
+      bottom + (width < 600 ? 86 : 68),
+      `Targets along ${contigName(calls.contig[call])}, evenly spaced`,
+    ),
   );
   pointAt(inside[0].i);
   return html("figure", { class: calls.type[call] }, picture, readout, plotLegend(call, points));

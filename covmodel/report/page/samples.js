@@ -6,11 +6,18 @@ function statusText(sample) {
 }
 
 function sampleWarning(sample) {
-  const why = explained(samples.status[sample]), twin = samples.same_as[sample];
+  const why = explained(samples.status[sample]),
+    twin = samples.same_as[sample];
   if (samples.failed[sample]) {
-    return notice("bad", html("strong", {}, "This sample failed: "), `${why}. Its calls cannot be trusted, and all of it is a blind spot.`);
+    return notice(
+      "bad",
+      html("strong", {}, "This sample failed: "),
+      `${why}. Its calls cannot be trusted, and all of it is a blind spot.`,
+    );
   }
-  return standing(sample) === "flagged" && notice("", `This sample is flagged: ${why}.`, twin && ` That sample is ${twin}.`);
+  return (
+    standing(sample) === "flagged" && notice("", `This sample is flagged: ${why}.`, twin && ` That sample is ${twin}.`)
+  );
 }
 
 const passCalls = (sample) => (samples.failed[sample] ? "No result" : whole(samples.calls[sample]));
@@ -34,16 +41,22 @@ const sampleTable = new Table("sample-table", {
 function openSample(sample, places = filters.place.value) {
   blindView.sample = sample;
   fill("sample-title", `Sample ${samples.sample[sample]}`);
-  fill("sample-facts", sampleWarning(sample), facts([
-    ["Status", statusText(sample)],
-    ["Sex", samples.sex[sample]],
-    ["Declared", samples.declared_sex[sample]],
-    ...["X", "Y"].map((name) => Number.isFinite(samples[name][sample]) && [`Copies of ${name}`, fixed(samples[name][sample], 2)]),
-    ["Depth", whole(samples.depth[sample])],
-    ["Noise", fixed(samples.noise[sample], 3)],
-    ["PASS calls", passCalls(sample)],
-    ["Callable targets", callable(samples.callable[sample])],
-  ]));
+  fill(
+    "sample-facts",
+    sampleWarning(sample),
+    facts([
+      ["Status", statusText(sample)],
+      ["Sex", samples.sex[sample]],
+      ["Declared", samples.declared_sex[sample]],
+      ...["X", "Y"].map(
+        (name) => Number.isFinite(samples[name][sample]) && [`Copies of ${name}`, fixed(samples[name][sample], 2)],
+      ),
+      ["Depth", whole(samples.depth[sample])],
+      ["Noise", fixed(samples.noise[sample], 3)],
+      ["PASS calls", passCalls(sample)],
+      ["Callable targets", callable(samples.callable[sample])],
+    ]),
+  );
   byId("blind-search").value = places;
   showBlindSpots();
   byId("sample").showModal();

@@ -3,30 +3,48 @@
 const REGION = /^(.+):(\d[\d,]*)(?:[-–](\d[\d,]*))?$/;
 const bareContig = (name) => name.toUpperCase().replace(/^CHR/, "").replace(/^M$/, "MT");
 const namesIn = (text) => genesIn(text.toUpperCase());
-const allGenes = range(genes.names.length), geneKeys = genes.names.map(namesIn), knownGenes = new Set(geneKeys.flat());
+const allGenes = range(genes.names.length),
+  geneKeys = genes.names.map(namesIn),
+  knownGenes = new Set(geneKeys.flat());
+const callKeys = new Array(allCalls.length); // filled by the first search
 const knownContigs = new Set([...new Set(genes.contig), ...new Set(calls.contig)].map(bareContig));
 
 /** A whole name finds that sample alone, so that S1 does not bring S10. Other text finds the names that hold it. */
 function findSamples(text) {
   const wanted = text.trim().toLowerCase();
-  const tests = [(name) => name === text, (name) => name.toLowerCase() === wanted, (name) => name.toLowerCase().includes(wanted)];
+  const tests = [
+    (name) => name === text,
+    (name) => name.toLowerCase() === wanted,
+    (name) => name.toLowerCase().includes(wanted),
+  ];
   return tests.map((test) => allSamples.filter((s) => test(samples.sample[s]))).find((found) => found.length) ?? [];
 }
 
 /** A region, a gene, a contig, or else the start of some genes' names. */
 function parseTerm(text) {
-  const name = text.toUpperCase(), [, contig, start, end = start] = REGION.exec(text) ?? [];
+  const name = text.toUpperCase(),
+    [, contig, start, end = start] = REGION.exec(text) ?? [];
   const within = (wanted, low, high) => {
     const touches = (from, to) => from <= high && to >= low;
     const matches = (table, i) => touches(table.start[i], table.end[i]) && bareContig(table.contig[i]) === wanted;
     const isInside = (gene) => genes.start[gene] >= low && genes.end[gene] <= high;
-    const hasTarget = (gene) => targets.rows || isInside(gene) || rowsOf(gene).map(targetAt).some((target) => touches(target.start, target.end));
-    return { text, genes: allGenes.filter((gene) => matches(genes, gene) && hasTarget(gene)), holds: (call) => matches(calls, call) };
+    const hasTarget = (gene) =>
+      targets.rows ||
+      isInside(gene) ||
+      rowsOf(gene)
+        .map(targetAt)
+        .some((target) => touches(target.start, target.end));
+    return {
+      text,
+      genes: allGenes.filter((gene) => matches(genes, gene) && hasTarget(gene)),
+      holds: (call) => matches(calls, call),
+    };
   };
   const named = (test, partial) => ({
-    text, partial,
+    text,
+    partial,
     genes: allGenes.filter((gene) => geneKeys[gene].some(test)),
-    holds: (call) => calls.unlisted[call] || namesIn(calls.genes[call]).some(test),
+    holds: (call) => calls.unlisted[call] || (callKeys[call] ??= namesIn(calls.genes[call])).some(test),
   });
   if (knownGenes.has(name)) return named((other) => other === name, false);
   if (contig) return within(bareContig(contig), ...[start, end].map((digits) => Number(digits.replaceAll(",", ""))));
@@ -42,11 +60,18 @@ function parsePlaces(text) {
 
 /** So that a gene which was never sequenced is not taken for a normal one. */
 function searchCaveats(terms) {
-  if (!genes.all) return terms.length > 0 && notice("", "This page cannot check that these were targeted. See targets.tsv.");
-  const absent = terms.filter((term) => !term.genes.length), partial = terms.filter((term) => term.partial && term.genes.length);
+  if (!genes.all)
+    return terms.length > 0 && notice("", "This page cannot check that these were targeted. See targets.tsv.");
+  const absent = terms.filter((term) => !term.genes.length),
+    partial = terms.filter((term) => term.partial && term.genes.length);
   const texts = (some) => some.map((term) => term.text).join(", ");
   return [
-    absent.length > 0 && notice("bad", html("strong", {}, `Not among the targets: ${texts(absent)}.`), " The run says nothing about that."),
+    absent.length > 0 &&
+      notice(
+        "bad",
+        html("strong", {}, `Not among the targets: ${texts(absent)}.`),
+        " The run says nothing about that.",
+      ),
     partial.length > 0 && notice("", `No gene is named ${texts(partial)}. Genes that begin so are shown.`),
   ];
 }
