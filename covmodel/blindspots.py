@@ -1,7 +1,8 @@
 """Where a negative result cannot be trusted: the targets whose deletion would probably have been missed."""
 
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from itertools import pairwise
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from covmodel.arrays import Sums, runs
+from covmodel.arrays import Sized, Sums, runs
 from covmodel.blocks.kernels import compiled
 from covmodel.blocks.pool import Future, Pool
-from covmodel.blocks.store import replace_file
 from covmodel.evidence import NO_COPY, EvidenceStore
 from covmodel.genes import Genes
 
@@ -22,10 +22,18 @@ HEADER = b"sample\tgene\tcontig\tstart\tend\tblind_targets\ttargets\n"
 
 
 @dataclass(frozen=True)
-class Coverage(Sums):
+class _Part(Sized):
+    text: np.ndarray
     callable_s: np.ndarray
     targets_s: np.ndarray
-    shares_t: list[np.ndarray]  # of callable samples, part by part
+    share_t: np.ndarray  # of the samples, for which a target is callable
+
+
+@dataclass(frozen=True)
+class _Written(Sums):
+    n_bytes: int
+    callable_s: np.ndarray
+    targets_s: np.ndarray
 
 
 def write_blind_spots(
@@ -36,19 +44,26 @@ def write_blind_spots(
     cuts = np.append(starts[np.diff(starts // size, prepend=-1) > 0], len(targets))
     places = targets[["contig", "start", "end"]].assign(gene=genes.names[genes.code_t], opens=genes.opens_t)
     names, failed_s = pool.share(_fields("\t", samples["sample"])), samples["failed"].to_numpy()
-    parts = (
-        pool.submit(
-            _write_part, places[low:high], path.with_suffix(f".{i}"), store=store, names=names, failed_s=failed_s
-        )
-        for i, (low, high) in enumerate(pairwise(cuts))
-    )
-    return pool.submit(_join, path, len(cuts) - 1, pool.merged(parts))
+    path.write_bytes(HEADER)
+    written = pool.share(_Written(len(HEADER), *np.zeros((2, len(samples)), np.int64)))
+    shares = []
+    for low, high in pairwise(cuts):
+        part = pool.submit(_format_part, places[low:high], store=store, names=names, failed_s=failed_s)
+        written = pool.submit(_append, path, written, part)
+        shares.append(pool.submit(attrgetter("share_t"), part))
+    return pool.submit(_callable_shares, written, *shares)
 
 
-def _join(path: Path, n_parts: int, total: Coverage) -> tuple[np.ndarray, np.ndarray]:
-    parts = (path.with_suffix(f".{i}").read_bytes() for i in range(n_parts))
-    replace_file(path, chain([HEADER], parts))
-    return total.callable_s / total.targets_s.clip(1), np.concatenate(total.shares_t)
+def _append(path: Path, before: _Written, part: _Part) -> _Written:
+    """At a given place, so that it does no harm if Dask runs this again."""
+    with open(path, "r+b") as file:
+        file.seek(before.n_bytes)
+        file.write(part.text.data)
+    return before + _Written(len(part.text), part.callable_s, part.targets_s)
+
+
+def _callable_shares(total: _Written, *shares_t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return total.callable_s / total.targets_s.clip(1), np.concatenate(shares_t)
 
 
 def _fields(ending: str, *columns: Any) -> pa.Array:
@@ -64,17 +79,12 @@ def _fields(ending: str, *columns: Any) -> pa.Array:
     return joined.combine_chunks() if isinstance(joined, pa.ChunkedArray) else joined
 
 
-def _write_part(
-    places: pd.DataFrame, path: Path, *, store: EvidenceStore, names: pa.Array, failed_s: np.ndarray
-) -> Coverage:
+def _format_part(places: pd.DataFrame, *, store: EvidenceStore, names: pa.Array, failed_s: np.ndarray) -> _Part:
     """Each line is four pieces of text that are formatted once: an exome has 20,000 lines for every sample."""
     percent_ts = store.array("power").read(places.index.to_numpy())
     starts, stops = runs(places["opens"].to_numpy())
-    piece_n4, callable_s, targets_s = (
-        np.empty((len(starts) * len(names), 4), np.int32),
-        *np.zeros((2, len(names)), np.int32),
-    )
-    share_t = np.empty(len(places))
+    piece_n4, share_t = np.empty((len(starts) * len(names), 4), np.int32), np.empty(len(places))
+    callable_s, targets_s = np.zeros((2, len(names)), np.int32)
     n_lines = _list_blind(percent_ts, failed_s, starts, stops, piece_n4, callable_s, targets_s, share_t)
     place_t = np.arange(len(places)) - np.repeat(starts, stops - starts)
     pieces = [
@@ -85,8 +95,8 @@ def _write_part(
     ]
     text = pa.concat_arrays(pieces).take(piece_n4[:n_lines].ravel())
     _, offsets, characters = text.buffers()
-    replace_file(path, [memoryview(characters)[: np.frombuffer(offsets, np.int32)[len(text)]]] if n_lines else [])
-    return Coverage(callable_s, targets_s, [share_t])
+    n_bytes = np.frombuffer(offsets, np.int32)[len(text)]
+    return _Part(np.frombuffer(characters, np.uint8, n_bytes), callable_s, targets_s, share_t)
 
 
 @compiled

@@ -2,16 +2,17 @@
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from covmodel.arrays import F32, Array, Columns, changes, runs, spans
+from covmodel.arrays import F32, Array, changes, runs
 from covmodel.blocks.device import array_module, to_host
-from covmodel.blocks.kernels import Kernel, compiled, lanes, log, rows
+from covmodel.blocks.kernels import Kernel, compiled, exp, lanes, log, rows
 from covmodel.blocks.store import MatrixStore
-from covmodel.calling.emissions import N_STATES, Evidence, log_likelihoods
+from covmodel.calling.emissions import Evidence
 
 ARRAYS = {"counts": "int32", "log_expected": "int16", "log_dispersion": "int16", "power": "int8"}
 STEPS_PER_LOG = {"log_expected": 1024, "log_dispersion": 64}
@@ -27,14 +28,10 @@ def _quantize(values_ts: Array, steps_per_log: Array, steps_ts: Array) -> None:
             steps_ts[t, s] = np.int32(steps + (F32(0.5) if steps > 0 else F32(-0.5)))
 
 
-@dataclass(frozen=True)
-class IntervalSums(Columns):
-    """Over the unmasked targets of each interval j."""
-
-    likelihood_jcs: np.ndarray
-    count_js: np.ndarray
-    expected_js: np.ndarray  # at two copies
-    targets_js: np.ndarray
+@compiled
+def _expand(steps_n: np.ndarray, step: F32, values_n: np.ndarray) -> None:
+    for i in range(len(steps_n)):
+        values_n[i] = exp(F32(steps_n[i]) * step)
 
 
 @dataclass(frozen=True)
@@ -56,7 +53,11 @@ class EvidenceStore:
         return cls(path)
 
     def array(self, name: str) -> MatrixStore:
-        return MatrixStore.open(self.path / name)
+        return self._arrays[name]
+
+    @cached_property
+    def _arrays(self) -> dict[str, MatrixStore]:
+        return {name: MatrixStore.open(self.path / name) for name in ARRAYS}
 
     def baseline(self, name: str) -> np.ndarray:
         with np.load(self.path / "baseline.npz") as arrays:
@@ -72,8 +73,12 @@ class EvidenceStore:
 
     def read(self, rows: np.ndarray, index: Any = slice(None)) -> Evidence:
         """The given sorted rows, or only the cells that `index` picks from them."""
-        logs = (self.array(name).read(rows)[index] * F32(1 / steps) for name, steps in STEPS_PER_LOG.items())
-        return Evidence(self.array("counts").read(rows)[index], *map(np.exp, logs))
+        values = []
+        for name, steps_per_log in STEPS_PER_LOG.items():
+            steps = np.ascontiguousarray(self.array(name).read(rows)[index])
+            values.append(np.empty(steps.shape, F32))
+            _expand(steps.ravel(), F32(1 / steps_per_log), values[-1].ravel())
+        return Evidence(self.array("counts").read(rows)[index], *values)
 
     def cells(self, row_n: np.ndarray, sample_n: np.ndarray) -> Evidence:
         """Single cells in any order, as one row of evidence."""
@@ -83,29 +88,3 @@ class EvidenceStore:
             rows, place = np.unique(row_n[order[low:high]], return_inverse=True)
             parts.append(self.read(rows, (place, sample_n[order[low:high]])))
         return Evidence.join(parts)[np.argsort(order)[None]]
-
-    def sums(self, first_j: np.ndarray, stop_j: np.ndarray) -> IntervalSums:
-        tail_s, size = self.baseline("tail_s"), self.array("counts").chunk_rows
-        totals_jcs = np.zeros((len(first_j), N_STATES + 3, len(tail_s)), F32)
-        for chunk in np.unique(spans(first_j // size, -(-stop_j // size))):
-            low_j, high_j = first_j.clip(chunk * size), stop_j.clip(None, (chunk + 1) * size)
-            touched = np.flatnonzero(high_j > low_j)
-            rows = np.unique(spans(low_j[touched], high_j[touched]))
-            evidence = self.read(rows)
-            counted_ts = (evidence.counts_ts >= 0).astype(F32)
-            plain = evidence.counts_ts.astype(F32) * counted_ts, evidence.expected_ts * counted_ts, counted_ts
-            cells_tcs = np.concatenate([log_likelihoods(evidence, tail_s), np.stack(plain, axis=1)], axis=1)
-            _add_ranges(cells_tcs, touched, *np.searchsorted(rows, [low_j[touched], high_j[touched]]), totals_jcs)
-        return IntervalSums(totals_jcs[:, :N_STATES], *totals_jcs[:, N_STATES:].transpose(1, 0, 2))
-
-
-@compiled
-def _add_ranges(
-    cells_tcs: np.ndarray, j: np.ndarray, low: np.ndarray, high: np.ndarray, totals_jcs: np.ndarray
-) -> None:
-    for i in range(len(j)):
-        total = totals_jcs[j[i]].reshape(-1)
-        for t in range(low[i], high[i]):
-            cell = cells_tcs[t].reshape(-1)
-            for index in range(len(total)):
-                total[index] += cell[index]

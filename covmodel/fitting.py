@@ -35,6 +35,8 @@ SITE_SWEEPS = (3, 6)
 QC_SWEEPS = (2, 5)
 MAX_STARTS = 3
 MIN_SWEEPS = 8
+QUICK_SWEEPS = 4  # enough on a subset that has all but stopped moving, since its sites are found again anyway
+LEARNING_CELLS, MIN_LEARNING_TARGETS = 60_000_000, 2048
 FULL_SWEEP_SAMPLES = 64  # with fewer, an event pulls harder on the fit, and takes more sweeps to undo
 MAX_FULL_SWEEPS = 3
 PLAIN_SAMPLES = 128  # with this many, the HMM need not run before the calls are made
@@ -68,10 +70,21 @@ class Fit:
         self.starts = 0
         self.noise_s = np.full(len(cohort.samples), np.nan)
         self.noisy_s = np.zeros(len(cohort.samples), bool)
+        wanted = min(options.learning_targets, max(LEARNING_CELLS // len(cohort.samples), MIN_LEARNING_TARGETS))
         usable = np.flatnonzero(self.usable_t)
-        self._rows = usable[spread_runs(len(usable), options.learning_targets)]
+        self._rows = usable[spread_runs(len(usable), wanted)]
         learning = np.arange(len(self.usable_t)) if len(self._rows) == len(usable) else self._rows
         self.learning = self.loader.load(learning, self.loader.room.resident_bytes)
+
+    @property
+    def is_on_subset(self) -> bool:
+        return sum(map(len, self.learning.rows)) < len(self.usable_t)
+
+    @property
+    def converged(self) -> bool:
+        if self.sweeps == QUICK_SWEEPS and self.is_on_subset:
+            return self.change < self.options.tolerance / 2
+        return self.sweeps >= MIN_SWEEPS and self.change < self.options.tolerance
 
     def start(self) -> None:
         self.starts, self.sweeps, self.change = self.starts + 1, 0, np.inf
@@ -98,7 +111,7 @@ class Fit:
             return blocks.total(trial_gain, blocks.states, states, shared=pool.share(shared), step_su=step_su)
 
         fitted = update_samples(shared.samples, learned.samples, gain)
-        rebase = update_priors(fitted, shared.samples, shared.priors, learned.priors, prune=self.sweeps > WARM_SWEEPS)
+        rebase = update_priors(fitted, shared.samples, shared.priors, learned.priors)
         blocks.states = pool.map(BlockState.rebased, states, change_pp=rebase.change_pp, noise_scale=rebase.noise_scale)
         self.shared = replace(shared, samples=rebase.samples, earlier=rebase.earlier, priors=rebase.priors)
         if self.sweeps > WARM_SWEEPS:
@@ -118,7 +131,7 @@ class Fit:
 
     def extend(self, progress: Callable[[float], None]) -> BlockSet:
         """Blocks of all targets, fitted to the samples' parameters as they stand."""
-        if sum(map(len, self.learning.rows)) == len(self.usable_t):
+        if not self.is_on_subset:
             return self.learning
         spare_bytes = self.loader.room.resident_bytes - self.learning.held_bytes
         blocks, taught = (

@@ -156,8 +156,3 @@ def _decide(sums_jcs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             quality_js[j, s] = min(quality, F32(MAX_QUALITY))
             cn_js[j, s] = np.int32(cn if quality >= F32(MIN_QUALITY) else F32(NO_CALL))
     return cn_js, quality_js
-
-
-def batches(n_intervals: int, n_samples: int) -> list[slice]:
-    size = max(1, 100_000 // n_samples)
-    return [slice(first, first + size) for first in range(0, max(n_intervals, 1), size)]

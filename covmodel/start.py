@@ -40,7 +40,15 @@ def start_block(
 ) -> BlockState:
     counts_ts, ploidy_rs = block.load().counts_ts, ploidy_rs.astype(F32)
     xp, teaching = array_module(counts_ts), np.flatnonzero(samples.teaches_s)
-    project, params, dropouts = Projection(samples.design_sp[teaching], share_k, counts_ts), [], []
+    project, params, dropouts = (
+        Projection(
+            samples.design_sp[teaching],
+            share_k,
+            counts_ts,
+        ),
+        [],
+        [],
+    )
     for tile in tiles(counts_ts):
         residual_ts = _residuals(counts_ts[tile], facts[tile], samples, ploidy_rs)
         target, sample = take_dropouts(residual_ts)

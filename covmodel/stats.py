@@ -147,7 +147,10 @@ def row_quantile(values: Array, quantile: float = 0.5) -> Array:
     if not is_on_gpu(values):
         found_t = np.empty(len(values), F32)
         _select(
-            np.ascontiguousarray(values, F32).view(np.int32), quantile, np.empty(values.shape[1], np.int32), found_t
+            np.ascontiguousarray(values, F32).view(np.int32),
+            float(quantile),
+            np.empty(values.shape[1], np.int32),
+            found_t,
         )
         return found_t
     xp = array_module(values)

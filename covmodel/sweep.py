@@ -15,6 +15,7 @@ from covmodel.blocks.device import array_module, to_host
 from covmodel.calling import hmm
 from covmodel.calling.common import suspect_targets
 from covmodel.calling.emissions import Evidence, likelihoods
+from covmodel.calling.outliers import plain_copies
 from covmodel.calling.ploidy import WindowSums
 from covmodel.calling.tails import Misfits
 from covmodel.calling.transitions import tally_draws
@@ -174,7 +175,8 @@ def settle_block(block: Block, facts: Facts, *, shared: Shared) -> Swept:
     windows = window_sums(view, evidence, facts.window_t)
     view.with_mosaics(evidence.expected_ts)
     suspect_t = suspect_targets(evidence, view.ploidy_ts, params, shared.samples, shared.priors)
-    return Swept(replace(view.state, params=params, suspect_t=suspect_t), windows, None)
+    departures = Departures.of(plain_copies(evidence, view.ploidy_ts), view.ploidy_ts)
+    return Swept(BlockState(params, departures, view.state.sites, suspect_t), windows, None)
 
 
 def trial_gain(

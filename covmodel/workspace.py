@@ -76,8 +76,7 @@ class Workspace:
 
     @property
     def converged(self) -> bool:
-        fit = self._fit
-        return fit is not None and fit.sweeps >= MIN_SWEEPS and fit.change < self.options.tolerance
+        return self._fit is not None and self._fit.converged
 
     def initialize(self) -> None:
         """Survey the cohort and make the PCA start. Any earlier fit is dropped."""

@@ -220,7 +220,7 @@ def test_new_basis_keeps_the_predictions_and_ard_matches_its_dense_form(seed):
     teaches_t, teaching = np.ones(120, F32), samples.teaches_s > 0
     fit, sums = sums_of(cells, targets, samples, priors, teaches_t)
     moved = update_samples(samples, replace(sums, reach=0), None)
-    rebase = update_priors(moved, samples, priors, prior_sums(fit, teaches_t), prune=False)
+    rebase = update_priors(moved, samples, priors, prior_sums(fit, teaches_t))
     params = fit.params.rebased(rebase.change_pp, rebase.noise_scale)
     assert_allclose(log_means(cells, params, rebase.samples), log_means(cells, fit.params, moved.params), atol=1e-5)
     assert_allclose(log_means(cells, params, rebase.earlier), log_means(cells, fit.params, samples), atol=1e-5)

@@ -13,8 +13,7 @@ COUNTS = np.random.default_rng(0).integers(MISSING, 10**9, (1030, 1000), dtype=n
 
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
-    store = MatrixStore.create(tmp_path_factory.mktemp("store") / "counts.zarr", COUNTS.shape)
-    assert store.chunk_rows == 250
+    store = MatrixStore.create(tmp_path_factory.mktemp("store") / "counts.zarr", COUNTS.shape, 250)
     store.write(500, COUNTS[500:])
     store.write(0, COUNTS[:500])
     return store

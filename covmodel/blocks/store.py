@@ -5,6 +5,7 @@ loop costs four times as much as the compression, holds the GIL, and works on th
 """
 
 import json
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
@@ -18,7 +19,7 @@ import numpy as np
 from covmodel.errors import InputError
 
 MISSING = -1  # an empty cell: a no-call, never a zero
-CHUNK_CELLS = 250_000
+CHUNK_CELLS = 100_000
 _BLOSC = {"cname": "lz4", "clevel": 5, "shuffle": "shuffle", "blocksize": 0}
 
 
@@ -96,12 +97,12 @@ class MatrixStore:
     def _decode(self, index: int, chunk_ts: np.ndarray) -> np.ndarray:
         path = self._chunk_path(index)
         try:
-            stored = path.read_bytes()
+            with open(path, "rb", buffering=0) as file:
+                packed, checksum = file.read(max(os.fstat(file.fileno()).st_size - 4, 0)), file.read()
         except FileNotFoundError:
             raise InputError(f"{path} is missing. Copy the folder again, or make it again from its inputs.") from None
-        packed = stored[:-4]
         # Blosc starts with the size of what it holds. A chunk of another size would fill the array only in part.
-        if _checksum(packed) != stored[-4:] or int.from_bytes(packed[4:8], "little") != chunk_ts.nbytes:
+        if _checksum(packed) != checksum or int.from_bytes(packed[4:8], "little") != chunk_ts.nbytes:
             raise InputError(f"{path} is damaged. Copy the folder again, or make it again from its inputs.")
         _codec().decode(packed, out=chunk_ts)
         return chunk_ts

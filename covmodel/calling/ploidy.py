@@ -119,21 +119,26 @@ class BroadEvents(Columns):
 @compiled
 def _best_levels(ratio_w: np.ndarray, precision_w: np.ndarray, opens_w: np.ndarray, path_w: np.ndarray) -> None:
     """Viterbi over LEVELS. Any level but the first costs as much to begin or end a region in as half a switch."""
-    cost = np.zeros(len(LEVELS))
-    came_from = np.empty((len(ratio_w), len(LEVELS)), np.int8)
+    n_levels, levels = len(LEVELS), LEVELS.astype(F32)
+    cost, entry_cost = np.zeros(n_levels, F32), np.full((2, n_levels), SWITCH_COST, F32)
+    entry_cost[1, 0], entry_cost[1, 1:] = 0, SWITCH_COST / 2
+    switched_wl, best_w = np.empty((len(ratio_w), n_levels), np.bool_), np.zeros(len(ratio_w) + 1, np.int64)
     for w in range(len(ratio_w)):
-        best = np.argmin(cost)
-        lowest = cost[best]
-        for level in range(len(LEVELS)):
-            entry = lowest + (SWITCH_COST * min(level, 1) / 2 if opens_w[w] else SWITCH_COST)
-            switches = opens_w[w] or entry < cost[level]
-            came_from[w, level] = best if switches else level
-            misfit = min(precision_w[w] * (ratio_w[w] - LEVELS[level]) ** 2 / 2, OUTLIER_COST)
-            cost[level] = (entry if switches else cost[level]) + misfit
-    level = int(np.argmin(cost))
+        opens, ratio, half_precision = opens_w[w], F32(ratio_w[w]), F32(precision_w[w] / 2)
+        entry, switched, lowest, cheaper = entry_cost[int(opens)], switched_wl[w], cost[best_w[w]], 0
+        for level in range(n_levels):
+            switched[level] = opens | (entry[level] < cost[level] - lowest)
+            misfit = min(half_precision * (ratio - levels[level]) * (ratio - levels[level]), F32(OUTLIER_COST))
+            cost[level] = (entry[level] if switched[level] else cost[level] - lowest) + misfit
+        for level in range(n_levels):
+            cheaper += cost[level] < cost[0]
+        if cheaper:
+            best_w[w + 1] = np.argmin(cost)
+    level = best_w[-1]
     for w in range(len(ratio_w) - 1, -1, -1):
         path_w[w] = level
-        level = came_from[w, level]
+        if switched_wl[w, level]:
+            level = best_w[w]
 
 
 def find_broad_events(
@@ -162,6 +167,8 @@ def find_broad_events(
     region_windows = np.bincount(region_w)
     for sample, ratio_w, precision_w in zip(samples, ratio_sw, precision_sw, strict=True):
         _best_levels(np.ascontiguousarray(ratio_w), np.ascontiguousarray(precision_w), opens_w, path_w)
+        if not path_w.any():
+            continue
         starts, stops = runs(opens_w | changes(path_w))
         for low, high in zip(starts[path_w[starts] > 0], stops[path_w[starts] > 0], strict=True):
             region, part = region_w[low], slice(low, high)

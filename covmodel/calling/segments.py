@@ -106,8 +106,8 @@ def find_segments(cells: Candidates) -> Segments:
     for sign in (-1, 1):
         side_nc = np.sign(COPIES - cells.ploidy[:, None]) == sign
         first, stop, cn = _extents(posterior_nc * side_nc, follows, cells.count >= 0)
-        parts.append(_describe(cells, log_posterior_nc, follows, side_nc[first], first, stop, cn))
-    return Segments.join(parts)
+        parts.append((side_nc[first], first, stop, cn))
+    return _describe(cells, log_posterior_nc, follows, *map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _extents(side_nc: np.ndarray, follows: np.ndarray, counted: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -190,7 +190,9 @@ class Stretch(Sized):
         is_open = np.repeat((row[starts] == first) | (row[stops - 1] == last), stops - starts)
         # Most runs are only the two cells at a border, and hold nothing.
         is_closed = np.repeat(np.logical_or.reduceat(cells.may_differ[order], starts), stops - starts) & ~is_open
-        return cls(first, last, Segments.join([*found, find_segments(cells[order[is_closed]])]), cells[order[is_open]])
+        if is_closed.any() or not found:
+            found = (*found, find_segments(cells[order[is_closed]]))
+        return cls(first, last, Segments.join(found), cells[order[is_open]])
 
     def __add__(self, right: Self) -> Self:
         cells = Candidates.join([self.open_cells, right.open_cells])

@@ -1,5 +1,7 @@
 """The command line. This file sets up the process, and turns faults into one message and an exit status."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -18,6 +20,9 @@ def main() -> None:
     for name in ("SIGTERM", "SIGHUP"):
         if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, _unwind)
+
+    gc.set_threshold(100_000)  # imports make a million lasting objects, which the collector would go over and over
+    atexit.register(gc.freeze)  # and once more on the way out
 
     from covmodel.cli.commands import app
 

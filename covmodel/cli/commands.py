@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from covmodel.cli.export import export
 from covmodel.version import __version__
 
 GENOME_ALIASES = {"GRCh37": ("hg19", "b37"), "GRCh38": ("hg38",), "CHM13": ("T2T", "T2T-CHM13")}
@@ -85,6 +86,9 @@ def genotype(
     from covmodel.cli.genotype import print_genotypes
 
     print_genotypes(results, regions or [], sample or [])
+
+
+app.command()(export)
 
 
 @app.command()

@@ -70,7 +70,7 @@ class Rebase:
     noise_scale: float
 
 
-def update_priors(fit: SampleFit, earlier: SampleParams, priors: Priors, sums: PriorSums, *, prune: bool) -> Rebase:
+def update_priors(fit: SampleFit, earlier: SampleParams, priors: Priors, sums: PriorSums) -> Rebase:
     """Centre and whiten the factors, turn them to the loadings' principal axes, and drop those that are spent."""
     samples, teaching = fit.params, fit.params.teaches_s > 0
     n_targets = max(sums.noise_histogram.sum(), 1)
@@ -87,7 +87,7 @@ def update_priors(fit: SampleFit, earlier: SampleParams, priors: Priors, sums: P
     old_variance_k = (turn_kk**2).T @ (1 / priors.precision_k)
     variance_k = signal_k / (1 - uncertainty_k / old_variance_k).clip(0.1)
     chance = np.sqrt(teaching.sum() / n_targets)
-    kept = signal_k > (MIN_SIGNAL_TO_CHANCE * chance if prune else 1e-3) * uncertainty_k
+    kept = signal_k > MIN_SIGNAL_TO_CHANCE * chance * uncertainty_k
 
     change_pp = np.zeros((len(kept) + 1, kept.sum() + 1))
     change_pp[:, 0] = np.r_[1, centre_k]

@@ -9,16 +9,18 @@ from covmodel.em.params import MAX_NOISE, TargetParams
 from covmodel.stats import MAD_TO_SD, row_quantile
 
 DROPOUT_LOG_RATIO = F32(np.log(50))
-ROUNDS = 3
+MAX_ROUNDS = 20
 CLIP = 2.5
+SETTLED = 0.25  # a step this small against the spread is the last
 MIN_START_NOISE = 1e-3
 
 
 def take_dropouts(residual_ts: Array) -> tuple[Array, Array]:
     """Mask the cells that plainly have no copy, and give their places. They may be most of a target's samples."""
     xp = array_module(residual_ts)
-    dropped = xp.flatnonzero(residual_ts < (row_quantile(residual_ts, 0.9) - DROPOUT_LOG_RATIO)[:, None])
-    target, sample = xp.divmod(dropped, residual_ts.shape[1])
+    wide = xp.flatnonzero((residual_ts < (row_quantile(residual_ts, 1) - DROPOUT_LOG_RATIO)[:, None]).any(axis=1))
+    place, sample = xp.nonzero(residual_ts[wide] < (row_quantile(residual_ts[wide], 0.9) - DROPOUT_LOG_RATIO)[:, None])
+    target = wide[place]
     residual_ts[target, sample] = np.nan
     return target, sample
 
@@ -43,16 +45,24 @@ class Projection:
     def __call__(self, residual_ts: Array) -> TargetParams:
         """`residual_ts` is log counts less the covariates' part, NaN where masked.
 
-        Each round projects what is left, clipped, so that a CNV barely counts and a batch's large shift soon does.
+        Each round projects what is left, clipped, so that a CNV barely counts. A small batch's large shift
+        takes many rounds, so each target has as many as it needs.
         """
         xp, (n_samples, size) = array_module(residual_ts), self.projector_sp.shape
-        masked_ts = xp.isnan(residual_ts)
-        coefficient_tp = xp.zeros((len(residual_ts), size), F32)
+        coefficient_tp, spread_t = xp.zeros((len(residual_ts), size), F32), xp.empty(len(residual_ts), F32)
         coefficient_tp[:, 0] = row_quantile(residual_ts)
-        for _ in range(ROUNDS):
-            left_ts = residual_ts - coefficient_tp @ self.design_ps
-            spread_t = F32(MAD_TO_SD) * row_quantile(xp.abs(left_ts))
-            _clip(left_ts, masked_ts, F32(CLIP) * spread_t)
-            coefficient_tp += left_ts @ self.projector_sp
+        moving, masked_ts = xp.arange(len(residual_ts)), xp.isnan(residual_ts)
+        for _ in range(MAX_ROUNDS):
+            left_ts = residual_ts - coefficient_tp[moving] @ self.design_ps
+            spread_t[moving] = own_t = F32(MAD_TO_SD) * row_quantile(xp.abs(left_ts))
+            _clip(left_ts, masked_ts, F32(CLIP) * own_t)
+            step_tp = left_ts @ self.projector_sp
+            coefficient_tp[moving] += step_tp
+            # The factors are white, so this is the mean square of the step in the cells.
+            kept = xp.flatnonzero((step_tp**2).sum(axis=1) > (F32(SETTLED) * own_t) ** 2)
+            if not len(kept):
+                break
+            if len(kept) < len(moving):
+                moving, residual_ts, masked_ts = moving[kept], residual_ts[kept], masked_ts[kept]
         noise_t = spread_t**2 * F32(n_samples / max(n_samples - size, 1)) - xp.exp(-coefficient_tp[:, 0])
         return TargetParams(coefficient_tp * self.shrinkage_p, noise_t.clip(MIN_START_NOISE, MAX_NOISE))
