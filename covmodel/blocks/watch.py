@@ -39,8 +39,8 @@ class Watch:
         self.device = ""  # `cpu` or `gpu`, once a stage has begun
 
     @contextmanager
-    def stage(self) -> Iterator[None]:
-        """Check the workers, and keep checking. After a failure or an interruption, none of the tasks is running."""
+    def stage(self, drain_seconds: float = DRAIN_SECONDS) -> Iterator[None]:
+        """Check the workers, and keep checking. A failure or an interruption drops the tasks, and waits for them."""
         client = self._client
         if client is None:
             self.device, fault = check_host(*map(str, self._needs))
@@ -61,7 +61,7 @@ class Watch:
         except BaseException as error:
             if _is_connected(client):
                 with suppress(OSError):
-                    client.sync(self._drain, client, callback_timeout=DRAIN_SECONDS)
+                    client.sync(self._drain, client, callback_timeout=drain_seconds)
             self._topic = ""
             if isinstance(error, Exception) and (cause := self._fault or _explain(error, client, address)):
                 raise cause from None
