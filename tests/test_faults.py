@@ -8,6 +8,7 @@ import sys
 import time
 from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 
 import dask.config
 import numpy as np
@@ -71,22 +72,23 @@ def test_workers_that_join_and_are_killed_change_no_byte(processes, client, tmp_
     with read_cohort(counts(), scratch=tmp_path) as cohort:
         monkeypatch.setattr(Pool, "submit", lambda *given, **named: (next(submitted), submit(*given, **named))[1])
         Workspace(cohort, threads=1, options=options).save(tmp_path / "alone")
-        total, guest = next(submitted), []
+        total, guest = next(submitted), SimpleNamespace()
 
         def disturb(pool, *given, **named):
             number = next(submitted) - total
             if number == total // 4:
-                guest.append(processes.worker())
-                guest.append(joined(client, guest[0]))
+                guest.process = processes.worker()
+                guest.address = joined(client, guest.process)
+            if total // 4 <= number < total // 2:  # Dask would leave so small a job where it is
+                named |= {"workers": [guest.address], "allow_other_workers": True}
             if number == total // 2:
-                guest.append(client.has_what()[guest[1]])
-                guest[0].kill()
+                eventually(lambda: client.has_what()[guest.address])
+                guest.process.kill()
             return submit(pool, *given, **named)
 
         monkeypatch.setattr(Pool, "submit", disturb)
         Workspace(cohort, client, options=options).save(tmp_path / "disturbed")
-    assert guest[2], "the killed worker held nothing"
-    assert guest[0].wait(PATIENCE) == -signal.SIGKILL
+    assert guest.process.wait(PATIENCE) == -signal.SIGKILL
     assert files_of(tmp_path / "disturbed") == files_of(tmp_path / "alone")
     assert (tmp_path / "alone" / "calls.tsv").read_text().count("PASS") > 10
 
