@@ -51,6 +51,7 @@ def simulate(folder: Path, n_reads: int) -> None:
     subprocess.run(
         ["samtools", "view", "-C", "-T", "genome.fa", "-o", "reads.cram", "reads.bam"], cwd=folder, check=True
     )
+    subprocess.run(["samtools", "view", "-bH", "-o", "empty.bam", "reads.bam"], cwd=folder, check=True)
     subprocess.run(["samtools", "index", "reads.bam"], cwd=folder, check=True)
 
 
@@ -89,6 +90,7 @@ def main() -> None:
         "samtools view -c reads.bam",
         "samtools bedcov -c targets.bed reads.bam",
         "covmodel count reads.bam --targets targets.bed -o bam.tsv.gz --overwrite",
+        "covmodel count empty.bam --targets targets.bed -o empty.tsv.gz --overwrite",  # start-up alone
         "samtools view -c -T genome.fa reads.cram",
         "covmodel count reads.cram --targets targets.bed -o cram.tsv.gz --overwrite",
     ]

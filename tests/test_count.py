@@ -171,7 +171,8 @@ def test_share_of_poorly_mapped_reads_is_over_all_samples(count, tmp_path):
     table = count([write_bam(tmp_path / "1.bam", first, "A"), write_bam(tmp_path / "2.bam", second, "B")], targets)
     np.testing.assert_array_equal(table["duplicated"], [0.75, 0, np.nan])
     assert table[["A", "B"]].values.tolist() == [[0, 10], [10, 0], [0, 0]]
-    assert count(first, targets, min_mapq=0)["S1"].tolist() == [30, 10, 2]
+    table = count(first, targets, min_mapq=0)
+    assert (table["S1"].tolist(), table["duplicated"][0]) == ([30, 10, 2], 1)
 
 
 def test_recipe_heads_the_file(count):

@@ -12,11 +12,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from covmodel.blocks.pool import Pool
+from covmodel.blocks.workers import check_workers
 from covmodel.counting.matrix import write_matrix
 from covmodel.counting.options import CountOptions
 from covmodel.counting.preflight import Preflight, shortened
 from covmodel.counting.saved import SavedTally, WorkFolder, count_and_save
 from covmodel.errors import CovmodelError, InputError
+from covmodel.io.atomic import existing_parent
 from covmodel.io.paths import expand_inputs
 from covmodel.io.text import FilePath
 
@@ -57,6 +59,7 @@ def count_reads(
     paths = [Path(path) for path in expand_inputs([files] if isinstance(files, str | os.PathLike) else files)]
     inputs = [path for path in (*paths, targets, chosen.reference) if path]
     _check_out(out, overwrite, inputs)
+    check_workers(client, existing_parent(out), "cpu")
     with open_job(paths, targets, chosen, WorkFolder(out), client, threads) as job:
         job.count(progress)
         _check_out(out, overwrite, inputs)  # another job may have got there first

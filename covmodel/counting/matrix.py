@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 from isal.igzip import IGzipFile
 
-from covmodel.counting.saved import PAIR, SavedTally
+from covmodel.counting.saved import CELL, SavedTally
 from covmodel.counting.tally import NO_CALL
 from covmodel.io.tsv import tsv_bytes
 
@@ -26,13 +26,12 @@ def write_matrix(
         text.write(f"#covmodel-recipe {json.dumps(recipe)}\n".encode())
         for low in range(0, len(targets), step):
             rows = targets.iloc[low : low + step]
-            pair_st = np.empty((len(tallies), len(rows)), PAIR)
+            cell_st = np.empty((len(tallies), len(rows)), CELL)
             for sample, saved in enumerate(tallies.values()):
-                pair_st[sample] = saved.read(low, low + len(rows))
-            poor_t = pair_st["poorly_mapped"].sum(axis=0)
-            total_t = poor_t + pair_st["count"].clip(0).sum(axis=0)
+                cell_st[sample] = saved.read(low, low + len(rows))
+            poor_t, total_t = cell_st["poorly_mapped"].sum(axis=0), cell_st["all"].sum(axis=0)
             duplicated_t = np.where(total_t >= MIN_READS_FOR_SHARE, poor_t / total_t.clip(1), np.nan).round(4)
             columns = {name: pa.array(column) for name, column in rows.assign(duplicated=duplicated_t).items()}
-            for name, count_t in zip(tallies, pair_st["count"], strict=True):
+            for name, count_t in zip(tallies, cell_st["count"], strict=True):
                 columns[name] = pa.array(count_t, mask=count_t == NO_CALL)
             text.write(tsv_bytes(pa.table(columns), header=not low))

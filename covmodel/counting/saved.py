@@ -21,22 +21,22 @@ from covmodel.counting.tally import tally_reads
 from covmodel.errors import CovmodelError, InputError
 from covmodel.version import __version__
 
-PAIR = np.dtype([("count", "<i4"), ("poorly_mapped", "<i4")])
+CELL = np.dtype([("count", "<i4"), ("all", "<i4"), ("poorly_mapped", "<i4")])
 
 
 @dataclass(frozen=True)
 class SavedTally:
-    """A PAIR for each target, then any mismatch with the assay as JSON."""
+    """A CELL for each target, then any mismatch with the assay as JSON."""
 
     path: Path
     n_targets: int
 
     def read(self, low: int, high: int) -> np.ndarray:
-        return np.fromfile(self.path, PAIR, high - low, offset=low * PAIR.itemsize)
+        return np.fromfile(self.path, CELL, high - low, offset=low * CELL.itemsize)
 
     def mismatch(self) -> Mismatch | None:
         with self.path.open("rb") as file:
-            file.seek(self.n_targets * PAIR.itemsize)
+            file.seek(self.n_targets * CELL.itemsize)
             fields = json.load(file)
         return fields and Mismatch(*fields)
 
@@ -115,6 +115,6 @@ def count_and_save(
     except OSError as error:
         return f"{file.path}: {error.strerror}. Check that every worker can read it, at {file.location}."
     with folder.whole_file(saved.path) as stream:
-        stream.write(np.rec.fromarrays([tally.count_t, tally.poorly_mapped_t], dtype=PAIR).tobytes())
+        stream.write(np.rec.fromarrays([tally.count_t, tally.all_t, tally.poorly_mapped_t], dtype=CELL).tobytes())
         stream.write(json.dumps(tally.mismatch).encode())
     return None

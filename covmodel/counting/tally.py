@@ -15,18 +15,20 @@ from covmodel.counting.records import DUPLICATE, REVERSE, SECONDARY, open_reads
 from covmodel.errors import InputError
 
 NO_CALL = -1
+POOR_MAPQ = 30  # whatever --min-mapq is, or a low one would hide that a target is duplicated
 
 
 @dataclass(frozen=True)
 class Tally:
     count_t: np.ndarray  # NO_CALL on a contig that the file's genome lacks
-    poorly_mapped_t: np.ndarray
+    all_t: np.ndarray  # reads of any mapping quality, without their secondary alignments
+    poorly_mapped_t: np.ndarray  # of those
     mismatch: Mismatch | None
 
 
 def tally_reads(file: AlignmentFile, windows: Windows, recipe: Recipe, stop: threading.Event | None = None) -> Tally:
     n_targets = len(windows.first_t)
-    count_t, poor_t = np.zeros((2, n_targets + 1), np.int64)  # the last takes the reads of no target
+    count_t, all_t, poor_t = np.zeros((3, n_targets + 1), np.int64)  # the last takes the reads of no target
     per_contig = np.zeros(len(windows.contigs) + 1, np.int64)  # and here, of a contig without targets
     stacks = np.zeros(3, np.int64)
     n_mapped = n_well_formed = previous = 0
@@ -54,19 +56,18 @@ def tally_reads(file: AlignmentFile, windows: Windows, recipe: Recipe, stop: thr
             else:
                 row = _window_rows(first, windows.first_t, windows.last_t)
                 is_usable &= reads.flag & DUPLICATE == 0
-            is_good = is_usable & (reads.mapq >= recipe.min_mapq)
-            is_poor = is_usable & is_primary & ~is_good
-            np.add.at(count_t, row[is_good], 1)
-            np.add.at(poor_t, row[is_poor], 1)
-            np.add.at(per_contig, contig[is_good | is_poor], 1)
+            np.add.at(count_t, row[is_usable & (reads.mapq >= recipe.min_mapq)], 1)
+            is_usable &= is_primary
+            np.add.at(all_t, row[is_usable], 1)
+            np.add.at(poor_t, row[is_usable & (reads.mapq < POOR_MAPQ)], 1)
+            np.add.at(per_contig, contig[is_usable], 1)
     if 2 * n_well_formed < n_mapped:
         raise InputError(
             f"{file.path}: {1 - n_well_formed / n_mapped:.0%} of its reads cannot be counted: they lack a read group "
             "or their bases, or are spliced as in RNA-seq. If the first, run `samtools addreplacerg`."
         )
-    count_t, poor_t = count_t[:-1], poor_t[:-1]
-    mismatch = find_mismatch(recipe.assay, windows, count_t + poor_t, per_contig[:-1], stacks)
-    return Tally(np.where(np.isin(windows.contig_t, numbers), count_t, NO_CALL), poor_t, mismatch)
+    mismatch = find_mismatch(recipe.assay, windows, all_t[:-1], per_contig[:-1], stacks)
+    return Tally(np.where(np.isin(windows.contig_t, numbers), count_t[:-1], NO_CALL), all_t[:-1], poor_t[:-1], mismatch)
 
 
 @compiled
