@@ -7,7 +7,9 @@ from covmodel.errors import ConvergenceWarning, CovmodelError, InputError
 from covmodel.version import __version__
 
 if TYPE_CHECKING:
+    from covmodel.blocks.cluster import connect
     from covmodel.cohort import Cohort
+    from covmodel.counting.job import count_reads
     from covmodel.io.cohort import cohort_from_array, cohort_from_frame, read_cohort
     from covmodel.model import Model
     from covmodel.options import Options
@@ -23,6 +25,8 @@ _MODULES = {
     "Workspace": "workspace",
     "cohort_from_array": "io.cohort",
     "cohort_from_frame": "io.cohort",
+    "connect": "blocks.cluster",
+    "count_reads": "counting.job",
     "read_cohort": "io.cohort",
 }
 
@@ -38,6 +42,8 @@ __all__ = [
     "__version__",
     "cohort_from_array",
     "cohort_from_frame",
+    "connect",
+    "count_reads",
     "read_cohort",
 ]
 

@@ -124,7 +124,7 @@ def _list_blind(
                 callable_s[s] += is_callable
                 targets_s[s] += present
                 seen, judged = np.int32(seen + is_callable), np.int32(judged + (present & ~failed_s[s]))
-            share_t[t] = seen / max(judged, 1)
+            share_t[t] = seen / max(int(judged), 1)
             for s in range(n_samples):
                 blind = (percent_s[s] != NO_COPY) & ((percent_s[s] < CALLABLE_PERCENT) | failed_s[s])
                 first_s[s] = np.int32(t) if count_s[s] == 0 else first_s[s]

@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 import numpy as np
 
 from covmodel.blocks.store import MatrixStore
+from covmodel.display import cohort_html
 from covmodel.errors import CovmodelError
 
 if TYPE_CHECKING:
@@ -160,6 +161,9 @@ class Cohort:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _repr_html_(self) -> str:
+        return cohort_html(self)
 
     def __repr__(self) -> str:
         return f"Cohort({len(self.samples):,} samples x {len(self.targets):,} targets)"

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -57,17 +58,19 @@ class Sweep:
 class Fit:
     """Per-sample and global state. Per-target state stays with the blocks."""
 
-    def __init__(self, cohort: Cohort, survey: Survey, pool: Pool, options: Options, device: str) -> None:
+    def __init__(
+        self, cohort: Cohort, survey: Survey, pool: Pool, options: Options, device: str, block_sizes: dict[int, int]
+    ) -> None:
         self.cohort, self.survey, self.pool, self.options = cohort, survey, pool, options
         self.usable_t = survey.status_t == 0
         self.covariates = layout.covariates(cohort.targets, survey.level_t, self.usable_t)
         window_t = assign_windows(survey.region_t)
         self._broad = BroadSearch(survey, window_t)
         self.loader = Loader(
-            cohort.store, survey, window_t, self.covariates.values_tb, pool, device, options.block_targets
+            cohort.store, survey, window_t, self.covariates.values_tb, pool, device, options.block_targets, block_sizes
         )
         self.trace: list[Sweep] = []
-        self.starts = 0
+        self.starts = self.full_passes = 0
         self.noise_s = np.full(len(cohort.samples), np.nan)
         self.noisy_s = np.zeros(len(cohort.samples), bool)
         wanted = min(options.learning_targets, max(LEARNING_CELLS // len(cohort.samples), MIN_LEARNING_TARGETS))
@@ -96,7 +99,7 @@ class Fit:
     def step(self) -> Sweep:
         """One EM sweep over the learning targets."""
         pool, blocks, shared = self.pool, self.learning, self.shared
-        self.sweeps += 1
+        self.sweeps, self.full_passes = self.sweeps + 1, 0
         inertia = 1 if self.sweeps < WARM_SWEEPS else INERTIA * (self.sweeps > max(SITE_SWEEPS))
 
         states, windows, total = blocks.em_sweep(shared, learn=True, inertia=inertia)
@@ -129,33 +132,45 @@ class Fit:
         self.change = float(np.sqrt(movement / max(learned.samples.cells_s[teaching].sum(), 1)))
         return self._record(blocks, learned.scores, self.change)
 
-    def extend(self, progress: Callable[[float], None]) -> BlockSet:
-        """Blocks of all targets, fitted to the samples' parameters as they stand."""
+    @property
+    def is_extended(self) -> bool:
+        """Whether all targets have been fitted to the samples' parameters as they stand."""
+        return not self.is_on_subset or self.full_passes >= self._passes_needed
+
+    @property
+    def _passes_needed(self) -> int:
+        return min(math.ceil(FULL_SWEEP_SAMPLES / self.shared.samples.teaches_s.sum()), MAX_FULL_SWEEPS)
+
+    def block_sets(self) -> dict[str, BlockSet]:
+        """Those that have states."""
+        return {"learning": self.learning} | ({"all": self.all_blocks} if self.full_passes else {})
+
+    @cached_property
+    def all_blocks(self) -> BlockSet:
         if not self.is_on_subset:
             return self.learning
-        spare_bytes = self.loader.room.resident_bytes - self.learning.held_bytes
-        blocks, taught = (
-            self.loader.load(np.arange(len(self.usable_t)), spare_bytes),
-            self.shared.samples.teaches_s.sum(),
+        return self.loader.load(
+            np.arange(len(self.usable_t)), self.loader.room.resident_bytes - self.learning.held_bytes
         )
-        if taught >= PLAIN_SAMPLES:
+
+    def extend(self, progress: Callable[[float], None]) -> None:
+        """One pass over all targets, which leaves the samples' parameters as they are."""
+        blocks, scores = self.all_blocks, None
+        if self.shared.samples.teaches_s.sum() >= PLAIN_SAMPLES:
             blocks.states, windows = blocks.settle(self.shared)
-            self.pool.follow(self.pool.map(bool, windows), progress)
-            self.shared = self._broad.with_events(self.shared, blocks, windows)
-            restart_sites(blocks, self.shared)
-            return blocks
-        blocks.states = blocks.map(start_from_samples, shared=self.pool.share(self.shared))
-        count = min(math.ceil(FULL_SWEEP_SAMPLES / taught), MAX_FULL_SWEEPS)
-        for number in range(count):
+        else:
+            if not self.full_passes:
+                blocks.states = blocks.map(start_from_samples, shared=self.pool.share(self.shared))
             blocks.states, windows, scores = blocks.em_sweep(self.shared, learn=False)
-            self.pool.follow(
-                self.pool.map(bool, windows), lambda done, number=number: progress((number + done) / count)
-            )
+        self.pool.follow(
+            self.pool.map(bool, windows), lambda done: progress((self.full_passes + done) / self._passes_needed)
+        )
+        if scores:
             self._record(blocks, scores.result(), None)
-            self.shared = self._broad.with_events(self.shared, blocks, windows)
-            if number == 0:
-                restart_sites(blocks, self.shared)
-        return blocks
+        self.shared = self._broad.with_events(self.shared, blocks, windows)
+        if not self.full_passes:
+            restart_sites(blocks, self.shared)
+        self.full_passes += 1
 
     def _record(self, blocks: BlockSet, scores: Scores, change: float | None) -> Sweep:
         n_targets, n_factors = sum(map(len, blocks.rows)), self.shared.samples.factor_sk.shape[1]
@@ -166,7 +181,8 @@ class Fit:
         """Measure each sample's noise. True if some that the fit learns from have far more than the rest."""
         self.noise_s = misfits.noise_s
         good_s = self.survey.masks.good_s & np.isfinite(self.noise_s)
-        if self.sweeps not in QC_SWEEPS or good_s.sum() < MIN_QC_SAMPLES:
+        may_be_last = self.sweeps == QUICK_SWEEPS and self.is_on_subset
+        if not (self.sweeps in QC_SWEEPS or may_be_last) or good_s.sum() < MIN_QC_SAMPLES:
             return False
         self.noisy_s |= self.noise_s > MAX_NOISE_RATIO * np.median(self.noise_s[good_s])
         return self.starts < MAX_STARTS and bool(self.shared.samples.teaches_s[self.noisy_s].any())

@@ -10,9 +10,10 @@ from covmodel.blocks.block import MIN_BLOCKS, HeldBlock, block_size
 from covmodel.blocks.device import to_device
 from covmodel.blocks.memory import measure_room
 from covmodel.blocks.pool import Pool
-from covmodel.blocks.store import MISSING, MatrixStore
+from covmodel.blocks.store import MISSING
 from covmodel.blockset import BlockSet
 from covmodel.calling.transitions import stay_chances
+from covmodel.cohort import Counts
 from covmodel.masks import Masks, mask_cells
 from covmodel.state import Facts
 from covmodel.survey import Survey
@@ -25,7 +26,7 @@ class StoredBlock(Sized):
     rows: np.ndarray
     region_t: np.ndarray
     usable_t: np.ndarray
-    store: MatrixStore
+    store: Counts
     masks: Masks
     device: str
 
@@ -49,20 +50,22 @@ def held_block(rows: np.ndarray, facts: Facts, **sources: Any) -> HeldBlock:
 class Loader:
     def __init__(
         self,
-        store: MatrixStore,
+        store: Counts,
         survey: Survey,
         window_t: np.ndarray,
         covariate_tb: np.ndarray,
         pool: Pool,
         device: str,
         block_targets: int | None,
+        sizes: dict[int, int],
     ) -> None:
         self._survey, self._window_t, self._covariate_tb, self._pool = survey, window_t, covariate_tb, pool
         self._sources = {"store": store, "masks": pool.share(survey.masks), "device": device}
         self._n_samples, self._block_targets = store.shape[1], block_targets
+        self.sizes = sizes  # by the number of targets. A checkpoint keeps them, as free GPU memory varies.
         self.room = measure_room(pool, device)
 
-    def size(self, n_targets: int) -> int:
+    def _size(self, n_targets: int) -> int:
         """A GPU's blocks are whole multiples of the CPU's, which are the chunks of the evidence."""
         if self._block_targets:
             return self._block_targets
@@ -72,7 +75,12 @@ class Loader:
 
     def load(self, rows: np.ndarray, spare_bytes: int, overlap: int = 0) -> BlockSet:
         """Each block also has the `overlap` rows before its own."""
-        survey, places, pool, size = self._survey, self._survey.places, self._pool, self.size(len(rows))
+        survey, places, pool, size = (
+            self._survey,
+            self._survey.places,
+            self._pool,
+            self.sizes.setdefault(len(rows), self._size(len(rows))),
+        )
         stay_t = stay_chances(rows, survey.chain_t, places.start_t, places.end_t)
         columns = survey.region_t[rows], survey.status_t[rows] == 0, stay_t, self._window_t[rows]
         facts = Facts(*columns, self._covariate_tb[rows])

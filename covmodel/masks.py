@@ -81,7 +81,7 @@ def mask_cells(counts_ts: np.ndarray, region_t: np.ndarray, masks: Masks) -> np.
 @compiled
 def _summarize_targets(counts_ts: np.ndarray, good_s: np.ndarray, out_t3: np.ndarray) -> None:
     for t in range(len(counts_ts)):
-        row_s, n, total, most = counts_ts[t], np.int32(0), 0, np.int32(MISSING)
+        row_s, n, total, most = counts_ts[t], np.int32(0), np.int64(0), np.int32(MISSING)
         for s in range(len(row_s)):
             count = row_s[s] if good_s[s] else np.int32(MISSING)
             n, total, most = np.int32(n + (count >= 0)), total + max(count, np.int32(0)), max(most, count)

@@ -4,7 +4,7 @@ import json
 import os
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 from zipfile import BadZipFile
 
 import numpy as np
@@ -18,6 +18,7 @@ FORMAT_VERSION = 1
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
     genome: str | None
+    recipe: dict[str, Any] | None  # by which `covmodel count` made the counts
     n_samples: int
     covariates: list[str]
     contigs: list[str]

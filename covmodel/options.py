@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from covmodel.errors import InputError
 
+CHECKPOINT_SECONDS = 60.0
+
 
 @dataclass(frozen=True)
 class Options:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
+from covmodel.blocks.files import UNFINISHED
 from covmodel.cohort import ScratchFolder
 from covmodel.display import result_html
 from covmodel.errors import InputError
@@ -141,7 +142,8 @@ class Result:
             for file in (self.blind_spots_file, self.vcf_file, index_of(self.vcf_file)):
                 _link_or_copy(file, folder / file.name)
             write_multiqc(self.samples, folder / MULTIQC_NAME)
-            shutil.copytree(self.evidence.path, folder / "evidence", copy_function=_link_or_copy)
+            unfinished = shutil.ignore_patterns(UNFINISHED)
+            shutil.copytree(self.evidence.path, folder / "evidence", ignore=unfinished, copy_function=_link_or_copy)
             write_report(self, folder / "report.html")
             self.model.save(folder / "model")
             self.run["seconds"]["save"] = round(time.perf_counter() - started, 3)

@@ -125,7 +125,7 @@ def _select(bits_ts: np.ndarray, quantile: float, key_s: np.ndarray, found_t: np
             continue
         place = quantile * (n - 1)
         # `under` keys are less than `low`, and `upto` are at most `high`. Stop at exactly `rank`, or at a tie.
-        rank, under, upto = int(place) + 1, 0, n
+        rank, under, upto = int(place) + 1, np.int32(0), n
         while upto > rank and low < high:
             middle = _ordered(bits_of(F32(0.5) * float_of(_ordered(low)) + F32(0.5) * float_of(_ordered(high))))
             middle, count = np.int32(max(min(middle, high - 1), low)), np.int32(0)

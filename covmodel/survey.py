@@ -9,10 +9,9 @@ from covmodel import layout
 from covmodel.arrays import F32, changes
 from covmodel.blocks.block import cut, spread_runs
 from covmodel.blocks.pool import Pool
-from covmodel.blocks.store import MatrixStore
 from covmodel.calling.emissions import N_STATES
 from covmodel.calling.sex import SexCalls, call_sex, pseudoautosomal_votes
-from covmodel.cohort import Cohort
+from covmodel.cohort import Cohort, Counts
 from covmodel.errors import InputError
 from covmodel.kits import Dropouts, find_kits
 from covmodel.masks import (
@@ -53,23 +52,23 @@ class Survey:
         return np.cumsum(changes(self.places.contig_t, self.region_t))
 
 
-def _totals(rows: np.ndarray, nuclear_t: np.ndarray, *, store: MatrixStore) -> Totals:
+def _totals(rows: np.ndarray, nuclear_t: np.ndarray, *, store: Counts) -> Totals:
     return Totals.of(rows, store.read(rows), nuclear_t)
 
 
-def _depths(rows: np.ndarray, *, store: MatrixStore, guess_s: np.ndarray, good_s: np.ndarray) -> np.ndarray:
+def _depths(rows: np.ndarray, *, store: Counts, guess_s: np.ndarray, good_s: np.ndarray) -> np.ndarray:
     return depth_histograms(log_counts(store.read(rows)), guess_s, good_s)
 
 
-def _levels(rows: np.ndarray, *, store: MatrixStore, depth_s: np.ndarray, good_s: np.ndarray) -> np.ndarray:
+def _levels(rows: np.ndarray, *, store: Counts, depth_s: np.ndarray, good_s: np.ndarray) -> np.ndarray:
     return level_histogram(log_counts(store.read(rows)), depth_s, good_s)
 
 
-def _dropouts(rows: np.ndarray, *, store: MatrixStore, masks: Masks) -> Dropouts:
+def _dropouts(rows: np.ndarray, *, store: Counts, masks: Masks) -> Dropouts:
     return Dropouts.of(rows, store.read(rows), (np.exp(-masks.log_depth_s) * masks.good_s).astype(F32))
 
 
-def _kits(*parts: Dropouts, store: MatrixStore, masks: Masks) -> np.ndarray:
+def _kits(*parts: Dropouts, store: Counts, masks: Masks) -> np.ndarray:
     def depths_of(rows: np.ndarray) -> np.ndarray:
         return relative_depths(store.read(rows), masks.log_depth_s, masks.good_s)
 
@@ -77,13 +76,13 @@ def _kits(*parts: Dropouts, store: MatrixStore, masks: Masks) -> np.ndarray:
 
 
 def _screen(
-    rows: np.ndarray, region_t: np.ndarray, status_t: np.ndarray, *, store: MatrixStore, masks: Masks
+    rows: np.ndarray, region_t: np.ndarray, status_t: np.ndarray, *, store: Counts, masks: Masks
 ) -> tuple[np.ndarray, np.ndarray]:
     return judge_targets(mask_cells(store.read(rows), region_t, masks), status_t, masks)
 
 
 def _sex(
-    rows: dict[str, np.ndarray], store: MatrixStore, masks: Masks, declared_s: np.ndarray, **facts: Any
+    rows: dict[str, np.ndarray], store: Counts, masks: Masks, declared_s: np.ndarray, **facts: Any
 ) -> tuple[SexCalls, np.ndarray]:
     depth = {
         key: relative_depths(store.read(chosen), masks.log_depth_s, ~masks.empty_s) for key, chosen in rows.items()

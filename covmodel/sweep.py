@@ -184,7 +184,5 @@ def trial_gain(
 ) -> np.ndarray:
     """The objective behind a sweep's sample sums: new targets, and the copy numbers that the sweep began with."""
     view = BlockView(block.load(), facts, replace(old, params=new.params), shared)
-    return sum(
-        sample_gain(view.cells[tile], view.params[tile], view.teaches_t[tile], shared.samples, step_su)
-        for tile in tiles(view.ploidy_ts)
-    )
+    parts = ((view.cells[tile], view.params[tile], view.teaches_t[tile]) for tile in tiles(view.ploidy_ts))
+    return reduce(add, (sample_gain(*part, shared.samples, step_su) for part in parts))

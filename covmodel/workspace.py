@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,17 +15,18 @@ import pandas as pd
 from covmodel import tables
 from covmodel.assembly import assemble
 from covmodel.blocks.block import block_size
-from covmodel.blocks.device import resolve_device
 from covmodel.blocks.kernels import load_compiler
 from covmodel.blocks.pool import Pool
-from covmodel.blockset import BlockSet
+from covmodel.blocks.watch import Watch
 from covmodel.caller import Called, call_blocks
+from covmodel.checkpoint import Checkpoint
 from covmodel.cohort import Cohort, ScratchFolder
-from covmodel.errors import ConvergenceWarning, CovmodelError
+from covmodel.display import workspace_html
+from covmodel.errors import ConvergenceWarning
 from covmodel.evidence import EvidenceStore
 from covmodel.fitting import MIN_SWEEPS, Fit, Sweep
 from covmodel.model import Model
-from covmodel.options import Options
+from covmodel.options import CHECKPOINT_SECONDS, Options
 from covmodel.result import Result
 from covmodel.survey import Surveyor
 from covmodel.version import __version__
@@ -41,6 +41,7 @@ class Workspace:
     """Fits the model to a cohort and calls its CNVs, on `client`'s workers or else on `threads` of this process.
 
     Each method does the stages before it if they are still to do, so `Workspace(cohort).call()` is a whole run.
+    Given a `checkpoint` folder, it saves the fit there as it goes, and goes on from what it finds there.
     """
 
     def __init__(
@@ -53,6 +54,8 @@ class Workspace:
         genome: str | None = None,
         options: Options | None = None,
         progress: Callable[[str, float], None] | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        checkpoint_every: float = CHECKPOINT_SECONDS,
     ) -> None:
         if threads is None:
             from dask.system import cpu_count
@@ -60,11 +63,16 @@ class Workspace:
             threads = cpu_count()
         self.cohort, self.device, self.genome, self.options = cohort, device, genome, options or Options()
         self._pool = Pool(client, threads)
+        self._watch = Watch(client, self._pool.tag, cohort.store.path, cohort.scratch, device)
         self._progress = progress or (lambda stage, fraction: None)
         self._size = self.options.block_targets or block_size(*cohort.store.shape)
         self._seconds: dict[str, float] = {}
         self._fit: Fit | None = None
-        self._blocks: BlockSet | None = None  # of all targets, once they are fitted
+        self._checkpoint = None if checkpoint is None else Checkpoint(checkpoint, checkpoint_every, self._identity)
+        self._resumed_at: int | None = None
+
+    def _repr_html_(self) -> str:
+        return workspace_html(self)
 
     def __repr__(self) -> str:
         return f"Workspace({self.cohort!r}, {len(self.trace)} sweeps)"
@@ -79,20 +87,28 @@ class Workspace:
         return self._fit is not None and self._fit.converged
 
     def initialize(self) -> None:
-        """Survey the cohort and make the PCA start. Any earlier fit is dropped."""
+        """Survey the cohort and make the PCA start, or go on from the checkpoint. Any fit in memory is dropped."""
         with self._stage("survey"):
-            self._devices = self._check_workers()
+            saved = self._checkpoint.find() if self._checkpoint else None
             self._pool.submit(load_compiler)
             survey = Surveyor(self.cohort, self._pool, self._size).survey(self.genome)
         with self._stage("pca"):
-            self._fit, self._blocks = Fit(self.cohort, survey, self._pool, self.options, self.device), None
-            self._fit.start()
+            fit = Fit(
+                self.cohort, survey, self._pool, self.options, self.device, dict(saved["block_sizes"] if saved else ())
+            )
+            if saved and self._checkpoint:
+                self._checkpoint.restore(fit, saved)
+            else:
+                fit.start()
+            self._fit, self._resumed_at = fit, len(fit.trace) if saved else None
 
     def step(self) -> Sweep:
         """One EM sweep."""
-        fit, self._blocks = self._started(), None
+        fit = self._started()
         with self._stage("em", fit.sweeps / max(fit.sweeps + 2, MIN_SWEEPS + 4)):
-            return fit.step()
+            sweep = fit.step()
+            self._save_checkpoint(fit)
+        return sweep
 
     def fit(self) -> None:
         """Sweep until the parameters settle, then fit the targets that the sweeps left out."""
@@ -101,21 +117,23 @@ class Workspace:
             self.step()
         if not self.converged:
             warnings.warn(self._not_converged(fit), ConvergenceWarning, stacklevel=2)
-        with self._stage("all targets"):
-            self._blocks = fit.extend(partial(self._progress, "all targets"))
+        while not fit.is_extended:
+            with self._stage("all targets"):
+                fit.extend(partial(self._progress, "all targets"))
+                self._save_checkpoint(fit)
 
     def call(self) -> Result:
-        if self._blocks is None:
-            self.fit()
+        self.fit()
         fit, targets = self._started(), self.cohort.targets
-        assert self._blocks is not None
         with self._stage("call"):
             scratch, shared = ScratchFolder(self.cohort.scratch.parent), fit.shared
             store = EvidenceStore.create(
                 scratch.path / "evidence", self._size, fit.survey.region_t, shared.ploidy_rs, shared.tail_s
             )
             misleading_t = np.any(list(tables.cautions(targets).values()), axis=0)
-            called = call_blocks(self._blocks, shared, fit.survey, store, misleading_t, partial(self._progress, "call"))
+            called = call_blocks(
+                fit.all_blocks, shared, fit.survey, store, misleading_t, partial(self._progress, "call")
+            )
         with self._stage("tables"):
             model = _model(fit, called)
             result = assemble(fit, called, model, store, scratch)
@@ -134,23 +152,28 @@ class Workspace:
         assert self._fit is not None
         return self._fit
 
+    def _identity(self) -> dict[str, Any]:
+        """All that decides the result. The number of threads or workers does not."""
+        inputs = {"the counts, targets, samples or selection": self.cohort.fingerprint}
+        return inputs | {"genome": self.genome, "device": self._watch.device, **asdict(self.options)}
+
+    def _save_checkpoint(self, fit: Fit) -> None:
+        if self._checkpoint:
+            self._checkpoint.save_if_due(fit)
+
     @contextmanager
     def _stage(self, name: str, fraction: float = 0) -> Iterator[None]:
         self._progress(name, fraction)
         started = time.perf_counter()
         try:
-            yield
+            with self._watch.stage():
+                yield
         except BaseException:
             # Tasks that are still queued would hold up the exit, and write into folders that are being removed.
             self._pool.cancel()
-            self._fit = self._blocks = None
+            self._fit = None
             raise
         self._seconds[name] = round(self._seconds.get(name, 0) + time.perf_counter() - started, 3)
-
-    def _check_workers(self) -> list[str]:
-        """The devices in use. A worker that cannot do the job says so now."""
-        check, client = partial(_check_worker, self.cohort.store.path, self.device, __version__), self._pool.client
-        return sorted(set(client.run(check).values())) if client else [check()]
 
     def _not_converged(self, fit: Fit) -> str:
         return (
@@ -170,33 +193,25 @@ class Workspace:
             "version": __version__,
             "options": {"device": self.device, "genome": self.genome, **asdict(self.options)},
             "inputs": dict(self.cohort.checksums),
+            "recipe": self.cohort.recipe,
             "genome": fit.survey.genome,
-            "devices": self._devices,
+            "devices": [self._watch.device],
             "samples": len(samples),
             "targets": len(self.cohort.targets),
             "factors": len(fit.shared.priors.precision_k),
             "converged": self.converged,
             "sweeps": [asdict(sweep) for sweep in fit.trace],
+            "resumed_after_sweep": self._resumed_at,
             "seconds": dict(self._seconds),
             "notes": notes,
         }
-
-
-def _check_worker(store: Path, device: str, version: str) -> str:
-    if version != __version__:
-        raise CovmodelError(f"A worker runs covmodel {__version__}, and the driver {version}. Install the same on all.")
-    if not (store / "zarr.json").exists():
-        raise CovmodelError(
-            f"The counts at {store} cannot be seen. Keep the cohort open while it is in use, and on a cluster put OUT "
-            "(in Python, `scratch`) on storage that all workers share."
-        )
-    return resolve_device(device)
 
 
 def _model(fit: Fit, called: Called) -> Model:
     places, priors, sites = fit.survey.places, fit.shared.priors, called.sites
     return Model(
         genome=fit.survey.genome,
+        recipe=fit.cohort.recipe,
         n_samples=int(fit.shared.samples.teaches_s.sum()),
         covariates=list(fit.covariates.names),
         contigs=places.names,

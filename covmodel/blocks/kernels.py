@@ -16,6 +16,7 @@ from llvmlite import ir
 from numba.extending import intrinsic
 
 from covmodel.arrays import F32, Array
+from covmodel.blocks.code_cache import cached
 from covmodel.blocks.device import is_on_gpu
 
 rows = range
@@ -35,10 +36,7 @@ def scalar(function: Callable[..., Any]) -> Any:
 
 def compiled(function: Callable[..., Any]) -> Any:
     """A loop for the CPU alone. Its machine code is kept on disk wherever some folder can be written."""
-    try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:
-        return numba.njit(**_OPTIONS)(function)
+    return cached(numba.njit(**_OPTIONS)(function))
 
 
 @compiled

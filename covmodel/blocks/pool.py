@@ -53,13 +53,14 @@ class Pool:
 
     def __init__(self, client: "Client | None", threads: int) -> None:
         self.client, self.threads = client, threads
+        self.tag = uuid4().hex[:8]  # in the key of each of its tasks
         self._new_threads = partial(ThreadScheduler, threads)
         self._threads = self._new_threads()
 
     def submit(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Future:
         if self.client is None:
             return self._threads.submit(_run, function, *arguments, **options)
-        key = f"{getattr(function, '__name__', type(function).__name__)}-{uuid4().hex}"
+        key = f"{getattr(function, '__name__', type(function).__name__)}-{self.tag}{uuid4().hex}"
         return self.client.submit(_run, function, *arguments, key=key, **options)
 
     def share(self, value: Any) -> Future:

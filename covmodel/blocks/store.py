@@ -6,16 +6,15 @@ loop costs four times as much as the compression, holds the GIL, and works on th
 
 import json
 import os
-from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
-from uuid import uuid4
 
 import google_crc32c
 import numpy as np
 
+from covmodel.blocks.files import task_file
 from covmodel.errors import InputError
 
 MISSING = -1  # an empty cell: a no-call, never a zero
@@ -72,7 +71,8 @@ class MatrixStore:
             if len(chunk_ts) < size:  # Zarr's last chunk is as large as the others
                 chunk_ts = np.pad(chunk_ts, ((0, size - len(chunk_ts)), (0, 0)), constant_values=MISSING)
             packed = _codec().encode(chunk_ts)
-            replace_file(self._chunk_path((first_row + low) // size), [packed, _checksum(packed)])
+            with task_file(self._chunk_path((first_row + low) // size)) as file:
+                file.writelines([packed, _checksum(packed)])
 
     def read(self, rows: np.ndarray) -> np.ndarray:
         """The counts of the given sorted rows, as a new C-contiguous array."""
@@ -109,14 +109,6 @@ class MatrixStore:
 
     def _chunk_path(self, index: int) -> Path:
         return self.path / f"c.{index}.0"
-
-
-def replace_file(path: Path, pieces: Iterable[bytes | memoryview]) -> None:
-    """Dask may run a task twice, so a reader must never find the file half written."""
-    partial = path.with_name(f".{uuid4().hex}")
-    with open(partial, "wb") as file:
-        file.writelines(pieces)
-    partial.replace(path)
 
 
 def _checksum(packed: bytes) -> bytes:

@@ -17,6 +17,9 @@ def main() -> None:
     # Blocks supply the threads. BLAS reads these when NumPy is imported, and its idle threads would spin.
     for name in THREAD_VARIABLES:
         os.environ.setdefault(name, "1")
+    # The collector would spend half a second on the objects that imports make, during them and again at exit.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     for name in ("SIGTERM", "SIGHUP"):
         if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, _unwind)
@@ -30,6 +33,8 @@ def main() -> None:
         app(prog_name="covmodel")
     except CovmodelError as error:
         sys.exit(f"error: {error}")
+    except MemoryError:
+        sys.exit("error: Out of memory. Give the job or its workers more, or use fewer threads.")
     except OSError as error:
         sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
 

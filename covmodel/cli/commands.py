@@ -1,31 +1,20 @@
-"""Commands and their options. Each imports its work when called, so that --help is quick."""
+"""The commands. Each imports its work when called, so that --help is quick."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
+from covmodel.cli.count import count
 from covmodel.cli.export import export
+from covmodel.cli.plot import plot
+from covmodel.cli.run import run
+from covmodel.cli.simulate import simulate
+from covmodel.cli.store import store
 from covmodel.version import __version__
 
-GENOME_ALIASES = {"GRCh37": ("hg19", "b37"), "GRCh38": ("hg38",), "CHM13": ("T2T", "T2T-CHM13")}
-
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-
-
-class Device(StrEnum):
-    AUTO = "auto"
-    CPU = "cpu"
-    GPU = "gpu"
-
-
-def parse_genome(text: str) -> str:
-    for genome, aliases in GENOME_ALIASES.items():
-        if text.lower() in (name.lower() for name in (genome, *aliases)):
-            return genome
-    raise typer.BadParameter(f"{text!r} is not a known build. Use GRCh37 (hg19, b37), GRCh38 (hg38) or CHM13 (T2T).")
 
 
 def show_version(wanted: bool) -> None:
@@ -41,40 +30,6 @@ def covmodel(
     """Germline copy-number calls from the read counts of a cohort."""
 
 
-@app.command()
-def run(
-    counts: Annotated[
-        list[Path],
-        Argument(
-            metavar="COUNTS", help="Plain or gzipped: contig, start, end, optional name, then a column per sample."
-        ),
-    ],
-    out: Annotated[Path, Option("--out", "-o", metavar="OUT", help="Folder for the results.")],
-    targets: Annotated[Path | None, Option(metavar="FILE", help="Table that adds each target's GC and name.")] = None,
-    samples: Annotated[Path | None, Option(metavar="FILE", help="Table that declares each sample's sex.")] = None,
-    genome: Annotated[
-        str | None,
-        Option(parser=parse_genome, metavar="BUILD", help="GRCh37, GRCh38 or CHM13. Default: told from the data."),
-    ] = None,
-    threads: Annotated[
-        int | None, Option(min=1, metavar="N", help="Threads on this machine. Default: all the cores allowed.")
-    ] = None,
-    workers: Annotated[
-        int | None, Option(min=1, metavar="N", help="Start a local Dask cluster of N processes.")
-    ] = None,
-    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Join a running Dask cluster.")] = None,
-    device: Annotated[Device, Option(case_sensitive=False, help="Where blocks are computed.")] = Device.AUTO,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace earlier results in OUT.")] = False,
-) -> None:
-    """Fit the model to a cohort and call its CNVs."""
-    from covmodel.cli.pipeline import RunOptions, run_cohort
-    from covmodel.cli.summary import summarize
-
-    options = RunOptions(counts, out, targets, samples, genome, threads, workers, scheduler, device.value, overwrite)
-    print(summarize(run_cohort(options), out))
-
-
-@app.command()
 def genotype(
     results: Annotated[Path, Argument(metavar="OUT", help="The folder that `covmodel run` wrote.")],
     regions: Annotated[
@@ -88,27 +43,6 @@ def genotype(
     print_genotypes(results, regions or [], sample or [])
 
 
-app.command()(export)
-
-
-@app.command()
-def simulate(
-    out: Annotated[Path, Option("--out", "-o", metavar="DIR", help="Folder for the cohort.")],
-    samples: Annotated[int, Option(min=1, metavar="S", help="Number of samples.")],
-    targets: Annotated[int, Option(min=1, metavar="T", help="Number of targets.")],
-    seed: Annotated[int, Option(min=0, metavar="N", help="The same seed gives the same cohort.")] = 1,
-    tiled: Annotated[bool, Option("--tiled", help="Abutting 1 kb bins in place of exons.")] = False,
-) -> None:
-    """Write a simulated cohort with planted CNVs."""
-    from covmodel.cli.pipeline import simulate_cohort
-    from covmodel.io.simulation import SIMULATION_FILES
-
-    simulation = simulate_cohort(out, samples, targets, seed, tiled)
-    print(f"Simulated {samples:,} samples x {targets:,} targets, with {len(simulation.truth):,} planted events.")
-    print(f"Files in {out}: {', '.join(SIMULATION_FILES)}")
-
-
-@app.command()
 def demo(
     out: Annotated[
         Path | None, Option("--out", "-o", metavar="DIR", help="Keep the cohort and its results in this folder.")
@@ -118,3 +52,7 @@ def demo(
     from covmodel.cli.demo import run_demo
 
     print(run_demo(out))
+
+
+for command in (run, count, store, plot, export, genotype, simulate, demo):
+    app.command()(command)

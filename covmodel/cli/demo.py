@@ -4,7 +4,8 @@ from contextlib import nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from covmodel.cli.pipeline import RunOptions, run_cohort, simulate_cohort
+from covmodel.cli.pipeline import RunOptions, run_cohort
+from covmodel.cli.simulate import simulate_cohort
 from covmodel.cli.summary import summarize
 from covmodel.io.atomic import check_destination
 

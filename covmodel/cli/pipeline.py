@@ -1,14 +1,19 @@
-"""The work behind `run` and `simulate`, from files to files."""
+"""The work behind `run`, from files to files."""
 
 from __future__ import annotations
 
 import json
+import shutil
 import time
 import warnings
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
 from functools import partial
+from hashlib import sha256
 from importlib import import_module
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from threading import Thread
 from typing import TYPE_CHECKING
 
@@ -16,12 +21,17 @@ from dask.system import cpu_count
 
 from covmodel.blocks.cluster import connect
 from covmodel.cli.progress import show_progress
-from covmodel.errors import ConvergenceWarning
-from covmodel.io.atomic import check_destination, existing_parent, whole_folder
+from covmodel.counting.options import CountOptions
+from covmodel.errors import ConvergenceWarning, CovmodelError
+from covmodel.io.atomic import check_destination, existing_parent
+from covmodel.io.checkpoint_folder import HEAD, check_checkpoint_folder, remove_checkpoint
+from covmodel.options import CHECKPOINT_SECONDS
 
 if TYPE_CHECKING:
+    from distributed import Client
+
+    from covmodel.counting.inputs import Inputs
     from covmodel.result import Result
-    from covmodel.simulate import Simulation
 
 
 @dataclass(frozen=True)
@@ -36,48 +46,103 @@ class RunOptions:
     scheduler: str | None = None
     device: str = "auto"
     overwrite: bool = False
+    resume: bool = False
+    checkpoint_every: float = CHECKPOINT_SECONDS
+    regions: list[str] | None = None
+    exclude_regions: list[str] | None = None
+    exclude_samples: list[str] | None = None
+    counting: CountOptions = field(default_factory=CountOptions)
+
+    @property
+    def checkpoint(self) -> Path:
+        return Path(f"{self.out.resolve()}.checkpoint")
 
 
-def run_cohort(options: RunOptions) -> Result:
+def run_cohort(options: RunOptions, **joining: Path | None) -> Result:
     """Read, fit, call and save. The quick refusals come first, even before the slow imports."""
     inputs = [path for path in (*options.counts, options.targets, options.samples) if path]
     check_destination(options.out, options.overwrite, inputs)
+    _check_checkpoint(options)
     threads = options.threads or cpu_count()
-    with connect(options.workers, options.scheduler, threads) as client, show_progress() as progress:
-        from covmodel.io.cohort import read_cohort
+    with (
+        _scratch_beside(options.out, clear=options.resume) as scratch,
+        connect(options.workers, options.scheduler, threads, **joining) as client,
+        show_progress() as progress,
+    ):
+        from covmodel.blocks.workers import check_workers
+        from covmodel.counting.inputs import counted_inputs
 
-        if threads > 1:  # Numba's import would otherwise leave all cores but one idle
-            Thread(target=import_module, args=["covmodel.workspace"]).start()
-        started = time.perf_counter()
-        with read_cohort(
-            options.counts,
-            targets=options.targets,
-            samples=options.samples,
-            scratch=existing_parent(options.out),  # workers on other hosts see OUT's file system, not our /tmp
-            threads=threads,
-            progress=partial(progress, "read"),
-        ) as cohort:
-            read_seconds = time.perf_counter() - started
-            from covmodel.workspace import Workspace
-
-            workspace = Workspace(
-                cohort, client, threads=threads, device=options.device, genome=options.genome, progress=progress
-            )
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the summary says it
-                workspace.fit()
-                result = workspace.call()
-            given = json.loads(json.dumps(asdict(options), default=str))
-            result.run["options"] = given | result.run["options"]
-            result.run["seconds"] = {"read": round(read_seconds, 3)} | result.run["seconds"]
+        check_workers(client, scratch, options.device)
+        sources = options.counts, options.targets, options.out, options.counting
+        with counted_inputs(*sources, client, threads, partial(progress, "count")) as counted:
+            result = _read_and_call(options, counted, scratch, client, threads, progress)
             result.save(options.out, overwrite=options.overwrite)
+    remove_checkpoint(options.checkpoint)
     return result
 
 
-def simulate_cohort(out: Path, n_samples: int, n_targets: int, seed: int = 1, tiled: bool = False) -> Simulation:
-    from covmodel.io.simulation import write_simulation
-    from covmodel.simulate import simulate
+def _check_checkpoint(options: RunOptions) -> None:
+    check_checkpoint_folder(options.checkpoint)
+    if not options.resume and not options.overwrite and (options.checkpoint / HEAD).exists():
+        raise CovmodelError(
+            f"{options.checkpoint} holds the work of a run that was stopped. "
+            "Go on from it with --resume, or start afresh with --overwrite."
+        )
 
-    with whole_folder(out) as staging, show_progress() as progress:
-        simulation = simulate(n_samples, n_targets, seed, tiled=tiled)
-        write_simulation(simulation, staging, partial(progress, "simulate"))
-    return simulation
+
+@contextmanager
+def _scratch_beside(out: Path, clear: bool) -> Iterator[Path]:
+    """Workers on other hosts see OUT's file system, and not our /tmp. `clear` removes what a killed run left there."""
+    parent, prefix = existing_parent(out), f"covmodel-{sha256(bytes(out.resolve())).hexdigest()[:12]}-"
+    for folder in out.resolve().parents if clear else ():
+        for left in folder.glob(f"{prefix}*"):
+            shutil.rmtree(left, ignore_errors=True)
+    with TemporaryDirectory(dir=parent, prefix=prefix, ignore_cleanup_errors=True) as scratch:
+        yield Path(scratch)
+
+
+def _read_and_call(
+    options: RunOptions,
+    counted: Inputs,
+    scratch: Path,
+    client: Client | None,
+    threads: int,
+    progress: Callable[[str, float], None],
+) -> Result:
+    from covmodel.io.cohort import read_cohort
+
+    if threads > 1:  # Numba's import would otherwise leave all cores but one idle
+        Thread(target=import_module, args=["covmodel.workspace"]).start()
+    started = time.perf_counter()
+    with read_cohort(
+        counted.counts,
+        targets=counted.targets,
+        samples=options.samples,
+        regions=options.regions,
+        exclude_regions=options.exclude_regions,
+        exclude_samples=options.exclude_samples,
+        scratch=scratch,
+        threads=threads,
+        progress=partial(progress, "read"),
+    ) as cohort:
+        read_seconds = time.perf_counter() - started
+        from covmodel.workspace import Workspace
+
+        if not options.resume:
+            remove_checkpoint(options.checkpoint)
+        workspace = Workspace(
+            cohort,
+            client,
+            threads=threads,
+            device=options.device,
+            genome=options.genome,
+            progress=progress,
+            checkpoint=options.checkpoint,
+            checkpoint_every=options.checkpoint_every,
+        )
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the summary says it
+            result = workspace.call()
+    result.notes[:0] = counted.notes
+    result.run["options"] = json.loads(json.dumps(asdict(options), default=str)) | result.run["options"]
+    result.run["seconds"] = {"read": round(read_seconds, 3)} | result.run["seconds"]
+    return result

@@ -11,7 +11,8 @@ from covmodel.errors import CovmodelError
 VCF_NAME, MULTIQC_NAME = "calls.vcf.gz", "covmodel_mqc.json"
 # All that a run may write. Any other name in a folder is the user's, and stops an overwrite.
 RESULT_NAMES = frozenset(
-    {"run.json", "model", "evidence", "report.html", VCF_NAME, f"{VCF_NAME}.tbi", f"{VCF_NAME}.csi", MULTIQC_NAME}
+    {"run.json", "counted.tsv.gz"}
+    | {"model", "evidence", "report.html", VCF_NAME, f"{VCF_NAME}.tbi", f"{VCF_NAME}.csi", MULTIQC_NAME}
     | {
         f"{name}.tsv"
         for name in ("calls", "samples", "targets", "sites", "genotypes", "ploidy", "factors", "blind_spots")

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from covmodel.arrays import spans
+from covmodel.blocks.files import task_file
 from covmodel.blocks.pool import Pool
 from covmodel.evidence import EvidenceStore
 from covmodel.genotypes import NO_CALL, Genotyper, Genotypes
@@ -129,7 +130,7 @@ def _write_part(
     vocabulary = _other_columns() + Vocabulary.of([*words.calls, *fixed])
 
     offsets, step = [], max(1, TEXT_GENOTYPES // word_js.shape[1])
-    with open(path, "wb") as file:
+    with task_file(path) as file:
         for low in range(0, n_lines, step):
             spelt = vocabulary.spell(fixed_j[low : low + step], word_js[low : low + step])
             offsets.append(bgzf.write_blocks(file, *spelt))
