@@ -2,13 +2,20 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint gpu
 
 demo: $(VENV)/.installed
 	$(BIN)/covmodel demo
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest
+
+# On a machine with an NVIDIA GPU.
+gpu: $(VENV)/.installed-dev
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[gpu]'
+	$(BIN)/python -c 'from covmodel.blocks.device import resolve_device; resolve_device("gpu")'
+	$(BIN)/pytest tests/test_gpu.py
+	$(BIN)/python benchmarks/gpu.py
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

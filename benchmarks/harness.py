@@ -1,6 +1,7 @@
 """What the benchmarks share: their options, measured runs of covmodel, the shared scripts, and tables."""
 
 import argparse
+import json
 import os
 import shutil
 import subprocess
@@ -20,6 +21,7 @@ class Cost:
     wall_seconds: float
     cpu_seconds: float  # user and system, of covmodel and all its child processes
     peak_gb: float  # resident, of the largest process
+    stage_seconds: float  # wall, from reading to saving, so without the start of the driver or a cluster
 
 
 def argument_parser(description: str) -> argparse.ArgumentParser:
@@ -45,6 +47,15 @@ def run_script(shared: Path, name: str, *arguments: object) -> str:
     return subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
+def exome_cohort(shared: Path, work: Path, n_samples: int = 200, n_targets: int = 191_786) -> Path:
+    """The folder of a cohort from the shared simulator."""
+    folder = work / f"{n_samples}x{n_targets}"
+    if not folder.exists():
+        run_script(shared, "exome.py", work / "partial", "--samples", n_samples, "--targets", n_targets)
+        (work / "partial").rename(folder)  # so that an interrupted simulation is never reused
+    return folder
+
+
 def targets_option(cohort: Path) -> list[object]:
     """GC is used wherever a cohort has it."""
     return ["--targets", cohort / "targets.tsv"] if (cohort / "targets.tsv").exists() else []
@@ -62,7 +73,8 @@ def run_covmodel(counts: Path, out: Path, *options: object, cores: list[int] | N
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
     peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return Cost(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, peak_bytes / 1e9)
+    wall, stages = time.perf_counter() - started, json.loads((out / "run.json").read_text())["seconds"]
+    return Cost(wall, usage.ru_utime + usage.ru_stime, peak_bytes / 1e9, sum(stages.values()))
 
 
 def read_table(path: Path) -> pd.DataFrame:
