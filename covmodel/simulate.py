@@ -56,17 +56,13 @@ class Simulation:
 
     def counts(self) -> pd.DataFrame:
         """The whole matrix in memory: contig start end name, then one column per sample."""
-        return pd.concat(map(self.table, self.cuts()))
+        counts = pd.DataFrame(np.concatenate(list(map(self.draw, self.cuts()))), columns=list(self.samples["sample"]))
+        return pd.concat([self.targets.iloc[:, :4], counts], axis=1)
 
     def cuts(self) -> Iterator[range]:
         """The rows that are drawn together: about a million cells at a time."""
         step = max(1, CHUNK_CELLS // len(self.samples))
         return (range(low, min(low + step, len(self.targets))) for low in range(0, len(self.targets), step))
-
-    def table(self, rows: range) -> pd.DataFrame:
-        """The rows of `counts()` for one of `cuts()`."""
-        counts = pd.DataFrame(self.draw(rows), index=rows, columns=list(self.samples["sample"]))
-        return pd.concat([self.targets.iloc[rows.start : rows.stop, :4], counts], axis=1)
 
     def score(self, calls: pd.DataFrame) -> tuple[int, int]:
         """How many planted events overlap a call of their sample and type, and how many calls overlap none."""

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from isal import igzip
 
 from covmodel.cohort import Provenance
 from covmodel.io.store import write_store
 from covmodel.io.threads import map_ahead
-from covmodel.io.tsv import tsv_bytes
 from covmodel.simulate import Simulation
 
 SIMULATION_FILES = ("counts.tsv.gz", "targets.tsv", "samples.tsv", "truth.tsv")
@@ -23,11 +24,17 @@ def write_simulation(simulation: Simulation, folder: Path, progress: Progress = 
     for name, table in tables.items():
         table.to_csv(folder / f"{name}.tsv", sep="\t", index=False)
 
-    def text(rows: range) -> tuple[range, memoryview]:
-        return rows, tsv_bytes(simulation.table(rows), header=rows.start == 0)
+    def text(rows: range) -> tuple[range, bytes]:
+        # All cells as one array, since a table has a cost for each of its columns.
+        counts_ts = simulation.draw(rows)
+        cells = pa.FixedSizeListArray.from_arrays(pa.array(counts_ts.ravel()).cast(pa.string()), counts_ts.shape[1])
+        lines = pc.binary_join(cells.cast(pa.list_(pa.string())), "\t").to_pylist()
+        targets = simulation.targets.iloc[rows.start : rows.stop, :4].to_csv(sep="\t", index=False, header=False)
+        return rows, "".join(map("{}\t{}\n".format, targets.splitlines(), lines)).encode()
 
     # With no time stamp, a seed always gives the same checksum.
     with igzip.IGzipFile(folder / "counts.tsv.gz", "wb", mtime=0) as file:
+        file.write(("\t".join([*simulation.targets.columns[:4], *simulation.samples["sample"]]) + "\n").encode())
         for rows, data in map_ahead(text, simulation.cuts(), threads):
             file.write(data)
             if progress:
