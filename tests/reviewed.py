@@ -30,6 +30,7 @@ def reviewed_result():
     for first, gene in ODD_GENES.items():
         targets.loc[first : first + 9, "name"] = [f"{gene}_{exon}" for exon in range(1, 11)]
     targets.loc[103:104, "name"] = ["G1x10_4,INNER_1", "G1x10_5,INNER_2"]
+    targets.loc[300:301, "name"] = ["G2x10_exon1a", "ref|G2x10"]
     truth = Truth(targets, len(NAMES), depth=600, seed=3)
     for sample, first, stop, cn in PLANTED:
         truth.copies[first:stop, sample] = cn

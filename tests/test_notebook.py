@@ -48,6 +48,6 @@ def test_the_notebook_runs(tmp_path, monkeypatch):
     tables = "".join(data.get("text/html", "") for data in shown)
     assert all(f"<b>{title}</b>" in tables for title in ("Cohort", "Workspace", "Result"))
     assert re.search(r"\d+, converged", tables)
-    assert sum(data.get("text/plain", "").count("tcp://127.0.0.1:") for data in shown) == 2
+    assert sum(data.get("text/plain", "").count("://127.0.0.1:") for data in shown) == 2
     found, planted = map(int, re.search(r"Found (\d+) of (\d+)", "".join(o.get("text", "") for o in outputs)).groups())
     assert found > 0.7 * planted

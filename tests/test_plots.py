@@ -128,6 +128,9 @@ def test_places(result):
     assert find_rows(result.targets, " inner ").tolist() == list(range(98, 110))
     assert find_rows(result.targets, "G2x0").tolist() == list(range(200, 215))  # not into the contig before
     assert find_rows(result.targets, "CHR2:3002010").tolist() == [201]
+    assert find_rows(result.targets, "G2x10").tolist() == list(range(295, 315))
+    assert find_rows(result.targets, "G2x1").tolist() == list(range(205, 225))
+    assert find_rows(result.targets, "2").tolist() == list(range(200, 400))  # the contig, and not every second exon
     twice = pd.DataFrame({"contig": ["X", "Y"], "start": 5, "end": 9, "name": "SHOX_1"})
     with pytest.raises(InputError, match=r"several contigs.*X:5-9, Y:5-9"):
         find_rows(twice, "SHOX")

@@ -237,6 +237,8 @@ def test_nothing_unseen_looks_clean(show, result):
         assert search(page, "s9", absent) == [] and f"Not among the targets: {absent}" in page.text_content("#caveats")
     assert [row[1] for row in blind_spots(page, "s8", "GYx0")] == ["No copy in this sample"]
     assert len(blind_spots(page, "s8", "G1x10")) == 4  # with the targets that it shares with another gene
+    assert [row[0] for row in blind_spots(page, "s8", "G2x10")] == ["G2x10_exon1a", "ref|G2x10", "G2x10"]
+    assert [row[0] for row in blind_spots(page, "s8", "G2x1")] == ["G2x1"]
 
 
 def test_each_limit_says_what_it_leaves_out(show, result):

@@ -22,7 +22,9 @@ def genes_in(name: str) -> list[str]:
 def find_rows(targets: pd.DataFrame, place: str) -> np.ndarray:
     """Consecutive rows of one contig. A gene comes with a few targets on each side."""
     text, places = place.strip(), Coordinates(targets)
-    if len(rows := _named_rows(targets["name"], text)):
+    is_contig, match = canonical_contig(text) in places.names, REGION.fullmatch(text)
+    is_region = match is not None and canonical_contig(match[1]) in places.names
+    if text and not (is_contig or is_region) and len(rows := _named_rows(targets["name"], text)):
         if len(np.unique(places.contig_t[rows])) > 1:
             extents = targets.iloc[rows].groupby("contig", sort=False).agg({"start": "min", "end": "max"})
             listed = ", ".join(f"{contig}:{start}-{end}" for contig, start, end in extents.head(5).itertuples())
@@ -30,7 +32,7 @@ def find_rows(targets: pd.DataFrame, place: str) -> np.ndarray:
         around = np.arange(max(rows[0] - GENE_FLANK, 0), min(rows[-1] + 1 + GENE_FLANK, len(targets)))
         return around[places.contig_t[around] == places.contig_t[rows[0]]]
     contig, start, end = text, 0, np.iinfo(np.int64).max
-    if canonical_contig(text) not in places.names and (match := REGION.fullmatch(text)):
+    if match and not is_contig:
         contig, (start, end) = match[1], (int(digits.replace(",", "")) for digits in (match[2], match[3] or match[2]))
     if canonical_contig(contig) not in places.names:
         raise InputError(
@@ -46,6 +48,9 @@ def find_rows(targets: pd.DataFrame, place: str) -> np.ndarray:
 
 
 def _named_rows(names: pd.Series, gene: str) -> np.ndarray:
-    wanted = gene.upper()
-    near = np.flatnonzero(names.str.upper().str.contains(wanted, regex=False)) if wanted else np.zeros(0, np.int64)
-    return near[[wanted in (name, *genes_in(name)) for name in names.iloc[near].str.upper()]]
+    """Names such as ref|BRCA1, BRCA1_exon2a and A_3,BRCA1_7 hold the gene as one field."""
+    return np.flatnonzero(_fields(names).str.contains(_fields(pd.Series([gene]))[0], regex=False))
+
+
+def _fields(names: pd.Series) -> pd.Series:
+    return "_" + names.str.upper().str.replace("[:|,]", "_", regex=True) + "_"

@@ -6,6 +6,8 @@ const namesIn = (text) => genesIn(text.toUpperCase());
 const allGenes = range(genes.names.length),
   geneKeys = genes.names.map(namesIn),
   knownGenes = new Set(geneKeys.flat());
+// Vendors' names, such as ref|BRCA1 and BRCA1_exon2a, hold the gene as one field.
+const fields = (name) => `_${name.replace(/[:|]/g, "_")}_`;
 const callKeys = new Array(allCalls.length); // filled by the first search
 const knownContigs = new Set([...new Set(genes.contig), ...new Set(calls.contig)].map(bareContig));
 
@@ -46,10 +48,12 @@ function parseTerm(text) {
     genes: allGenes.filter((gene) => geneKeys[gene].some(test)),
     holds: (call) => calls.unlisted[call] || (callKeys[call] ??= namesIn(calls.genes[call])).some(test),
   });
-  if (knownGenes.has(name)) return named((other) => other === name, false);
+  const isField = (other) => other.includes(name) && fields(other).includes(fields(name));
+  if (knownGenes.has(name)) return named(isField, false);
   if (contig) return within(bareContig(contig), ...[start, end].map((digits) => Number(digits.replaceAll(",", ""))));
   if (knownContigs.has(bareContig(text))) return within(bareContig(text), 0, Infinity);
-  return named((other) => other.startsWith(name), true);
+  const term = named(isField, false);
+  return term.genes.length ? term : named((other) => other.startsWith(name), true);
 }
 
 /** The terms of a list. A name may itself hold spaces, and a region commas. */
