@@ -9,7 +9,7 @@ from covmodel.calling.transitions import Sites
 from covmodel.em.params import SampleParams, TargetParams
 from covmodel.masks import Masks
 from covmodel.pca.depth import depth_histograms, log_counts
-from covmodel.pca.factors import Covariance, covariance, standardized_contrasts
+from covmodel.pca.factors import standardized_contrasts
 from covmodel.pca.loadings import Projection, take_dropouts
 from covmodel.state import BlockState, Departures, Facts
 
@@ -29,10 +29,11 @@ def measure_depth(block: Block, facts: Facts, *, masks: Masks) -> np.ndarray:
     return depth_histograms(log_ts, masks.log_depth_s, masks.good_s)
 
 
-def measure_covariance(
-    block: Block, facts: Facts, *, samples: SampleParams, ploidy_rs: np.ndarray, basis_sj: np.ndarray | None
-) -> Covariance:
-    return covariance(standardized_contrasts(_residuals(block.load().counts_ts, facts, samples, ploidy_rs)), basis_sj)
+def measure_contrasts(block: Block, facts: Facts, *, samples: SampleParams, ploidy_rs: np.ndarray) -> Array:
+    counts_ts, ploidy_rs = block.load().counts_ts, ploidy_rs.astype(F32)
+    parts = (slice(max(tile.start - 1, 0), tile.stop) for tile in tiles(counts_ts))
+    residuals = (_residuals(counts_ts[part], facts[part], samples, ploidy_rs) for part in parts)
+    return np.concatenate([standardized_contrasts(residual_ts) for residual_ts in residuals])
 
 
 def start_block(

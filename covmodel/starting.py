@@ -13,8 +13,8 @@ from covmodel.em.params import Priors, SampleParams
 from covmodel.em.priors import noise_histogram, noise_trend
 from covmodel.masks import Masks
 from covmodel.pca.depth import RATIO_BINS
-from covmodel.pca.factors import Covariance, principal_factors
-from covmodel.start import measure_covariance, measure_depth, start_block
+from covmodel.pca.factors import Covariance, covariance, principal_factors
+from covmodel.start import measure_contrasts, measure_depth, start_block
 from covmodel.state import Shared
 
 
@@ -47,11 +47,11 @@ def _start_samples(
         covariate_sb, np.zeros((n_samples, 0), F32), np.ones(n_samples, F32), teaches_s, teaches_s[twin_s]
     )
 
+    pool = blocks.pool
+    contrasts = overlapping.map(measure_contrasts, samples=pool.share(samples), ploidy_rs=pool.share(masks.ploidy_rs))
+
     def times_covariance(basis_sj: np.ndarray | None) -> Covariance:
-        options = {"samples": samples, "ploidy_rs": masks.ploidy_rs, "basis_sj": basis_sj}
-        return overlapping.total(
-            measure_covariance, **{key: blocks.pool.share(value) for key, value in options.items()}
-        )
+        return pool.reduce(pool.lazy_map(covariance, contrasts, basis_sj=pool.share(basis_sj)))
 
     factor_sk, share_k = principal_factors(times_covariance, masks.good_s)
     return replace(samples, factor_sk=factor_sk[twin_s]), share_k

@@ -12,7 +12,7 @@ from covmodel.blocks.device import array_module, is_on_gpu
 BLOCK_CELLS = (60_000, 400_000)
 MIN_BLOCKS = 8
 # With many samples a block has this many targets all the same, or its borders and sums would cost more than its cells.
-WIDE_BLOCK_TARGETS = (128, 512)
+WIDE_BLOCK_TARGETS = (128, 2048)
 WIDE_BLOCK_CELLS = 6_000_000
 TILE_CELLS = 65_536  # the arrays of a tile fit a core's cache
 MIN_TILE_TARGETS = 32

@@ -74,7 +74,8 @@ def find_layout(table: Table) -> Layout:
     if [column_key(name) for name in names[:6]] == ["geneid", "chr", "start", "end", "strand", "length"]:
         stems = [re.sub(r"\.(bam|sam|cram)$", "", PureWindowsPath(name).name, flags=re.I) for name in samples]
         return Layout(columns, stems if len(set(stems)) == len(stems) else samples, [], FEATURECOUNTS)
-    return Layout(columns, samples, columns.notes(), recipe=_recipe(table))
+    recipe = _recipe(table)
+    return Layout(columns, samples, [] if recipe else columns.notes(), recipe=recipe)
 
 
 def _is_depth_of_coverage(names: list[str]) -> bool:

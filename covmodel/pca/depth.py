@@ -3,7 +3,8 @@
 import numpy as np
 
 from covmodel.arrays import F32, Array
-from covmodel.blocks.device import array_module
+from covmodel.blocks.block import tiles
+from covmodel.blocks.device import array_module, to_host
 from covmodel.blocks.kernels import Kernel, lanes, log, rows
 from covmodel.stats import Bins, row_quantile
 
@@ -11,6 +12,8 @@ RATIO_BINS = Bins(-6, 3, 360)
 LEVEL_BINS = Bins(-2, 22, 480)
 MIN_COUNT = 1.5
 UNKNOWN = F32(np.nan)
+_LEAST_LEVEL, _MASKED_PLACE = F32(np.log(MIN_COUNT)), F32(1e6)
+_LOWEST_RATIO, _PER_RATIO = F32(RATIO_BINS.low), F32(1 / RATIO_BINS.width)
 
 
 @Kernel
@@ -32,19 +35,30 @@ def log_counts(counts_ts: Array, ploidy_rs: Array | None = None, region_t: Array
     return log_ts
 
 
+@Kernel
+def _tally_ratios(ratio_ts: Array, level_t: Array, histogram_sj: Array) -> None:
+    for t in range(ratio_ts.shape[0]):
+        if level_t[t] > _LEAST_LEVEL:
+            for s in lanes(ratio_ts.shape[1]):
+                place = (ratio_ts[t, s] - level_t[t] - _LOWEST_RATIO) * _PER_RATIO
+                if place < _MASKED_PLACE:
+                    histogram_sj[s, np.uint32(min(max(place, F32(0)), F32(histogram_sj.shape[1] - 1)))] += 1
+
+
 def depth_histograms(log_ts: Array, guess_s: np.ndarray, teaches_s: np.ndarray) -> np.ndarray:
     """Of each sample's log ratio to the targets' medians, after taking off its `guess_s`."""
     xp = array_module(log_ts)
-    ratio_ts = log_ts - xp.asarray(guess_s.astype(F32))
-    level_t = row_quantile(ratio_ts[:, xp.asarray(teaches_s)])
-    ratio_ts = (ratio_ts - level_t[:, None])[level_t > np.log(MIN_COUNT)]
-    sample_s = xp.arange(len(guess_s))
-    return RATIO_BINS.histogram(xp.nan_to_num(ratio_ts), sample_s, len(guess_s), ~xp.isnan(ratio_ts)).astype(np.int32)
+    histogram_sj, guess_s = xp.zeros((len(guess_s), RATIO_BINS.count), np.int32), xp.asarray(guess_s, F32)
+    for tile in tiles(log_ts):
+        ratio_ts = log_ts[tile] - guess_s
+        level_t = row_quantile(ratio_ts if teaches_s.all() else ratio_ts.take(xp.asarray(np.flatnonzero(teaches_s)), 1))
+        _tally_ratios(xp.fmin(ratio_ts, _MASKED_PLACE), level_t, histogram_sj)  # kernels take no NaN
+    return to_host(histogram_sj)
 
 
 def level_histogram(log_ts: Array, depth_s: np.ndarray, teaches_s: np.ndarray) -> np.ndarray:
     """Of the covered targets' median log counts."""
     xp = array_module(log_ts)
-    level_t = row_quantile((log_ts - xp.asarray(depth_s.astype(F32)))[:, xp.asarray(teaches_s)])
-    level_t = level_t[level_t > np.log(MIN_COUNT)]
+    level_t = row_quantile((log_ts - xp.asarray(depth_s.astype(F32))).take(xp.asarray(np.flatnonzero(teaches_s)), 1))
+    level_t = level_t[level_t > _LEAST_LEVEL]
     return LEVEL_BINS.histogram(level_t, xp.zeros(len(level_t), np.int64), 1)

@@ -35,7 +35,7 @@ def standardized_contrasts(residual_ts: Array) -> Array:
     contrast_ts = residual_ts[1:] - NEIGHBOUR_SHARE * residual_ts[:-1]
     contrast_ts -= row_quantile(contrast_ts)[:, None]
     spread_t = MAD_TO_SD * row_quantile(xp.abs(contrast_ts)) + MIN_SPREAD
-    contrast_ts = xp.nan_to_num(contrast_ts / spread_t[:, None]).clip(-CLIP, CLIP)
+    contrast_ts = xp.where(xp.isnan(contrast_ts), F32(0), contrast_ts / spread_t[:, None]).clip(-CLIP, CLIP)
     return contrast_ts - contrast_ts.mean(axis=1, keepdims=True)
 
 
