@@ -159,7 +159,8 @@ def test_a_local_cluster_is_private_and_leaves_no_worker(tmp_path):
 
         workers = [psutil.Process(pid) for pid in client.run(os.getpid).values()]
         for worker in workers:
-            worker.send_signal(signal.SIGINT)  # Ctrl-C is the driver's to act on, also after a worker's restart
+            worker.send_signal(signal.SIGINT)  # these are the driver's to act on, also after a worker's restart
+            worker.send_signal(signal.SIGTERM)
         assert set(client.run(os.getpid).values()) == {worker.pid for worker in workers}
         assert_is_private([psutil.Process(), *workers], http_ports(client))
     assert not psutil.wait_procs(workers, timeout=PATIENCE)[1]

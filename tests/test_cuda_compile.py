@@ -50,11 +50,12 @@ def types_in_a_run(monkeypatch):
         run(kernel, *arguments)
 
     monkeypatch.setattr(Kernel, "__call__", record)
-    truth = Truth({"1": 300, "X": 60, "Y": 10}, 20)
-    truth.copies[122:132] = 2 - truth.rng.binomial(2, 0.3, 20)
-    plant(truth, [(0, 60, 70, 1), (3, 200, 205, 0)])
-    with cohort_from_array(truth.counts(), truth.targets, truth.names) as cohort:
-        Workspace(cohort, device="cpu", threads=1, options=Options(block_targets=64, learning_targets=128)).call()
+    for n_samples in (20, 200):  # small and large cohorts take different paths
+        truth = Truth({"1": 300, "X": 60, "Y": 10}, n_samples)
+        truth.copies[122:132] = 2 - truth.rng.binomial(2, 0.3, n_samples)
+        plant(truth, [(0, 60, 70, 1), (3, 200, 205, 0)])
+        with cohort_from_array(truth.counts(), truth.targets, truth.names) as cohort:
+            Workspace(cohort, device="cpu", threads=1, options=Options(block_targets=64, learning_targets=128)).call()
     return found
 
 

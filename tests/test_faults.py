@@ -94,7 +94,7 @@ def test_workers_that_join_and_are_killed_change_no_byte(processes, client, tmp_
 
 
 def test_a_task_that_runs_again_never_touches_a_file_in_use(tmp_path, monkeypatch):
-    """Each task runs twice, and must replace the files of its first run, not write into them."""
+    """Each task runs twice, and whoever has opened a file of its first run must see no change."""
     submit, written = Pool.submit, []
 
     def twice(function, *given, **named):
@@ -105,11 +105,15 @@ def test_a_task_that_runs_again_never_touches_a_file_in_use(tmp_path, monkeypatc
         before = stamps()
         function(*given, **named)
         first = [path for path, stamp in stamps().items() if before.get(path) != stamp]
-        readers = [path.open("rb") for path in first]
+        readers = [(path.read_bytes(), path.open("a+b", buffering=0)) for path in first]
+        for _, reader in readers:
+            reader.write(b"mark")  # lost if the file is emptied and written anew
         value = function(*given, **named)
-        for path, reader in zip(first, readers, strict=True):
+        for path, (content, reader) in zip(first, readers, strict=True):
             with reader:
-                written.append((path.name, os.path.samestat(os.fstat(reader.fileno()), path.stat())))
+                reader.seek(0)
+                written.append((path.name, reader.read() != content + b"mark"))
+                reader.truncate(len(content))
         return value
 
     def submit_twice(pool, function, *given, **named):
@@ -125,7 +129,7 @@ def test_a_task_that_runs_again_never_touches_a_file_in_use(tmp_path, monkeypatc
         monkeypatch.setattr(Pool, "submit", submit_twice)
         result = workspace.call()
     assert len(written) > 4
-    assert [name for name, in_place in written if in_place] == []
+    assert [name for name, disturbed in written if disturbed] == []
 
     (result.evidence.array("counts").path / UNFINISHED.replace("*", "left")).touch()
     result.save(tmp_path / "out")
@@ -253,7 +257,7 @@ def fill_disk():
 
 def submit(pool, *given, submit=Pool.submit, faults=[sys.argv.pop(1)], **named):
     future = submit(pool, *given, **named)
-    if faults and (faults == ["SIGKILL"] or glob.glob("covmodel-*/evidence")):
+    if faults and (faults == ["SIGKILL"] or glob.glob("covmodel-*/**/evidence", recursive=True)):
         fault = faults.pop()
         if fault == "full":
             pool.client.run(fill_disk) if pool.client else fill_disk()

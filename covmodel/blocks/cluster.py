@@ -8,13 +8,14 @@ import signal
 import ssl
 import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from multiprocessing import resource_tracker
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import dask.config
+import psutil
 from dask.system import cpu_count
 
 from covmodel.errors import CovmodelError
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from covmodel.blocks.tls import File
 
 CONNECT_SECONDS = 10.0
+CLOSE_SECONDS = 20.0
 LOOPBACK = "127.0.0.1"
 NOISY_LOGGERS = ("distributed", "distributed.client", "tornado.application", "tornado.general")
 # Dask's HTTP ports cannot be closed and ask for no certificate, so they are left with nothing to serve.
@@ -100,21 +102,33 @@ def private_cluster(kind: type[LocalCluster], **options: Any) -> Iterator[LocalC
                 scheduler_kwargs={"dashboard": False},
                 silence_logs=logging.CRITICAL,
             )
-            stack.enter_context(cluster)
+            stack.callback(_close, cluster)
         yield cluster
+
+
+def _close(cluster: LocalCluster) -> None:
+    """Dask can wait for ever for a worker that died, and was being restarted, just as the run ended."""
+    nannies = list(cluster.workers.values())
+    try:
+        with suppress(TimeoutError):
+            cluster.close(timeout=CLOSE_SECONDS)
+    finally:
+        for pid in filter(None, (nanny.pid for nanny in nannies)):
+            with suppress(psutil.NoSuchProcess):
+                psutil.Process(pid).kill()
 
 
 @contextmanager
 def _deaf_to_interrupts() -> Iterator[None]:
-    """Ctrl-C reaches the workers too, and each would print a traceback. The driver ends them instead.
+    """Ctrl-C or a job's SIGTERM reaches the workers too, and Dask would restart them. The driver ends them instead.
 
     Dask's thread starts in this context and keeps its signal mask, as does every worker that it starts or restarts.
     """
     if sys.platform == "win32":
         yield
         return
-    resource_tracker.ensure_running()  # its start would unblock the signal
-    earlier = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    resource_tracker.ensure_running()  # its start would unblock the signals
+    earlier = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
     try:
         yield
     finally:
