@@ -31,7 +31,7 @@ class Head:
     text: str  # JSON
     shared: Shared
     noise_s: np.ndarray
-    noisy_s: np.ndarray
+    set_aside_s: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Checkpoint:
 
     def restore(self, fit: Fit, saved: dict[str, Any]) -> None:
         head, self._resumed = _read(self.folder / HEAD, Head, self.folder), saved["states"]
-        fit.shared, fit.noise_s, fit.noisy_s = head.shared, head.noise_s, head.noisy_s
+        fit.shared, fit.noise_s, fit.set_aside_s = head.shared, head.noise_s, head.set_aside_s
         fit.trace = [Sweep(**sweep) for sweep in saved["trace"]]
         for name in CARRIED:
             setattr(fit, name, saved[name])
@@ -90,7 +90,7 @@ class Checkpoint:
             "trace": [asdict(sweep) for sweep in fit.trace],
             **{name: getattr(fit, name) for name in CARRIED},
         }
-        write_record(self.folder / HEAD, Head(json.dumps(saved), fit.shared, fit.noise_s, fit.noisy_s))
+        write_record(self.folder / HEAD, Head(json.dumps(saved), fit.shared, fit.noise_s, fit.set_aside_s))
         for earlier in self.folder.glob(STATES):
             if earlier.name not in (states.name, self._resumed):
                 shutil.rmtree(earlier, ignore_errors=True)

@@ -72,7 +72,7 @@ class Fit:
         self.trace: list[Sweep] = []
         self.starts = self.full_passes = 0
         self.noise_s = np.full(len(cohort.samples), np.nan)
-        self.noisy_s = np.zeros(len(cohort.samples), bool)
+        self.set_aside_s = np.zeros(len(cohort.samples), bool)
         wanted = min(options.learning_targets, max(LEARNING_CELLS // len(cohort.samples), MIN_LEARNING_TARGETS))
         usable = np.flatnonzero(self.usable_t)
         self._rows = usable[spread_runs(len(usable), wanted)]
@@ -85,13 +85,13 @@ class Fit:
 
     @property
     def converged(self) -> bool:
-        if self.sweeps == QUICK_SWEEPS and self.is_on_subset:
+        if self.sweeps == QUICK_SWEEPS and self.is_on_subset and not self.set_aside_s.any():
             return self.change < self.options.tolerance / 2
         return self.sweeps >= MIN_SWEEPS and self.change < self.options.tolerance
 
     def start(self) -> None:
         self.starts, self.sweeps, self.change = self.starts + 1, 0, np.inf
-        masks = replace(self.survey.masks, good_s=self.survey.masks.good_s & ~self.noisy_s)
+        masks = replace(self.survey.masks, good_s=self.survey.masks.good_s & ~self.set_aside_s)
         overlapping, n_covariates = self.loader.load(self._rows, 0, overlap=1), len(self.covariates.names)
         self.shared = start_fit(self.learning, overlapping, masks, self.survey.twin_s, n_covariates, self.usable_t)
         self._withhold_local_targets()
@@ -177,15 +177,24 @@ class Fit:
         self.trace.append(Sweep(n_targets, n_factors, scores.log_likelihood / scores.cells, change))
         return self.trace[-1]
 
+    @property
+    def noisy_s(self) -> np.ndarray:
+        """Those that were set aside and are still noisy. One with a large CNV only seems so until that is found."""
+        return self.set_aside_s & self._far_noisier()
+
+    def _far_noisier(self) -> np.ndarray:
+        good_s = self.survey.masks.good_s & np.isfinite(self.noise_s)
+        if good_s.sum() < MIN_QC_SAMPLES:
+            return np.zeros(len(good_s), bool)
+        return self.noise_s > MAX_NOISE_RATIO * np.median(self.noise_s[good_s])
+
     def _finds_noisy_samples(self, misfits: Misfits) -> bool:
         """Measure each sample's noise. True if some that the fit learns from have far more than the rest."""
         self.noise_s = misfits.noise_s
-        good_s = self.survey.masks.good_s & np.isfinite(self.noise_s)
-        may_be_last = self.sweeps == QUICK_SWEEPS and self.is_on_subset
-        if not (self.sweeps in QC_SWEEPS or may_be_last) or good_s.sum() < MIN_QC_SAMPLES:
+        if self.sweeps not in QC_SWEEPS and not (self.sweeps == QUICK_SWEEPS and self.is_on_subset):
             return False
-        self.noisy_s |= self.noise_s > MAX_NOISE_RATIO * np.median(self.noise_s[good_s])
-        return self.starts < MAX_STARTS and bool(self.shared.samples.teaches_s[self.noisy_s].any())
+        self.set_aside_s |= self._far_noisier()
+        return self.starts < MAX_STARTS and bool(self.shared.samples.teaches_s[self.set_aside_s].any())
 
     def _withhold_local_targets(self) -> None:
         blocks, withheld = self.learning, self.shared.withheld

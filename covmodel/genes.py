@@ -11,7 +11,9 @@ UNNAMED_BASES = 100_000
 
 class Genes:
     def __init__(self, targets: pd.DataFrame) -> None:
-        names = targets["name"].str.replace(EXON_SUFFIX, "", regex=True).replace([".", "-"], "")
+        names = (
+            targets["name"].str.replace(EXON_SUFFIX.replace("$", "(,|$)"), r"\1", regex=True).replace([".", "-"], "")
+        )
         self.code_t, unique = pd.factorize(names)
         self.names = np.asarray(unique, object)
         stretch_t = np.where((self.names == "")[self.code_t], targets["start"].to_numpy() // UNNAMED_BASES, 0)
@@ -24,5 +26,5 @@ class Genes:
         low, high = run_t[first], run_t[stop - 1] + 1
         listed = name_of_run[low]
         for i in np.flatnonzero(high - low > 1):
-            listed[i] = ",".join(name for name in dict.fromkeys(name_of_run[low[i] : high[i]]) if name)
+            listed[i] = ",".join(filter(None, dict.fromkeys(",".join(name_of_run[low[i] : high[i]]).split(","))))
         return listed

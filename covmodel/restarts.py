@@ -5,19 +5,15 @@ from typing import Self
 
 import numpy as np
 
-from covmodel.arrays import F32, Sized, runs, spans
+from covmodel.arrays import Sized, runs
 from covmodel.blocks.block import Block, HeldBlock
 from covmodel.blocks.device import to_host
 from covmodel.blocks.pool import Future
 from covmodel.blockset import BlockSet
-from covmodel.calling.common import MAX_SKIPPED, SHARED_NOISE, Summed, find_common, link_targets
-from covmodel.calling.transitions import Sites
-from covmodel.em.cells import log_means
-from covmodel.em.params import TargetParams
-from covmodel.em.targets import Regression, update_targets
-from covmodel.state import BlockState, BlockView, Departures, Facts, Shared
+from covmodel.calling.common import MAX_SKIPPED
+from covmodel.sites import with_common_sites
+from covmodel.state import BlockState, BlockView, Facts, Shared
 
-REFIT_ROUNDS = 3
 TASK_CELLS = 200_000
 
 
@@ -86,56 +82,4 @@ def _restart(span: np.ndarray, *excerpts: Excerpt, shared: Shared) -> tuple[np.n
     """The rows from `span[0]` to `span[1]` of these excerpts, and their new state."""
     joined = Excerpt.join(excerpts)
     part = joined.take((joined.block.rows >= span[0]) & (joined.block.rows <= span[1]))
-    rows, state, samples = part.block.rows, part.state, shared.samples
-    view = BlockView(part.block, part.facts, state, shared)
-    side = view.regression
-    counts_ts, coefficient_tp = part.block.counts_ts, state.params.coefficient_tp.copy()
-    fitted_ts = view.with_mosaics(np.exp(log_means(view.cells, state.params, samples))) * (counts_ts >= 0)
-    typical_t = shared.priors.typical_noise(coefficient_tp[:, 0])
-
-    mean_ts = (fitted_ts * view.ploidy_ts / 2).clip(1e-6)
-    weight_ts = (counts_ts >= 0) * samples.teaches_s / (1 / mean_ts + typical_t[:, None] * samples.noise_s)
-    linked_t = (np.diff(rows, prepend=-2) == 1) & (part.facts.stay_t > 0)
-    first_j, stop_j = np.array(link_targets(counts_ts / mean_ts, weight_ts, state.doubtful_t, linked_t) or [(0, 1)]).T
-    inner, site_t = spans(first_j, stop_j), np.repeat(np.arange(len(first_j)), stop_j - first_j)
-
-    def by_site(values_t: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(values_t[inner], np.cumsum(stop_j - first_j) - (stop_j - first_j))
-
-    size_t = fitted_ts.mean(axis=1) + F32(1e-9)
-    size_j, fitted_js = by_site(size_t), by_site(fitted_ts)
-    coefficient_jp = by_site(coefficient_tp * size_t[:, None]) / size_j[:, None]
-    coefficient_jp[:, 0] = np.log(size_j)
-    averaged_j = by_site(typical_t * size_t**2) / size_j**2
-    summed = Summed(
-        np.where(fitted_js > 0, by_site(counts_ts.clip(0).astype(F32)).clip(0, 2e9), -1).astype(np.int32),
-        (fitted_js / np.exp(coefficient_jp @ side.design_sp.T)).clip(1e-6),
-        view.ploidy_ts[first_j],
-        coefficient_jp,
-        averaged_j + SHARED_NOISE * (by_site(typical_t * size_t) / size_j - averaged_j),
-        stop_j - first_j,
-    )
-    plain = Regression(replace(samples, covariate_sb=samples.covariate_sb[:, :0]), shared.priors, counts_ts)
-    common, mixtures = find_common(summed, plain, shared.rates, shared.tail_s)
-
-    # The targets of the sites start again from the mixtures' copy numbers.
-    first_j, stop_j, coefficient_jp = first_j[common], stop_j[common], coefficient_jp[common]
-    inner, site_t = spans(first_j, stop_j), np.repeat(np.arange(len(common)), stop_j - first_j)
-    sites, noise_t = Sites.none(len(rows)), state.params.noise_t.copy()
-    sites.loss_t[inner], sites.gain_t[inner] = mixtures.loss_j[site_t], mixtures.gain_j[site_t]
-    sites.continues_t[inner] = inner > first_j[site_t]
-    copies_ts = view.copies()
-    copies_ts[inner] = mixtures.copies_js[site_t]
-    if len(inner):
-        cells = replace(view.cells, copies_ts=view.with_mosaics(copies_ts.copy()))[inner]
-        params = TargetParams(
-            coefficient_tp[inner] + (mixtures.coefficient_jp - coefficient_jp)[site_t], typical_t[inner]
-        )
-        counted_ts = (cells.counts_ts >= 0) * samples.teaches_s
-        predicted_t = (np.exp(log_means(cells, params, samples)) * cells.copies_ts / 2 * counted_ts).sum(1)
-        params.coefficient_tp[:, 0] += np.log(((cells.counts_ts * counted_ts).sum(axis=1) + 1) / (predicted_t + 1))
-        for _ in range(REFIT_ROUNDS):
-            params = update_targets(cells, params, side).params
-        coefficient_tp[inner], noise_t[inner] = params.coefficient_tp, params.noise_t
-    departures = Departures.of(copies_ts, view.ploidy_ts)
-    return rows, BlockState(TargetParams(coefficient_tp, noise_t), departures, sites, state.suspect_t)
+    return part.block.rows, with_common_sites(BlockView(part.block, part.facts, part.state, shared), part.block.rows)

@@ -83,12 +83,15 @@ def _screen(
 
 def _sex(
     rows: dict[str, np.ndarray], store: Counts, masks: Masks, declared_s: np.ndarray, **facts: Any
-) -> tuple[SexCalls, np.ndarray]:
+) -> tuple[SexCalls, list[np.ndarray]]:
     depth = {
         key: relative_depths(store.read(chosen), masks.log_depth_s, ~masks.empty_s) for key, chosen in rows.items()
     }
     sex = call_sex(depth["x"], depth["y"], declared_s, masks.good_s, masks.typical_count, **facts)
-    return sex, pseudoautosomal_votes(depth["x_border"], depth["y_border"], sex, masks.good_s, masks.typical_count)
+    return sex, [
+        pseudoautosomal_votes(depth[f"x_{place}"], depth[f"y_{place}"], sex, masks.good_s, masks.typical_count)
+        for place in ("border", "inner")
+    ]
 
 
 def _evenly(chosen_t: np.ndarray, limit: int = SEX_TARGETS) -> np.ndarray:
@@ -118,7 +121,7 @@ class Surveyor:
         dropouts = pool.map(_dropouts, judged, store=self.store, masks=pool.share(masks))
         sex, builds = self._find_sex(masks, par_by_build)
         kit_gs = pool.submit(_kits, *dropouts, store=self.store, masks=masks).result()
-        par_bt = np.array([par_by_build[name] for name in builds])
+        par_bt = np.array([par_by_build[name] for name in builds] or [np.zeros_like(places.is_x)])
         region_t = places.regions(par_bt.min(axis=0))
         ploidy_rs = np.full((max(region_t.max() + 1, layout.FIRST_AUTOSOME), len(masks.good_s)), 2, np.int8)
         ploidy_rs[layout.X], ploidy_rs[layout.Y] = sex.x_ploidy_s, sex.y_ploidy_s
@@ -126,6 +129,11 @@ class Surveyor:
         masks = replace(masks, kit_gs=kit_gs[:, totals.twin_s], ploidy_rs=ploidy_rs)
 
         notes = list(sex.notes)
+        if not builds:
+            notes.append(
+                "The targets in the pseudoautosomal regions differ between the sexes like the rest of X and Y, and are "
+                "called as such. Check the genome build, and that the reference masks those regions on Y."
+            )
         status_t = np.where(places.is_mitochondrial, TARGET_STATUSES.index("mitochondrial"), 0)
         unsure_t = par_bt.any(axis=0) & ~par_bt.all(axis=0) & places.is_x
         if unsure_t.any() and (ploidy_rs[layout.X] != ploidy_rs[layout.PAR])[~masks.empty_s].any():
@@ -136,7 +144,7 @@ class Surveyor:
             )
         if len(kit_gs):
             notes.append(
-                f"{kit_gs.any(axis=0).sum():,} samples lack targets that others have, as with another capture kit. "
+                f"{kit_gs.any(axis=0).sum():,} of the samples lack targets that others have, as with another kit. "
                 "Those are no-calls, listed in blind_spots.tsv."
             )
         columns = self.blocks, cut(region_t, self.size), cut(status_t, self.size)
@@ -191,6 +199,7 @@ class Surveyor:
         return Masks(depth_s, empty_s, good_s, nothing, nothing, typical)
 
     def _find_sex(self, masks: Masks, par_by_build: dict[str, np.ndarray]) -> tuple[SexCalls, list[str]]:
+        """With the builds that fit: none, if the PARs of all of them behave like the rest of X and Y."""
         places, every_build = self.places, self.places.par_by_build(None)
         par_bt, every_bt = np.array(list(par_by_build.values())), np.array(list(every_build.values()))
         x_t, y_t = (on_t & ~par_bt.any(axis=0) for on_t in (places.is_x, places.is_y))
@@ -198,9 +207,12 @@ class Surveyor:
             y_t = places.is_y & ~par_bt.all(axis=0)
         border_t = every_bt.any(axis=0) & ~every_bt.all(axis=0)
         chosen = {"x": x_t, "y": y_t, "x_border": border_t & places.is_x, "y_border": border_t & places.is_y}
+        chosen |= {"x_inner": every_bt.all(axis=0) & places.is_x, "y_inner": every_bt.all(axis=0) & places.is_y}
         rows = {key: _evenly(chosen_t) for key, chosen_t in chosen.items()}
         declared_s = self.cohort.samples["declared_sex"].to_numpy(object)
         facts = {"has_autosomes": self.has_autosomes, "x_locus_t": places.loci(rows["x"])}
-        sex, votes = self.pool.submit(_sex, rows, self.store, masks, declared_s, **facts).result()
+        sex, (votes, inner_votes) = self.pool.submit(_sex, rows, self.store, masks, declared_s, **facts).result()
+        if layout.lacks_pars(inner_votes):
+            return sex, []
         voters = np.r_[rows["x_border"], rows["y_border"]]
         return sex, layout.choose_builds(par_by_build, every_build | par_by_build, voters, votes)

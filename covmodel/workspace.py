@@ -186,7 +186,7 @@ class Workspace:
         if (taught := int(fit.shared.samples.teaches_s.sum())) <= FEW_SAMPLES:
             notes.append(f"Power is low: the model had only {taught} samples to learn from. 20 or more are better.")
         if unusual := (~samples["sex"].isin(["XX", "XY", "unknown"]) & ~samples["failed"]).sum():
-            notes.append(f"{unusual} samples are neither XX nor XY. samples.tsv has their karyotypes.")
+            notes.append(f"Samples that are neither XX nor XY: {unusual}. samples.tsv has their karyotypes.")
         if not self.converged:
             notes.append(self._not_converged(fit))
         return {

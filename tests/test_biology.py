@@ -123,3 +123,18 @@ def test_single_exon_events_are_called_and_rank_by_their_evidence():
     assert events(result) == planted
     assert list(passing(result).sort_values("quality")["sample"]) == ["s2", "s1", "s3", "s4"]
     assert list(passing(result)["genes"][:3]) == ["G1x1", "G1x4", "G1x7"]
+
+
+@pytest.mark.parametrize("cn", [1, 3])
+def test_chromosome_that_holds_much_of_a_panel_does_not_make_its_sample_noisy(cn):
+    truth = Truth({"1": 300, "2": 200, "3": 200}, 24)
+    planted = plant(truth, [(0, 0, 300, cn), (0, 520, 524, 1)])
+    result = truth.run()
+    assert (flags(result), events(result)) == ({}, planted)
+
+
+def test_target_in_two_genes_names_each_once():
+    truth = Truth(n_samples=20)
+    truth.targets.loc[12:13, "name"] = ["G1x1_3,INNER_1", "G1x1_4,INNER_ex2"]
+    plant(truth, [(0, 11, 16, 1)])
+    assert list(passing(truth.run())["genes"]) == ["G1x1,INNER"]

@@ -128,3 +128,15 @@ def test_build_that_the_data_leave_open_masks_the_targets_in_doubt():
     assert list(np.flatnonzero(result.targets["status"] == "unknown_ploidy")) == list(range(810, 840))
     assert any("--genome" in note for note in result.notes)
     assert set(truth.run(genome="GRCh38").targets["status"]) == {"PASS"}
+
+
+def test_pars_that_differ_between_the_sexes_are_called_as_x_and_y():
+    targets = layout(WITH_SEX)
+    for contig in "XY":
+        rows = targets.index[targets["contig"] == contig][:10]
+        targets.loc[rows, ["start", "end"]] -= 2_000_000
+    truth = Truth(targets)
+    planted = plant(truth, [(0, 802, 807, 1), (1, 803, 806, 0)])
+    result = truth.run()
+    assert events(result) == planted
+    assert any("pseudoautosomal" in note for note in result.notes)

@@ -24,9 +24,6 @@ def main() -> None:
         if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, _unwind)
 
-    gc.set_threshold(100_000)  # imports make a million lasting objects, which the collector would go over and over
-    atexit.register(gc.freeze)  # and once more on the way out
-
     from covmodel.cli.commands import app
 
     try:
