@@ -83,11 +83,6 @@ class Coordinates:
         return whole_r
 
 
-def lacks_pars(votes: np.ndarray) -> bool:
-    """Whether targets that are pseudoautosomal in every build clearly vote that they are not."""
-    return bool((votes < 0).sum() >= MIN_CONTRARY_VOTES * (1 + (votes > 0).sum()))
-
-
 def choose_builds(
     par_by_build: dict[str, np.ndarray], all_builds: dict[str, np.ndarray], rows: np.ndarray, votes: np.ndarray
 ) -> list[str]:

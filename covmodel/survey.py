@@ -10,7 +10,7 @@ from covmodel.arrays import F32, changes
 from covmodel.blocks.block import cut, spread_runs
 from covmodel.blocks.pool import Pool
 from covmodel.calling.emissions import N_STATES
-from covmodel.calling.sex import SexCalls, call_sex, pseudoautosomal_votes
+from covmodel.calling.sex import SexCalls, call_sex, lacks_pars, pseudoautosomal_votes
 from covmodel.cohort import Cohort, Counts
 from covmodel.errors import InputError
 from covmodel.kits import Dropouts, find_kits
@@ -83,15 +83,19 @@ def _screen(
 
 def _sex(
     rows: dict[str, np.ndarray], store: Counts, masks: Masks, declared_s: np.ndarray, **facts: Any
-) -> tuple[SexCalls, list[np.ndarray]]:
+) -> tuple[SexCalls, np.ndarray | None]:
+    """With the votes of the targets near the PARs' borders, or None if the PARs themselves differ between the sexes."""
     depth = {
         key: relative_depths(store.read(chosen), masks.log_depth_s, ~masks.empty_s) for key, chosen in rows.items()
     }
-    sex = call_sex(depth["x"], depth["y"], declared_s, masks.good_s, masks.typical_count, **facts)
-    return sex, [
-        pseudoautosomal_votes(depth[f"x_{place}"], depth[f"y_{place}"], sex, masks.good_s, masks.typical_count)
-        for place in ("border", "inner")
-    ]
+    cohort = masks.good_s, masks.typical_count
+    sex = tried = call_sex(depth["x"], depth["y"], declared_s, *cohort, **facts)
+    if len(rows["y_inner"]) and not len(rows["x"]) and not len(rows["y"]):
+        one_locus = {"x_locus_t": np.zeros(len(rows["x_inner"]), np.int64)}
+        tried = call_sex(depth["x_inner"], depth["y_inner"], declared_s, *cohort, **facts | one_locus)
+    if lacks_pars(depth["x_inner"], depth["y_inner"], tried, *cohort):
+        return tried, None
+    return sex, pseudoautosomal_votes(depth["x_border"], depth["y_border"], sex, *cohort)
 
 
 def _evenly(chosen_t: np.ndarray, limit: int = SEX_TARGETS) -> np.ndarray:
@@ -211,8 +215,8 @@ class Surveyor:
         rows = {key: _evenly(chosen_t) for key, chosen_t in chosen.items()}
         declared_s = self.cohort.samples["declared_sex"].to_numpy(object)
         facts = {"has_autosomes": self.has_autosomes, "x_locus_t": places.loci(rows["x"])}
-        sex, (votes, inner_votes) = self.pool.submit(_sex, rows, self.store, masks, declared_s, **facts).result()
-        if layout.lacks_pars(inner_votes):
+        sex, votes = self.pool.submit(_sex, rows, self.store, masks, declared_s, **facts).result()
+        if votes is None:
             return sex, []
         voters = np.r_[rows["x_border"], rows["y_border"]]
         return sex, layout.choose_builds(par_by_build, every_build | par_by_build, voters, votes)

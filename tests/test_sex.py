@@ -37,7 +37,7 @@ def test_karyotypes_are_reported_and_not_cut_into_calls():
     result = truth.run()
     assert list(result.samples["sex"]) == karyotypes
     assert events(result) == planted
-    assert any("4 samples are neither" in note for note in result.notes)
+    assert any("neither XX nor XY: 4" in note for note in result.notes)
 
 
 @pytest.mark.parametrize("lost", [0.3, 0.5, 0.7])
@@ -130,13 +130,23 @@ def test_build_that_the_data_leave_open_masks_the_targets_in_doubt():
     assert set(truth.run(genome="GRCh38").targets["status"]) == {"PASS"}
 
 
-def test_pars_that_differ_between_the_sexes_are_called_as_x_and_y():
+def test_deletion_that_all_men_share_in_a_par_is_called():
     targets = layout(WITH_SEX)
+    targets.loc[800:809, ["start", "end"]] -= 2_000_000
+    truth = Truth(targets, karyotypes=["XY"] * 3 + ["XX"] * 37)
+    truth.copies[800:810] = 2
+    planted = plant(truth, [(man, 800, 810, 1) for man in range(3)])
+    assert events(truth.run()) == planted
+
+
+@pytest.mark.parametrize("outside", [30, 0])
+def test_pars_that_differ_between_the_sexes_are_called_as_x_and_y(outside):
+    targets = layout(AUTOSOMES | {"X": 10 + outside, "Y": 10})
     for contig in "XY":
         rows = targets.index[targets["contig"] == contig][:10]
         targets.loc[rows, ["start", "end"]] -= 2_000_000
     truth = Truth(targets)
-    planted = plant(truth, [(0, 802, 807, 1), (1, 803, 806, 0)])
+    planted = plant(truth, [(0, 802, 804, 1), (1, 803, 806, 0)])
     result = truth.run()
     assert events(result) == planted
     assert any("pseudoautosomal" in note for note in result.notes)

@@ -168,3 +168,13 @@ def pseudoautosomal_votes(
     x_votes = (np.minimum(male_t, female_t) > COVERED) * ((ratio_t > 0.8).astype(int) - (ratio_t < 0.62))
     male_t, female_t = medians(y_ts, male_s), medians(y_ts, female_s)
     return np.r_[x_votes, -((male_t > COVERED) & (female_t < 0.1 * male_t)).astype(int)]
+
+
+def lacks_pars(x_ts: np.ndarray, y_ts: np.ndarray, sex: SexCalls, good_s: np.ndarray, typical: float) -> bool:
+    """Whether the targets inside the PARs behave like the rest of X and Y.
+
+    Half the depth on X alone is not enough: the men of a cohort may share a deletion of SHOX.
+    """
+    x_votes, y_votes = np.split(pseudoautosomal_votes(x_ts, y_ts, sex, good_s, typical), [len(x_ts)])
+    has_women = (good_s & (sex.x_ploidy_s == 2) & (sex.y_ploidy_s == 0)).any()
+    return bool(has_women and (y_votes < 0).sum() > len(y_votes) / 2 and x_votes.sum() <= 0)
