@@ -91,8 +91,8 @@ def _sex(
     cohort = masks.good_s, masks.typical_count
     sex = tried = call_sex(depth["x"], depth["y"], declared_s, *cohort, **facts)
     if len(rows["y_inner"]) and not len(rows["x"]) and not len(rows["y"]):
-        one_locus = {"x_locus_t": np.zeros(len(rows["x_inner"]), np.int64)}
-        tried = call_sex(depth["x_inner"], depth["y_inner"], declared_s, *cohort, **facts | one_locus)
+        facts["x_locus_t"] = np.zeros(len(rows["x_inner"]), np.int64)
+        tried = call_sex(depth["x_inner"], depth["y_inner"], declared_s, *cohort, **facts)
     if lacks_pars(depth["x_inner"], depth["y_inner"], tried, *cohort):
         return tried, None
     return sex, pseudoautosomal_votes(depth["x_border"], depth["y_border"], sex, *cohort)

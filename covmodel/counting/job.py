@@ -6,12 +6,13 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from covmodel.blocks.pool import Pool
+from covmodel.blocks.watch import Watch
 from covmodel.blocks.workers import check_workers
 from covmodel.counting.matrix import write_matrix
 from covmodel.counting.options import CountOptions
@@ -89,8 +90,10 @@ def open_job(
     threads: int,
 ) -> Iterator[Job]:
     pool, stop = Pool(client, threads), threading.Event()
+    shared = existing_parent(folder.path)
     try:
-        yield Job(Preflight(paths, targets, options, pool), folder, pool, None if client else stop)
+        with Watch(client, pool.tag, shared, shared, "cpu").stage(drain_seconds=1) if client else nullcontext():
+            yield Job(Preflight(paths, targets, options, pool), folder, pool, None if client else stop)
     finally:
         stop.set()  # or Ctrl-C would wait for the files that are being read
         pool.cancel()
