@@ -8,7 +8,8 @@ demo: $(VENV)/.installed
 	$(BIN)/covmodel demo
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest
+	$(BIN)/covmodel demo >/dev/null # compiles the kernels once for both processes
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # On a machine with an NVIDIA GPU.
 gpu: $(VENV)/.installed-dev

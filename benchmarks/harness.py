@@ -1,7 +1,6 @@
 """What the benchmarks share: their options, measured runs of covmodel, the shared scripts, and tables."""
 
 import argparse
-import json
 import os
 import shutil
 import subprocess
@@ -21,7 +20,6 @@ class Cost:
     wall_seconds: float
     cpu_seconds: float  # user and system, of covmodel and all its child processes
     peak_gb: float  # resident, of the largest process
-    stage_seconds: float  # wall, from reading to saving, so without the start of the driver or a cluster
 
 
 def argument_parser(description: str) -> argparse.ArgumentParser:
@@ -73,8 +71,7 @@ def run_covmodel(counts: Path, out: Path, *options: object, cores: list[int] | N
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
     peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    wall, stages = time.perf_counter() - started, json.loads((out / "run.json").read_text())["seconds"]
-    return Cost(wall, usage.ru_utime + usage.ru_stime, peak_bytes / 1e9, sum(stages.values()))
+    return Cost(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, peak_bytes / 1e9)
 
 
 def read_table(path: Path) -> pd.DataFrame:

@@ -56,10 +56,7 @@ def main() -> None:
         f"Wall seconds, {len(cores)} cores": (
             f"{cost.wall_seconds:.1f}, or {one_core.wall_seconds / cost.wall_seconds:.2f} times as fast"
         ),
-        "Wall seconds, `--workers 2`": f"{on_workers.wall_seconds:.1f}",
-        "The same without start-up": (
-            f"{on_workers.stage_seconds:.1f}, or {on_workers.stage_seconds / cost.stage_seconds:.2f} times the threads'"
-        ),
+        "Wall seconds, `--workers 2`, with start-up": f"{on_workers.wall_seconds:.1f}",
         "Wall seconds, exome-90": f"{warm.wall_seconds:.1f}",
     }
     print_table([{"Measure": name, "Value": value} for name, value in figures.items()])

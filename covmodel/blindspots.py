@@ -47,14 +47,14 @@ def write_blind_spots(
     path.write_bytes(HEADER)
     written = pool.share(_Written(len(HEADER), *np.zeros((2, len(samples)), np.int64)))
     shares = []
-    for low, high in pairwise(cuts):
-        part = pool.submit(_format_part, places[low:high], store=store, names=names, failed_s=failed_s)
-        written = pool.submit(_append, path, written, part)
+    for (low, high), home in zip(pairwise(cuts), pool.homes(), strict=False):
+        part = pool.submit_at(home, _format_part, places[low:high], store=store, names=names, failed_s=failed_s)
+        written = pool.submit(_append, path, part, written)
         shares.append(pool.submit(attrgetter("share_t"), part))
     return pool.submit(_callable_shares, written, *shares)
 
 
-def _append(path: Path, before: _Written, part: _Part) -> _Written:
+def _append(path: Path, part: _Part, before: _Written) -> _Written:
     """At a given place, so that it does no harm if Dask runs this again."""
     with open(path, "r+b") as file:
         file.seek(before.n_bytes)

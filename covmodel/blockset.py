@@ -17,7 +17,7 @@ class BlockSet:
     def __init__(self, pool: Pool, rows: list[np.ndarray], facts: list[Facts]) -> None:
         self.pool, self.rows, self.held_bytes = pool, rows, 0
         self.blocks: list[Future] = []
-        self.facts = [pool.share(part) for part in facts]
+        self.facts = [pool.share(part, home) for part, home in zip(facts, pool.homes(), strict=False)]
         self.joined = [bool(part.stay_t[0] > 0) for part in facts]  # to the block before
         self.linked_t = np.concatenate([part.stay_t > 0 for part in facts])  # to the target before
         self.states: list[Future] = []
@@ -34,14 +34,15 @@ class BlockSet:
     def target_params(self) -> TargetParams:
         return TargetParams.join(self.gather_states("params"))
 
-    def em_sweep(self, shared: Shared, **options: Any) -> tuple[list[Future], list[Future], Future]:
-        """The blocks' new states, their window sums, and the total of their other sums."""
+    def em_sweep(self, shared: Shared, with_windows: bool, **options: Any) -> tuple[list[Future], list[Future], Future]:
+        """The blocks' new states, their window sums if they are wanted, and the total of their other sums."""
         states: list[Future] = []
         windows: list[Future] = []
 
         def sums_of(swept: Future) -> Future:
             states.append(self.pool.submit(attrgetter("state"), swept))
-            windows.append(self.pool.submit(attrgetter("windows"), swept))
+            if with_windows:
+                windows.append(self.pool.submit(attrgetter("windows"), swept))
             return self.pool.submit(attrgetter("sums"), swept)
 
         # Merges are queued between the sweeps, so that few blocks' sums exist at a time.

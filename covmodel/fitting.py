@@ -102,7 +102,7 @@ class Fit:
         self.sweeps, self.full_passes = self.sweeps + 1, 0
         inertia = 1 if self.sweeps < WARM_SWEEPS else INERTIA * (self.sweeps > max(SITE_SWEEPS))
 
-        states, windows, total = blocks.em_sweep(shared, learn=True, inertia=inertia)
+        states, windows, total = blocks.em_sweep(shared, self.sweeps in BROAD_SWEEPS, learn=True, inertia=inertia)
         learned = total.result()
 
         if self._finds_noisy_samples(learned.misfits):
@@ -126,7 +126,7 @@ class Fit:
         if self.sweeps in BROAD_SWEEPS:
             self.shared = self._broad.with_events(self.shared, blocks, windows)
         if self.sweeps in SITE_SWEEPS:
-            restart_sites(blocks, self.shared)
+            restart_sites(blocks, self.shared, np.concatenate(blocks.gather_states("doubtful_t")))
         teaching = shared.samples.teaches_s > 0
         movement = learned.samples.movement_s[teaching].sum()
         self.change = float(np.sqrt(movement / max(learned.samples.cells_s[teaching].sum(), 1)))
@@ -161,15 +161,15 @@ class Fit:
         else:
             if not self.full_passes:
                 blocks.states = blocks.map(start_from_samples, shared=self.pool.share(self.shared))
-            blocks.states, windows, scores = blocks.em_sweep(self.shared, learn=False)
-        self.pool.follow(
-            self.pool.map(bool, windows), lambda done: progress((self.full_passes + done) / self._passes_needed)
+            blocks.states, windows, scores = blocks.em_sweep(self.shared, with_windows=True, learn=False)
+        doubtful = blocks.gather_states(
+            "doubtful_t", lambda done: progress((self.full_passes + done) / self._passes_needed)
         )
         if scores:
             self._record(blocks, scores.result(), None)
         self.shared = self._broad.with_events(self.shared, blocks, windows)
         if not self.full_passes:
-            restart_sites(blocks, self.shared)
+            restart_sites(blocks, self.shared, np.concatenate(doubtful))
         self.full_passes += 1
 
     def _record(self, blocks: BlockSet, scores: Scores, change: float | None) -> Sweep:

@@ -86,9 +86,9 @@ class Loader:
         facts = Facts(*columns, self._covariate_tb[rows])
         parts = [slice(max(first - overlap, 0), first + size) for first in range(0, len(rows), size)]
         blocks = BlockSet(pool, [rows[part] for part in parts], [facts[part] for part in parts])
-        for part, sent in zip(blocks.rows, blocks.facts, strict=True):
+        for part, own in zip(blocks.rows, blocks.facts, strict=True):
             held_bytes = len(part) * self._n_samples * BYTES_PER_CELL
             is_held = blocks.held_bytes + held_bytes <= spare_bytes
-            blocks.blocks.append(pool.submit(held_block if is_held else stored_block, part, sent, **self._sources))
+            blocks.blocks.append(pool.submit(held_block if is_held else stored_block, part, own, **self._sources))
             blocks.held_bytes += is_held * held_bytes
         return blocks

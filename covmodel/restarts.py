@@ -34,9 +34,8 @@ class Excerpt(Sized):
         return cls(HeldBlock.join(blocks), Facts.join(facts), BlockState.join(states))
 
 
-def restart_sites(blocks: BlockSet, shared: Shared) -> None:
+def restart_sites(blocks: BlockSet, shared: Shared, seed_t: np.ndarray) -> None:
     pool, rows = blocks.pool, np.concatenate(blocks.rows)
-    seed_t = np.concatenate(blocks.gather_states("doubtful_t"))
     chosen_t = np.convolve(seed_t, np.ones(2 * MAX_SKIPPED + 1))[MAX_SKIPPED:][: len(seed_t)] > 0
     places = np.flatnonzero(chosen_t)
     if not len(places):

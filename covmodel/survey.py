@@ -107,7 +107,7 @@ class Surveyor:
     def __init__(self, cohort: Cohort, pool: Pool, block_targets: int) -> None:
         self.cohort, self.pool, self.store, self.size = cohort, pool, cohort.store, block_targets
         self.places = layout.Coordinates(cohort.targets)
-        self.blocks = cut(np.arange(len(cohort.targets)), block_targets)
+        self.blocks = cut(np.arange(len(cohort.targets), dtype=np.int32), block_targets)
         self.has_autosomes = bool(self.places.is_autosomal.sum() >= MIN_AUTOSOMAL_TARGETS)
 
     def survey(self, genome: str | None) -> Survey:
@@ -121,7 +121,7 @@ class Surveyor:
         self._require_samples(masks.good_s)
 
         # Y is left out, since women are no kit.
-        judged = cut(np.flatnonzero(~places.is_y & ~places.is_mitochondrial), self.size)
+        judged = cut(np.flatnonzero(~places.is_y & ~places.is_mitochondrial).astype(np.int32), self.size)
         dropouts = pool.map(_dropouts, judged, store=self.store, masks=pool.share(masks))
         sex, builds = self._find_sex(masks, par_by_build)
         kit_gs = pool.submit(_kits, *dropouts, store=self.store, masks=masks).result()
@@ -138,7 +138,7 @@ class Surveyor:
                 "The targets in the pseudoautosomal regions differ between the sexes like the rest of X and Y, and are "
                 "called as such. Check the genome build, and that the reference masks those regions on Y."
             )
-        status_t = np.where(places.is_mitochondrial, TARGET_STATUSES.index("mitochondrial"), 0)
+        status_t = places.is_mitochondrial * np.int8(TARGET_STATUSES.index("mitochondrial"))
         unsure_t = par_bt.any(axis=0) & ~par_bt.all(axis=0) & places.is_x
         if unsure_t.any() and (ploidy_rs[layout.X] != ploidy_rs[layout.PAR])[~masks.empty_s].any():
             status_t[unsure_t] = TARGET_STATUSES.index("unknown_ploidy")

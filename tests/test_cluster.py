@@ -21,9 +21,9 @@ import covmodel
 from covmodel import cli
 from covmodel.blocks import cluster
 from covmodel.blocks.cluster import connect
+from covmodel.blocks.memory import measure_room
 from covmodel.blocks.pool import Pool
 from covmodel.blocks.watch import Watch
-from covmodel.blocks.workers import memory_per_worker
 from covmodel.errors import CovmodelError
 
 SCRIPTS = ROOT / "cluster"
@@ -139,7 +139,7 @@ def test_an_unreachable_scheduler_is_a_clear_error(monkeypatch, form):
 def test_a_local_cluster_is_private_and_leaves_no_worker(tmp_path):
     with dask.config.set({"distributed.scheduler.allowed-failures": 0}), connect(workers=2, threads=5) as client:
         assert list(client.nthreads().values()) == [2, 2]
-        assert 0 < memory_per_worker(client) <= psutil.virtual_memory().total // 2
+        assert 0 < measure_room(Pool(client, 1), "cpu").resident_bytes <= psutil.virtual_memory().total // 4
         with pytest.raises(CovmodelError, match="cannot be trusted"):
             other = Security.temporary()
             keys = {

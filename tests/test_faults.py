@@ -28,9 +28,10 @@ from clusters import (
 from covmodel import CovmodelError, Options, Workspace, connect, read_cohort
 from covmodel.blocks import workers
 from covmodel.blocks.files import UNFINISHED
+from covmodel.blocks.memory import measure_room
 from covmodel.blocks.pool import Pool
 from covmodel.blocks.watch import Watch
-from covmodel.blocks.workers import check_workers, memory_per_worker
+from covmodel.blocks.workers import check_workers
 from covmodel.cli.pipeline import RunOptions, run_cohort
 
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's /proc")
@@ -197,8 +198,8 @@ def test_a_scheduler_with_another_version_or_python_is_named(client, tmp_path, m
         check_workers(client, tmp_path, "auto")
 
 
-def test_memory_per_worker(client):
-    assert memory_per_worker(client) == 3 * 10**9
+def test_room_follows_the_smallest_worker(client):
+    assert measure_room(Pool(client, 1), "cpu").resident_bytes == len(client.nthreads()) * 3 * 10**9 // 4
 
 
 def test_an_interruption_waits_for_running_tasks_and_spares_those_of_others(client, tmp_path):

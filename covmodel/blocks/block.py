@@ -9,12 +9,12 @@ import numpy as np
 from covmodel.arrays import Array, Columns, spans
 from covmodel.blocks.device import array_module, is_on_gpu
 
-BLOCK_CELLS = (60_000, 400_000)
+BLOCK_CELLS = (60_000, 1_600_000)  # each task costs a cluster some milliseconds, so blocks are large
 MIN_BLOCKS = 8
 # With many samples a block has this many targets all the same, or its borders and sums would cost more than its cells.
 WIDE_BLOCK_TARGETS = (128, 2048)
 WIDE_BLOCK_CELLS = 6_000_000
-TILE_CELLS = 65_536  # the arrays of a tile fit a core's cache
+TILE_CELLS = 200_000  # smaller tiles would suit a core's cache, but threads would then queue for the GIL
 MIN_TILE_TARGETS = 32
 MIN_TILE_SAMPLES = 256
 RUN_TARGETS = 64
@@ -63,7 +63,7 @@ def tiles(array_ts: Array, least: int = MIN_TILE_TARGETS) -> list[slice]:
 def sample_tiles(array_ts: Array) -> list[slice]:
     """Slices of samples, for the HMM. It needs all of a block's targets at once, and 60 bytes for each cell."""
     n_targets, n_samples = array_ts.shape
-    count = 1 if is_on_gpu(array_ts) else max(1, n_targets * n_samples // TILE_CELLS // 2)
+    count = 1 if is_on_gpu(array_ts) else max(1, n_targets * n_samples // TILE_CELLS)
     size = max(math.ceil(n_samples / count / 8) * 8, MIN_TILE_SAMPLES)
     return [slice(first, min(first + size, n_samples)) for first in range(0, n_samples, size)]
 

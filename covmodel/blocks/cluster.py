@@ -31,6 +31,7 @@ LOOPBACK = "127.0.0.1"
 NOISY_LOGGERS = ("distributed", "distributed.client", "tornado.application", "tornado.general")
 # Dask's HTTP ports cannot be closed and ask for no certificate, so they are left with nothing to serve.
 NO_HTTP_PAGES: dict[str, Any] = {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
+NO_PROFILER = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "500ms"}
 
 
 def connect(
@@ -80,7 +81,7 @@ def _start(workers: int, threads: int) -> Iterator[Client]:
 
     with (
         private_cluster(LocalCluster, n_workers=workers, threads_per_worker=max(1, threads // workers)) as cluster,
-        Client(cluster) as client,
+        Client(cluster, direct_to_workers=True) as client,
     ):
         yield client
 
@@ -90,7 +91,7 @@ def private_cluster(kind: type[LocalCluster], **options: Any) -> Iterator[LocalC
     """A cluster on this machine that no other host or user can reach, and that leaves nothing behind."""
     with ExitStack() as stack:
         spill = stack.enter_context(TemporaryDirectory(prefix="covmodel-dask-"))
-        stack.enter_context(dask.config.set(NO_HTTP_PAGES, temporary_directory=spill))
+        stack.enter_context(dask.config.set(NO_HTTP_PAGES | NO_PROFILER, temporary_directory=spill))
         stack.enter_context(quiet_dask())
         with _deaf_to_interrupts():
             cluster = kind(

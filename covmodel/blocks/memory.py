@@ -8,6 +8,7 @@ from typing import Any
 
 from covmodel.blocks.device import resolve_device
 from covmodel.blocks.pool import Pool
+from covmodel.blocks.workers import ask_workers
 
 IN_PROCESS_BYTES = 2**29  # a block is quick to read again, so holding more gains little
 HOST_SHARE, GPU_SHARE = 0.25, 0.5  # of a worker's memory, for resident blocks. The rest is for their tasks.
@@ -46,7 +47,7 @@ def _worker_memory(device: str, dask_worker: Any) -> _Memory:
 
 def measure_room(pool: Pool, device: str) -> Room:
     if pool.client is not None:
-        memories = list(pool.client.run(partial(_worker_memory, device)).values())
+        memories = list(ask_workers(pool.client, partial(_worker_memory, device)).values())
     elif resolve_device(device) == "gpu":
         memories = [_gpu_memory(pool.threads)]
     else:
@@ -54,8 +55,8 @@ def measure_room(pool: Pool, device: str) -> Room:
     sharing = Counter(memory.gpu for memory in memories)
     held = [each.free_bytes * (GPU_SHARE / sharing[each.gpu] if each.gpu else HOST_SHARE) for each in memories]
     # Blocks spread evenly, so the smallest worker sets the pace.
-    resident_bytes = int(min(held, default=0) * len(held))
-    if None in sharing or not memories:
+    resident_bytes = int(min(held) * len(held))
+    if None in sharing:
         return Room(resident_bytes, 0)
     task_bytes = min(each.free_bytes * (1 - GPU_SHARE) / sharing[each.gpu] / each.threads for each in memories)
     return Room(resident_bytes, min(int(task_bytes / GPU_TASK_BYTES_PER_CELL), MAX_GPU_BLOCK_CELLS))

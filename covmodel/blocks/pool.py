@@ -3,11 +3,15 @@
 Everything reaches a worker through a task, never by scatter, so Dask can rebuild what a lost worker held.
 """
 
+import ctypes
 import math
+import platform
 import threading
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
+from itertools import cycle
 from operator import add
 from typing import TYPE_CHECKING, Any, TypeAlias
 from uuid import uuid4
@@ -22,9 +26,18 @@ if TYPE_CHECKING:
 
 Future: TypeAlias = Any  # of Dask or of the standard library
 
-PROGRESS_STEPS = 20
+PROGRESS_STEPS = 10
+FAN_IN = 4
+MALLOC_SETTINGS = {-1: 2**28, -3: 2**25}  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD, in bytes
 
 _this_thread = threading.local()
+
+
+def _keep_freed_memory() -> None:
+    """Tasks free and allocate the same arrays over and over. Under Dask's settings glibc would page each in anew."""
+    if platform.libc_ver()[0] == "glibc":
+        for parameter, value in MALLOC_SETTINGS.items():
+            ctypes.CDLL(None).mallopt(parameter, value)
 
 
 def _run(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
@@ -33,9 +46,12 @@ def _run(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         threadpool_limits(limits=1)
         # OpenBLAS runs small products at a third of its speed until a large one has paged in its buffer.
         _this_thread.is_warm = (np.ones((700, 700), np.float32) @ np.ones((700, 700), np.float32)).any()
-        # Once a large array has been freed, glibc keeps freed memory for the next task and does not page it in again.
-        np.empty(31 * 2**20, np.uint8)
+        _keep_freed_memory()
     return function(*arguments, **options)
+
+
+def _total(*parts: Any) -> Any:
+    return reduce(add, parts)
 
 
 @dataclass(frozen=True)
@@ -54,18 +70,36 @@ class Pool:
     def __init__(self, client: "Client | None", threads: int) -> None:
         self.client, self.threads = client, threads
         self.tag = uuid4().hex[:8]  # in the key of each of its tasks
+        self._homes: dict[Any, str] = {}  # by key
         self._new_threads = partial(ThreadScheduler, threads)
         self._threads = self._new_threads()
 
     def submit(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Future:
+        """A task goes where its first argument with a home is. Dask alone would send blocks back and forth."""
+        homes = (self._homes.get(getattr(argument, "key", None)) for argument in arguments)
+        return self.submit_at(next(filter(None, homes), None), function, *arguments, **options)
+
+    def homes(self) -> Iterator[str | None]:
+        """The workers in turn, each as often as it has threads."""
+        threads = self.client.nthreads() if self.client else {}
+        turns = sorted((turn / count, worker) for worker, count in threads.items() for turn in range(count))
+        return cycle([worker for _, worker in turns] or [None])
+
+    def submit_at(self, home: str | None, function: Callable[..., Any], *arguments: Any, **options: Any) -> Future:
+        """Another worker takes the task if that one is lost, or has much more to do."""
         if self.client is None:
             return self._threads.submit(_run, function, *arguments, **options)
         key = f"{getattr(function, '__name__', type(function).__name__)}-{self.tag}{uuid4().hex}"
-        return self.client.submit(_run, function, *arguments, key=key, **options)
+        place = {"workers": [home], "allow_other_workers": True} if home else {}
+        future = self.client.submit(_run, function, *arguments, key=key, **place, **options)
+        if home:
+            self._homes[key] = home
+            weakref.finalize(future, self._homes.pop, key)
+        return future
 
-    def share(self, value: Any) -> Future:
+    def share(self, value: Any, home: str | None = None) -> Future:
         """A value that many tasks need, sent once."""
-        return value if self.client is None else self.submit(_Constant(value))
+        return value if self.client is None else self.submit_at(home, _Constant(value))
 
     def map(self, function: Callable[..., Any], *columns: Iterable[Any], **options: Any) -> list[Future]:
         return list(self.lazy_map(function, *columns, **options))
@@ -73,21 +107,22 @@ class Pool:
     def lazy_map(self, function: Callable[..., Any], *columns: Iterable[Any], **options: Any) -> Iterator[Future]:
         return (self.submit(function, *row, **options) for row in zip(*columns, strict=True))
 
-    def reduce(self, parts: Iterable[Future], merge: Callable[[Any, Any], Any] = add) -> Any:
-        return self.merged(parts, merge).result()
+    def reduce(self, parts: Iterable[Future]) -> Any:
+        return self.merged(parts).result()
 
-    def merged(self, parts: Iterable[Future], merge: Callable[[Any, Any], Any] = add) -> Future:
-        """Merge on the workers, in a tree that the number of parts alone fixes, so that rounding is repeatable."""
-        stack: list[tuple[int, Future]] = []
+    def merged(self, parts: Iterable[Future]) -> Future:
+        """Add on the workers, in a tree that the number of parts alone fixes, so that rounding is repeatable."""
+        levels: list[list[Future]] = [[]]
         for part in parts:
-            height = 0
-            while stack and stack[-1][0] == height:
-                part, height = self.submit(merge, stack.pop()[1], part), height + 1
-            stack.append((height, part))
-        total = stack.pop()[1]
-        while stack:
-            total = self.submit(merge, stack.pop()[1], total)
-        return total
+            levels[0].append(part)
+            for height, level in enumerate(levels):
+                if len(level) == FAN_IN:
+                    if height + 1 == len(levels):
+                        levels.append([])
+                    levels[height + 1].append(self.submit(_total, *level))
+                    level.clear()
+        rest = [part for level in reversed(levels) for part in level]
+        return rest[0] if len(rest) == 1 else self.submit(_total, *rest)
 
     def gather(self, futures: Iterable[Future]) -> list[Any]:
         if self.client is None:

@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import TYPE_CHECKING, Any
@@ -54,18 +55,7 @@ def wait_for_worker(client: Client) -> None:
         time.sleep(POLL_SECONDS)
 
 
-def memory_per_worker(client: Client) -> int:
-    """The least of the workers' memory limits, in bytes. A worker without a limit counts with its host's memory."""
-
-    def limit(dask_worker: Any) -> int:
-        from distributed.system import MEMORY_LIMIT
-
-        return dask_worker.memory_manager.memory_limit or MEMORY_LIMIT
-
-    return min(_ask_workers(client, limit).values())
-
-
-def _ask_workers(client: Client, question: Callable[..., Any]) -> dict[str, Any]:
+def ask_workers(client: Client, question: Callable[..., Any]) -> dict[str, Any]:
     """The answers of one or more workers. Those that die meanwhile are left out."""
     while True:
         wait_for_worker(client)
@@ -125,7 +115,7 @@ def check_cluster(client: Client, probe: Probe) -> str:
     _check_python(client)
     if fault := client.run_on_scheduler(probe, computes=False)[1]:  # it unpickles every task
         raise CovmodelError(f"The scheduler at {client.scheduler.address} cannot take this job. {fault}")
-    answers = _ask_workers(client, probe)
+    answers = ask_workers(client, probe)
     device = next((device for device, _ in answers.values() if device), "")
     for address, answer in answers.items():
         check_answer(address, answer[0], answer[1], device)
@@ -163,3 +153,9 @@ def check_workers(client: Client | None, shared: Path, device: str) -> None:
         return
     with TemporaryDirectory(dir=shared.absolute(), prefix="covmodel-") as folder:
         check_cluster(client, make_probe(Path(folder), Path(folder), device))
+    client.run(_load_numerics, on_error="ignore")
+
+
+def _load_numerics() -> None:
+    """Else each worker would do this in its first task, while the tasks that need that one wait."""
+    import_module("covmodel.workspace").load_compiler()
