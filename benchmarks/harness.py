@@ -59,9 +59,9 @@ def targets_option(cohort: Path) -> list[object]:
     return ["--targets", cohort / "targets.tsv"] if (cohort / "targets.tsv").exists() else []
 
 
-def run_covmodel(counts: Path, out: Path, *options: object, cores: list[int] | None = None) -> Cost:
+def run_covmodel(counts: Path, out: Path, *options: object, cores: list[int] | None = None, verb: str = "run") -> Cost:
     """Time the whole command, held by affinity to `cores` if they are given."""
-    command = list(map(str, [sys.executable, "-m", "covmodel", "run", counts, "-o", out, *options]))
+    command = list(map(str, [sys.executable, "-m", "covmodel", verb, counts, "-o", out, *options]))
     shutil.rmtree(out, ignore_errors=True)
     pin = (lambda: os.sched_setaffinity(0, cores)) if cores else None
     started = time.perf_counter()

@@ -5,6 +5,7 @@ import os
 import shutil
 from statistics import median
 
+import pandas as pd
 from harness import (
     Cost,
     argument_parser,
@@ -39,6 +40,9 @@ def main() -> None:
             sorted(costs, key=lambda cost: cost.wall_seconds)[REPEATS // 2] for costs in zip(*runs, strict=True)
         )
         recall = json.loads(run_script(args.shared, "spikein.py", "score", exome, out / "calls.tsv"))["recall"]
+        pd.read_csv(counts, sep="\t", usecols=range(5), dtype=str).to_csv(work / "one.tsv.gz", sep="\t", index=False)
+        one = work / "one.tsv.gz", work / "one-out", "--model", out / "model"
+        calling = median(run_covmodel(*one, cores=cores, verb="call").wall_seconds for _ in range(REPEATS))
         n_samples, n_targets = (len(read_table(out / name)) for name in ("samples.tsv", "targets.tsv"))
 
     def cpu(cost: Cost) -> str:
@@ -57,6 +61,7 @@ def main() -> None:
             f"{cost.wall_seconds:.1f}, or {one_core.wall_seconds / cost.wall_seconds:.2f} times as fast"
         ),
         "Wall seconds, `--workers 2`, with start-up": f"{on_workers.wall_seconds:.1f}",
+        "Wall seconds, one exome against the model": f"{calling:.1f}",
         "Wall seconds, exome-90": f"{warm.wall_seconds:.1f}",
     }
     print_table([{"Measure": name, "Value": value} for name, value in figures.items()])

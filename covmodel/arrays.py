@@ -26,7 +26,10 @@ class Columns(Sized):
 
     def apply(self, function: Callable[[Array], Array]) -> Self:
         this: Any = self
-        return replace(this, **{field.name: function(getattr(this, field.name)) for field in fields(this)})
+        return replace(this, **{name: function(column) for name, column in self._columns().items()})
+
+    def _columns(self) -> dict[str, Any]:
+        return {name: column for name, column in vars(self).items() if column is not None}
 
     def __getitem__(self, index: Any) -> Self:
         return self.apply(lambda column: column[index])
@@ -34,7 +37,7 @@ class Columns(Sized):
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         first: Any = parts[0]
-        names = [field.name for field in fields(first)]
+        names = first._columns()
         return replace(first, **{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
 
 

@@ -7,13 +7,15 @@ from covmodel.cohort import ScratchFolder
 from covmodel.evidence import EvidenceStore
 from covmodel.fitting import Fit
 from covmodel.genes import Genes
+from covmodel.intervals import TargetIndex
 from covmodel.io.atomic import VCF_NAME
-from covmodel.model import Model
+from covmodel.online.making import model_of
+from covmodel.online.site_counts import SiteCounts
 from covmodel.result import Result
 from covmodel.vcf.cohort import write_vcf
 
 
-def assemble(fit: Fit, called: Called, model: Model, store: EvidenceStore, scratch: ScratchFolder) -> Result:
+def assemble(fit: Fit, called: Called, store: EvidenceStore, scratch: ScratchFolder) -> Result:
     pool, targets = fit.pool, fit.cohort.targets
     events, genes = tables.event_table(called.segments, fit), Genes(targets)
     samples = tables.sample_table(events, fit)
@@ -21,11 +23,15 @@ def assemble(fit: Fit, called: Called, model: Model, store: EvidenceStore, scrat
     written = write_blind_spots(pool, store, targets, genes, samples, blind_spots)
     calls, sites = tables.call_tables(events, samples, targets, genes)
     targets = tables.target_table(fit, called.params)
-    callable_j = write_vcf(
-        pool, store, vcf, calls=calls, sites=sites, samples=samples, targets=targets, genome=model.genome
-    )
-    tables.add_frequencies(calls, sites, callable_j)
+    extents = TargetIndex(targets).rows(sites)
+    known_j = fit.known_frequencies(*extents, (sites["type"] == "DEL").to_numpy())
+    tabled = {"calls": calls, "sites": sites, "samples": samples, "targets": targets}
+    callable_j = write_vcf(pool, store, vcf, **tabled, genome=fit.survey.genome, known_j=known_j)
+    tables.add_frequencies(calls, sites, callable_j, known_j)
+    model = model_of(fit, called, samples, SiteCounts.of(*extents, sites))
     callable_s, callable_t = written.result()
     samples["callable"], targets["callable"] = callable_s.round(4), callable_t.round(3)
     ploidy, factors = tables.ploidy_table(fit, called.sums_r2s), tables.factor_table(fit)
-    return Result(calls, samples, targets, sites, ploidy, factors, model, {}, store, blind_spots, vcf, scratch)
+    result = Result(calls, samples, targets, sites, ploidy, factors, model, {}, store, blind_spots, vcf, scratch)
+    vars(result)["genes"] = genes  # fills its cache
+    return result

@@ -10,7 +10,7 @@ from covmodel.blocks.pool import Future, Pool
 from covmodel.calling.hmm import pass_backward, pass_forward
 from covmodel.em.params import TargetParams
 from covmodel.state import BlockState, Facts, Shared
-from covmodel.sweep import settle_block, sweep_block, transfer_block
+from covmodel.sweep import block_windows, settle_block, sweep_block, transfer_block
 
 
 class BlockSet:
@@ -52,6 +52,9 @@ class BlockSet:
         """The blocks' first states given the samples' parameters, and their window sums."""
         settled = self.map(settle_block, shared=self.pool.share(shared))
         return self.pool.map(attrgetter("state"), settled), self.pool.map(attrgetter("windows"), settled)
+
+    def window_sums(self, shared: Shared) -> list[Future]:
+        return self.map(block_windows, self.states, shared=self.pool.share(shared))
 
     def sweep(self, function: Callable[..., Any], shared: Shared, **options: Any) -> Iterator[Future]:
         """Map `function(block, facts, state, forward, backward)`, with the HMM's messages from the other blocks."""

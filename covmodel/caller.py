@@ -18,6 +18,7 @@ from covmodel.calling.power import deletion_power
 from covmodel.calling.segments import Candidates, Segments, Stretch
 from covmodel.calling.transitions import Sites
 from covmodel.em.params import TargetParams
+from covmodel.em.targets import Strength
 from covmodel.evidence import NO_COPY, EvidenceStore
 from covmodel.state import BlockState, BlockView, Facts, Shared
 from covmodel.survey import Survey
@@ -30,6 +31,7 @@ CHUNKS_PER_TASK = 8
 class Called:
     segments: Segments
     params: TargetParams
+    strength: Strength
     sites: Sites
     sums_r2s: np.ndarray  # weights and weighted copy ratios
 
@@ -50,9 +52,10 @@ def call_block(
     shared: Shared,
     store: EvidenceStore,
     misleading: np.ndarray,
-) -> tuple[_Found, tuple[TargetParams, Sites]]:
+) -> tuple[_Found, tuple[TargetParams, Strength, Sites]]:
     view, rows = BlockView(block.load(), facts, state, shared), block.rows
-    params, evidence = fit_targets(view)
+    strengths: list[Strength] = []
+    params, evidence = fit_targets(view, lambda _, fit: strengths.append(fit.strength))
     store.write(int(rows[0]), evidence)
     by_region, sums_r2s = (
         window_sums(view, evidence, facts.region_t),
@@ -71,7 +74,7 @@ def call_block(
     np.copyto(percent_ts, NO_COPY, where=(shared.ploidy_rs == 0)[facts.region_t])
     store.array("power").write(int(rows[0]), percent_ts)
     stretch = Stretch.of(int(rows[0]), int(rows[-1]), Candidates.join(cells))
-    return _Found(stretch, sums_r2s), (params.apply(to_host), state.sites)
+    return _Found(stretch, sums_r2s), (params.apply(to_host), Strength.join(strengths).apply(to_host), state.sites)
 
 
 def _gap_sums(sample: np.ndarray, first: np.ndarray, stop: np.ndarray, *, store: EvidenceStore) -> Gaps:
@@ -99,7 +102,7 @@ def call_blocks(
 
     misleading = pool.share(np.flatnonzero(misleading_t))
     total = pool.merged(map(found_in, blocks.sweep(call_block, shared, store=store, misleading=misleading)))
-    params, sites = zip(*pool.follow(fitted, progress), strict=True)
+    params, strengths, sites = zip(*pool.follow(fitted, progress), strict=True)
     found = total.result()
 
     def gap_sums(sample: np.ndarray, first: np.ndarray, stop: np.ndarray) -> Gaps:
@@ -113,4 +116,10 @@ def call_blocks(
         found.stretch.closed(), survey.chain_t, survey.places.start_t, survey.places.end_t, gap_sums
     )
     merged = drop_mosaic_edges(merged, shared.broad[shared.broad.is_mosaic], window_size(len(survey.region_t)))
-    return Called(merged, TargetParams.join(params), Sites.join(sites), found.sums_r2s.astype(np.float64))
+    return Called(
+        merged,
+        TargetParams.join(params),
+        Strength.join(strengths),
+        Sites.join(sites),
+        found.sums_r2s.astype(np.float64),
+    )

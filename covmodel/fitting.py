@@ -9,7 +9,7 @@ import numpy as np
 
 from covmodel import layout
 from covmodel.blocks.block import spread_runs
-from covmodel.blocks.pool import Pool
+from covmodel.blocks.pool import Future, Pool
 from covmodel.blockset import BlockSet
 from covmodel.broad import BroadSearch
 from covmodel.calling.ploidy import (
@@ -19,15 +19,16 @@ from covmodel.calling.tails import Misfits, fit_tails
 from covmodel.calling.transitions import update_rates
 from covmodel.cohort import Cohort
 from covmodel.em.local import local_targets
+from covmodel.em.params import Memory
 from covmodel.em.priors import update_priors
-from covmodel.em.samples import update_samples
+from covmodel.em.samples import SampleFit, update_samples
 from covmodel.loading import Loader
 from covmodel.options import Options
 from covmodel.restarts import restart_sites
 from covmodel.starting import start_fit
 from covmodel.state import BlockState
 from covmodel.survey import Survey
-from covmodel.sweep import Scores, start_from_samples, trial_gain
+from covmodel.sweep import Learned, Scores, start_from_samples, trial_gain
 
 WARM_SWEEPS = 2  # copy numbers stay neutral until the noise is known, or the HMM would explain the noise
 INERTIA = 0.5  # in a small cohort, samples would take turns at being a target's carriers
@@ -63,21 +64,42 @@ class Fit:
     ) -> None:
         self.cohort, self.survey, self.pool, self.options = cohort, survey, pool, options
         self.usable_t = survey.status_t == 0
-        self.covariates = layout.covariates(cohort.targets, survey.level_t, self.usable_t)
+        self.covariates, memory, wanted = self._setting()
         window_t = assign_windows(survey.region_t)
         self._broad = BroadSearch(survey, window_t)
         self.loader = Loader(
-            cohort.store, survey, window_t, self.covariates.values_tb, pool, device, options.block_targets, block_sizes
+            cohort.store,
+            survey,
+            window_t,
+            self.covariates.values_tb,
+            memory,
+            pool,
+            device,
+            options.block_targets,
+            block_sizes,
         )
         self.trace: list[Sweep] = []
         self.starts = self.full_passes = 0
         self.noise_s = np.full(len(cohort.samples), np.nan)
         self.set_aside_s = np.zeros(len(cohort.samples), bool)
-        wanted = min(options.learning_targets, max(LEARNING_CELLS // len(cohort.samples), MIN_LEARNING_TARGETS))
         usable = np.flatnonzero(self.usable_t)
         self._rows = usable[spread_runs(len(usable), wanted)]
         learning = np.arange(len(self.usable_t)) if len(self._rows) == len(usable) else self._rows
         self.learning = self.loader.load(learning, self.loader.room.resident_bytes)
+
+    def _setting(self) -> tuple[layout.Covariates, Memory | None, int]:
+        """With the number of targets to learn the samples' parameters on."""
+        affordable = max(LEARNING_CELLS // len(self.cohort.samples), MIN_LEARNING_TARGETS)
+        covariates = layout.covariates(self.cohort.targets, self.survey.level_t, self.usable_t)
+        return covariates, None, min(self.options.learning_targets, affordable)
+
+    def typical_calls(self, calls_s: np.ndarray) -> float:
+        """Given those of the samples that are sound otherwise."""
+        return float(np.median(calls_s))
+
+    def known_frequencies(self, first_j: np.ndarray, stop_j: np.ndarray, is_loss_j: np.ndarray) -> np.ndarray | None:
+        """Of some events, if they are not to be counted in this cohort."""
+        return None
 
     @property
     def is_on_subset(self) -> bool:
@@ -110,10 +132,7 @@ class Fit:
             self.start()  # so that they have shaped nothing
             return sweep
 
-        def gain(step_su: np.ndarray) -> np.ndarray:
-            return blocks.total(trial_gain, blocks.states, states, shared=pool.share(shared), step_su=step_su)
-
-        fitted = update_samples(shared.samples, learned.samples, gain)
+        fitted = self._step_samples(states, learned)
         rebase = update_priors(fitted, shared.samples, shared.priors, learned.priors)
         blocks.states = pool.map(BlockState.rebased, states, change_pp=rebase.change_pp, noise_scale=rebase.noise_scale)
         self.shared = replace(shared, samples=rebase.samples, earlier=rebase.earlier, priors=rebase.priors)
@@ -127,10 +146,20 @@ class Fit:
             self.shared = self._broad.with_events(self.shared, blocks, windows)
         if self.sweeps in SITE_SWEEPS:
             restart_sites(blocks, self.shared, np.concatenate(blocks.gather_states("doubtful_t")))
-        teaching = shared.samples.teaches_s > 0
-        movement = learned.samples.movement_s[teaching].sum()
-        self.change = float(np.sqrt(movement / max(learned.samples.cells_s[teaching].sum(), 1)))
-        return self._record(blocks, learned.scores, self.change)
+        return self._record_step(learned, shared.samples.teaches_s > 0)
+
+    def _step_samples(self, states: list[Future], learned: Learned) -> SampleFit:
+        blocks, shared = self.learning, self.shared
+
+        def gain(step_su: np.ndarray) -> np.ndarray:
+            return blocks.total(trial_gain, blocks.states, states, shared=self.pool.share(shared), step_su=step_su)
+
+        return update_samples(shared.samples, learned.samples, gain)
+
+    def _record_step(self, learned: Learned, judged_s: np.ndarray) -> Sweep:
+        movement, cells = learned.samples.movement_s[judged_s].sum(), learned.samples.cells_s[judged_s].sum()
+        self.change = float(np.sqrt(movement / max(cells, 1)))
+        return self._record(self.learning, learned.scores, self.change)
 
     @property
     def is_extended(self) -> bool:
@@ -174,7 +203,7 @@ class Fit:
 
     def _record(self, blocks: BlockSet, scores: Scores, change: float | None) -> Sweep:
         n_targets, n_factors = sum(map(len, blocks.rows)), self.shared.samples.factor_sk.shape[1]
-        self.trace.append(Sweep(n_targets, n_factors, scores.log_likelihood / scores.cells, change))
+        self.trace.append(Sweep(n_targets, n_factors, scores.log_likelihood / max(scores.cells, 1), change))
         return self.trace[-1]
 
     @property

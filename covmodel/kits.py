@@ -92,11 +92,10 @@ def _lacks_carriers(rest_ts: np.ndarray, n_zeros: int) -> bool:
     return bool(high < ONE_LEVEL * low)
 
 
-def lacking_cells(depth_ts: np.ndarray, member_gs: np.ndarray) -> np.ndarray:
-    """The cells of each group, at the targets where the group as a whole has almost no reads."""
-    lacking_ts, known_ts = np.zeros(depth_ts.shape, bool), ~np.isnan(depth_ts)
-    weight_sg = np.concatenate([member_gs, ~member_gs]).T.astype(depth_ts.dtype)
-    mean_tg = np.where(known_ts, depth_ts, 0) @ weight_sg / (known_ts @ weight_sg).clip(1)
-    for member_s, own_t, others_t in zip(member_gs, *np.split(mean_tg.T, 2), strict=True):
-        lacking_ts[np.ix_(own_t < np.minimum(DROPOUT * others_t, USEFUL_DEPTH), member_s)] = True
-    return lacking_ts
+def lacking_targets(depth_ts: np.ndarray, member_gs: np.ndarray) -> np.ndarray:
+    """Targets x groups: where the group as a whole has almost no reads."""
+    known_ts, weight_sg = ~np.isnan(depth_ts), np.concatenate([member_gs, ~member_gs]).T.astype(depth_ts.dtype)
+    own_tg, others_tg = np.split(
+        np.where(known_ts, depth_ts, 0) @ weight_sg / (known_ts @ weight_sg).clip(1), 2, axis=1
+    )
+    return own_tg < np.minimum(DROPOUT * others_tg, USEFUL_DEPTH)

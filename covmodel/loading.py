@@ -14,6 +14,7 @@ from covmodel.blocks.store import MISSING
 from covmodel.blockset import BlockSet
 from covmodel.calling.transitions import stay_chances
 from covmodel.cohort import Counts
+from covmodel.em.params import Memory
 from covmodel.masks import Masks, mask_cells
 from covmodel.state import Facts
 from covmodel.survey import Survey
@@ -26,21 +27,23 @@ class StoredBlock(Sized):
     rows: np.ndarray
     region_t: np.ndarray
     usable_t: np.ndarray
+    lacking_tg: np.ndarray
     store: Counts
     masks: Masks
     device: str
 
     def __getitem__(self, index: Any) -> Self:
-        return replace(self, rows=self.rows[index], region_t=self.region_t[index], usable_t=self.usable_t[index])
+        columns = ("rows", "region_t", "usable_t", "lacking_tg")
+        return replace(self, **{name: getattr(self, name)[index] for name in columns})
 
     def load(self) -> HeldBlock:
-        counts_ts = mask_cells(self.store.read(self.rows), self.region_t, self.masks)
+        counts_ts = mask_cells(self.store.read(self.rows), self.region_t, self.lacking_tg, self.masks)
         counts_ts[~self.usable_t] = MISSING
         return HeldBlock(self.rows, to_device(counts_ts, self.device))
 
 
 def stored_block(rows: np.ndarray, facts: Facts, **sources: Any) -> StoredBlock:
-    return StoredBlock(rows, facts.region_t, facts.usable_t, **sources)
+    return StoredBlock(rows, facts.region_t, facts.usable_t, facts.lacking_tg, **sources)
 
 
 def held_block(rows: np.ndarray, facts: Facts, **sources: Any) -> HeldBlock:
@@ -54,6 +57,7 @@ class Loader:
         survey: Survey,
         window_t: np.ndarray,
         covariate_tb: np.ndarray,
+        memory: Memory | None,
         pool: Pool,
         device: str,
         block_targets: int | None,
@@ -61,7 +65,7 @@ class Loader:
     ) -> None:
         self._survey, self._window_t, self._covariate_tb, self._pool = survey, window_t, covariate_tb, pool
         self._sources = {"store": store, "masks": pool.share(survey.masks), "device": device}
-        self._n_samples, self._block_targets = store.shape[1], block_targets
+        self._n_samples, self._block_targets, self._memory = store.shape[1], block_targets, memory
         self.sizes = sizes  # by the number of targets. A checkpoint keeps them, as free GPU memory varies.
         self.room = measure_room(pool, device)
 
@@ -83,7 +87,7 @@ class Loader:
         )
         stay_t = stay_chances(rows, survey.chain_t, places.start_t, places.end_t)
         columns = survey.region_t[rows], survey.status_t[rows] == 0, stay_t, self._window_t[rows]
-        facts = Facts(*columns, self._covariate_tb[rows])
+        facts = Facts(*columns, self._covariate_tb[rows], survey.lacking_tg[rows], self._memory and self._memory[rows])
         parts = [slice(max(first - overlap, 0), first + size) for first in range(0, len(rows), size)]
         blocks = BlockSet(pool, [rows[part] for part in parts], [facts[part] for part in parts])
         for part, own in zip(blocks.rows, blocks.facts, strict=True):

@@ -8,7 +8,6 @@ import numpy as np
 from covmodel.arrays import F32
 from covmodel.blocks.kernels import compiled
 from covmodel.blocks.store import MISSING
-from covmodel.kits import lacking_cells
 from covmodel.stats import Moments
 
 PASS = "PASS"
@@ -67,14 +66,13 @@ def relative_depths(counts_ts: np.ndarray, log_depth_s: np.ndarray, good_s: np.n
     return depth_ts
 
 
-def mask_cells(counts_ts: np.ndarray, region_t: np.ndarray, masks: Masks) -> np.ndarray:
+def mask_cells(counts_ts: np.ndarray, region_t: np.ndarray, lacking_tg: np.ndarray, masks: Masks) -> np.ndarray:
     """In place: the cells of empty samples, of contigs that a sample has no copy of, and that its kit lacks."""
     absent_rs = (masks.ploidy_rs == 0) | masks.empty_s
     if absent_rs.any(axis=1)[region_t].any():
         np.copyto(counts_ts, np.int32(MISSING), where=absent_rs[region_t])
-    if len(masks.kit_gs):
-        depth_ts = relative_depths(counts_ts, masks.log_depth_s, ~masks.empty_s)
-        counts_ts[lacking_cells(depth_ts, masks.kit_gs)] = MISSING
+    for lacking_t, member_s in zip(lacking_tg.T, masks.kit_gs, strict=False):
+        counts_ts[np.ix_(lacking_t, member_s)] = MISSING
     return counts_ts
 
 

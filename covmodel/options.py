@@ -14,6 +14,8 @@ class Options:
     """EM stops when a sweep moves the cells' log means by less than this share of their noise."""
     learning_targets: int = 8000
     """A cohort with over twice as many targets learns its per-sample parameters on about this many."""
+    half_life: float = 200
+    """In an update, what a model knows counts half as much after this many new samples."""
     block_targets: int | None = None
     """By default set by the cohort's shape. It does not change the calls."""
 

@@ -18,6 +18,7 @@ from covmodel.cohort import ScratchFolder
 from covmodel.display import result_html
 from covmodel.errors import InputError
 from covmodel.evidence import EvidenceStore
+from covmodel.genes import Genes
 from covmodel.genotypes import NO_CALL, Genotyper, Genotypes
 from covmodel.intervals import TargetIndex
 from covmodel.io.atomic import MULTIQC_NAME, VCF_NAME, whole_folder
@@ -67,6 +68,10 @@ class Result:
     @cached_property
     def blind_spots(self) -> pd.DataFrame:
         return read_tsv(self.blind_spots_file)
+
+    @cached_property
+    def genes(self) -> Genes:
+        return Genes(self.targets)
 
     @cached_property
     def copy_ratios(self) -> CopyRatios:

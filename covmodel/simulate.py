@@ -1,7 +1,8 @@
 """Simulated cohorts with known CNVs, on GRCh37 coordinates."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ SPANS = {str(i + 1): (100_001, mb * 1_000_000) for i, mb in enumerate(AUTOSOME_M
     "X": (2_800_001, 153_900_000),
     "Y": (2_800_001, 28_000_000),
 }
+DEPTH = 200.0
 BIN_LENGTH = 1000
 MAX_EVENTS = 5_000_000  # by default, since the truth is held in memory
 MAX_EVENT_BINS = 1000
@@ -40,6 +42,7 @@ class Simulation:
     _factors_ks: NDArray
     _gc_weights_gs: NDArray
     _seed: int
+    recipe: dict[str, Any] | None
 
     @property
     def truth(self) -> pd.DataFrame:
@@ -79,14 +82,14 @@ class Simulation:
             + rng.normal(size=(len(rows), len(self._factors_ks))) @ self._factors_ks
             + np.column_stack([gc_t, gc_t**2 - 1]) @ self._gc_weights_gs
         )
-        mean_ts = np.exp(log_bias_ts) * self._depth_s * np.maximum(self._copies(rows, begin), STRAY_COPIES) / 2
+        copies_ts = self._with_events(_ploidy(rows["contig"].to_numpy()[:, None], self._male_s), begin)
+        mean_ts = np.exp(log_bias_ts) * self._depth_s * np.maximum(copies_ts, STRAY_COPIES) / 2
         dispersion_ts = rng.lognormal(np.log(0.003), 0.6, (len(rows), 1)) * self._noise_s
         return rng.poisson(mean_ts * rng.gamma(1 / dispersion_ts, dispersion_ts))
 
-    def _copies(self, rows: pd.DataFrame, begin: int) -> NDArray:
-        copies_ts = _ploidy(rows["contig"].to_numpy()[:, None], self._male_s)
+    def _with_events(self, copies_ts: NDArray, begin: int) -> NDArray:
         near = self._planted_4n[
-            :, slice(*self._planted_4n[1].searchsorted([begin - MAX_EVENT_BINS, begin + len(rows)]))
+            :, slice(*self._planted_4n[1].searchsorted([begin - MAX_EVENT_BINS, begin + len(copies_ts)]))
         ]
         for column, first, length, cn in near[:, near[1] + near[2] > begin].T.tolist():
             copies_ts[max(first - begin, 0) : first - begin + length, column] = cn
@@ -106,7 +109,7 @@ def simulate(
     n_targets: int,
     seed: int = 1,
     *,
-    depth: float = 200.0,
+    depth: float = DEPTH,
     n_factors: int = 4,
     events_per_sample: int | None = None,
     tiled: bool = False,
@@ -132,7 +135,12 @@ def simulate(
     samples = pd.DataFrame({"sample": [f"S{i + 1:04d}" for i in range(n_samples)], "sex": np.where(male_s, "XY", "XX")})
     if events_per_sample is None:
         events_per_sample = max(2, min(n_targets // 5000, MAX_EVENTS // n_samples))
-    events = _plant(targets, male_s, events_per_sample, tiled, rng)
+
+    def ploidy_at(row: NDArray, column: NDArray) -> NDArray:
+        return _ploidy(targets["contig"].iloc[row].to_numpy(), male_s[column])
+
+    run_t = pd.factorize(targets["contig" if tiled else "name"])[0]
+    events = plant_events(run_t, ploidy_at, n_samples, events_per_sample, tiled, rng)
     return Simulation(
         targets,
         samples,
@@ -144,6 +152,7 @@ def simulate(
         _factors_ks=rng.normal(size=(n_factors, n_samples)) * 0.15 * 0.8 ** np.arange(n_factors)[:, None],
         _gc_weights_gs=rng.normal(size=(2, n_samples)) * [[0.08], [0.02]],
         _seed=seed,
+        recipe=None,
     )
 
 
@@ -179,21 +188,25 @@ def _exons(contig: str, n: int, rng: np.random.Generator) -> pd.DataFrame:
     return pd.DataFrame({"start": start, "end": start + length - 1, "name": [f"GENE{contig}G{g + 1}" for g in gene]})
 
 
-def _plant(
-    targets: pd.DataFrame, male_s: NDArray, per_sample: int, tiled: bool, rng: np.random.Generator
+def plant_events(
+    run_t: NDArray,
+    ploidy_at: Callable[[NDArray, NDArray], NDArray],
+    n_samples: int,
+    per_sample: int,
+    tiled: bool,
+    rng: np.random.Generator,
 ) -> pd.DataFrame:
-    """Events that stay inside a gene, or inside a contig of bins, and apart within a sample."""
-    column = np.repeat(np.arange(len(male_s)), per_sample)
-    first = rng.integers(len(targets), size=len(column))
+    """Events that stay inside a run of targets, such as a gene, and apart within a sample."""
+    column = np.repeat(np.arange(n_samples), per_sample)
+    first = rng.integers(len(run_t), size=len(column))
     if tiled:
         length = np.rint(MAX_EVENT_BINS ** rng.random(len(column))).astype(int)
     else:
         length = rng.integers(1, MAX_EVENT_EXONS + 1, len(column))
-    run_t = pd.factorize(targets["contig" if tiled else "name"])[0]
     run_begin, run_end = (np.searchsorted(run_t, run_t[first] + step) for step in (0, 1))
     length = np.minimum(length, run_end - run_begin)
     first = np.minimum(first, run_end - length)
-    ploidy = _ploidy(targets["contig"].iloc[first].to_numpy(), male_s[column])
+    ploidy = ploidy_at(first, column)
     cn = np.maximum(ploidy + rng.choice(list(COPY_CHANGES), len(column), p=list(COPY_CHANGES.values())), 0)
     kind = np.where(cn < ploidy, "DEL", "DUP")
     events = pd.DataFrame({"column": column, "first": first, "targets": length, "cn": cn, "type": kind})

@@ -28,7 +28,7 @@ def start_fit(
     params = blocks.target_params()[usable_t[rows]]
     variance_k = (params.coefficient_tp[:, 1:].astype(np.float64) ** 2).mean(axis=0)
     priors = Priors(1 / (variance_k + 1e-8), *noise_trend(noise_histogram(params.coefficient_tp[:, 0], params.noise_t)))
-    tail_s = min(START_TAIL, most_degrees(samples.teaches_s)) * np.ones_like(samples.noise_s)
+    tail_s = min(START_TAIL, most_degrees(samples.teaches_s.sum())) * np.ones_like(samples.noise_s)
     return Shared(samples, samples, priors, ploidy_rs, BroadEvents.of([]), ploidy_rs, START_RATES, tail_s, rows[:0])
 
 

@@ -13,8 +13,8 @@ from covmodel.blocks.device import array_module, to_host
 from covmodel.calling.hmm import Chain
 from covmodel.calling.ploidy import BroadEvents
 from covmodel.calling.transitions import STAY_IN_SITE, Sites, copy_priors
-from covmodel.em.params import Cells, Priors, SampleParams, TargetParams
-from covmodel.em.targets import Regression
+from covmodel.em.params import Cells, Memory, Priors, SampleParams, TargetParams
+from covmodel.em.targets import Regression, TargetFit, update_targets
 
 NEUTRAL_COPIES = 0.005  # a posterior mean this close to the ploidy is the ploidy
 
@@ -26,6 +26,8 @@ class Facts(Columns):
     stay_t: np.ndarray
     window_t: np.ndarray
     covariate_tb: np.ndarray
+    lacking_tg: np.ndarray
+    memory: Memory | None
 
 
 @dataclass(frozen=True)
@@ -115,6 +117,10 @@ class BlockView:
     @cached_property
     def regression(self) -> Regression:
         return Regression(self.shared.samples, self.shared.priors, self.cells.counts_ts)
+
+    def fit(self, targets: slice) -> TargetFit:
+        memory = self.facts.memory and self.facts.memory[targets].apply(self.xp.asarray)
+        return update_targets(self.cells[targets], self.params[targets], self.regression, memory)
 
     def copies(self) -> Array:
         copies_ts, departures = self.ploidy_ts.copy(), self.state.departures.apply(self.xp.asarray)

@@ -13,7 +13,7 @@ from covmodel.calling.emissions import N_STATES
 from covmodel.calling.sex import SexCalls, call_sex, lacks_pars, pseudoautosomal_votes
 from covmodel.cohort import Cohort, Counts
 from covmodel.errors import InputError
-from covmodel.kits import Dropouts, find_kits
+from covmodel.kits import Dropouts, find_kits, lacking_targets
 from covmodel.masks import (
     EMPTY_SHARE,
     LOW_DEPTH_SHARE,
@@ -39,10 +39,12 @@ class Survey:
     region_t: np.ndarray
     status_t: np.ndarray  # an index into TARGET_STATUSES
     level_t: np.ndarray  # mean count
+    lacking_tg: np.ndarray  # by the kits of `masks`
     masks: Masks
     mean_count_s: np.ndarray
     low_depth_s: np.ndarray
     twin_s: np.ndarray
+    fingerprint_s: np.ndarray
     sex: SexCalls
     notes: tuple[str, ...]
 
@@ -77,8 +79,13 @@ def _kits(*parts: Dropouts, store: Counts, masks: Masks) -> np.ndarray:
 
 def _screen(
     rows: np.ndarray, region_t: np.ndarray, status_t: np.ndarray, *, store: Counts, masks: Masks
-) -> tuple[np.ndarray, np.ndarray]:
-    return judge_targets(mask_cells(store.read(rows), region_t, masks), status_t, masks)
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    lacking_tg = np.zeros((len(rows), 0), bool)
+    counts_ts = mask_cells(store.read(rows), region_t, lacking_tg, masks)
+    if len(masks.kit_gs):
+        lacking_tg = lacking_targets(relative_depths(counts_ts, masks.log_depth_s, ~masks.empty_s), masks.kit_gs)
+        mask_cells(counts_ts, region_t, lacking_tg, masks)
+    return *judge_targets(counts_ts, status_t, masks), lacking_tg
 
 
 def _sex(
@@ -98,7 +105,14 @@ def _sex(
     return sex, pseudoautosomal_votes(depth["x_border"], depth["y_border"], sex, *cohort)
 
 
-def _evenly(chosen_t: np.ndarray, limit: int = SEX_TARGETS) -> np.ndarray:
+def normal_ploidies(region_t: np.ndarray, sex: SexCalls) -> np.ndarray:
+    ploidy_rs = np.full((max(region_t.max() + 1, layout.FIRST_AUTOSOME), len(sex.x_ploidy_s)), 2, np.int8)
+    ploidy_rs[layout.X], ploidy_rs[layout.Y] = sex.x_ploidy_s, sex.y_ploidy_s
+    ploidy_rs[layout.PAR] = np.minimum(sex.x_ploidy_s + sex.y_ploidy_s, N_STATES - 2)
+    return ploidy_rs
+
+
+def evenly(chosen_t: np.ndarray, limit: int = SEX_TARGETS) -> np.ndarray:
     rows = np.flatnonzero(chosen_t)
     return rows[:: max(1, len(rows) // limit)]
 
@@ -113,8 +127,7 @@ class Surveyor:
     def survey(self, genome: str | None) -> Survey:
         places, pool = self.places, self.pool
         par_by_build = places.par_by_build(genome)
-        nuclear = cut(~places.is_mitochondrial, self.size)
-        totals: Totals = pool.reduce(pool.lazy_map(_totals, self.blocks, nuclear, store=self.store))
+        totals = self.totals()
         masks = self._measure_depth(totals)
         low_depth_s = ~masks.empty_s & ~masks.good_s
         masks = replace(masks, good_s=masks.good_s & (totals.twin_s == np.arange(len(masks.good_s))))
@@ -127,9 +140,7 @@ class Surveyor:
         kit_gs = pool.submit(_kits, *dropouts, store=self.store, masks=masks).result()
         par_bt = np.array([par_by_build[name] for name in builds] or [np.zeros_like(places.is_x)])
         region_t = places.regions(par_bt.min(axis=0))
-        ploidy_rs = np.full((max(region_t.max() + 1, layout.FIRST_AUTOSOME), len(masks.good_s)), 2, np.int8)
-        ploidy_rs[layout.X], ploidy_rs[layout.Y] = sex.x_ploidy_s, sex.y_ploidy_s
-        ploidy_rs[layout.PAR] = np.minimum(sex.x_ploidy_s + sex.y_ploidy_s, N_STATES - 2)
+        ploidy_rs = normal_ploidies(region_t, sex)
         masks = replace(masks, kit_gs=kit_gs[:, totals.twin_s], ploidy_rs=ploidy_rs)
 
         notes = list(sex.notes)
@@ -153,7 +164,7 @@ class Surveyor:
             )
         columns = self.blocks, cut(region_t, self.size), cut(status_t, self.size)
         screened = pool.gather(pool.map(_screen, *columns, store=self.store, masks=pool.share(masks)))
-        status_t, level_t = (np.concatenate(column) for column in zip(*screened, strict=True))
+        status_t, level_t, lacking_tg = (np.concatenate(column) for column in zip(*screened, strict=True))
         if status_t.all():
             raise InputError("No target can be called: none outside the mitochondrion has enough reads in two samples.")
         found = builds[0] if len(builds) == 1 else None
@@ -163,29 +174,41 @@ class Surveyor:
             region_t,
             status_t,
             level_t,
+            lacking_tg,
             masks,
             totals.moments.mean,
             low_depth_s,
             totals.twin_s,
+            totals.fingerprint_s,
             sex,
             tuple(notes),
         )
+
+    def totals(self) -> Totals:
+        nuclear = cut(~self.places.is_mitochondrial, self.size)
+        return self.pool.reduce(self.pool.lazy_map(_totals, self.blocks, nuclear, store=self.store))
+
+    def depth_rows(self, allowed_t: np.ndarray | bool = True) -> np.ndarray:
+        places = self.places
+        rows = np.flatnonzero(
+            allowed_t & (places.is_autosomal if self.has_autosomes else ~places.is_y & ~places.is_mitochondrial)
+        )
+        if not len(rows):
+            raise InputError("Read depth cannot be measured on Y alone. Add targets on other chromosomes.")
+        return rows[spread_runs(len(rows), DEPTH_TARGETS)]
 
     def _require_samples(self, good_s: np.ndarray) -> None:
         if good_s.sum() < MIN_SAMPLES:
             raise InputError(
                 f"{good_s.sum()} of the {len(good_s)} samples can be learned from: the others are empty, shallow or "
                 "copies. One sample alone needs a model to compare with, and covmodel learns that from the cohort. "
-                "Add samples of the same assay, 20 or more for good power."
+                "Add samples of the same assay, 20 or more for good power, or use `covmodel call` with a saved model."
             )
 
     def _measure_depth(self, totals: Totals) -> Masks:
-        pool, places, good_s = self.pool, self.places, totals.has_reads_s
+        pool, good_s = self.pool, totals.has_reads_s
         self._require_samples(good_s)
-        rows = np.flatnonzero(places.is_autosomal if self.has_autosomes else ~places.is_y & ~places.is_mitochondrial)
-        if not len(rows):
-            raise InputError("Read depth cannot be measured on Y alone. Add targets on other chromosomes.")
-        blocks = cut(rows[spread_runs(len(rows), DEPTH_TARGETS)], self.size)
+        blocks = cut(self.depth_rows(), self.size)
         mean_s = totals.moments.mean.clip(1e-3)
         guess_s = np.log(mean_s / np.median(mean_s[good_s]))
         deep_s = good_s & (guess_s > np.log(LOW_DEPTH_SHARE))
@@ -212,7 +235,7 @@ class Surveyor:
         border_t = every_bt.any(axis=0) & ~every_bt.all(axis=0)
         chosen = {"x": x_t, "y": y_t, "x_border": border_t & places.is_x, "y_border": border_t & places.is_y}
         chosen |= {"x_inner": every_bt.all(axis=0) & places.is_x, "y_inner": every_bt.all(axis=0) & places.is_y}
-        rows = {key: _evenly(chosen_t) for key, chosen_t in chosen.items()}
+        rows = {key: evenly(chosen_t) for key, chosen_t in chosen.items()}
         declared_s = self.cohort.samples["declared_sex"].to_numpy(object)
         facts = {"has_autosomes": self.has_autosomes, "x_locus_t": places.loci(rows["x"])}
         sex, votes = self.pool.submit(_sex, rows, self.store, masks, declared_s, **facts).result()

@@ -10,7 +10,7 @@ import numpy as np
 
 from covmodel import layout
 from covmodel.arrays import F32, Array, Sized, Sums
-from covmodel.blocks.block import Block, sample_tiles, tiles
+from covmodel.blocks.block import MIN_TILE_TARGETS, Block, sample_tiles, tiles
 from covmodel.blocks.device import array_module, to_host
 from covmodel.calling import hmm
 from covmodel.calling.common import suspect_targets
@@ -22,7 +22,7 @@ from covmodel.calling.transitions import tally_draws
 from covmodel.em.params import TargetParams
 from covmodel.em.priors import PriorSums, prior_sums
 from covmodel.em.samples import SampleSums, sample_gain, sample_sums
-from covmodel.em.targets import TargetFit, update_targets
+from covmodel.em.targets import TargetFit
 from covmodel.start import start_block
 from covmodel.state import BlockState, BlockView, Departures, Facts, Shared
 
@@ -54,13 +54,13 @@ class Swept(Sized):
 
 
 def fit_targets(
-    view: BlockView, each_tile: Callable[[slice, TargetFit], None] | None = None
+    view: BlockView, each_tile: Callable[[slice, TargetFit], None] | None = None, least: int = MIN_TILE_TARGETS
 ) -> tuple[TargetParams, Evidence]:
     """Update the targets given the copy numbers, and predict each cell from the others."""
     xp, counts_ts = view.xp, view.cells.counts_ts
     evidence, params = Evidence(counts_ts, xp.empty(counts_ts.shape, F32), xp.empty(counts_ts.shape, F32)), []
-    for tile in tiles(counts_ts, SUMMED_TARGETS) if each_tile else tiles(counts_ts):
-        fit = update_targets(view.cells[tile], view.params[tile], view.regression)
+    for tile in tiles(counts_ts, least):
+        fit = view.fit(tile)
         evidence.expected_ts[tile], evidence.dispersion_ts[tile] = fit.expected_ts, fit.dispersion_ts
         params.append(fit.params)
         if each_tile:
@@ -79,9 +79,10 @@ def transfer_block(block: Block, facts: Facts, state: BlockState, *, shared: Sha
     view = BlockView(block.load(), facts, state, shared)
 
     def likelihoods_of(targets: slice) -> Array:
-        cells = view.cells[targets]
-        fit = update_targets(cells, view.params[targets], view.regression)
-        evidence = Evidence(cells.counts_ts, view.with_mosaics(fit.expected_ts, targets), fit.dispersion_ts)
+        fit = view.fit(targets)
+        evidence = Evidence(
+            view.cells.counts_ts[targets], view.with_mosaics(fit.expected_ts, targets), fit.dispersion_ts
+        )
         return likelihoods(evidence, shared.tail_s)[0]
 
     return hmm.transfer_matrix(likelihoods_of, view.chain()[0])
@@ -132,15 +133,16 @@ def sweep_block(
         sums = sample_sums(cells, fit, old, earlier, teaches_t, view.regression), prior_sums(fit, teaches_t)
         totals[:] = map(add, totals, sums) if totals else sums
 
-    params, evidence = fit_targets(view, add_sums if learn else None)
+    params, evidence = fit_targets(view, add_sums, SUMMED_TARGETS) if learn else fit_targets(view)
     windows = window_sums(view, evidence, facts.window_t)
     view.with_mosaics(evidence.expected_ts)
 
     chain, ploidy_js, is_rare_j = view.chain()
+    scored_s = shared.samples.teaches_s if shared.samples.teaches_s.any() else np.ones_like(shared.tail_s)
     copies_ts, scores, misfits = xp.empty_like(view.ploidy_ts), [], []
     for tile in decode_tiles(view, evidence, chain, forward_cs, backward_cs):
         copies_ts[:, tile.samples] = tile.decoded.copies_ts
-        scores.append(_scores(tile, shared.samples.teaches_s[tile.samples], ploidy_js[:, tile.samples], is_rare_j))
+        scores.append(_scores(tile, scored_s[tile.samples], ploidy_js[:, tile.samples], is_rare_j))
         if learn:
             misfits.append(Misfits.of(tile.evidence, tile.ploidy_ts, tile.decoded.copies_ts))
     if inertia:
@@ -177,6 +179,11 @@ def settle_block(block: Block, facts: Facts, *, shared: Shared) -> Swept:
     suspect_t = suspect_targets(evidence, view.ploidy_ts, params, shared.samples, shared.priors)
     departures = Departures.of(plain_copies(evidence, view.ploidy_ts), view.ploidy_ts)
     return Swept(BlockState(params, departures, view.state.sites, suspect_t), windows, None)
+
+
+def block_windows(block: Block, facts: Facts, state: BlockState, *, shared: Shared) -> WindowSums:
+    view = BlockView(block.load(), facts, state, shared)
+    return window_sums(view, fit_targets(view)[1], facts.window_t)
 
 
 def trial_gain(

@@ -85,7 +85,7 @@ def sample_table(events: pd.DataFrame, fit: Fit) -> pd.DataFrame:
     flags = {"empty": masks.empty_s, "low_depth": survey.low_depth_s, "noisy": fit.noisy_s & ~survey.low_depth_s}
     sound_s = ~np.any(list(flags.values()), axis=0)
     flags["many_calls"] = sound_s & (
-        confident_s > MANY_CALLS_RATIO * np.median(confident_s[sound_s]) + MANY_CALLS_MARGIN
+        confident_s > MANY_CALLS_RATIO * fit.typical_calls(confident_s[sound_s]) + MANY_CALLS_MARGIN
     )
     failed_s = ~sound_s | flags["many_calls"]
     is_copy_s = (survey.twin_s != np.arange(n_samples)) & ~masks.empty_s
@@ -164,8 +164,11 @@ def call_tables(
     return calls, sites.assign(carriers=carriers_j)
 
 
-def add_frequencies(calls: pd.DataFrame, sites: pd.DataFrame, callable_j: np.ndarray) -> None:
-    sites["callable"], sites["frequency"] = callable_j, (sites["carriers"] / callable_j).round(4)
+def add_frequencies(
+    calls: pd.DataFrame, sites: pd.DataFrame, callable_j: np.ndarray, known_j: np.ndarray | None
+) -> None:
+    sites["callable"] = callable_j
+    sites["frequency"] = (sites["carriers"] / callable_j if known_j is None else known_j).round(4)
     calls["frequency"] = np.append(sites["frequency"], 0)[pd.Index(sites["site"]).get_indexer(pd.Index(calls["site"]))]
 
 

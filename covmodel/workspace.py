@@ -18,14 +18,19 @@ from covmodel.blocks.block import block_size
 from covmodel.blocks.kernels import load_compiler
 from covmodel.blocks.pool import Pool
 from covmodel.blocks.watch import Watch
-from covmodel.caller import Called, call_blocks
+from covmodel.caller import call_blocks
 from covmodel.checkpoint import Checkpoint
 from covmodel.cohort import Cohort, ScratchFolder
 from covmodel.display import workspace_html
-from covmodel.errors import ConvergenceWarning
+from covmodel.errors import ConvergenceWarning, InputError
 from covmodel.evidence import EvidenceStore
 from covmodel.fitting import MIN_SWEEPS, Fit, Sweep
 from covmodel.model import Model
+from covmodel.online.frozen import FrozenFit
+from covmodel.online.making import model_notes
+from covmodel.online.matching import annotated, model_rows
+from covmodel.online.survey import survey_against
+from covmodel.online.updating import UpdateFit
 from covmodel.options import CHECKPOINT_SECONDS, Options
 from covmodel.result import Result
 from covmodel.survey import Surveyor
@@ -42,6 +47,7 @@ class Workspace:
 
     Each method does the stages before it if they are still to do, so `Workspace(cohort).call()` is a whole run.
     Given a `checkpoint` folder, it saves the fit there as it goes, and goes on from what it finds there.
+    Given a `model`, it calls the cohort against that. With `update`, the result's model has learned from it.
     """
 
     def __init__(
@@ -56,7 +62,17 @@ class Workspace:
         progress: Callable[[str, float], None] | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
         checkpoint_every: float = CHECKPOINT_SECONDS,
+        model: Model | None = None,
+        update: bool = False,
     ) -> None:
+        if (update and not model) or (model and checkpoint):
+            raise InputError("`update` needs a `model`, and `checkpoint` is for a fit without one.")
+        if model and genome not in (None, model.genome):
+            raise InputError(f"The genome is given as {genome}, but a model keeps its own ({model.genome}).")
+        self._model, self._updates = model, update
+        self._model_rows = model_rows(cohort, model, may_select=not update) if model else np.zeros(0, int)
+        if model:
+            cohort = annotated(cohort, model, self._model_rows)
         if threads is None:
             from dask.system import cpu_count
 
@@ -91,9 +107,11 @@ class Workspace:
         with self._stage("survey"):
             saved = self._checkpoint.find() if self._checkpoint else None
             self._pool.submit(load_compiler)
-            survey = Surveyor(self.cohort, self._pool, self._size).survey(self.genome)
+            surveyor, model = Surveyor(self.cohort, self._pool, self._size), self._model
+            survey = survey_against(surveyor, model.take(self._model_rows)) if model else surveyor.survey(self.genome)
         with self._stage("pca"):
-            fit = Fit(
+            kind = partial(UpdateFit if self._updates else FrozenFit, model, self._model_rows) if model else Fit
+            fit = kind(
                 self.cohort, survey, self._pool, self.options, self.device, dict(saved["block_sizes"] if saved else ())
             )
             if saved and self._checkpoint:
@@ -113,7 +131,7 @@ class Workspace:
     def fit(self) -> None:
         """Sweep until the parameters settle, then fit the targets that the sweeps left out."""
         fit = self._started()
-        while not self.converged and fit.sweeps < self.options.max_sweeps:
+        while not self.converged and (self._model or fit.sweeps < self.options.max_sweeps):
             self.step()
         if not self.converged:
             warnings.warn(self._not_converged(fit), ConvergenceWarning, stacklevel=2)
@@ -135,9 +153,10 @@ class Workspace:
                 fit.all_blocks, shared, fit.survey, store, misleading_t, partial(self._progress, "call")
             )
         with self._stage("tables"):
-            model = _model(fit, called)
-            result = assemble(fit, called, model, store, scratch)
-        result.run.update(self._describe(fit, result.samples))
+            result = assemble(fit, called, store, scratch)
+        if isinstance(fit, UpdateFit) and fit.set_aside(result.samples["failed"].to_numpy()):
+            return self.call()
+        result.run.update(self._describe(fit, result))
         return result
 
     def save(self, out: str | os.PathLike[str], overwrite: bool = False) -> Result:
@@ -181,9 +200,11 @@ class Workspace:
             f"noise (tolerance {self.options.tolerance}, after at least {MIN_SWEEPS} sweeps). Weak calls may be off."
         )
 
-    def _describe(self, fit: Fit, samples: pd.DataFrame) -> dict[str, Any]:
-        notes = [*self.cohort.notes, *fit.survey.notes]
-        if (taught := int(fit.shared.samples.teaches_s.sum())) <= FEW_SAMPLES:
+    def _describe(self, fit: Fit, result: Result) -> dict[str, Any]:
+        samples, notes = result.samples, [*self.cohort.notes, *fit.survey.notes]
+        if isinstance(fit, FrozenFit):
+            notes += model_notes(fit, result.model)
+        if (taught := result.model.n_samples) <= FEW_SAMPLES:
             notes.append(f"Power is low: the model had only {taught} samples to learn from. 20 or more are better.")
         if unusual := (~samples["sex"].isin(["XX", "XY", "unknown"]) & ~samples["failed"]).sum():
             notes.append(f"Samples that are neither XX nor XY: {unusual}. samples.tsv has their karyotypes.")
@@ -199,35 +220,11 @@ class Workspace:
             "samples": len(samples),
             "targets": len(self.cohort.targets),
             "factors": len(fit.shared.priors.precision_k),
+            "model": result.model.checksum,
+            "called_against": self._model and self._model.checksum,
             "converged": self.converged,
             "sweeps": [asdict(sweep) for sweep in fit.trace],
             "resumed_after_sweep": self._resumed_at,
             "seconds": dict(self._seconds),
             "notes": notes,
         }
-
-
-def _model(fit: Fit, called: Called) -> Model:
-    places, priors, sites = fit.survey.places, fit.shared.priors, called.sites
-    return Model(
-        genome=fit.survey.genome,
-        recipe=fit.cohort.recipe,
-        n_samples=int(fit.shared.samples.teaches_s.sum()),
-        covariates=list(fit.covariates.names),
-        contigs=places.names,
-        contig_t=places.contig_t.astype(np.int32),
-        start_t=places.start_t,
-        end_t=places.end_t,
-        usable_t=fit.usable_t,
-        covariate_tb=fit.covariates.values_tb,
-        bias_t=called.params.coefficient_tp[:, 0],
-        loading_tk=called.params.coefficient_tp[:, 1:],
-        noise_t=called.params.noise_t,
-        loss_t=sites.loss_t,
-        gain_t=sites.gain_t,
-        continues_t=sites.continues_t,
-        precision_k=priors.precision_k,
-        trend_bias=priors.trend_bias,
-        trend_noise=priors.trend_noise,
-        rates_c=fit.shared.rates,
-    )

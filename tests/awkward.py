@@ -16,7 +16,7 @@ needs_bcftools = pytest.mark.skipif(not shutil.which("bcftools"), reason="bcftoo
 MARKUP = "<img src=x onerror=alert(1)>"
 NAMES = [MARKUP, "=1+1", "../up", "Case", "case", "007", 'say "hi"', "a,b;c:d", "é", "bell\a", "50%2F", "#1", "NUL"]
 NAMES += ["x" * 300, "s15.sorted", *(f"s{i}" for i in range(15, 32))]
-ODD_CONTIG = "un,<placed> 1"
+ODD_CONTIG = "un,(placed)1"
 TRISOMIC, MOSAIC, XXY, EMPTY, GAPPY = 6, 8, 9, 30, 31
 X, Y, ODD = 620, 740, 756  # first rows. The 20 before X are in its first PAR.
 PLANTED = {

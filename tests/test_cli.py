@@ -13,8 +13,8 @@ import pytest
 
 from covmodel import cli
 from covmodel.cli import pipeline
-from covmodel.cli.commands import parse_genome
 from covmodel.cli.progress import PlainProgress
+from covmodel.cli.run import parse_genome
 from covmodel.cli.summary import summarize
 from covmodel.io.simulation import SIMULATION_FILES, write_simulation
 from covmodel.simulate import simulate

@@ -84,3 +84,12 @@ def test_recipes_do_not_mix(tutorial):
         read_cohort(["a.tsv", "b.tsv"])
     with pytest.raises(InputError, match="--padding is for counting BAM"):
         covmodel("run a.tsv -o other --padding 0")
+
+
+def test_call_counts_by_the_models_recipe_and_targets(tutorial):
+    covmodel("run bams --targets targets.bed --padding 40 --exclude-samples S07 -o panel")
+    covmodel("call bams/S07.bam --model panel/model -o one")
+    calls = pd.read_csv("one/calls.tsv", sep="\t").query("filter == 'PASS'")
+    assert calls[["sample", "cn", "genes", "targets"]].values.tolist() == [["S07", 1, "GENE12", 3]]
+    with pytest.raises(InputError, match=r'"padding": 250.*the model.s had.*"padding": 40'):
+        covmodel("call out/counted.tsv.gz --model panel/model -o mixed")

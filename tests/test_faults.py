@@ -69,25 +69,25 @@ def files_of(result):
 
 
 def test_workers_that_join_and_are_killed_change_no_byte(processes, client, tmp_path, monkeypatch):
-    submit, submitted, options = Pool.submit, count(), Options(block_targets=128)
+    submit, submitted, options = Pool.submit_at, count(), Options(block_targets=128)
     with read_cohort(counts(), scratch=tmp_path) as cohort:
-        monkeypatch.setattr(Pool, "submit", lambda *given, **named: (next(submitted), submit(*given, **named))[1])
+        monkeypatch.setattr(Pool, "submit_at", lambda *given, **named: (next(submitted), submit(*given, **named))[1])
         Workspace(cohort, threads=1, options=options).save(tmp_path / "alone")
         total, guest = next(submitted), SimpleNamespace()
 
-        def disturb(pool, *given, **named):
+        def disturb(pool, home, *given, **named):
             number = next(submitted) - total
             if number == total // 4:
                 guest.process = processes.worker()
                 guest.address = joined(client, guest.process)
             if total // 4 <= number < total // 2:  # Dask would leave so small a job where it is
-                named |= {"workers": [guest.address], "allow_other_workers": True}
+                home = guest.address
             if number == total // 2:
                 eventually(lambda: client.has_what()[guest.address])
                 guest.process.kill()
-            return submit(pool, *given, **named)
+            return submit(pool, home, *given, **named)
 
-        monkeypatch.setattr(Pool, "submit", disturb)
+        monkeypatch.setattr(Pool, "submit_at", disturb)
         Workspace(cohort, client, options=options).save(tmp_path / "disturbed")
     assert guest.process.wait(PATIENCE) == -signal.SIGKILL
     assert files_of(tmp_path / "disturbed") == files_of(tmp_path / "alone")

@@ -120,3 +120,16 @@ def test_every_kernel_in_the_cuda_simulator(monkeypatch):
         [sys.executable, "-c", SIMULATE], input=pickle.dumps(jobs), env=environment, capture_output=True
     )
     assert done.stdout.decode().split() == [name for _, name, _ in jobs], done.stderr.decode()
+
+
+def test_an_update_keeps_host_and_device_apart(monkeypatch):
+    pretend_gpu(monkeypatch, 2**30)
+    truth = Truth(WITH_SEX, 38)
+    truth.log_bias[:, 30:] += truth.rng.normal(0, 0.2, (len(truth.targets), 1))
+    plant(truth, [(31, 250, 262, 1)])
+    counts = truth.counts()
+    settings = {"model": truth.run(counts[:, :30]).model, "update": True, "options": Options(learning_targets=400)}
+    with cohort_from_array(counts[:, 30:], truth.targets, truth.names[30:]) as cohort:
+        on_cpu, on_gpu = (Workspace(cohort, device=name, threads=1, **settings).call() for name in ("cpu", "gpu"))
+    assert events(on_gpu) == events(on_cpu) == {(1, 250, 262, 1)}
+    np.testing.assert_allclose(on_gpu.model.bias_t, on_cpu.model.bias_t, atol=1e-3)

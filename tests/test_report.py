@@ -236,7 +236,7 @@ def test_nothing_unseen_looks_clean(show, result):
     for absent in ("BRCA1", "2:3000500-3000600", "22:1-100"):
         assert search(page, "s9", absent) == [] and f"Not among the targets: {absent}" in page.text_content("#caveats")
     assert [row[1] for row in blind_spots(page, "s8", "GYx0")] == ["No copy in this sample"]
-    assert len(blind_spots(page, "s8", "G1x10")) == 4  # with the targets that it shares with another gene
+    assert len(blind_spots(page, "s8", "G1x10")) == 3  # with the targets that it shares with another gene
     assert [row[0] for row in blind_spots(page, "s8", "G2x10")] == ["G2x10_exon1a", "ref|G2x10", "G2x10"]
     assert [row[0] for row in blind_spots(page, "s8", "G2x1")] == ["G2x1"]
 

@@ -55,6 +55,9 @@ def test_threads_or_a_cluster_give_the_same_bits(case):
         client.restart_workers([min(client.nthreads())])  # what it held is rebuilt
         result = workspace.call()
         assert len(client.nthreads()) == 2
+        with covmodel.cohort_from_array(truth.counts()[:, :6], truth.targets, truth.names[:6]) as batch:
+            updates = [Workspace(batch, where, model=result.model, update=True).call() for where in (client, None)]
+    assert updates[0].model.checksum == updates[1].model.checksum != result.model.checksum
     pd.testing.assert_frame_equal(result.calls, serial.calls, check_exact=True)
     np.testing.assert_array_equal(result.model.loading_tk, serial.model.loading_tk)
 

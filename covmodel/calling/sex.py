@@ -51,10 +51,10 @@ def _y_copies(y_ts: np.ndarray, good_s: np.ndarray, typical: float) -> np.ndarra
     return np.zeros(len(good_s)) if copies_s is None else copies_s
 
 
-def _whole_y_copies(copies_s: np.ndarray) -> np.ndarray:
+def _whole_y_copies(copies_s: np.ndarray, good_s: np.ndarray) -> np.ndarray:
     """A second Y must stand out from the scatter of the males, which is wide where Y has few targets."""
     has_y_s = copies_s >= MIN_Y_COPIES
-    scatter = MAD_TO_SD * np.median(np.abs(np.log(copies_s[has_y_s]))) if has_y_s.any() else 0
+    scatter = MAD_TO_SD * np.median(np.abs(np.log(copies_s[has_y_s & good_s]))) if (has_y_s & good_s).any() else 0
     return np.where(copies_s > np.exp(EXTRA_Y_DEVIATIONS * scatter), np.rint(copies_s).clip(1, MAX_Y), has_y_s)
 
 
@@ -108,7 +108,7 @@ def call_sex(
     if y_copies_s is not None:
         if not has_autosomes:  # depth was measured on X, so two Xs halve what Y seems to have
             y_copies_s = np.minimum(y_copies_s, 1)
-        y_s = _whole_y_copies(y_copies_s)
+        y_s = _whole_y_copies(y_copies_s, good_s)
         x_s = np.where(y_s > 0, 1, 2)
         if level_s is not None and not x_is_one_locus:
             x_s = np.rint(level_s * np.median((x_s / level_s.clip(1e-3))[good_s])).clip(1, MAX_X)

@@ -75,13 +75,16 @@ class Misfits(Sums, Columns):
         return np.where(self.distance_sj.any(axis=1), MAD_TO_SD * DISTANCE_BINS.median(self.distance_sj), np.nan)
 
 
-def most_degrees(teaches_s: np.ndarray) -> float:
+def most_degrees(n_samples: float) -> float:
     """Few samples leave a target's own noise unknown, which makes the tails heavy whatever the histograms show."""
-    return float(np.interp(teaches_s.sum(), *MOST_DEGREES))
+    return float(np.interp(n_samples, *MOST_DEGREES))
 
 
-def fit_tails(histogram_sj: np.ndarray, teaches_s: np.ndarray) -> np.ndarray:
-    """Each sample's degrees of freedom, drawn towards the cohort's. The scale is free, so only the shape counts."""
+def fit_tails(histogram_sj: np.ndarray, teaches_s: np.ndarray, known: tuple[float, int] | None = None) -> np.ndarray:
+    """Each sample's degrees of freedom, drawn towards the cohort's. The scale is free, so only the shape counts.
+
+    `known` is a saved model's typical degrees and its number of samples, which then stand for the cohort.
+    """
     tail, scale = TAILS[:, None, None], np.linspace(0.7, 1.2, 26)[:, None]
     height = np.array([math.lgamma((nu + 1) / 2) - math.lgamma(nu / 2) - math.log(nu) / 2 for nu in TAILS])
     log_density = (
@@ -94,5 +97,11 @@ def fit_tails(histogram_sj: np.ndarray, teaches_s: np.ndarray) -> np.ndarray:
         posterior = np.exp(log_posterior - log_posterior.max(axis=-1, keepdims=True))
         return posterior @ np.log(TAILS) / posterior.sum(axis=-1)
 
-    cohort = float(posterior_mean(teaches_s @ fit_sn, math.log(START_TAIL), COHORT_SPREAD))
-    return np.minimum(np.exp(posterior_mean(fit_sn, cohort, SAMPLE_SPREAD)), most_degrees(teaches_s)).astype(F32)
+    if known:
+        cohort, n_samples = math.log(known[0]), known[1]
+    else:
+        cohort, n_samples = (
+            float(posterior_mean(teaches_s @ fit_sn, math.log(START_TAIL), COHORT_SPREAD)),
+            teaches_s.sum(),
+        )
+    return np.minimum(np.exp(posterior_mean(fit_sn, cohort, SAMPLE_SPREAD)), most_degrees(n_samples)).astype(F32)

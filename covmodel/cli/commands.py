@@ -8,8 +8,9 @@ from typer import Argument, Option
 
 from covmodel.cli.count import count
 from covmodel.cli.export import export
+from covmodel.cli.info import info
 from covmodel.cli.plot import plot
-from covmodel.cli.run import run
+from covmodel.cli.run import call, run, update
 from covmodel.cli.simulate import simulate
 from covmodel.cli.store import store
 from covmodel.version import __version__
@@ -54,5 +55,5 @@ def demo(
     print(run_demo(out))
 
 
-for command in (run, count, store, plot, export, genotype, simulate, demo):
+for command in (run, call, update, info, count, store, plot, export, genotype, simulate, demo):
     app.command()(command)

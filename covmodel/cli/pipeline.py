@@ -25,12 +25,13 @@ from covmodel.counting.options import CountOptions
 from covmodel.errors import ConvergenceWarning, CovmodelError
 from covmodel.io.atomic import check_destination, existing_parent
 from covmodel.io.checkpoint_folder import HEAD, check_checkpoint_folder, remove_checkpoint
-from covmodel.options import CHECKPOINT_SECONDS
+from covmodel.options import CHECKPOINT_SECONDS, Options
 
 if TYPE_CHECKING:
     from distributed import Client
 
     from covmodel.counting.inputs import Inputs
+    from covmodel.model import Model
     from covmodel.result import Result
 
 
@@ -46,6 +47,9 @@ class RunOptions:
     scheduler: str | None = None
     device: str = "auto"
     overwrite: bool = False
+    model: Path | None = None
+    update: bool = False
+    half_life: float = Options.half_life
     resume: bool = False
     checkpoint_every: float = CHECKPOINT_SECONDS
     regions: list[str] | None = None
@@ -60,7 +64,7 @@ class RunOptions:
 
 def run_cohort(options: RunOptions, **joining: Path | None) -> Result:
     """Read, fit, call and save. The quick refusals come first, even before the slow imports."""
-    inputs = [path for path in (*options.counts, options.targets, options.samples) if path]
+    inputs = [path for path in (*options.counts, options.targets, options.samples, options.model) if path]
     check_destination(options.out, options.overwrite, inputs)
     _check_checkpoint(options)
     threads = options.threads or cpu_count()
@@ -71,11 +75,13 @@ def run_cohort(options: RunOptions, **joining: Path | None) -> Result:
     ):
         from covmodel.blocks.workers import check_workers
         from covmodel.counting.inputs import counted_inputs
+        from covmodel.model import Model
 
+        model = Model.load(options.model) if options.model else None
         check_workers(client, scratch, options.device)
         sources = options.counts, options.targets, options.out, options.counting
-        with counted_inputs(*sources, client, threads, partial(progress, "count")) as counted:
-            result = _read_and_call(options, counted, scratch, client, threads, progress)
+        with counted_inputs(*sources, client, threads, partial(progress, "count"), model) as counted:
+            result = _read_and_call(options, model, counted, scratch, client, threads, progress)
             result.save(options.out, overwrite=options.overwrite)
     remove_checkpoint(options.checkpoint)
     return result
@@ -103,6 +109,7 @@ def _scratch_beside(out: Path, clear: bool) -> Iterator[Path]:
 
 def _read_and_call(
     options: RunOptions,
+    model: Model | None,
     counted: Inputs,
     scratch: Path,
     client: Client | None,
@@ -137,7 +144,10 @@ def _read_and_call(
             device=options.device,
             genome=options.genome,
             progress=progress,
-            checkpoint=options.checkpoint,
+            options=Options(half_life=options.half_life),
+            model=model,
+            update=options.update,
+            checkpoint=None if model else options.checkpoint,
             checkpoint_every=options.checkpoint_every,
         )
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the summary says it

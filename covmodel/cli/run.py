@@ -1,8 +1,10 @@
-"""`covmodel run` and its options."""
+"""`covmodel run`, `call` and `update`, which share most of their options."""
 
+import inspect
+from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -11,7 +13,7 @@ from covmodel.cli import cluster_options as cluster
 from covmodel.cli import count as counting
 from covmodel.cli.store import ExcludeRegions, ExcludeSamples, Regions
 from covmodel.counting.options import CountOptions
-from covmodel.options import CHECKPOINT_SECONDS
+from covmodel.options import CHECKPOINT_SECONDS, Options
 
 GENOME_ALIASES = {"GRCh37": ("hg19", "b37"), "GRCh38": ("hg38",), "CHM13": ("T2T", "T2T-CHM13")}
 
@@ -29,12 +31,16 @@ def parse_genome(text: str) -> str:
     raise typer.BadParameter(f"{text!r} is not a known build. Use GRCh37 (hg19, b37), GRCh38 (hg38) or CHM13 (T2T).")
 
 
-def run(
+def _run(
     counts: Annotated[
         list[Path],
         Argument(metavar="INPUT...", help="Count files, stores, BAM or CRAM files, or folders or lists of them."),
     ],
     out: Annotated[Path, Option("--out", "-o", metavar="OUT", help="Folder for the results.")],
+    model: Annotated[Path | None, Option("--model", metavar="MODEL", help="OUT/model of an earlier run.")],
+    half_life: Annotated[
+        float, Option(min=1, metavar="N", help="What the model knows counts half after N new samples.")
+    ] = Options.half_life,
     targets: Annotated[Path | None, Option(metavar="FILE", help="Targets to count on, or their GC and names.")] = None,
     samples: Annotated[Path | None, Option(metavar="FILE", help="Table or PED file that declares sex.")] = None,
     regions: Regions = None,
@@ -64,8 +70,8 @@ def run(
     reference: counting.Reference = None,
     name_by_file: counting.NameByFile = False,
     trust_assay: counting.TrustAssay = False,
+    update: bool = False,
 ) -> None:
-    """Fit the model to a cohort and call its CNVs."""
     from covmodel.cli.pipeline import RunOptions, run_cohort
     from covmodel.cli.summary import summarize
 
@@ -80,6 +86,9 @@ def run(
         scheduler=scheduler,
         device=device.value,
         overwrite=overwrite,
+        model=model,
+        update=update,
+        half_life=half_life,
         resume=resume,
         checkpoint_every=checkpoint_every,
         regions=regions,
@@ -89,3 +98,22 @@ def run(
     )
     joining = {"scheduler_file": scheduler_file, "tls_ca_file": tls_ca_file, "tls_cert": tls_cert, "tls_key": tls_key}
     print(summarize(run_cohort(options, **joining), out))
+
+
+def _command(name: str, text: str, without: tuple[str, ...], **fixed: Any) -> Callable[..., None]:
+    """Typer takes a command's options from its signature."""
+
+    def command(**given: Any) -> None:
+        _run(**given, **fixed)
+
+    shown = [option for key, option in inspect.signature(_run).parameters.items() if key not in (*without, *fixed)]
+    command.__name__, command.__doc__ = name, text
+    command.__annotations__ = {option.name: option.annotation for option in shown}
+    command.__signature__ = inspect.Signature(shown)  # type: ignore[attr-defined]
+    return command
+
+
+SET_BY_MODEL = ("genome", "resume", "checkpoint_every", "assay", "padding", "bin_size", "min_mapq")
+run = _command("run", "Fit the model to a cohort and call its CNVs.", ("half_life",), model=None, update=False)
+call = _command("call", "Call new samples against a saved model.", (*SET_BY_MODEL, "half_life"), update=False)
+update = _command("update", "Call a batch, and write a new model that has learned from it.", SET_BY_MODEL, update=True)

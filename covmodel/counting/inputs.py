@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, fields, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from covmodel.counting.options import CountOptions
+from covmodel.counting.options import CountOptions, Recipe
 from covmodel.errors import InputError
 from covmodel.io.cohort import read_cohort
 from covmodel.io.paths import expand_inputs
+from covmodel.io.tsv import tsv_bytes
 
 if TYPE_CHECKING:
     from distributed import Client
+
+    from covmodel.model import Model
 
 COUNTED_NAME = "counted.tsv.gz"
 
@@ -37,8 +41,9 @@ def counted_inputs(
     client: Client | None,
     threads: int,
     progress: Callable[[float], None] | None = None,
+    model: Model | None = None,
 ) -> Iterator[Inputs]:
-    """Counts the BAM and CRAM files among `given`.
+    """Counts the BAM and CRAM files among `given`, by the recipe of a `model` if there is one.
 
     The block is to make the folder `out`, and the matrix then moves there. Until then, a rerun can reuse the counts.
     """
@@ -57,7 +62,16 @@ def counted_inputs(
     from covmodel.counting.saved import WorkFolder
 
     others, folder = [path for path in paths if not _is_alignment(path)], WorkFolder(out)
-    with open_job(alignments, targets, options, folder, client, threads) as job:
+    with ExitStack() as stack:
+        counted_on = targets
+        if model:
+            options = _options_of(model, options)
+            if targets is None:
+                counted_on = Path(stack.enter_context(TemporaryDirectory(prefix="covmodel-")), "model's targets.tsv")
+                counted_on.write_bytes(tsv_bytes(model.targets()))
+        job = stack.enter_context(open_job(alignments, counted_on, options, folder, client, threads))
+        if model and job.checked.recorded_recipe != model.recipe:
+            raise InputError(f"{alignments[0]}: the reads were aligned to another genome than the model's samples.")
         if others:
             _require_recipe(others[0], job.checked.recorded_recipe)
         job.count(progress)
@@ -71,6 +85,15 @@ def counted_inputs(
     finally:
         counted.path.unlink(missing_ok=True)
     folder.remove()
+
+
+def _options_of(model: Model, options: CountOptions) -> CountOptions:
+    if not model.recipe:
+        raise InputError(
+            "The model's counts were not made by covmodel, so it cannot count BAM or CRAM files alike. "
+            "Count them with the tool that counted the model's samples."
+        )
+    return replace(options, **{field.name: model.recipe[field.name] for field in fields(Recipe)})
 
 
 def _is_alignment(path: Path) -> bool:

@@ -41,6 +41,7 @@ class Priors:
     precision_k: np.ndarray  # of the loadings (ARD)
     trend_bias: np.ndarray  # the typical noise of a target, by its bias
     trend_noise: np.ndarray
+    kept: float = 1.0  # the share of a saved model's evidence that is not forgotten
 
     def typical_noise(self, bias_t: Array) -> Array:
         xp = array_module(bias_t)
@@ -54,3 +55,19 @@ class Cells(Columns):
     counts_ts: Array  # negative where masked
     copies_ts: Array  # expected copy number
     covariate_tb: Array
+
+
+@dataclass(frozen=True)
+class Memory(Columns):
+    """What a saved model knows about each target.
+
+    Its factors are white over the samples that it learned, so one number gives the precision of all coefficients.
+    """
+
+    coefficient_tp: Array
+    noise_t: Array
+    information_t: Array  # the summed weights of the cells
+    noise_samples_t: Array  # how many samples the noise is worth
+    loss_t: Array
+    gain_t: Array
+    continues_t: Array

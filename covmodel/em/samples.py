@@ -158,5 +158,5 @@ def update_samples(
     noise_s = (samples.noise_s * (1 + NOISE_DAMPING * change_s.clip(-1, 5))).clip(*NOISE_RANGE).astype(F32)
     return SampleFit(
         replace(samples, covariate_sb=new_su[:, :n_covariates], factor_sk=new_su[:, n_covariates:], noise_s=noise_s),
-        sum(covariances) / samples.teaches_s.sum(),
+        np.sum(covariances, axis=0) / max(samples.teaches_s.sum(), 1),
     )

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from covmodel.arrays import F32, Array
+from covmodel.arrays import F32, Array, Columns
 from covmodel.blocks.device import array_module, to_host
 from covmodel.em import packed
 from covmodel.em.cells import Linearized, add_noise, leave_out, linearize
 from covmodel.em.linesearch import backtrack, is_sufficient
-from covmodel.em.params import MAX_NOISE, MIN_NOISE, Cells, Priors, SampleParams, TargetParams
+from covmodel.em.params import MAX_NOISE, MIN_NOISE, Cells, Memory, Priors, SampleParams, TargetParams
 
 BIAS_PRECISION = 1e-3  # only damps the step of a target without data
 TREND_SAMPLES = (6, 64)  # the least and the most samples that the trend is worth in a target's noise
@@ -34,6 +34,14 @@ class Regression:
 
 
 @dataclass(frozen=True)
+class Strength(Columns):
+    """What a saved model needs, besides the parameters, to go on from a fit. See `Memory`."""
+
+    information_t: Array
+    noise_samples_t: Array
+
+
+@dataclass(frozen=True)
 class TargetFit:
     params: TargetParams
     covariance_qt: Array  # of the coefficients' posterior, packed
@@ -43,9 +51,12 @@ class TargetFit:
     dispersion_ts: Array  # with the uncertainty of that expectation
     noise_score_ts: Array  # twice the score and the information of each cell's dispersion
     noise_information_ts: Array
+    strength: Strength
 
 
-def update_targets(cells: Cells, targets: TargetParams, regression: Regression) -> TargetFit:
+def update_targets(
+    cells: Cells, targets: TargetParams, regression: Regression, memory: Memory | None = None
+) -> TargetFit:
     xp, samples = array_module(cells.counts_ts), regression.samples
     around = linearize(cells, targets, samples)
     loading_tk = targets.coefficient_tp[:, 1:]
@@ -57,9 +68,19 @@ def update_targets(cells: Cells, targets: TargetParams, regression: Regression) 
         [xp.zeros((1, len(loading_tk)), F32), regression.precision_k[:, None] * loading_weight_t]
     )
 
-    covariance_qt = regression.gram_qs @ around.weight_ts.T
-    covariance_qt[regression.diagonal] += precision_pt + F32(BIAS_PRECISION)
     pull_pt = precision_pt * targets.coefficient_tp.T
+    kept = F32(regression.priors.kept)
+    if memory:
+        # The old samples' likelihood is the Gaussian that, with the prior, peaks at the saved coefficients.
+        old, held_t = slice(memory.coefficient_tp.shape[1]), kept * memory.information_t
+        pull_pt[old] += (
+            held_t * targets.coefficient_tp.T[old] - (held_t + kept * precision_pt[old]) * memory.coefficient_tp.T
+        )
+        precision_pt[old] += held_t
+
+    covariance_qt = regression.gram_qs @ around.weight_ts.T
+    information_t = covariance_qt[0] + (held_t if memory else 0)
+    covariance_qt[regression.diagonal] += precision_pt + F32(BIAS_PRECISION)
     score_pt = xp.ascontiguousarray(regression.score_ps @ around.score_ts.T - pull_pt)
     step_pt = xp.empty_like(score_pt)
     packed.invert_and_solve(covariance_qt, score_pt, step_pt, xp.empty_like(score_pt))
@@ -85,15 +106,15 @@ def update_targets(cells: Cells, targets: TargetParams, regression: Regression) 
 
     # A Fisher scoring step, then an average with the trend as under a conjugate prior.
     scale_s = samples.noise_s * samples.teaches_s
-    information_t = noise_information_ts @ (scale_s * samples.noise_s)
-    own_noise_t = targets.noise_t + noise_score_ts @ scale_s / xp.maximum(information_t, 1e-9)
+    noise_information_t = noise_information_ts @ (scale_s * samples.noise_s)
+    own_noise_t = targets.noise_t + noise_score_ts @ scale_s / xp.maximum(noise_information_t, 1e-9)
     counting_t = xp.exp(-coefficient_tp[:, 0].clip(0, None))
-    n_samples_t = information_t * (targets.noise_t + counting_t) ** 2
+    n_samples_t = noise_information_t * (targets.noise_t + counting_t) ** 2
     typical_t = regression.priors.typical_noise(coefficient_tp[:, 0])
     # Targets differ in their own noise and not in counting noise, so the trend is surer where that dominates.
     n_trend_t = xp.minimum(TREND_SAMPLES[0] * (1 + counting_t / typical_t) ** 2, TREND_SAMPLES[1])
-    noise_t = (n_samples_t * own_noise_t + n_trend_t * typical_t) / (n_samples_t + n_trend_t)
-    noise_t = noise_t.clip(MIN_NOISE, MAX_NOISE)
+    before = (memory.noise_t, kept * memory.noise_samples_t) if memory else (typical_t, n_trend_t)
+    noise_t, noise_samples_t = pool_noise(own_noise_t, n_samples_t, *before)
     add_noise(dispersion_ts, noise_t, samples.noise_s)
 
     return TargetFit(
@@ -105,7 +126,14 @@ def update_targets(cells: Cells, targets: TargetParams, regression: Regression) 
         dispersion_ts,
         noise_score_ts,
         noise_information_ts,
+        Strength(information_t, noise_samples_t),
     )
+
+
+def pool_noise(own_t: Array, n_own_t: Array, before_t: Array, n_before_t: Array) -> tuple[Array, Array]:
+    """Two estimates, weighed by their Fisher information, and how many samples the result is worth."""
+    total_t = n_own_t + n_before_t
+    return ((n_own_t * own_t + n_before_t * before_t) / total_t).clip(MIN_NOISE, MAX_NOISE), total_t
 
 
 def _shorten_steps(

@@ -1,5 +1,6 @@
 """Write a simulated cohort as the files, or the store, that `covmodel run` reads."""
 
+import json
 from collections.abc import Callable
 from pathlib import Path
 
@@ -34,6 +35,8 @@ def write_simulation(simulation: Simulation, folder: Path, progress: Progress = 
 
     # With no time stamp, a seed always gives the same checksum.
     with igzip.IGzipFile(folder / "counts.tsv.gz", "wb", mtime=0) as file:
+        if simulation.recipe:
+            file.write(f"#covmodel-recipe {json.dumps(simulation.recipe)}\n".encode())
         file.write(("\t".join([*simulation.targets.columns[:4], *simulation.samples["sample"]]) + "\n").encode())
         for rows, data in map_ahead(text, simulation.cuts(), threads):
             file.write(data)
@@ -48,4 +51,4 @@ def write_simulated_store(simulation: Simulation, folder: Path, progress: Progre
     targets = simulation.targets.assign(mappability=np.nan, duplicated=np.nan)
     samples = simulation.samples.rename(columns={"sex": "declared_sex"})
     blocks = map_ahead(simulation.draw, simulation.cuts(), threads)
-    write_store(store, targets, samples, blocks, Provenance(), min(threads, 4), progress)
+    write_store(store, targets, samples, blocks, Provenance(recipe=simulation.recipe), min(threads, 4), progress)

@@ -45,13 +45,20 @@ def _tally_ratios(ratio_ts: Array, level_t: Array, histogram_sj: Array) -> None:
                     histogram_sj[s, np.uint32(min(max(place, F32(0)), F32(histogram_sj.shape[1] - 1)))] += 1
 
 
-def depth_histograms(log_ts: Array, guess_s: np.ndarray, teaches_s: np.ndarray) -> np.ndarray:
-    """Of each sample's log ratio to the targets' medians, after taking off its `guess_s`."""
+def depth_histograms(
+    log_ts: Array, guess_s: np.ndarray, teaches_s: np.ndarray, known_t: np.ndarray | None = None
+) -> np.ndarray:
+    """Of each sample's log ratio to the targets' medians, or to their `known_t` levels, less its `guess_s`."""
     xp = array_module(log_ts)
     histogram_sj, guess_s = xp.zeros((len(guess_s), RATIO_BINS.count), np.int32), xp.asarray(guess_s, F32)
     for tile in tiles(log_ts):
         ratio_ts = log_ts[tile] - guess_s
-        level_t = row_quantile(ratio_ts if teaches_s.all() else ratio_ts.take(xp.asarray(np.flatnonzero(teaches_s)), 1))
+        if known_t is None:
+            level_t = row_quantile(
+                ratio_ts if teaches_s.all() else ratio_ts.take(xp.asarray(np.flatnonzero(teaches_s)), 1)
+            )
+        else:
+            level_t = xp.asarray(known_t[tile], F32)
         _tally_ratios(xp.fmin(ratio_ts, _MASKED_PLACE), level_t, histogram_sj)  # kernels take no NaN
     return to_host(histogram_sj)
 

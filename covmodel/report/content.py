@@ -10,7 +10,7 @@ import pandas as pd
 from covmodel.arrays import changes, runs
 from covmodel.blindspots import CALLABLE_PERCENT
 from covmodel.blocks.store import MatrixStore
-from covmodel.genes import EXON_SUFFIX, Genes
+from covmodel.genes import EXON_SUFFIX
 from covmodel.report.cells import call_rows, read_cells
 from covmodel.report.health import sample_health
 from covmodel.report.packing import columns, texts
@@ -36,7 +36,7 @@ class Limits:
 class Content:
     def __init__(self, result: "Result", limits: Limits) -> None:
         self.result, self.limits = result, limits
-        self.genes, self.ratios = Genes(result.targets), result.copy_ratios
+        self.genes, self.ratios = result.genes, result.copy_ratios
         self.omitted: list[str] = []
 
     def build(self) -> dict[str, Any]:

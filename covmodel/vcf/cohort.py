@@ -37,6 +37,7 @@ class _Cohort:
     high_j: np.ndarray
     carriers_j: np.ndarray
     sample_n: np.ndarray
+    known_j: np.ndarray | None
 
     def genotyped(self, batch: slice) -> np.ndarray:
         """A batch's records, then the founders of their sites that lie in other batches."""
@@ -59,8 +60,12 @@ def write_vcf(
     samples: pd.DataFrame,
     targets: pd.DataFrame,
     genome: str | None,
+    known_j: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Write the file and its index. Gives, for each site, the samples that have a genotype or a call there."""
+    """Write the file and its index. Gives, for each site, the samples that have a genotype or a call there.
+
+    `known_j` are the sites' frequencies, if they are not those among these samples.
+    """
     lengths = contig_lengths(targets, genome)
     records, calls = find_records(calls, sites, targets, lengths)
     genotyper = Genotyper.open(store, samples["failed"].to_numpy())
@@ -70,6 +75,7 @@ def write_vcf(
         store.baseline("region_t")[records["first"].to_numpy()],
         **{f"{name}_j": records[name].to_numpy() for name in ("first", "stop", "founder", "low", "high", "carriers")},
         sample_n=pd.Index(samples["sample"]).get_indexer(pd.Index(calls["sample"])),
+        known_j=None if known_j is None else known_j[pd.Index(sites["site"]).get_indexer(pd.Index(records["site"]))],
     )
     batches = genotyper.batches(cohort.first_j, cohort.stop_j) if len(records) else []
     extents = [(cohort.first_j[j], cohort.stop_j[j]) for j in map(cohort.genotyped, batches)]
@@ -118,7 +124,8 @@ def _write_part(
     genotyped, n_lines = cohort.genotyped(batch), len(words.fixed)
     found = cohort.genotyper.genotype(cohort.first_j[genotyped], cohort.stop_j[genotyped], *inner_cs, totals=False)
     callable_j = _count_callable(cohort, genotyped, found)[pd.Index(genotyped).get_indexer(cohort.founder_j[batch])]
-    frequencies = (cohort.carriers_j[batch] / callable_j).round(4).tolist()
+    frequency_j = cohort.carriers_j[batch] / callable_j if cohort.known_j is None else cohort.known_j[batch]
+    frequencies = frequency_j.round(4).tolist()
     fixed = [
         f"{before}{frequency:g}{after}" for (before, after), frequency in zip(words.fixed, frequencies, strict=True)
     ]

@@ -1,0 +1,1 @@
+"""A saved model: calling new samples against it, and learning from them."""
