@@ -1,8 +1,8 @@
 """Time and memory with ten times the samples, ten times the targets, and 20,000 samples, beside the 200 exomes."""
 
-import json
+from harness import argument_parser, exome_cohort, passing_calls, print_table, read_table, run_covmodel, work_folder
 
-from harness import argument_parser, exome_cohort, print_table, run_covmodel, run_script, work_folder
+from covmodel.simulate import overlapping
 
 SHAPES = ((200, 191_786), (2_000, 191_786), (200, 1_917_860), (20_000, 10_000))
 
@@ -16,7 +16,8 @@ def main() -> None:
         measured, base_costs = {}, []
         for shape, cohort in cohorts.items():
             cost = run_covmodel(cohort / "counts.tsv.gz", out)
-            recall = json.loads(run_script(args.shared, "spikein.py", "score", cohort, out / "calls.tsv"))["recall"]
+            truth = read_table(cohort / "truth.tsv")
+            recall = overlapping(truth, passing_calls(out))["event"].nunique() / len(truth)
             measured[shape] = cost, recall, sum(path.stat().st_size for path in out.rglob("*")) / 1e9
             base_costs.append(run_covmodel(base_counts, out))  # between the others, as the machine's speed drifts
 
@@ -31,7 +32,7 @@ def main() -> None:
                 "CPU microseconds per cell": f"{1e6 * cost.cpu_seconds / n_samples / n_targets:.2f}",
                 "Peak memory, GB": f"{cost.peak_gb:.1f}",
                 "OUT, GB": f"{out_gb:.1f}",
-                "Recall": f"{recall:.3f}",
+                "Events with a PASS call": f"{recall:.3f}",
             }
             for (n_samples, n_targets), (cost, recall, out_gb) in measured.items()
         ]

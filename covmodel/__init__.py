@@ -8,6 +8,7 @@ from covmodel.version import __version__
 
 if TYPE_CHECKING:
     from covmodel.blocks.cluster import connect
+    from covmodel.clinic.validation import validate
     from covmodel.cohort import Cohort
     from covmodel.counting.job import count_reads
     from covmodel.io.cohort import cohort_from_array, cohort_from_frame, read_cohort
@@ -28,6 +29,7 @@ _MODULES = {
     "connect": "blocks.cluster",
     "count_reads": "counting.job",
     "read_cohort": "io.cohort",
+    "validate": "clinic.validation",
 }
 
 __all__ = [
@@ -45,6 +47,7 @@ __all__ = [
     "connect",
     "count_reads",
     "read_cohort",
+    "validate",
 ]
 
 

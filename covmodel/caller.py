@@ -77,7 +77,8 @@ def call_block(
     return _Found(stretch, sums_r2s), (params.apply(to_host), Strength.join(strengths).apply(to_host), state.sites)
 
 
-def _gap_sums(sample: np.ndarray, first: np.ndarray, stop: np.ndarray, *, store: EvidenceStore) -> Gaps:
+def interval_sums(sample: np.ndarray, first: np.ndarray, stop: np.ndarray, *, store: EvidenceStore) -> Gaps:
+    """Of one sample over each interval."""
     gap_n, totals_jc = np.repeat(np.arange(len(first)), stop - first), np.zeros((len(first), N_STATES + 3))
     if len(gap_n):
         cells = store.cells(spans(first, stop), sample[gap_n])
@@ -109,7 +110,9 @@ def call_blocks(
         order = np.argsort(first, kind="stable")
         task = first[order] // store.array("counts").chunk_rows // CHUNKS_PER_TASK
         picks = np.split(order, np.flatnonzero(np.diff(task)) + 1)
-        sums = pool.gather(pool.submit(_gap_sums, sample[pick], first[pick], stop[pick], store=store) for pick in picks)
+        sums = pool.gather(
+            pool.submit(interval_sums, sample[pick], first[pick], stop[pick], store=store) for pick in picks
+        )
         return Gaps.join(sums)[np.argsort(order)]
 
     merged = merge_segments(

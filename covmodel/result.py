@@ -5,7 +5,7 @@ import os
 import shutil
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -14,6 +14,9 @@ import numpy as np
 import pandas as pd
 
 from covmodel.blocks.files import UNFINISHED
+from covmodel.clinic.exons import require_same_build
+from covmodel.clinic.families import inheritance
+from covmodel.clinic.patient import Patient
 from covmodel.cohort import ScratchFolder
 from covmodel.display import result_html
 from covmodel.errors import InputError
@@ -21,9 +24,12 @@ from covmodel.evidence import EvidenceStore
 from covmodel.genes import Genes
 from covmodel.genotypes import NO_CALL, Genotyper, Genotypes
 from covmodel.intervals import TargetIndex
+from covmodel.io.annotation import read_annotation
 from covmodel.io.atomic import MULTIQC_NAME, VCF_NAME, whole_folder
 from covmodel.io.bgzf import index_of
 from covmodel.io.multiqc import write_multiqc
+from covmodel.io.sample_sheet import read_parents
+from covmodel.io.text import FilePath
 from covmodel.io.tsv import read_tsv, tsv_bytes
 from covmodel.model import Model
 from covmodel.ratios import CopyRatios, read_power
@@ -53,6 +59,7 @@ class Result:
     blind_spots_file: Path
     vcf_file: Path
     scratch: ScratchFolder | None = field(default=None)  # holds the last three until they are saved
+    exons: pd.DataFrame | None = None  # of the annotation, if one was given
 
     def _repr_html_(self) -> str:
         return result_html(self)
@@ -94,10 +101,42 @@ class Result:
     def export(
         self, out: str | os.PathLike[str], formats: str | Iterable[str], samples: str | Iterable[str] | None = None
     ) -> None:
-        """Write a new folder in some of the formats vcf, bed, seg, ratios, tracks and xlsx."""
+        """Write a new folder in some of the formats vcf, bed, seg, ratios, tracks, xlsx, genes and plink."""
         from covmodel.export.folder import export
 
         export(self, Path(out), [formats] if isinstance(formats, str) else list(formats), self.sample_columns(samples))
+
+    def add_inheritance(self, parents: pd.DataFrame) -> None:
+        """Give `calls` its columns of inheritance. `parents` has the columns child, father and mother."""
+        found = inheritance(self, parents).reindex(self.calls.index)
+        self.calls["inheritance"], self.calls["inheritance_quality"] = (
+            found["inheritance"].fillna(""),
+            found["inheritance_quality"],
+        )
+
+    def report(
+        self,
+        sample: str,
+        genes: Iterable[str],
+        out: FilePath | None = None,
+        *,
+        annotation: FilePath | None = None,
+        ped: FilePath | None = None,
+    ) -> dict[str, Any]:
+        """One patient's findings in these genes. Given `out`, it also writes them there, as a page and as JSON."""
+        result, exons = replace(self, calls=self.calls.copy()), self.exons
+        if annotation:
+            require_same_build(given := read_annotation(annotation), self.targets, self.run["genome"])
+            exons = given.exons
+        if ped:
+            result.add_inheritance(read_parents(ped).query("child == @sample"))
+        patient = Patient(result, sample, exons)
+        findings = patient.describe([genes] if isinstance(genes, str) else genes)
+        if out:
+            from covmodel.clinic.page import write_patient
+
+            write_patient(patient, findings, Path(out))
+        return findings
 
     def power(self) -> pd.DataFrame:
         """Targets x samples: the chance that a one-copy deletion of that target alone would have been a PASS call."""
@@ -142,6 +181,8 @@ class Result:
         with whole_folder(Path(out), overwrite) as folder:
             for name in TABLES:
                 (folder / f"{name}.tsv").write_bytes(tsv_bytes(getattr(self, name)))
+            if self.exons is not None:
+                (folder / "exons.tsv").write_bytes(tsv_bytes(self.exons))
             if len(self.sites) * len(self.samples) <= MAX_SAVED_GENOTYPES:
                 (folder / "genotypes.tsv").write_bytes(tsv_bytes(self.genotype()))
             for file in (self.blind_spots_file, self.vcf_file, index_of(self.vcf_file)):
@@ -168,6 +209,7 @@ class Result:
             evidence=EvidenceStore(folder / "evidence"),
             blind_spots_file=folder / "blind_spots.tsv",
             vcf_file=folder / VCF_NAME,
+            exons=read_tsv(folder / "exons.tsv") if (folder / "exons.tsv").exists() else None,
         )
 
 

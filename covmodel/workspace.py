@@ -20,11 +20,15 @@ from covmodel.blocks.pool import Pool
 from covmodel.blocks.watch import Watch
 from covmodel.caller import call_blocks
 from covmodel.checkpoint import Checkpoint
+from covmodel.clinic.exons import require_same_build
 from covmodel.cohort import Cohort, ScratchFolder
 from covmodel.display import workspace_html
 from covmodel.errors import ConvergenceWarning, InputError
 from covmodel.evidence import EvidenceStore
 from covmodel.fitting import MIN_SWEEPS, Fit, Sweep
+from covmodel.io.annotation import read_annotation
+from covmodel.io.sample_sheet import read_parents
+from covmodel.io.text import FilePath
 from covmodel.model import Model
 from covmodel.online.frozen import FrozenFit
 from covmodel.online.making import model_notes
@@ -64,6 +68,8 @@ class Workspace:
         checkpoint_every: float = CHECKPOINT_SECONDS,
         model: Model | None = None,
         update: bool = False,
+        annotation: FilePath | None = None,
+        ped: FilePath | None = None,
     ) -> None:
         if (update and not model) or (model and checkpoint):
             raise InputError("`update` needs a `model`, and `checkpoint` is for a fit without one.")
@@ -73,6 +79,8 @@ class Workspace:
         self._model_rows = model_rows(cohort, model, may_select=not update) if model else np.zeros(0, int)
         if model:
             cohort = annotated(cohort, model, self._model_rows)
+        self._annotation = read_annotation(annotation) if annotation else None
+        self._parents = read_parents(ped) if ped else None
         if threads is None:
             from dask.system import cpu_count
 
@@ -109,6 +117,8 @@ class Workspace:
             self._pool.submit(load_compiler)
             surveyor, model = Surveyor(self.cohort, self._pool, self._size), self._model
             survey = survey_against(surveyor, model.take(self._model_rows)) if model else surveyor.survey(self.genome)
+            if self._annotation:
+                require_same_build(self._annotation, self.cohort.targets, survey.genome)
         with self._stage("pca"):
             kind = partial(UpdateFit if self._updates else FrozenFit, model, self._model_rows) if model else Fit
             fit = kind(
@@ -153,9 +163,11 @@ class Workspace:
                 fit.all_blocks, shared, fit.survey, store, misleading_t, partial(self._progress, "call")
             )
         with self._stage("tables"):
-            result = assemble(fit, called, store, scratch)
+            result = assemble(fit, called, store, scratch, self._annotation.exons if self._annotation else None)
         if isinstance(fit, UpdateFit) and fit.set_aside(result.samples["failed"].to_numpy()):
             return self.call()
+        if self._parents is not None and len(self._parents):
+            result.add_inheritance(self._parents)
         result.run.update(self._describe(fit, result))
         return result
 
@@ -213,7 +225,8 @@ class Workspace:
         return {
             "version": __version__,
             "options": {"device": self.device, "genome": self.genome, **asdict(self.options)},
-            "inputs": dict(self.cohort.checksums),
+            "inputs": self.cohort.checksums
+            | ({self._annotation.path: self._annotation.checksum} if self._annotation else {}),
             "recipe": self.cohort.recipe,
             "genome": fit.survey.genome,
             "devices": [self._watch.device],

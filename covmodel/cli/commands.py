@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from covmodel.cli.clinic import report, validate
 from covmodel.cli.count import count
 from covmodel.cli.export import export
 from covmodel.cli.info import info
@@ -55,5 +56,5 @@ def demo(
     print(run_demo(out))
 
 
-for command in (run, call, update, info, count, store, plot, export, genotype, simulate, demo):
+for command in (run, call, update, info, report, validate, count, store, plot, export, genotype, simulate, demo):
     app.command()(command)

@@ -14,6 +14,8 @@ class Format(StrEnum):
     RATIOS = "ratios"
     TRACKS = "tracks"
     XLSX = "xlsx"
+    GENES = "genes"
+    PLINK = "plink"
 
 
 def export(
@@ -24,7 +26,8 @@ def export(
             metavar="FORMAT...",
             case_sensitive=False,
             help="Calls: vcf (a file for each sample), bed, seg (for IGV) or xlsx. "
-            "Copy ratios: ratios (a matrix) or tracks (a bedGraph for each sample).",
+            "Copy ratios: ratios (a matrix) or tracks (a bedGraph for each sample). "
+            "Studies: genes (a matrix of copy numbers) or plink.",
         ),
     ],
     out: Annotated[Path, Option("--out", "-o", metavar="DIR", help="A new or empty folder.")],

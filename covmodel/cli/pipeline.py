@@ -47,6 +47,7 @@ class RunOptions:
     scheduler: str | None = None
     device: str = "auto"
     overwrite: bool = False
+    annotation: Path | None = None
     model: Path | None = None
     update: bool = False
     half_life: float = Options.half_life
@@ -64,7 +65,9 @@ class RunOptions:
 
 def run_cohort(options: RunOptions, **joining: Path | None) -> Result:
     """Read, fit, call and save. The quick refusals come first, even before the slow imports."""
-    inputs = [path for path in (*options.counts, options.targets, options.samples, options.model) if path]
+    inputs = [
+        path for path in (*options.counts, options.targets, options.samples, options.annotation, options.model) if path
+    ]
     check_destination(options.out, options.overwrite, inputs)
     _check_checkpoint(options)
     threads = options.threads or cpu_count()
@@ -145,6 +148,8 @@ def _read_and_call(
             genome=options.genome,
             progress=progress,
             options=Options(half_life=options.half_life),
+            annotation=options.annotation,
+            ped=options.samples if options.samples and options.samples.is_file() else None,  # a pipe is spent
             model=model,
             update=options.update,
             checkpoint=None if model else options.checkpoint,

@@ -11,6 +11,7 @@ from typer import Argument, Option
 
 from covmodel.cli import cluster_options as cluster
 from covmodel.cli import count as counting
+from covmodel.cli.clinic import AnnotationFile
 from covmodel.cli.store import ExcludeRegions, ExcludeSamples, Regions
 from covmodel.counting.options import CountOptions
 from covmodel.options import CHECKPOINT_SECONDS, Options
@@ -42,7 +43,10 @@ def _run(
         float, Option(min=1, metavar="N", help="What the model knows counts half after N new samples.")
     ] = Options.half_life,
     targets: Annotated[Path | None, Option(metavar="FILE", help="Targets to count on, or their GC and names.")] = None,
-    samples: Annotated[Path | None, Option(metavar="FILE", help="Table or PED file that declares sex.")] = None,
+    samples: Annotated[
+        Path | None, Option(metavar="FILE", help="Table or PED file that declares sex, and any parents.")
+    ] = None,
+    annotation: AnnotationFile = None,
     regions: Regions = None,
     exclude_regions: ExcludeRegions = None,
     exclude_samples: ExcludeSamples = None,
@@ -86,6 +90,7 @@ def _run(
         scheduler=scheduler,
         device=device.value,
         overwrite=overwrite,
+        annotation=annotation,
         model=model,
         update=update,
         half_life=half_life,

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from covmodel.errors import CovmodelError, InputError
-from covmodel.export import calls, ratios, workbook
+from covmodel.errors import InputError
+from covmodel.export import calls, ratios, studies, workbook
 from covmodel.export.selection import Selection
-from covmodel.io.atomic import whole_folder
+from covmodel.io.atomic import require_new_folder, whole_folder
 from covmodel.io.tsv import tsv_bytes
 from covmodel.result import Result
 
@@ -20,6 +20,8 @@ WRITERS: dict[str, Callable[[Selection, Path], None]] = {
     "seg": calls.write_seg,
     "ratios": ratios.write_matrix,
     "tracks": ratios.write_tracks,
+    "genes": studies.write_gene_matrix,
+    "plink": studies.write_plink,
 }
 
 
@@ -29,8 +31,7 @@ def export(result: Result, out: Path, formats: list[str], columns: np.ndarray) -
         raise InputError(f"Cannot export {min(wanted - set(WRITERS), default='')!r}. Choose from {', '.join(WRITERS)}.")
     if not len(columns):
         raise InputError("The list of samples to export is empty. Name some, or give no list to export all.")
-    if out.is_dir() and any(out.iterdir()):
-        raise CovmodelError(f"{out} is not empty. Export to a new or empty folder.")
+    require_new_folder(out)
     selection = Selection(result, columns)
     with whole_folder(out) as folder:
         for name in filter(wanted.__contains__, WRITERS):

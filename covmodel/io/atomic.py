@@ -15,7 +15,7 @@ RESULT_NAMES = frozenset(
     | {"model", "evidence", "report.html", VCF_NAME, f"{VCF_NAME}.tbi", f"{VCF_NAME}.csi", MULTIQC_NAME}
     | {
         f"{name}.tsv"
-        for name in ("calls", "samples", "targets", "sites", "genotypes", "ploidy", "factors", "blind_spots")
+        for name in ("calls", "samples", "targets", "sites", "genotypes", "ploidy", "factors", "blind_spots", "exons")
     }
 )
 
@@ -45,6 +45,12 @@ def check_destination(out: str | Path, overwrite: bool = False, inputs: Iterable
         raise CovmodelError(
             f"Cannot create {out} in {parent}: {error.strerror}. Choose a place that you can write to."
         ) from None
+
+
+def require_new_folder(out: Path) -> None:
+    if out.is_dir() and any(out.iterdir()):
+        raise CovmodelError(f"{out} is not empty. Choose a new or empty folder.")
+    check_destination(out)
 
 
 def _check_replaceable(out: Path, names: set[str], overwrite: bool, inputs: Iterable[str | Path]) -> None:

@@ -7,13 +7,15 @@ import pandas as pd
 
 from covmodel.errors import InputError
 from covmodel.io.columns import column_key
-from covmodel.io.table import open_table
+from covmodel.io.table import Table, open_table
 from covmodel.io.text import FilePath
 
 UNKNOWN = "unknown"
 _SAMPLE_COLUMNS = ("sample", "sampleid", "samplename", "samples", "iid", "individual", "individualid", "id", "name")
 _SEX_COLUMNS = ("sex", "declaredsex", "reportedsex", "sexgenotype", "karyotype", "gender")
 _FATHER_COLUMNS = ("father", "fatherid", "paternalid", "paternal", "pat", "patid", "dad", "dadid")
+_MOTHER_COLUMNS = ("mother", "motherid", "maternalid", "maternal", "mat", "matid", "mom", "momid", "mum")
+_NO_PARENT = ("", "0", "0.0", ".", "-", "-9", "NA")
 _PED_CODES = {"1": "XY", "2": "XX"}  # any other number is unknown
 _PED_NAME = re.compile(r"\.(ped|fam)(\.txt)?(\.gz)?$", re.IGNORECASE)
 _WORDS = {
@@ -39,8 +41,8 @@ def parse_sex(value: object, where: str) -> str:
     )
 
 
-def read_sample_sheet(path: FilePath) -> tuple[dict[str, str] | None, str]:
-    """Each sample's sex (None if the sheet has no such column), and the file's checksum."""
+def _read_sheet(path: FilePath) -> tuple[Table, bool, list[tuple[int, list[str]]]]:
+    """The table, whether it is a PED file, and its rows."""
     ped_name = bool(_PED_NAME.search(str(path)))
 
     def is_header(names: list[str]) -> bool:
@@ -54,11 +56,30 @@ def read_sample_sheet(path: FilePath) -> tuple[dict[str, str] | None, str]:
         )
 
     with open_table(path, is_header, "the columns sample and sex (or give a PED file)", is_ped_row) as table:
-        sample_column, sex_column = _find(table.names, _SAMPLE_COLUMNS), _find(table.names, _SEX_COLUMNS)
         ped = ped_name or not table.has_header or _find(table.names, _FATHER_COLUMNS) is not None
-        if not table.has_header:
-            sample_column, sex_column = 1, 4
-        records = [(line, row) for line, row in table.records() if not (ped and row[0].startswith("#"))]
+        return table, ped, [(line, row) for line, row in table.records() if not (ped and row[0].startswith("#"))]
+
+
+def read_parents(path: FilePath) -> pd.DataFrame:
+    """Child, father and mother, for each sample that has a parent. A missing parent is empty."""
+    table, _, records = _read_sheet(path)
+    named = [_find(table.names, synonyms) for synonyms in (_SAMPLE_COLUMNS, _FATHER_COLUMNS, _MOTHER_COLUMNS)]
+    columns = [column for column in named if column is not None] if table.has_header else [1, 2, 3]
+    parents: dict[str, tuple[str, ...]] = {}
+    for line, row in records if len(columns) == 3 else ():
+        child, *own = (row[column] for column in columns)
+        found = tuple("" if name.upper() in _NO_PARENT else name for name in own)
+        if child in found or (found[0] and found[0] == found[1]) or parents.setdefault(child, found) != found:
+            raise table.file.error(line, f"the parents of {child!r} cannot be right. Give each person one row.")
+    rows = [(child, *found) for child, found in parents.items() if any(found)]
+    return pd.DataFrame(rows, columns=["child", "father", "mother"], dtype=str)
+
+
+def read_sample_sheet(path: FilePath) -> tuple[dict[str, str] | None, str]:
+    """Each sample's sex (None if the sheet has no such column), and the file's checksum."""
+    table, ped, records = _read_sheet(path)
+    named = _find(table.names, _SAMPLE_COLUMNS), _find(table.names, _SEX_COLUMNS)
+    sample_column, sex_column = named if table.has_header else (1, 4)
     if sample_column is None or sex_column is None:
         return None, table.file.checksum
     declared: dict[str, str] = {}

@@ -6,7 +6,23 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
-TEXT_COLUMNS = ("sample", "contig", "name", "gene", "genes", "site", "caution", "sex", "declared_sex", "same_as")
+TEXT_COLUMNS = (
+    "transcript",
+    "transcripts",
+    "exons",
+    "inheritance",
+    "strand",
+    "sample",
+    "contig",
+    "name",
+    "gene",
+    "genes",
+    "site",
+    "caution",
+    "sex",
+    "declared_sex",
+    "same_as",
+)
 
 
 def tsv_bytes(table: pd.DataFrame | pa.Table, *, header: bool = True) -> memoryview:
