@@ -10,7 +10,7 @@ from saved_models import result_of
 from covmodel import cohort_from_frame, validate
 from covmodel.simulate import overlapping, simulate
 
-GENE_TARGETS = 8  # the cohorts name no genes, so runs of this many targets stand for them
+GENE_TARGETS = 3  # the cohorts name no genes, so runs of this many targets stand for them
 EVENTS_PER_TRIO = 8
 
 
@@ -78,7 +78,7 @@ def report_negatives(shared: Path) -> None:
     for cohort in ("exome-22", "exome-90", "panel-76", "amplicon-236"):
         (frame, names), rng = read_frame(shared, cohort), np.random.default_rng(1)
         result, genes = result_of(frame, names), frame.groupby("name").indices
-        asked = {name: list(rng.choice(list(genes), 40, False)) for name in names[:60]}
+        asked = {name: list(rng.choice(list(genes), 40, False)) for name in names[:50]}
         negative = {
             name: [gene["gene"] for gene in result.report(name, own)["genes"] if gene["result"] == "negative"]
             for name, own in asked.items()

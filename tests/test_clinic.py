@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 from covmodel import InputError, Result, Workspace, cohort_from_array, validate
 from covmodel.cli.commands import app
 from covmodel.io.annotation import read_annotation
+from covmodel.plots.places import find_rows
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 PATIENT = "<img src=x onerror=alert(1)>"
@@ -124,7 +125,9 @@ def test_genome_bins_are_annotated(folder):
     truth = Truth(pd.DataFrame({"contig": "chr1", "start": start, "end": start + 999}), 20)
     plant(truth, [(0, 11, 17, 1), (1, 100, 110, 1)])
     with cohort_from_array(truth.counts(), truth.targets, truth.names) as cohort:
-        calls = passing(Workspace(cohort, annotation=folder / "genes.gtf").call())
+        result = Workspace(cohort, annotation=folder / "genes.gtf").call()
+    assert list(find_rows(result.targets, "g1x1", result.exons)) == list(range(10, 29))
+    calls = passing(result)
     assert calls[["genes", "exons"]].to_numpy().tolist() == [["G1x1", "7-9"], ["", ""]]
 
 

@@ -34,9 +34,12 @@ def transcripts(exons: pd.DataFrame) -> pd.DataFrame:
 
 def require_same_build(annotation: Annotation, targets: pd.DataFrame, genome: str | None) -> None:
     def refusal(cause: str) -> InputError:
-        return InputError(f"{annotation.path} is of another genome build: {cause}. Give the one for these targets.")
+        or_else = f", or --genome {annotation.genome} if they are on that" if annotation.genome and not genome else ""
+        return InputError(f"{annotation.path} is of another genome build: {cause}. Give the targets' own{or_else}.")
 
-    if genome and annotation.genome not in (None, genome):
+    if genome and annotation.genome == genome:
+        return
+    if genome and annotation.genome:
         raise refusal(f"it names {annotation.genome}, and the targets are on {genome}")
     index, extents, genes = TargetIndex(targets), transcripts(annotation.exons), Genes(targets)
     target, gene = overlaps(index, targets, extents)

@@ -19,7 +19,7 @@ def genes_in(name: str) -> list[str]:
     return list(dict.fromkeys(re.sub(EXON_SUFFIX, "", part) for part in name.split(",")))
 
 
-def find_rows(targets: pd.DataFrame, place: str) -> np.ndarray:
+def find_rows(targets: pd.DataFrame, place: str, exons: pd.DataFrame | None = None) -> np.ndarray:
     """Consecutive rows of one contig. A gene comes with a few targets on each side."""
     text, places = place.strip(), Coordinates(targets)
     is_contig, match = canonical_contig(text) in places.names, REGION.fullmatch(text)
@@ -31,6 +31,13 @@ def find_rows(targets: pd.DataFrame, place: str) -> np.ndarray:
             raise InputError(f"{text} lies on several contigs. Give one region, such as {listed}.")
         around = np.arange(max(rows[0] - GENE_FLANK, 0), min(rows[-1] + 1 + GENE_FLANK, len(targets)))
         return around[places.contig_t[around] == places.contig_t[rows[0]]]
+    if (
+        exons is not None
+        and not (is_contig or is_region)
+        and len(own := exons[exons["gene"].str.upper() == text.upper()])
+    ):
+        own = own[own["contig"] == own["contig"].iloc[0]]
+        return find_rows(targets, f"{own['contig'].iloc[0]}:{own['start'].min()}-{own['end'].max()}")
     contig, start, end = text, 0, np.iinfo(np.int64).max
     if match and not is_contig:
         contig, (start, end) = match[1], (int(digits.replace(",", "")) for digits in (match[2], match[3] or match[2]))

@@ -30,7 +30,7 @@ GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 def plot_region(result: "Result", sample: str, place: str, ax: Axes | None = None) -> Axes:
     """`place` is a gene, a contig, or a region like `chr17:41,196,312-41,277,500`. Targets are evenly spaced."""
-    column, rows = int(result.sample_columns(sample)[0]), find_rows(result.targets, place)
+    column, rows = int(result.sample_columns(sample)[0]), find_rows(result.targets, place, result.exons)
     targets, failed_s = result.targets.iloc[rows].reset_index(drop=True), result.samples["failed"].to_numpy()
     cells = read_cells(result, rows, np.full(len(rows), column), np.flatnonzero(~failed_s))
     ratio_t = np.divide(cells.count_j, cells.expected_j, out=np.full(len(rows), np.nan), where=cells.count_j >= 0)
