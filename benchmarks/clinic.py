@@ -78,28 +78,28 @@ def report_negatives(shared: Path) -> None:
     for cohort in ("exome-22", "exome-90", "panel-76", "amplicon-236"):
         (frame, names), rng = read_frame(shared, cohort), np.random.default_rng(1)
         result, genes = result_of(frame, names), frame.groupby("name").indices
-        asked = {name: list(rng.choice(list(genes), 40, False)) for name in names[:50]}
+        # Only genes with some power can read negative, so the others need not be asked for.
+        hopeful = result.power().groupby(frame["name"]).min() >= 0.5
+        asked = {
+            name: list(rng.permutation(hopeful.index[hopeful[name]])[:30]) for name in names[:50] if hopeful[name].any()
+        }
         negative = {
             name: [gene["gene"] for gene in result.report(name, own)["genes"] if gene["result"] == "negative"]
             for name, own in asked.items()
         }
-        found = []
-        for turn in range(3):  # one target each: the hardest deletions
-            events = [
-                (name, rng.choice(genes[gene]), 1, "DEL") for name in asked for gene in negative[name][turn::3][:4]
-            ]
-            planted, truth = thinned(frame, names, events, rng)
-            hits = overlapping(truth, result_of(planted, names).calls.query("filter == 'PASS'"))["event"]
-            found += list(truth.index.isin(hits))
-        share = sum(map(len, negative.values())) / sum(map(len, asked.values()))
-        rows.append(
-            {
-                "Cohort": cohort,
-                "Genes negative": f"{share:.0%}",
-                "Planted": len(found),
-                "Found": f"{np.mean(found):.1%}",
-            }
-        )
+        row = {"Cohort": cohort}
+        for label, most in (("One target", 1), (f"1 to {GENE_TARGETS} targets", GENE_TARGETS)):
+            found = []
+            for turn in range(4):
+                events = []
+                for name, gene in ((name, gene) for name in asked for gene in negative[name][turn::4][:4]):
+                    length = min(rng.integers(1, most + 1), len(genes[gene]))
+                    events.append((name, rng.choice(genes[gene][: len(genes[gene]) - length + 1]), length, "DEL"))
+                planted, truth = thinned(frame, names, events, rng)
+                hits = overlapping(truth, result_of(planted, names).calls.query("filter == 'PASS'"))["event"]
+                found += list(truth.index.isin(hits))
+            row[label] = f"{np.mean(found):.1%} of {len(found)}"
+        rows.append(row)
     print_table(rows)
 
 
@@ -107,7 +107,7 @@ def report_validation(shared: Path) -> None:
     (frame, names), rng = read_frame(shared, "panel-76"), np.random.default_rng(1)
     model, new = result_of(frame, names[::2]).model, names[1::2]
     with cohort_from_frame(frame.drop(columns=names[::2])) as cohort:
-        tables = validate(cohort, model).tables
+        tables = validate(cohort, model, rounds=25).tables
     used, genes, rows = tables["samples"].query("used")["sample"].tolist(), frame.groupby("name").indices, []
     for length in (1, 2):
         found = []

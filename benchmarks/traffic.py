@@ -2,8 +2,8 @@
 
 python benchmarks/traffic.py COUNTS_OR_STORE
 
-Every message is counted where it is written, before TLS. Results reach the driver through the scheduler, so they
-appear in both of those columns. Dask's heartbeats and the reading of the counters are included.
+Every message is counted where it is written, before TLS. The driver and the scheduler share a process, and the
+share is of all that passes between it and the workers. Dask's heartbeats and the reading of the counters are included.
 """
 
 import argparse
@@ -21,7 +21,7 @@ from covmodel import Workspace, read_cohort
 from covmodel.blocks.cluster import connect
 
 BYTES_PER_CELL = 4
-ROUTES = ["from driver", "to driver", "scheduler and workers", "between workers"]
+ROUTES = ["driver and scheduler", "those and workers", "between workers"]
 
 
 def count_writes() -> None:
@@ -44,10 +44,10 @@ def bytes_so_far(client: Client) -> pd.Series:
     of_driver = list(TCP.written.items())
     here = {scheduler} | {own for (own, _), _ in of_driver}
     for (own, other), size in of_driver:
-        inward = "to driver" if own == scheduler and other in here else "scheduler and workers"
-        totals["from driver" if other == scheduler else inward] += size
+        is_inside = other == scheduler or (own == scheduler and other in here)
+        totals["driver and scheduler" if is_inside else "those and workers"] += size
     for (_, other), size in of_workers:
-        totals["scheduler and workers" if other in here else "between workers"] += size
+        totals["those and workers" if other in here else "between workers"] += size
     return totals
 
 
@@ -76,9 +76,9 @@ def main() -> None:
 
     table = pd.DataFrame(stages, dtype=float).T
     table.loc["median sweep"] = table.filter(like="sweep", axis=0).median()
-    share = 100 * (table["from driver"] + table["to driver"]) / size
+    share = 100 * table["those and workers"] / size
     print(f"{cohort!r}: {size / 1e6:.1f} MB of counts. Traffic in MB:")
-    print((table / 1e6).assign(**{"driver, % of counts": share}).to_string(float_format="{:.2f}".format))
+    print((table / 1e6).assign(**{"% of counts": share}).to_string(float_format="{:.2f}".format))
 
 
 if __name__ == "__main__":

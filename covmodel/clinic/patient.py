@@ -52,6 +52,8 @@ class Patient:
         self._is_doubted_t = (self._percent_t < CALLABLE_PERCENT) | self.sample["failed"]
         weak = self.calls[(self.calls["filter"] != "PASS") & (self.calls["quality"] >= WEAK_QUALITY)]
         self._is_doubted_t[overlaps(self._index, weak, result.targets)[1]] = True
+        self._passing = self.calls[self.calls["filter"] == "PASS"]
+        self._call_n, self._called_row_n = overlaps(self._index, self._passing, result.targets)
         if exons is None:
             parts = result.targets["name"].str.split(",").explode()
             whole = parts.str.replace(EXON_SUFFIX, "", regex=True).str.upper()
@@ -111,19 +113,18 @@ class Patient:
         if self.exons is not None:
             own = transcripts(self.exons.loc[self._by_gene[gene.upper()]])
             entry["transcript"] = parts["transcript"].iloc[0]
-        passing = self.calls[self.calls["filter"] == "PASS"]
-        calls = passing.iloc[np.unique(overlaps(self._index, passing, own)[0])]
-        is_called = np.isin(parts["row"], overlaps(self._index, calls, targets)[1])
+        calls = np.unique(overlaps(self._index, self._passing, own)[0])
+        is_called = np.isin(parts["row"], self._called_row_n[np.isin(self._call_n, calls)])
         doubted = parts[((parts["row"] < 0) | self._is_doubted_t[parts["row"]]) & ~is_called]
         return entry | {
             "result": FOUND if len(calls) else INCOMPLETE if len(doubted) else NEGATIVE,
             "targets": len(rows),
-            "calls": [self._call(calls.iloc[[i]], parts) for i in range(len(calls))],
+            "calls": [self._call(number, parts) for number in calls],
             "not_judged": self._listed(doubted),
         }
 
-    def _call(self, call: pd.DataFrame, parts: pd.DataFrame) -> dict[str, Any]:
-        rows = overlaps(self._index, call, self.result.targets)[1]
+    def _call(self, number: int, parts: pd.DataFrame) -> dict[str, Any]:
+        call, rows = self._passing.iloc[[number]], self._called_row_n[self._call_n == number]
         inside = (
             parts[parts["row"].isin(rows)] if self.exons is None else parts.iloc[overlaps(self._index, call, parts)[1]]
         )
