@@ -92,7 +92,7 @@ def report_negatives(shared: Path) -> None:
             found = []
             for turn in range(4):
                 events = []
-                for name, gene in ((name, gene) for name in asked for gene in negative[name][turn::4][:4]):
+                for name, gene in [(own, gene) for own in asked for gene in negative[own][turn::4][:4]]:
                     length = min(rng.integers(1, most + 1), len(genes[gene]))
                     events.append((name, rng.choice(genes[gene][: len(genes[gene]) - length + 1]), length, "DEL"))
                 planted, truth = thinned(frame, names, events, rng)
@@ -111,8 +111,8 @@ def report_validation(shared: Path) -> None:
     used, genes, rows = tables["samples"].query("used")["sample"].tolist(), frame.groupby("name").indices, []
     for length in (1, 2):
         found = []
-        for _ in range(6):
-            places = [(name, genes[gene]) for name in used for gene in rng.choice(list(genes), 8, False)]
+        for _ in range(25):  # one event a sample: eight single targets would make its tails heavier
+            places = [(name, genes[gene]) for name in used for gene in rng.choice(list(genes), 1)]
             events = [
                 (name, rng.choice(own[: len(own) - length + 1]), length, "DEL") for name, own in places if len(own) > 1
             ]
