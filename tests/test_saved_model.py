@@ -223,3 +223,11 @@ def test_the_commands(case, tmp_path):
     header = tmp_path / "model/model.json"
     header.write_text(header.read_text().replace('"n_samples": 60', '"n_samples": 61'))
     assert "not a whole covmodel model" in covmodel("info", "model").stderr
+
+
+def test_a_model_stays_finite_however_fast_it_forgets(case):
+    model = case[3]
+    for first in (68, 70, 72):  # women alone, so nothing renews Y
+        model = against(case, case[1][:, first : first + 2], model, Options(half_life=0.001), update=True).model
+    assert model.n_samples == 66
+    assert all(np.isfinite(values).all() for values in (model.bias_t, model.loading_tk, model.noise_t))

@@ -113,7 +113,7 @@ def update_targets(
     typical_t = regression.priors.typical_noise(coefficient_tp[:, 0])
     # Targets differ in their own noise and not in counting noise, so the trend is surer where that dominates.
     n_trend_t = xp.minimum(TREND_SAMPLES[0] * (1 + counting_t / typical_t) ** 2, TREND_SAMPLES[1])
-    before = (memory.noise_t, kept * memory.noise_samples_t) if memory else (typical_t, n_trend_t)
+    before = (memory.noise_t, xp.maximum(kept * memory.noise_samples_t, 1)) if memory else (typical_t, n_trend_t)
     noise_t, noise_samples_t = pool_noise(own_noise_t, n_samples_t, *before)
     add_noise(dispersion_ts, noise_t, samples.noise_s)
 

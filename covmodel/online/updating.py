@@ -16,6 +16,7 @@ from covmodel.state import BlockState, BlockView, Facts, Shared
 from covmodel.sweep import fit_targets
 
 TRACKED_TARGETS, TRACKED_SAMPLES = 4096, 256
+LEAST_KEPT_SAMPLES = 20  # however short the half-life: a small batch cannot be called against itself alone
 WARM_SWEEPS, BROAD_SWEEP, LEARNING_SWEEPS = 2, 4, 6
 
 
@@ -76,7 +77,9 @@ class UpdateFit(FrozenFit):
         teaches_s = survey.masks.good_s & is_first_s & ~self.learned_s & ~self.set_aside_s
         factor_sk, variance_k = self._new_factors(teaches_s)
         priors, samples = self.shared.priors, self.shared.samples
-        kept = 0.5 ** (int(teaches_s.sum()) / self.options.half_life)
+        kept = max(
+            0.5 ** (int(teaches_s.sum()) / self.options.half_life), min(LEAST_KEPT_SAMPLES / self.model.weight, 1)
+        )
         self._set_samples(
             factor_sk=np.c_[samples.factor_sk, factor_sk],
             teaches_s=teaches_s.astype(F32),
