@@ -141,7 +141,7 @@ def test_a_new_lot_becomes_a_factor_that_is_retired_once_it_is_gone(case):
     assert (0, 40, 46, 1) in events(later)
 
     model = first.model
-    for _ in range(4):
+    for _ in range(7):
         model = against(case, truth.counts()[:, 68:], model, quick, update=True).model
     assert len(model.precision_k) == len(case[3].precision_k) == len(first.model.precision_k) - 1
 
