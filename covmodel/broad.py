@@ -32,13 +32,11 @@ class BroadSearch:
         """`sums` are the blocks' window sums."""
         pool, normal_rs, survey = blocks.pool, shared.normal_ploidy_rs, self._survey
         low_j, high_j = self._window_t[np.array([rows[[0, -1]] for rows in blocks.rows]).T]
-        windows, bands = (
-            pool.share(self._windows),
-            [
-                (low, high, *(sums[j] for j in np.flatnonzero((high_j >= low) & (low_j <= high))))
-                for low, high in self._bands(np.unique(self._window_t[np.concatenate(blocks.rows)]))
-            ],
-        )
+        windows = pool.share(self._windows)
+        bands = [
+            (low, high, *(sums[j] for j in np.flatnonzero((high_j >= low) & (low_j <= high))))
+            for low, high in self._bands(np.unique(self._window_t[np.concatenate(blocks.rows)]))
+        ]
         # An event over much of a panel drags the fitted depth along, and would leave all the rest looking mosaic.
         histogram_sj = pool.reduce(pool.submit(_levels, *band, windows=windows) for band in bands)
         shift_s = LEVEL_BINS.median(histogram_sj) * (histogram_sj.sum(axis=1) >= MIN_LEVEL_WINDOWS)

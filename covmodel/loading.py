@@ -79,12 +79,8 @@ class Loader:
 
     def load(self, rows: np.ndarray, spare_bytes: int, overlap: int = 0) -> BlockSet:
         """Each block also has the `overlap` rows before its own."""
-        survey, places, pool, size = (
-            self._survey,
-            self._survey.places,
-            self._pool,
-            self.sizes.setdefault(len(rows), self._size(len(rows))),
-        )
+        survey, places, pool = self._survey, self._survey.places, self._pool
+        size = self.sizes.setdefault(len(rows), self._size(len(rows)))
         stay_t = stay_chances(rows, survey.chain_t, places.start_t, places.end_t)
         columns = survey.region_t[rows], survey.status_t[rows] == 0, stay_t, self._window_t[rows]
         facts = Facts(*columns, self._covariate_tb[rows], survey.lacking_tg[rows], self._memory and self._memory[rows])

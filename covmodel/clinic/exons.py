@@ -16,11 +16,11 @@ MAX_EXON_TARGET = 700  # the median length of targets that are exons, and not bi
 
 def overlaps(index: TargetIndex, left: pd.DataFrame, right: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     """The positions of all pairs that share a base, in the order of `left` and then of the genome."""
-    (start_i, end_i), (start_j, end_j) = (
-        [index.origins(table) + table[end].to_numpy(np.int64) for end in ("start", "end")] for table in (left, right)
-    )
+    origin_i, origin_j = index.origins(left), index.origins(right)
+    start_i, end_i = (origin_i + left[end].to_numpy(np.int64) for end in ("start", "end"))
+    start_j, end_j = (origin_j + right[end].to_numpy(np.int64) for end in ("start", "end"))
     order = np.argsort(start_j, kind="stable")
-    order = order[index.origins(right)[order] >= 0]
+    order = order[origin_j[order] >= 0]
     low_i = np.searchsorted(np.maximum.accumulate(end_j[order]), start_i)
     high_i = np.maximum(low_i, np.searchsorted(start_j[order], end_i, side="right"))
     i, j = np.repeat(np.arange(len(left)), high_i - low_i), order[spans(low_i, high_i)]

@@ -31,8 +31,9 @@ def inheritance(result: "Result", parents: pd.DataFrame) -> pd.DataFrame:
         return pd.DataFrame({"inheritance": pd.Series(dtype=str), "inheritance_quality": pd.Series(dtype=float)})
     first_j, stop_j = TargetIndex(result.targets).rows(calls)
     region_j, family = result.copy_ratios.region_t[first_j], parents.set_index("child").loc[calls["sample"]]
-    is_son_j = result.copy_ratios.normal_rs[layout.X, names.get_indexer(pd.Index(calls["sample"]))] == 1
-    is_son_j &= result.samples["sex"].iloc[names.get_indexer(pd.Index(calls["sample"]))].to_numpy() != "X0"
+    child_j = names.get_indexer(pd.Index(calls["sample"]))
+    is_son_j = result.copy_ratios.normal_rs[layout.X, child_j] == 1
+    is_son_j &= result.samples["sex"].iloc[child_j].to_numpy() != "X0"
     gives = {"mother": region_j != layout.Y, "father": ~((region_j == layout.X) & is_son_j)}
 
     odds, is_clear_j = {}, np.ones(len(calls), bool)

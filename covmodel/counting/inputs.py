@@ -12,16 +12,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from covmodel.counting.options import CountOptions, Recipe
 from covmodel.errors import InputError
+from covmodel.io.atomic import COUNTED_NAME
 from covmodel.io.cohort import read_cohort
-from covmodel.io.paths import expand_inputs
+from covmodel.io.paths import expand_inputs, is_alignment
 from covmodel.io.tsv import tsv_bytes
 
 if TYPE_CHECKING:
     from distributed import Client
 
     from covmodel.model import Model
-
-COUNTED_NAME = "counted.tsv.gz"
 
 
 class Inputs(NamedTuple):
@@ -48,7 +47,7 @@ def counted_inputs(
     The block is to make the folder `out`, and the matrix then moves there. Until then, a rerun can reuse the counts.
     """
     paths = expand_inputs(given)
-    alignments = [path for path in paths if _is_alignment(path)]
+    alignments = [path for path in paths if is_alignment(path)]
     if not alignments:
         if unused := [name for name, value in asdict(options).items() if value is not None and value is not False]:
             raise InputError(
@@ -61,7 +60,7 @@ def counted_inputs(
     from covmodel.counting.job import open_job
     from covmodel.counting.saved import WorkFolder
 
-    others, folder = [path for path in paths if not _is_alignment(path)], WorkFolder(out)
+    others, folder = [path for path in paths if not is_alignment(path)], WorkFolder(out)
     with ExitStack() as stack:
         counted_on = targets
         if model:
@@ -94,10 +93,6 @@ def _options_of(model: Model, options: CountOptions) -> CountOptions:
             "Count them with the tool that counted the model's samples."
         )
     return replace(options, **{field.name: model.recipe[field.name] for field in fields(Recipe)})
-
-
-def _is_alignment(path: Path) -> bool:
-    return path.suffix.lower() in (".bam", ".cram")
 
 
 def _require_recipe(path: Path, ours: dict[str, Any]) -> None:

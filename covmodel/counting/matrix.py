@@ -1,6 +1,5 @@
 """Write the saved tallies as one count matrix, a few rows at a time."""
 
-import json
 from contextlib import nullcontext
 from typing import IO, Any
 
@@ -11,6 +10,7 @@ from isal.igzip import IGzipFile
 
 from covmodel.counting.saved import CELL, SavedTally
 from covmodel.counting.tally import NO_CALL
+from covmodel.io.formats import recipe_line
 from covmodel.io.tsv import tsv_bytes
 
 CHUNK_CELLS, MAX_CHUNK_ROWS = 4_000_000, 100_000
@@ -23,7 +23,7 @@ def write_matrix(
     """The same counts give the same bytes."""
     step = min(MAX_CHUNK_ROWS, max(1, CHUNK_CELLS // len(tallies)))
     with IGzipFile("", "wb", fileobj=file, mtime=0) if is_gzip else nullcontext(file) as text:
-        text.write(f"#covmodel-recipe {json.dumps(recipe)}\n".encode())
+        text.write(recipe_line(recipe))
         for low in range(0, len(targets), step):
             rows = targets.iloc[low : low + step]
             cell_st = np.empty((len(tallies), len(rows)), CELL)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from covmodel import limits
+from covmodel.arrays import spans
 from covmodel.contigs import canonical_contig, contig_rank
 from covmodel.counting.header import Contig
 from covmodel.counting.options import Recipe
@@ -102,7 +103,7 @@ def _bins(first_t: np.ndarray, last_t: np.ndarray, name_t: np.ndarray, size: int
             "Give a larger --bin-size."
         )
     row = np.repeat(np.arange(len(first_t)), n_bins_t)
-    first = first_t[row] + size * (np.arange(len(row)) - (np.cumsum(n_bins_t) - n_bins_t)[row])
+    first = first_t[row] + size * spans(np.zeros_like(n_bins_t), n_bins_t)
     return first, np.minimum(first + size - 1, last_t[row]), name_t[row]
 
 

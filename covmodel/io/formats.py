@@ -94,6 +94,10 @@ def _read_group_sample(table: Table, where: str) -> str | None:
     return samples[0] if samples else None
 
 
+def recipe_line(recipe: dict[str, Any]) -> bytes:
+    return f"{RECIPE_PREFIX} {json.dumps(recipe)}\n".encode()
+
+
 def _recipe(table: Table) -> dict[str, Any] | None:
     for line in table.preamble:
         text = split_line(line, table.delimiter)[0] if line.startswith('"') else line  # a spreadsheet quotes it

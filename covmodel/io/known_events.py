@@ -27,8 +27,9 @@ def _places(names: list[str]) -> list[int]:
 def read_known_events(path: FilePath) -> pd.DataFrame:
     rows = []
     with open_table(path, lambda names: min(_places(names)) >= 0, "sample, contig, start, end and type") as table:
+        places = _places(table.names)
         for line, row in table.records():
-            sample, contig, start, end, kind = (row[place] for place in _places(table.names))
+            sample, contig, start, end, kind = (row[place] for place in places)
             start, end = (text.removesuffix(".0") for text in (start, end))
             if (
                 not (start.isdecimal() and end.isdecimal() and int(start) <= int(end) < 2**31)

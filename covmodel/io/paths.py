@@ -9,7 +9,6 @@ from covmodel import limits
 from covmodel.errors import InputError
 from covmodel.io.text import FilePath
 
-_ALIGNMENTS = re.compile(r"\.(bam|cram)$", re.IGNORECASE)
 # What lies beside counts without being counts. Anything else is read, so that no sample is passed over in silence.
 _SIDECARS = re.compile(
     r"^(\.|~\$|readme|md5sum|sha\d+sum|thumbs\.db$|desktop\.ini$)|~$"
@@ -20,6 +19,10 @@ _SIDECARS = re.compile(
 )
 _LIKE_A_PATH = re.compile(r"[^\t,;|]*(/[^\t,;|]*|\.[a-z]\w*)", re.IGNORECASE)
 SNIFFED_BYTES = 8192
+
+
+def is_alignment(path: Path) -> bool:
+    return path.suffix.lower() in (".bam", ".cram")
 
 
 def is_store(path: FilePath) -> bool:
@@ -101,7 +104,7 @@ def _contents(folder: Path, ignored: set[Path]) -> list[Path]:
     except OSError as error:
         raise InputError(f"{folder}: cannot be opened ({error.strerror}). Give a readable folder.") from None
     paths = [path for path in paths if not path.is_dir() or is_store(path)]
-    paths = [path for path in paths if _ALIGNMENTS.search(path.name)] or paths
+    paths = [path for path in paths if is_alignment(path)] or paths
     if not (paths := [path for path in paths if not ignored or path.resolve() not in ignored]):
         raise InputError(f"{folder}: the folder holds no input files. Name the folders that do, or list the files.")
     return paths

@@ -1,6 +1,5 @@
 """Write a simulated cohort as the files, or the store, that `covmodel run` reads."""
 
-import json
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import pyarrow.compute as pc
 from isal import igzip
 
 from covmodel.cohort import Provenance
+from covmodel.io.formats import recipe_line
 from covmodel.io.store import write_store
 from covmodel.io.threads import map_ahead
 from covmodel.simulate import Simulation
@@ -36,7 +36,7 @@ def write_simulation(simulation: Simulation, folder: Path, progress: Progress = 
     # With no time stamp, a seed always gives the same checksum.
     with igzip.IGzipFile(folder / "counts.tsv.gz", "wb", mtime=0) as file:
         if simulation.recipe:
-            file.write(f"#covmodel-recipe {json.dumps(simulation.recipe)}\n".encode())
+            file.write(recipe_line(simulation.recipe))
         file.write(("\t".join([*simulation.targets.columns[:4], *simulation.samples["sample"]]) + "\n").encode())
         for rows, data in map_ahead(text, simulation.cuts(), threads):
             file.write(data)
