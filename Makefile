@@ -15,7 +15,7 @@ test: $(VENV)/.installed-dev
 gpu: $(VENV)/.installed-dev
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[gpu]'
 	$(BIN)/python -c 'from covmodel.blocks.device import resolve_device; resolve_device("gpu")'
-	$(BIN)/pytest tests/test_gpu.py
+	$(BIN)/pytest tests/core/test_gpu.py
 	$(BIN)/python benchmarks/gpu.py
 
 lint: $(VENV)/.installed-dev

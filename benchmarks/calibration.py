@@ -7,7 +7,7 @@ import pandas as pd
 from harness import print_table
 
 from covmodel import Workspace, cohort_from_frame
-from covmodel.simulate import overlapping, simulate
+from covmodel.simulate.cohort import overlapping, simulate
 
 QUALITIES = {
     "PASS": (10, np.inf),

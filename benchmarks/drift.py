@@ -10,7 +10,7 @@ from harness import print_table
 
 from covmodel import Model, Result, Workspace, cohort_from_array
 from covmodel.em.targets import pool_noise
-from covmodel.simulate import overlapping, simulate
+from covmodel.simulate.cohort import overlapping, simulate
 
 N_TARGETS, N_START, N_BATCHES, BATCH = 3000, 60, 100, 8
 EVENTS_PER_SAMPLE = 10
@@ -64,7 +64,7 @@ def follow_drift() -> None:
         result = assay.call(counts_ts, model=model, update=True)
         seconds, model = time.process_time() - started, result.model
         recalls = recall(truth, result), recall(truth, assay.call(counts_ts, model=frozen))
-        rows.append((*recalls, len(model.precision_k), megabytes(model), seconds))
+        rows.append((*recalls, len(model.priors.precision_k), megabytes(model), seconds))
     table = pd.DataFrame(rows, columns=["Recall", "Recall if frozen", "Factors", "Model, MB", "CPU seconds"])
     table.index = [f"{number // 20 * 20 + 1} to {number // 20 * 20 + 20}" for number in range(N_BATCHES)]
     print_table(table.groupby(level=0).mean().round(3).reset_index(names="Batches").to_dict("records"))

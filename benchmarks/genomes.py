@@ -5,8 +5,8 @@ from pathlib import Path
 
 from harness import passing_calls, print_table, read_table, run_covmodel, work_folder
 
-from covmodel.io.simulation import write_simulation
-from covmodel.simulate import overlapping, simulate
+from covmodel.simulate.cohort import overlapping, simulate
+from covmodel.simulate.files import write_simulation
 
 GENOMES = 30
 

@@ -12,11 +12,11 @@ from pathlib import Path
 from harness import print_table, work_folder
 from isal import igzip
 
-from covmodel.blocks.kernels import load_compiler
-from covmodel.io.cohort import read_cohort
-from covmodel.io.simulation import write_simulated_store, write_simulation
+from covmodel.core.kernels import load_compiler
+from covmodel.inputs.cohort import read_cohort
 from covmodel.io.tsv import tsv_bytes
-from covmodel.simulate import simulate
+from covmodel.simulate.cohort import simulate
+from covmodel.simulate.files import write_simulated_store, write_simulation
 
 
 def matrix(n_samples: int, n_targets: int, folder: Path) -> None:

@@ -68,7 +68,7 @@ def measure(shared: Path, work: Path, cohort: str, seed: int) -> dict[str, float
             "Last 16 of batch B: joint fit": recall(shared, planted, last, joint),
             "Frozen model of batch A": recall(shared, planted, last, result_of(frame, last, start)),
             "Batch A, then updates": recall(shared, planted, last, *in_batches(frame, last, earlier[-1].model)),
-            "New factors at the first update": earlier[0].model.history[-1]["new_factors"],
+            "New factors at the first update": earlier[0].model.training.history[-1]["new_factors"],
         }
     return found
 

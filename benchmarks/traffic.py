@@ -18,7 +18,7 @@ from distributed.comm import get_address_host_port
 from distributed.comm.tcp import TCP
 
 from covmodel import Workspace, read_cohort
-from covmodel.blocks.cluster import connect
+from covmodel.blocks.cluster.connection import connect
 
 BYTES_PER_CELL = 4
 ROUTES = ["driver and scheduler", "those and workers", "between workers"]

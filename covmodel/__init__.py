@@ -7,29 +7,29 @@ from covmodel.errors import ConvergenceWarning, CovmodelError, InputError
 from covmodel.version import __version__
 
 if TYPE_CHECKING:
-    from covmodel.blocks.cluster import connect
-    from covmodel.clinic.validation import validate
-    from covmodel.cohort import Cohort
+    from covmodel.blocks.cluster.connection import connect
     from covmodel.counting.job import count_reads
-    from covmodel.io.cohort import cohort_from_array, cohort_from_frame, read_cohort
-    from covmodel.model import Model
+    from covmodel.data.cohort import Cohort
+    from covmodel.data.model import Model
+    from covmodel.inputs.cohort import cohort_from_array, cohort_from_frame, read_cohort
     from covmodel.options import Options
     from covmodel.result import Result
+    from covmodel.validation.measuring import validate
     from covmodel.workspace import Workspace
 
 # Imported on first use, so that the command line starts at once and can set up NumPy's threads.
 _MODULES = {
-    "Cohort": "cohort",
-    "Model": "model",
+    "Cohort": "data.cohort",
+    "Model": "data.model.model",
     "Options": "options",
     "Result": "result",
     "Workspace": "workspace",
-    "cohort_from_array": "io.cohort",
-    "cohort_from_frame": "io.cohort",
-    "connect": "blocks.cluster",
+    "cohort_from_array": "inputs.cohort",
+    "cohort_from_frame": "inputs.cohort",
+    "connect": "blocks.cluster.connection",
     "count_reads": "counting.job",
-    "read_cohort": "io.cohort",
-    "validate": "clinic.validation",
+    "read_cohort": "inputs.cohort",
+    "validate": "validation.measuring",
 }
 
 __all__ = [

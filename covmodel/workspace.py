@@ -1,57 +1,89 @@
-"""The driver's workspace: it takes a cohort through the survey, the PCA start, EM and calling."""
+"""The driver's workspace: it takes a cohort through the survey, the start, EM and calling."""
 
 import os
 import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, fields, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
+from dask.system import cpu_count
 
-from covmodel import tables
 from covmodel.assembly import assemble
 from covmodel.blocks.block import block_size
-from covmodel.blocks.kernels import load_compiler
+from covmodel.blocks.cluster.watch import Watch
 from covmodel.blocks.pool import Pool
-from covmodel.blocks.watch import Watch
-from covmodel.caller import call_blocks
-from covmodel.checkpoint import Checkpoint
-from covmodel.clinic.exons import require_same_build
-from covmodel.cohort import Cohort, ScratchFolder
-from covmodel.display import workspace_html
+from covmodel.calls.decoding import decode_cohort
+from covmodel.calls.exons import require_same_build
+from covmodel.calls.filters import has_any, target_cautions
+from covmodel.calls.notes import run_notes
+from covmodel.core.display import summary_table
+from covmodel.core.kernels import load_compiler
+from covmodel.core.log import RunLog, get_logger
+from covmodel.data.cohort import Cohort, ScratchFolder
+from covmodel.data.evidence import EvidenceStore
+from covmodel.data.findings import PASS, Findings
+from covmodel.data.model import Model
 from covmodel.errors import ConvergenceWarning, InputError
-from covmodel.evidence import EvidenceStore
-from covmodel.fitting import MIN_SWEEPS, Fit, Sweep
-from covmodel.io.annotation import read_annotation
-from covmodel.io.sample_sheet import read_parents
+from covmodel.fit.checkpoint import Checkpoint
+from covmodel.fit.driver import Driver
+from covmodel.fit.finished import FinishedFit
+from covmodel.fit.problem import Against, Problem
+from covmodel.fit.state import Sweep
+from covmodel.genome.builds import canonical_build
+from covmodel.inputs.annotation import read_annotation
+from covmodel.inputs.sample_sheet import read_parents
 from covmodel.io.text import FilePath
-from covmodel.model import Model
-from covmodel.online.frozen import FrozenFit
-from covmodel.online.making import model_notes
-from covmodel.online.matching import annotated, model_rows
-from covmodel.online.survey import survey_against
-from covmodel.online.updating import UpdateFit
 from covmodel.options import CHECKPOINT_SECONDS, Options
 from covmodel.result import Result
-from covmodel.survey import Surveyor
+from covmodel.survey.matching import annotated, model_rows
+from covmodel.survey.survey import survey_cohort
 from covmodel.version import __version__
 
 if TYPE_CHECKING:
     from distributed import Client
 
-FEW_SAMPLES = 10
+logger = get_logger(__name__)
+
+TYPICAL_SWEEPS = 12  # only for the progress bar, as the number is not known beforehand
 
 
 class Workspace:
-    """Fits the model to a cohort and calls its CNVs, on `client`'s workers or else on `threads` of this process.
+    """Fits the model to a cohort, and calls its CNVs.
 
     Each method does the stages before it if they are still to do, so `Workspace(cohort).call()` is a whole run.
-    Given a `checkpoint` folder, it saves the fit there as it goes, and goes on from what it finds there.
-    Given a `model`, it calls the cohort against that. With `update`, the result's model has learned from it.
+
+    Parameters
+    ----------
+    cohort
+        The counts. It must stay open while the workspace is in use.
+    client
+        A Dask client, whose workers do the work. Without one, threads of this process do.
+    threads
+        How many threads to use without a client. By default, the cores that this process may use.
+    device
+        `cpu`, `gpu`, or `auto` for a GPU where there is one.
+    genome
+        `GRCh37`, `GRCh38` or `CHM13`, or an alias such as `hg19`. By default it is told from the data.
+    options
+        The settings of the fit.
+    progress
+        Called as `progress(stage, fraction)` while the work goes on.
+    checkpoint
+        A folder in which to save the fit now and then. If it holds a saved fit, the work goes on from there.
+    checkpoint_every
+        The seconds between two checkpoints.
+    model
+        A saved model to call the cohort against, in place of fitting a new one.
+    update
+        Whether the cohort also trains `model`. The new model is then the result's.
+    annotation
+        A GTF or GFF3 file, which gives the calls their genes, transcripts and exons.
+    ped
+        A PED file, which gives the calls their inheritance.
     """
 
     def __init__(
@@ -73,171 +105,219 @@ class Workspace:
     ) -> None:
         if (update and not model) or (model and checkpoint):
             raise InputError("`update` needs a `model`, and `checkpoint` is for a fit without one.")
-        if model and genome not in (None, model.genome):
-            raise InputError(f"The genome is given as {genome}, but a model keeps its own ({model.genome}).")
-        self._model, self._updates = model, update
-        self._model_rows = model_rows(cohort, model, may_select=not update) if model else np.zeros(0, int)
+        self.genome = None if genome is None else canonical_build(genome)
+        self._against = None
         if model:
-            cohort = annotated(cohort, model, self._model_rows)
+            if self.genome not in (None, model.genome):
+                raise InputError(f"The genome is given as {genome}, but a model keeps its own ({model.genome}).")
+            rows = model_rows(cohort, model, may_select=not update)
+            self._against = Against.of(model, rows, updates=update)
+            cohort = annotated(cohort, model, rows)
+        self.cohort = cohort
+        self.device = device
+        self.options = options or Options()
         self._annotation = read_annotation(annotation) if annotation else None
         self._parents = read_parents(ped) if ped else None
-        if threads is None:
-            from dask.system import cpu_count
-
-            threads = cpu_count()
-        self.cohort, self.device, self.genome, self.options = cohort, device, genome, options or Options()
-        self._pool = Pool(client, threads)
+        self._pool = Pool(client, cpu_count() if threads is None else threads)
         self._watch = Watch(client, self._pool.tag, cohort.store.path, cohort.scratch, device)
         self._progress = progress or (lambda stage, fraction: None)
-        self._size = self.options.block_targets or block_size(*cohort.store.shape)
-        self._seconds: dict[str, float] = {}
-        self._fit: Fit | None = None
+        self._block_size = self.options.block_targets or block_size(*cohort.store.shape)
         self._checkpoint = None if checkpoint is None else Checkpoint(checkpoint, checkpoint_every, self._identity)
-        self._resumed_at: int | None = None
-
-    def _repr_html_(self) -> str:
-        return workspace_html(self)
-
-    def __repr__(self) -> str:
-        return f"Workspace({self.cohort!r}, {len(self.trace)} sweeps)"
+        self._log = RunLog.current_or_new()
+        self._seconds: dict[str, float] = {}
+        self._driver: Driver | None = None
 
     @property
     def trace(self) -> pd.DataFrame:
-        """One row for each sweep so far."""
-        return pd.DataFrame(map(asdict, self._fit.trace if self._fit else []), columns=list(Sweep.__annotations__))
+        """One row for each sweep so far, with its targets, factors, log likelihood and change."""
+        sweeps = self._driver.state.trace if self._driver else ()
+        return pd.DataFrame(map(asdict, sweeps), columns=[field.name for field in fields(Sweep)])
 
     @property
     def converged(self) -> bool:
-        return self._fit is not None and self._fit.converged
+        """Whether EM has settled."""
+        return self._driver is not None and self._driver.converged
 
     def initialize(self) -> None:
-        """Survey the cohort and make the PCA start, or go on from the checkpoint. Any fit in memory is dropped."""
+        """Survey the cohort and start the fit, or go on from the checkpoint. Any fit in memory is dropped."""
         with self._stage("survey"):
-            saved = self._checkpoint.find() if self._checkpoint else None
+            logger.info("covmodel %s, on %r, with the device %s.", __version__, self.cohort, self._watch.device)
+            logger.debug("%r", self.options)
+            block_sizes = self._checkpoint.block_sizes() if self._checkpoint else {}
             self._pool.submit(load_compiler)
-            surveyor, model = Surveyor(self.cohort, self._pool, self._size), self._model
-            survey = survey_against(surveyor, model.take(self._model_rows)) if model else surveyor.survey(self.genome)
+            model = self._against.model if self._against else None
+            survey = survey_cohort(self.cohort, self._pool, self._block_size, genome=self.genome, model=model)
             if self._annotation:
                 require_same_build(self._annotation, self.cohort.targets, survey.genome)
         with self._stage("pca"):
-            kind = partial(UpdateFit if self._updates else FrozenFit, model, self._model_rows) if model else Fit
-            fit = kind(
-                self.cohort, survey, self._pool, self.options, self.device, dict(saved["block_sizes"] if saved else ())
+            problem = Problem(
+                cohort=self.cohort,
+                survey=survey,
+                against=self._against,
+                pool=self._pool,
+                options=self.options,
+                device=self.device,
+                block_sizes=block_sizes,
             )
-            if saved and self._checkpoint:
-                self._checkpoint.restore(fit, saved)
-            else:
-                fit.start()
-            self._fit, self._resumed_at = fit, len(fit.trace) if saved else None
+            self._driver = Driver(problem, self._checkpoint)
 
     def step(self) -> Sweep:
-        """One EM sweep."""
-        fit = self._started()
-        with self._stage("em", fit.sweeps / max(fit.sweeps + 2, MIN_SWEEPS + 4)):
-            sweep = fit.step()
-            self._save_checkpoint(fit)
-        return sweep
+        """Take one EM sweep.
+
+        Returns
+        -------
+        Sweep
+            Its row of `trace`.
+        """
+        driver = self._started()
+        done = driver.state.position.steps
+        with self._stage("em", done / max(done + 2, TYPICAL_SWEEPS)):
+            return driver.step()
 
     def fit(self) -> None:
-        """Sweep until the parameters settle, then fit the targets that the sweeps left out."""
-        fit = self._started()
-        while not self.converged and (self._model or fit.sweeps < self.options.max_sweeps):
+        """Sweep until the parameters settle, then fit any targets that the sweeps left out.
+
+        Warns
+        -----
+        ConvergenceWarning
+            If the parameters were still moving after `Options.max_sweeps`.
+        """
+        driver = self._started()
+        while driver.needs_step:
             self.step()
-        if not self.converged:
-            warnings.warn(self._not_converged(fit), ConvergenceWarning, stacklevel=2)
-        while not fit.is_extended:
+        if not driver.converged:
+            warnings.warn(driver.why_not_converged(), ConvergenceWarning, stacklevel=2)
+        while driver.needs_pass:
             with self._stage("all targets"):
-                fit.extend(partial(self._progress, "all targets"))
-                self._save_checkpoint(fit)
+                driver.take_pass(partial(self._progress, "all targets"))
 
     def call(self) -> Result:
-        self.fit()
-        fit, targets = self._started(), self.cohort.targets
-        with self._stage("call"):
-            scratch, shared = ScratchFolder(self.cohort.scratch.parent), fit.shared
-            store = EvidenceStore.create(
-                scratch.path / "evidence", self._size, fit.survey.region_t, shared.ploidy_rs, shared.tail_s
-            )
-            misleading_t = np.any(list(tables.cautions(targets).values()), axis=0)
-            called = call_blocks(
-                fit.all_blocks, shared, fit.survey, store, misleading_t, partial(self._progress, "call")
-            )
-        with self._stage("tables"):
-            result = assemble(fit, called, store, scratch, self._annotation.exons if self._annotation else None)
-        if isinstance(fit, UpdateFit) and fit.set_aside(result.samples["failed"].to_numpy()):
-            return self.call()
-        if self._parents is not None and len(self._parents):
-            result.add_inheritance(self._parents)
-        result.run.update(self._describe(fit, result))
-        return result
+        """Call the cohort's CNVs.
+
+        Returns
+        -------
+        Result
+        """
+        while True:
+            self.fit()
+            driver = self._started()
+            fit = driver.finished()
+            findings = self._findings(fit)
+            # Only calling shows which samples have too many calls. An update is made again without those.
+            if not driver.set_aside(findings.failed_s):
+                break
+        run = self._describe(driver, fit, findings)
+        with self._log.recording():
+            _log_outcome(findings, run["notes"])
+        return Result.of(replace(findings, run=run, log=self._log.text))
 
     def save(self, out: str | os.PathLike[str], overwrite: bool = False) -> Result:
-        """Call, and write the results to the folder `out`."""
+        """Call the cohort's CNVs, and write the result folder.
+
+        Parameters
+        ----------
+        out, overwrite
+            As for `Result.save`.
+
+        Returns
+        -------
+        Result
+        """
         result = self.call()
         result.save(out, overwrite)
         return result
 
-    def _started(self) -> Fit:
-        if self._fit is None:
+    def __repr__(self) -> str:
+        return f"Workspace({self.cohort!r}, {len(self.trace)} sweeps)"
+
+    def _repr_html_(self) -> str:
+        trace = self.trace
+        rows = {
+            "Cohort": f"{len(self.cohort.samples):,} samples x {len(self.cohort.targets):,} targets",
+            "Sweeps": f"{len(trace)}, {'converged' if self.converged else 'not converged'}",
+        }
+        if len(trace):
+            rows["Factors"] = str(trace["factors"].iloc[-1])
+            if pd.notna(change := trace["change"].iloc[-1]):
+                rows["Last step"] = f"{change:.3f} of the noise (tolerance {self.options.tolerance})"
+        return summary_table("Workspace", rows)
+
+    def _started(self) -> Driver:
+        if self._driver is None:
             self.initialize()
-        assert self._fit is not None
-        return self._fit
+        assert self._driver is not None
+        return self._driver
+
+    def _findings(self, fit: FinishedFit) -> Findings:
+        with self._stage("call"):
+            scratch = ScratchFolder(self.cohort.scratch.parent)
+            evidence = EvidenceStore.create(
+                scratch.path / "evidence",
+                self._block_size,
+                fit.survey.region_t,
+                fit.shared.ploidy_rs,
+                fit.shared.tail_s,
+            )
+            misleading_t = has_any(target_cautions(self.cohort.targets))
+            decoding = decode_cohort(fit, evidence, misleading_t, partial(self._progress, "call"))
+        with self._stage("tables"):
+            exons = self._annotation.exons if self._annotation else None
+            return assemble(fit, decoding, evidence=evidence, scratch=scratch, exons=exons, parents=self._parents)
 
     def _identity(self) -> dict[str, Any]:
-        """All that decides the result. The number of threads or workers does not."""
+        """Return all that decides the result. The number of threads or workers does not."""
         inputs = {"the counts, targets, samples or selection": self.cohort.fingerprint}
         return inputs | {"genome": self.genome, "device": self._watch.device, **asdict(self.options)}
 
-    def _save_checkpoint(self, fit: Fit) -> None:
-        if self._checkpoint:
-            self._checkpoint.save_if_due(fit)
-
     @contextmanager
     def _stage(self, name: str, fraction: float = 0) -> Iterator[None]:
+        """Time and log a stage while the cluster is watched. If it fails, the fit is dropped."""
         self._progress(name, fraction)
         started = time.perf_counter()
-        try:
-            with self._watch.stage():
-                yield
-        except BaseException:
-            # Tasks that are still queued would hold up the exit, and write into folders that are being removed.
-            self._pool.cancel()
-            self._fit = None
-            raise
-        self._seconds[name] = round(self._seconds.get(name, 0) + time.perf_counter() - started, 3)
+        with self._log.recording():
+            try:
+                with self._watch.stage():
+                    yield
+            except BaseException:
+                # Tasks that are still queued would hold up the exit, and write into folders that are being removed.
+                self._pool.cancel()
+                self._driver = None
+                raise
+            seconds = time.perf_counter() - started
+            logger.debug("The stage '%s' took %.2f s.", name, seconds)
+        self._seconds[name] = round(self._seconds.get(name, 0) + seconds, 3)
 
-    def _not_converged(self, fit: Fit) -> str:
-        return (
-            f"EM had not converged after {fit.sweeps} sweeps: the last one moved the fit by {fit.change:.3f} of the "
-            f"noise (tolerance {self.options.tolerance}, after at least {MIN_SWEEPS} sweeps). Weak calls may be off."
-        )
-
-    def _describe(self, fit: Fit, result: Result) -> dict[str, Any]:
-        samples, notes = result.samples, [*self.cohort.notes, *fit.survey.notes]
-        if isinstance(fit, FrozenFit):
-            notes += model_notes(fit, result.model)
-        if (taught := result.model.n_samples) <= FEW_SAMPLES:
-            notes.append(f"Power is low: the model had only {taught} samples to learn from. 20 or more are better.")
-        if unusual := (~samples["sex"].isin(["XX", "XY", "unknown"]) & ~samples["failed"]).sum():
-            notes.append(f"Samples that are neither XX nor XY: {unusual}. samples.tsv has their karyotypes.")
-        if not self.converged:
-            notes.append(self._not_converged(fit))
+    def _describe(self, driver: Driver, fit: FinishedFit, findings: Findings) -> dict[str, Any]:
+        """Return the content of run.json."""
+        notes = run_notes(fit, findings.samples, findings.model)
+        if not driver.converged:
+            notes.append(driver.why_not_converged())
+        annotation = {self._annotation.path: self._annotation.checksum} if self._annotation else {}
         return {
             "version": __version__,
             "options": {"device": self.device, "genome": self.genome, **asdict(self.options)},
-            "inputs": self.cohort.checksums
-            | ({self._annotation.path: self._annotation.checksum} if self._annotation else {}),
+            "inputs": self.cohort.checksums | annotation,
             "recipe": self.cohort.recipe,
             "genome": fit.survey.genome,
             "devices": [self._watch.device],
-            "samples": len(samples),
-            "targets": len(self.cohort.targets),
-            "factors": len(fit.shared.priors.precision_k),
-            "model": result.model.checksum,
-            "called_against": self._model and self._model.checksum,
-            "converged": self.converged,
-            "sweeps": [asdict(sweep) for sweep in fit.trace],
-            "resumed_after_sweep": self._resumed_at,
+            "samples": len(findings.samples),
+            "targets": len(findings.targets),
+            "factors": fit.shared.n_factors,
+            "model": findings.model.checksum,
+            "called_against": self._against.whole.checksum if self._against else None,
+            "converged": driver.converged,
+            "sweeps": [asdict(sweep) for sweep in fit.state.trace],
+            "resumed_after_sweep": driver.resumed_after,
             "seconds": dict(self._seconds),
             "notes": notes,
         }
+
+
+def _log_outcome(findings: Findings, notes: list[str]) -> None:
+    unusual = findings.samples[findings.samples["status"] != PASS]
+    for name, status in zip(unusual["sample"], unusual["status"], strict=True):
+        logger.warning("Sample %r has the status %s.", name, status)
+    for note in notes:
+        logger.warning("%s", note)
+    n_passing = (findings.calls["filter"] == PASS).sum()
+    logger.info("Made %d PASS calls, and %d filtered ones.", n_passing, len(findings.calls) - n_passing)

@@ -6,8 +6,8 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from covmodel.arrays import Array, Columns, spans
-from covmodel.blocks.device import array_module, is_on_gpu
+from covmodel.core.arrays import Array, Columns, spans
+from covmodel.core.device import array_module, is_on_gpu
 
 BLOCK_CELLS = (60_000, 1_600_000)  # each task costs a cluster some milliseconds, so blocks are large
 MIN_BLOCKS = 8
@@ -17,7 +17,7 @@ WIDE_BLOCK_CELLS = 6_000_000
 TILE_CELLS = 200_000  # smaller tiles would suit a core's cache, but threads would then queue for the GIL
 MIN_TILE_TARGETS = 32
 MIN_TILE_SAMPLES = 256
-RUN_TARGETS = 64
+STRETCH_TARGETS = 64
 
 
 class Block(Protocol):
@@ -46,7 +46,7 @@ class HeldBlock(Columns):
 def block_size(n_targets: int, n_samples: int) -> int:
     cells = np.clip(n_targets * n_samples // MIN_BLOCKS, *BLOCK_CELLS)
     least = np.clip(min(WIDE_BLOCK_CELLS / n_samples, n_targets / MIN_BLOCKS), *WIDE_BLOCK_TARGETS)
-    return math.ceil(max(cells / n_samples, least) / RUN_TARGETS) * RUN_TARGETS
+    return math.ceil(max(cells / n_samples, least) / STRETCH_TARGETS) * STRETCH_TARGETS
 
 
 def cut(rows: np.ndarray, size: int) -> list[np.ndarray]:
@@ -68,9 +68,9 @@ def sample_tiles(array_ts: Array) -> list[slice]:
     return [slice(first, min(first + size, n_samples)) for first in range(0, n_samples, size)]
 
 
-def spread_runs(n_targets: int, wanted: int) -> np.ndarray:
+def spread_stretches(n_targets: int, wanted: int) -> np.ndarray:
     """About `wanted` rows, in evenly spaced runs that let the HMM see events. All rows, if that saves little."""
     if n_targets <= 2 * wanted:
         return np.arange(n_targets)
-    starts = np.linspace(0, n_targets - RUN_TARGETS, max(1, wanted // RUN_TARGETS)).astype(np.int64)
-    return spans(starts, starts + RUN_TARGETS)
+    starts = np.linspace(0, n_targets - STRETCH_TARGETS, max(1, wanted // STRETCH_TARGETS)).astype(np.int64)
+    return spans(starts, starts + STRETCH_TARGETS)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from covmodel.blocks.device import resolve_device
+from covmodel.blocks.cluster.workers import ask_workers
 from covmodel.blocks.pool import Pool
-from covmodel.blocks.workers import ask_workers
+from covmodel.core.device import resolve_device
 
 IN_PROCESS_BYTES = 2**29  # a block is quick to read again, so holding more gains little
 HOST_SHARE, GPU_SHARE = 0.25, 0.5  # of a worker's memory, for resident blocks. The rest is for their tasks.

@@ -14,7 +14,7 @@ from typing import Any, Self
 import google_crc32c
 import numpy as np
 
-from covmodel.blocks.files import task_file
+from covmodel.core.files import whole_file
 from covmodel.errors import InputError
 
 MISSING = -1  # an empty cell: a no-call, never a zero
@@ -71,7 +71,7 @@ class MatrixStore:
             if len(chunk_ts) < size:  # Zarr's last chunk is as large as the others
                 chunk_ts = np.pad(chunk_ts, ((0, size - len(chunk_ts)), (0, 0)), constant_values=MISSING)
             packed = _codec().encode(chunk_ts)
-            with task_file(self._chunk_path((first_row + low) // size)) as file:
+            with whole_file(self._chunk_path((first_row + low) // size)) as file:
                 file.writelines([packed, _checksum(packed)])
 
     def read(self, rows: np.ndarray) -> np.ndarray:

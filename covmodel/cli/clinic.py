@@ -57,13 +57,13 @@ def validate(
     from dask.system import cpu_count
 
     from covmodel.cli.progress import show_progress
-    from covmodel.clinic.validation import validate
     from covmodel.counting.inputs import counted_inputs
     from covmodel.counting.options import CountOptions
+    from covmodel.data.model import Model
+    from covmodel.inputs.cohort import read_cohort
+    from covmodel.inputs.known_events import read_known_events
     from covmodel.io.atomic import existing_parent, require_new_folder
-    from covmodel.io.cohort import read_cohort
-    from covmodel.io.known_events import read_known_events
-    from covmodel.model import Model
+    from covmodel.validation.measuring import validate
 
     require_new_folder(out)
     groups, threads = [[name.strip() for name in text.split(",")] for text in replicates or ()], threads or cpu_count()

@@ -46,7 +46,7 @@ def count(
     """Count the reads of BAM and CRAM files on targets."""
     from dask.system import cpu_count
 
-    from covmodel.blocks.cluster import connect
+    from covmodel.blocks.cluster.connection import connect
     from covmodel.cli.progress import show_progress
     from covmodel.counting.job import count_reads
 

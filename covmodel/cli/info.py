@@ -12,19 +12,19 @@ def info(model: Annotated[Path, Argument(metavar="MODEL", help="OUT/model of a r
 
     import pandas as pd
 
-    from covmodel.model import Model
+    from covmodel.data.model import Model
 
     found = Model.load(model)
-    steps = pd.DataFrame(found.history)
+    steps = pd.DataFrame(found.training.history)
     steps["parent"] = steps["parent"].fillna("-").str[:12]
     lines = {
         "Checksum": found.checksum,
-        "Targets": f"{found.usable_t.sum():,} of {len(found.usable_t):,} can be called",
+        "Targets": f"{found.targets.usable_t.sum():,} of {len(found.targets.usable_t):,} can be called",
         "Genome": found.genome or "unknown",
         "Recipe": json.dumps(found.recipe) if found.recipe else "none recorded",
-        "Samples": f"{found.n_samples:,} seen, which weigh as {found.weight:,.0f} after forgetting",
-        "Typical": f"depth {found.typical_count:.0f}, noise {found.typical_noise:.3f}",
-        "Factors": len(found.precision_k),
-        "Sites": f"{len(found.site_counts_j5):,} recurrent CNVs",
+        "Samples": f"{found.training.n_samples:,} seen, which weigh as {found.training.weight:,.0f} after forgetting",
+        "Typical": f"depth {found.typical.count:.0f}, noise {found.typical.noise:.3f}",
+        "Factors": len(found.priors.precision_k),
+        "Sites": f"{len(found.site_counts.first):,} recurrent CNVs",
     }
     print(*(f"{name:9}{value}" for name, value in lines.items()), "", steps.to_string(index=False), sep="\n")

@@ -8,7 +8,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from hashlib import sha256
 from importlib import import_module
@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING
 
 from dask.system import cpu_count
 
-from covmodel.blocks.cluster import connect
+from covmodel.blocks.cluster.connection import connect
 from covmodel.cli.progress import show_progress
 from covmodel.counting.options import CountOptions
 from covmodel.errors import ConvergenceWarning, CovmodelError
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
     from covmodel.counting.inputs import Inputs
-    from covmodel.model import Model
+    from covmodel.data.model import Model
     from covmodel.result import Result
 
 
@@ -76,9 +76,9 @@ def run_cohort(options: RunOptions, **joining: Path | None) -> Result:
         connect(options.workers, options.scheduler, threads, **joining) as client,
         show_progress() as progress,
     ):
-        from covmodel.blocks.workers import check_workers
+        from covmodel.blocks.cluster.workers import check_workers
         from covmodel.counting.inputs import counted_inputs
-        from covmodel.model import Model
+        from covmodel.data.model import Model
 
         model = Model.load(options.model) if options.model else None
         check_workers(client, scratch, options.device)
@@ -119,7 +119,7 @@ def _read_and_call(
     threads: int,
     progress: Callable[[str, float], None],
 ) -> Result:
-    from covmodel.io.cohort import read_cohort
+    from covmodel.inputs.cohort import read_cohort
 
     if threads > 1:  # Numba's import would otherwise leave all cores but one idle
         Thread(target=import_module, args=["covmodel.workspace"]).start()
@@ -157,7 +157,9 @@ def _read_and_call(
         )
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the summary says it
             result = workspace.call()
-    result.notes[:0] = counted.notes
-    result.run["options"] = json.loads(json.dumps(asdict(options), default=str)) | result.run["options"]
-    result.run["seconds"] = {"read": round(read_seconds, 3)} | result.run["seconds"]
-    return result
+    run = result.run | {
+        "options": json.loads(json.dumps(asdict(options), default=str)) | result.run["options"],
+        "seconds": {"read": round(read_seconds, 3)} | result.run["seconds"],
+        "notes": [*counted.notes, *result.notes],
+    }
+    return replace(result, run=run)

@@ -9,7 +9,7 @@ from typer import Option
 from covmodel.errors import InputError
 
 if TYPE_CHECKING:
-    from covmodel.simulate import Simulation
+    from covmodel.simulate.cohort import Simulation
 
 
 def simulate(
@@ -49,11 +49,11 @@ def simulate_cohort(
     from dask.system import cpu_count
 
     from covmodel.cli.progress import show_progress
+    from covmodel.data.model import Model
     from covmodel.io.atomic import whole_folder
-    from covmodel.io.simulation import write_simulated_store, write_simulation
-    from covmodel.model import Model
-    from covmodel.online.simulation import simulate_from
-    from covmodel.simulate import DEPTH, simulate
+    from covmodel.simulate.cohort import DEPTH, simulate
+    from covmodel.simulate.files import write_simulated_store, write_simulation
+    from covmodel.simulate.from_model import simulate_from
 
     with whole_folder(out) as staging, show_progress() as progress:
         if isinstance(targets, Path):

@@ -32,9 +32,9 @@ def store(
     from dask.system import cpu_count
 
     from covmodel.cli.progress import show_progress
+    from covmodel.inputs.cohort import read_cohort
+    from covmodel.inputs.counts.store import check_store_destination
     from covmodel.io.atomic import existing_parent
-    from covmodel.io.cohort import read_cohort
-    from covmodel.io.store import check_store_destination
 
     check_store_destination(out)
     threads = threads or cpu_count()

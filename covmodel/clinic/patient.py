@@ -3,22 +3,20 @@
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from covmodel.blindspots import CALLABLE_PERCENT
-from covmodel.clinic.exons import exon_ranges, overlaps, transcripts
+from covmodel.calls.blind_spots import CALLABLE_PERCENT
+from covmodel.calls.exons import exon_ranges, transcripts
+from covmodel.data.evidence import NO_COPY
+from covmodel.data.findings import Findings
 from covmodel.errors import InputError
-from covmodel.evidence import NO_COPY
-from covmodel.genes import EXON_SUFFIX
-from covmodel.intervals import TargetIndex
+from covmodel.genome.genes import EXON_SUFFIX
+from covmodel.genome.intervals import overlaps
 from covmodel.io.paths import typed_lines
 from covmodel.version import __version__
-
-if TYPE_CHECKING:
-    from covmodel.result import Result
 
 FOUND, NEGATIVE, INCOMPLETE, NOT_TARGETED = "cnv_found", "negative", "incomplete", "not_targeted"
 WEAK_QUALITY = 3  # a filtered call that is more likely there than not
@@ -42,18 +40,19 @@ def read_genes(path: Path) -> list[str]:
 
 
 class Patient:
-    def __init__(self, result: "Result", sample: str, exons: pd.DataFrame | None) -> None:
+    def __init__(self, result: Findings, sample: str) -> None:
+        exons = result.exons
         self.result, self.exons, self.column = result, exons, int(result.sample_columns(sample)[0])
-        self.sample, self._index = result.samples.iloc[self.column], TargetIndex(result.targets)
+        self.sample = result.samples.iloc[self.column]
         self.calls = result.calls[result.calls["sample"] == sample]
         power, n_targets = result.evidence.array("power"), len(result.targets)
         chunks = np.split(np.arange(n_targets), np.arange(power.chunk_rows, n_targets, power.chunk_rows))
         self._percent_t = np.concatenate([power.read(rows)[:, self.column].copy() for rows in chunks])
         self._is_doubted_t = (self._percent_t < CALLABLE_PERCENT) | self.sample["failed"]
         weak = self.calls[(self.calls["filter"] != "PASS") & (self.calls["quality"] >= WEAK_QUALITY)]
-        self._is_doubted_t[overlaps(self._index, weak, result.targets)[1]] = True
+        self._is_doubted_t[overlaps(weak, result.targets)[1]] = True
         self._passing = self.calls[self.calls["filter"] == "PASS"]
-        self._call_n, self._called_row_n = overlaps(self._index, self._passing, result.targets)
+        self._call_n, self._called_row_n = overlaps(self._passing, result.targets)
         if exons is None:
             parts = result.targets["name"].str.split(",").explode()
             whole = parts.str.replace(EXON_SUFFIX, "", regex=True).str.upper()
@@ -61,7 +60,7 @@ class Patient:
             self._by_gene = fields.groupby(fields.to_numpy(object)).groups
         else:
             self._by_gene = exons.groupby(exons["gene"].str.upper()).groups
-            self._exon_n, self._row_n = overlaps(self._index, exons, result.targets)
+            self._exon_n, self._row_n = overlaps(exons, result.targets)
 
     def describe(self, genes: Iterable[str]) -> dict[str, Any]:
         names = list({name.upper(): name for name in genes}.values())
@@ -113,7 +112,7 @@ class Patient:
         if self.exons is not None:
             own = transcripts(self.exons.loc[self._by_gene[gene.upper()]])
             entry["transcript"] = parts["transcript"].iloc[0]
-        calls = np.unique(overlaps(self._index, self._passing, own)[0])
+        calls = np.unique(overlaps(self._passing, own)[0])
         is_called = np.isin(parts["row"], self._called_row_n[np.isin(self._call_n, calls)])
         doubted = parts[((parts["row"] < 0) | self._is_doubted_t[parts["row"]]) & ~is_called]
         return entry | {
@@ -125,9 +124,7 @@ class Patient:
 
     def _call(self, number: int, parts: pd.DataFrame) -> dict[str, Any]:
         call, rows = self._passing.iloc[[number]], self._called_row_n[self._call_n == number]
-        inside = (
-            parts[parts["row"].isin(rows)] if self.exons is None else parts.iloc[overlaps(self._index, call, parts)[1]]
-        )
+        inside = parts[parts["row"].isin(rows)] if self.exons is None else parts.iloc[overlaps(call, parts)[1]]
         shown = call[SHOWN + [name for name in call.columns if name.startswith("inheritance")]].astype(object)
         described = {str(name): value for name, value in shown.where(shown.notna(), None).iloc[0].items()}
         return described | {"exons": self._listed(inside)}

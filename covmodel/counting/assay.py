@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covmodel.arrays import changes
+from covmodel.core.arrays import changes
 from covmodel.counting.plan import Windows
 
 ENOUGH_READS = 1000

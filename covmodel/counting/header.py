@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pysam
 
-from covmodel.contigs import canonical_contig
 from covmodel.counting.bgzf import MAGIC, BamHeader, Damage, inflate, split_header
 from covmodel.errors import InputError
+from covmodel.genome.contigs import canonical_contig
 
 END_BYTES = 38
 BAM_END = b"BC\x02\x00\x1b\x00\x03" + bytes(9)  # an empty block

@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from covmodel.counting.options import CountOptions, Recipe
 from covmodel.errors import InputError
+from covmodel.inputs.cohort import read_cohort
 from covmodel.io.atomic import COUNTED_NAME
-from covmodel.io.cohort import read_cohort
 from covmodel.io.paths import expand_inputs, is_alignment
 from covmodel.io.tsv import tsv_bytes
 
 if TYPE_CHECKING:
     from distributed import Client
 
-    from covmodel.model import Model
+    from covmodel.data.model import Model
 
 
 class Inputs(NamedTuple):
@@ -67,7 +67,7 @@ def counted_inputs(
             options = _options_of(model, options)
             if targets is None:
                 counted_on = Path(stack.enter_context(TemporaryDirectory(prefix="covmodel-")), "model's targets.tsv")
-                counted_on.write_bytes(tsv_bytes(model.targets()))
+                counted_on.write_bytes(tsv_bytes(model.targets.table()))
         job = stack.enter_context(open_job(alignments, counted_on, options, folder, client, threads))
         if model and job.checked.recorded_recipe != model.recipe:
             raise InputError(f"{alignments[0]}: the reads were aligned to another genome than the model's samples.")

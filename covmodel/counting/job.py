@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from covmodel.blocks.cluster.watch import Watch
+from covmodel.blocks.cluster.workers import check_workers
 from covmodel.blocks.pool import Pool
-from covmodel.blocks.watch import Watch
-from covmodel.blocks.workers import check_workers
 from covmodel.counting.matrix import write_matrix
 from covmodel.counting.options import CountOptions
 from covmodel.counting.preflight import Preflight, shortened

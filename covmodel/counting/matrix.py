@@ -10,7 +10,7 @@ from isal.igzip import IGzipFile
 
 from covmodel.counting.saved import CELL, SavedTally
 from covmodel.counting.tally import NO_CALL
-from covmodel.io.formats import recipe_line
+from covmodel.inputs.counts.formats import recipe_line
 from covmodel.io.tsv import tsv_bytes
 
 CHUNK_CELLS, MAX_CHUNK_ROWS = 4_000_000, 100_000

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from covmodel import limits
-from covmodel.arrays import spans
-from covmodel.contigs import canonical_contig, contig_rank
+from covmodel.core import limits
+from covmodel.core.arrays import spans
 from covmodel.counting.header import Contig
 from covmodel.counting.options import Recipe
 from covmodel.errors import InputError
+from covmodel.genome.contigs import canonical_contig, contig_rank
 
 CONTIG_STRIDE = 2**32  # a place in the genome is its contig's number times this, plus its position
 

@@ -12,9 +12,9 @@ from covmodel.counting.options import CountOptions
 from covmodel.counting.plan import make_plan
 from covmodel.counting.reference import Reference
 from covmodel.errors import InputError
-from covmodel.genome import BUILDS, CHROMOSOMES
-from covmodel.io.columns import COORDINATES, check_sample_names, find_columns
-from covmodel.io.intervals import read_intervals
+from covmodel.genome.builds import BUILDS, CHROMOSOMES
+from covmodel.inputs.columns import COORDINATES, check_sample_names, find_columns
+from covmodel.inputs.intervals import read_intervals
 from covmodel.io.text import FilePath
 
 LINES_SHOWN = 20

@@ -16,7 +16,7 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from covmodel.blocks.kernels import compiled, scalar
+from covmodel.core.kernels import compiled, scalar
 from covmodel.counting.bgzf import BLOCK_BYTES, Damage, inflate, split_header
 from covmodel.counting.header import AlignmentFile, damaged
 

@@ -9,10 +9,10 @@ import numpy as np
 import pysam
 
 from covmodel.blocks.pool import Pool
-from covmodel.contigs import canonical_contig
 from covmodel.counting.header import Contig, quiet_htslib, require_same_build
 from covmodel.counting.plan import CONTIG_STRIDE, Windows
 from covmodel.errors import InputError
+from covmodel.genome.contigs import canonical_contig
 
 PIECE_BASES = 2**22
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from covmodel.blocks.kernels import compiled
-from covmodel.contigs import canonical_contig
+from covmodel.core.kernels import compiled
 from covmodel.counting.assay import Mismatch, find_mismatch, stacked_reads
 from covmodel.counting.header import AlignmentFile
 from covmodel.counting.options import Recipe
 from covmodel.counting.plan import CONTIG_STRIDE, Windows
 from covmodel.counting.records import DUPLICATE, REVERSE, SECONDARY, open_reads
 from covmodel.errors import InputError
+from covmodel.genome.contigs import canonical_contig
 
 NO_CALL = -1
 POOR_MAPQ = 30  # whatever --min-mapq is, or a low one would hide that a target is duplicated

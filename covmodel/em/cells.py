@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from covmodel.arrays import F32, Array, Columns
-from covmodel.blocks.device import array_module
-from covmodel.blocks.kernels import Kernel, exp, lanes, log, rows, scalar
+from covmodel.core.arrays import F32, Array, Columns
+from covmodel.core.device import array_module
+from covmodel.core.kernels import Kernel, exp, lanes, log, rows, scalar
 from covmodel.em.params import Cells, SampleParams, TargetParams
 
 STRAY_COPIES = F32(0.01)  # what mismapped reads make of zero copies

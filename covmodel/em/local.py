@@ -9,9 +9,9 @@ MAX_RUN_SHARE = 0.25  # of all targets
 MIN_EVENNESS = 0.9
 
 
-def local_targets(params: TargetParams, teaches_t: np.ndarray) -> np.ndarray:
+def local_targets(params: TargetParams, trains_t: np.ndarray) -> np.ndarray:
     """The teaching targets in runs whose mean depth alone sets much of a factor, and which that factor moves alike."""
-    weight_t = teaches_t / (np.exp(-params.coefficient_tp[:, 0]) + params.noise_t).astype(np.float64)
+    weight_t = trains_t / (np.exp(-params.coefficient_tp[:, 0]) + params.noise_t).astype(np.float64)
     loading_tk = params.coefficient_tp[:, 1:].astype(np.float64)
     local_t, judged_t = np.zeros(len(weight_t), bool), np.zeros(len(weight_t), bool)
     if not loading_tk.size or not weight_t.any():
@@ -31,7 +31,7 @@ def local_targets(params: TargetParams, teaches_t: np.ndarray) -> np.ndarray:
         evenness = (weight_t[run] @ along_t) ** 2 / (weight_t[run] @ along_t**2 * weight_t[run].sum())
         local_t[run] |= evenness > MIN_EVENNESS and not judged_t[run].any()
         judged_t[run] = True
-    return local_t & teaches_t
+    return local_t & trains_t
 
 
 def _weighty_runs(white_tk: np.ndarray, weight_t: np.ndarray) -> list[tuple[int, int]]:

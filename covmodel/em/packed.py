@@ -8,9 +8,9 @@ from functools import cache
 
 import numpy as np
 
-from covmodel.arrays import F32, Array
-from covmodel.blocks.device import array_module
-from covmodel.blocks.kernels import Kernel, lanes
+from covmodel.core.arrays import F32, Array
+from covmodel.core.device import array_module
+from covmodel.core.kernels import Kernel, lanes
 
 MIN_PIVOT = F32(1e-5)  # as a share of the diagonal. Rounding must not make a matrix indefinite.
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from covmodel.arrays import F32, Array, Columns
-from covmodel.blocks.device import array_module
+from covmodel.core.arrays import F32, Array, Columns
+from covmodel.core.device import array_module
 
 MIN_NOISE = 1e-4
 MAX_NOISE = 4.0
@@ -27,7 +27,7 @@ class SampleParams(Columns):
     covariate_sb: Array  # log read depth, then the weights of the targets' other covariates
     factor_sk: Array
     noise_s: Array
-    teaches_s: Array  # 1 for a sample that shapes the targets' parameters, else 0
+    trains_s: Array  # 1 for a sample that shapes the targets' parameters, else 0
     seen_s: Array  # 1 if the sample's counts shape them, if only through an identical sample
 
     @property
@@ -58,7 +58,7 @@ class Cells(Columns):
 
 
 @dataclass(frozen=True)
-class Memory(Columns):
+class SavedTargets(Columns):
     """What a saved model knows about each target.
 
     Its factors are white over the samples that it learned, so one number gives the precision of all coefficients.

@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from covmodel.arrays import F32, Array, Sums, changes
-from covmodel.blocks.device import array_module, to_host
+from covmodel.core.arrays import F32, Array, Sums, changes
+from covmodel.core.device import array_module, to_host
+from covmodel.core.stats import Bins
 from covmodel.em import packed
 from covmodel.em.params import MAX_NOISE, MIN_NOISE, Priors, SampleParams
 from covmodel.em.samples import SampleFit
 from covmodel.em.targets import TargetFit
-from covmodel.stats import Bins
 
 BIAS_BINS = Bins(-2, 14, 64)
 LOG_NOISE_BINS = Bins(np.log(MIN_NOISE), np.log(MAX_NOISE), 96)
@@ -34,13 +34,13 @@ def noise_histogram(bias_t: Array, noise_t: Array, counted_t: Array = None) -> n
     return LOG_NOISE_BINS.histogram(log_noise_t, BIAS_BINS.index(bias_t), BIAS_BINS.count, counted_t)
 
 
-def prior_sums(fit: TargetFit, teaches_t: Array) -> PriorSums:
-    weight_t, coefficient_tp = fit.loading_weight_t * teaches_t, fit.params.coefficient_tp
+def prior_sums(fit: TargetFit, trains_t: Array) -> PriorSums:
+    weight_t, coefficient_tp = fit.loading_weight_t * trains_t, fit.params.coefficient_tp
     loading_tk = coefficient_tp[:, 1:].astype(np.float64)
     return PriorSums(
         to_host((loading_tk.T * weight_t) @ loading_tk),
         packed.unpack(to_host(fit.covariance_qt @ weight_t).astype(np.float64))[1:, 1:],
-        noise_histogram(coefficient_tp[:, 0], fit.own_noise_t, teaches_t).astype(np.int32),
+        noise_histogram(coefficient_tp[:, 0], fit.own_noise_t, trains_t).astype(np.int32),
     )
 
 
@@ -72,11 +72,11 @@ class Rebase:
 
 def update_priors(fit: SampleFit, earlier: SampleParams, priors: Priors, sums: PriorSums) -> Rebase:
     """Centre and whiten the factors, turn them to the loadings' principal axes, and drop those that are spent."""
-    samples, teaching = fit.params, fit.params.teaches_s > 0
+    samples, training = fit.params, fit.params.trains_s > 0
     n_targets = max(sums.noise_histogram.sum(), 1)
-    centre_k = samples.factor_sk[teaching].mean(axis=0, dtype=np.float64)
+    centre_k = samples.factor_sk[training].mean(axis=0, dtype=np.float64)
     centred_sk = samples.factor_sk - centre_k
-    root_kk = np.linalg.cholesky(centred_sk[teaching].T @ centred_sk[teaching] / teaching.sum() + fit.covariance_kk)
+    root_kk = np.linalg.cholesky(centred_sk[training].T @ centred_sk[training] / training.sum() + fit.covariance_kk)
     axes_kk = np.linalg.eigh(root_kk.T @ (sums.signal_kk + sums.uncertainty_kk) @ root_kk)[1][:, ::-1]
     turn_kk = root_kk @ axes_kk
     signal_k, uncertainty_k = (
@@ -86,14 +86,14 @@ def update_priors(fit: SampleFit, earlier: SampleParams, priors: Priors, sums: P
     # MacKay's rule has EM's fixed point, and switches a factor off in far fewer sweeps.
     old_variance_k = (turn_kk**2).T @ (1 / priors.precision_k)
     variance_k = signal_k / (1 - uncertainty_k / old_variance_k).clip(0.1)
-    chance = np.sqrt(teaching.sum() / n_targets)
+    chance = np.sqrt(training.sum() / n_targets)
     kept = signal_k > MIN_SIGNAL_TO_CHANCE * chance * uncertainty_k
 
     change_pp = np.zeros((len(kept) + 1, kept.sum() + 1))
     change_pp[:, 0] = np.r_[1, centre_k]
     change_pp[1:, 1:] = turn_kk[:, kept]
     inverse_kk = np.linalg.inv(turn_kk)[kept].T
-    noise_scale = float(np.median(samples.noise_s[teaching]))
+    noise_scale = float(np.median(samples.noise_s[training]))
     trend_bias, trend_noise = noise_trend(sums.noise_histogram)
     return Rebase(
         replace(samples, factor_sk=(centred_sk @ inverse_kk).astype(F32), noise_s=samples.noise_s / F32(noise_scale)),

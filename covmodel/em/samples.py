@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from covmodel.arrays import F32, Array, Columns, Sums
-from covmodel.blocks.device import array_module, to_host
-from covmodel.blocks.kernels import Kernel, lanes, rows
+from covmodel.core.arrays import F32, Array, Columns, Sums
+from covmodel.core.device import array_module, to_host
+from covmodel.core.kernels import Kernel, lanes, rows
 from covmodel.em import packed
 from covmodel.em.cells import linearize, log_means
 from covmodel.em.linesearch import SUFFICIENT_GAIN, backtrack
@@ -60,7 +60,7 @@ def _design_tu(cells: Cells, targets: TargetParams) -> Array:
 
 
 def sample_sums(
-    cells: Cells, fit: TargetFit, old: TargetParams, earlier: SampleParams, teaches_t: Array, side: Regression
+    cells: Cells, fit: TargetFit, old: TargetParams, earlier: SampleParams, trains_t: Array, side: Regression
 ) -> SampleSums:
     """`old` and `earlier` are the targets' and the samples' parameters as the last sweep saw them."""
     xp = array_module(cells.counts_ts)
@@ -69,27 +69,27 @@ def sample_sums(
     curvature_ts, movement_ts = xp.empty_like(around.weight_ts), log_means(cells, old, earlier)
     _curve(around.weight_ts, around.score_ts, around.saturation_ts, around.log_mean_ts, curvature_ts, movement_ts)
     packed_sums = (
-        (packed.outer_products(design_tu) * teaches_t) @ curvature_ts,
-        (fit.covariance_qt * teaches_t) @ around.weight_ts,
+        (packed.outer_products(design_tu) * trains_t) @ curvature_ts,
+        (fit.covariance_qt * trains_t) @ around.weight_ts,
     )
     sums = (
-        (design_tu.T * teaches_t) @ around.score_ts,
-        (old.noise_t * teaches_t) @ fit.noise_score_ts,
-        (old.noise_t**2 * teaches_t) @ fit.noise_information_ts,
-        teaches_t @ movement_ts,
-        teaches_t @ (around.weight_ts > 0).astype(F32),
+        (design_tu.T * trains_t) @ around.score_ts,
+        (old.noise_t * trains_t) @ fit.noise_score_ts,
+        (old.noise_t**2 * trains_t) @ fit.noise_information_ts,
+        trains_t @ movement_ts,
+        trains_t @ (around.weight_ts > 0).astype(F32),
     )
-    reach = float(xp.sqrt((design_tu**2).sum(axis=1) * teaches_t).max())
+    reach = float(xp.sqrt((design_tu**2).sum(axis=1) * trains_t).max())
     return SampleSums(reach, *map(to_host, packed_sums), *(to_host(total).astype(np.float64) for total in sums))
 
 
 def sample_gain(
-    cells: Cells, targets: TargetParams, teaches_t: Array, samples: SampleParams, step_su: np.ndarray
+    cells: Cells, targets: TargetParams, trains_t: Array, samples: SampleParams, step_su: np.ndarray
 ) -> np.ndarray:
     """The rise in these targets' log likelihood if each sample takes its step."""
     xp = array_module(cells.counts_ts)
     shift_ts = _design_tu(cells, targets) @ xp.asarray(step_su.astype(F32)).T
-    return to_host(teaches_t @ linearize(cells, targets, samples.apply(xp.asarray)).gain(shift_ts)).astype(np.float64)
+    return to_host(trains_t @ linearize(cells, targets, samples.apply(xp.asarray)).gain(shift_ts)).astype(np.float64)
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ def _newton_steps(samples: SampleParams, sums: SampleSums, chosen: slice) -> tup
     score_su = sums.score_us[:, chosen].T - pull_su
     step_su = np.einsum("suv,sv->su", inverse_suu, score_su)
     terms = (score_su, pull_su, np.einsum("suv,sv->su", penalty_suu, step_su))
-    covariance_kk = np.einsum("s,sjk->jk", samples.teaches_s, inverse_suu[:, factors, factors])
+    covariance_kk = np.einsum("s,sjk->jk", samples.trains_s, inverse_suu[:, factors, factors])
     return _Steps(step_su, *((term_su * step_su).sum(axis=1) for term_su in terms)), covariance_kk
 
 
@@ -158,5 +158,5 @@ def update_samples(
     noise_s = (samples.noise_s * (1 + NOISE_DAMPING * change_s.clip(-1, 5))).clip(*NOISE_RANGE).astype(F32)
     return SampleFit(
         replace(samples, covariate_sb=new_su[:, :n_covariates], factor_sk=new_su[:, n_covariates:], noise_s=noise_s),
-        np.sum(covariances, axis=0) / max(samples.teaches_s.sum(), 1),
+        np.sum(covariances, axis=0) / max(samples.trains_s.sum(), 1),
     )

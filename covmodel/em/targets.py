@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from covmodel.arrays import F32, Array, Columns
-from covmodel.blocks.device import array_module, to_host
+from covmodel.core.arrays import F32, Array, Columns
+from covmodel.core.device import array_module, to_host
 from covmodel.em import packed
 from covmodel.em.cells import Linearized, add_noise, leave_out, linearize
 from covmodel.em.linesearch import backtrack, is_sufficient
-from covmodel.em.params import MAX_NOISE, MIN_NOISE, Cells, Memory, Priors, SampleParams, TargetParams
+from covmodel.em.params import MAX_NOISE, MIN_NOISE, Cells, Priors, SampleParams, SavedTargets, TargetParams
 
 BIAS_PRECISION = 1e-3  # only damps the step of a target without data
 TREND_SAMPLES = (6, 64)  # the least and the most samples that the trend is worth in a target's noise
@@ -26,16 +26,16 @@ class Regression:
         size = self.design_sp.shape[1]
         outer_qs = packed.outer_products(self.design_sp)
         twice_off_diagonal = xp.asarray(np.where(np.equal(*packed.triangle(size)), 1, 2).astype(F32))
-        self.gram_qs = outer_qs * self.samples.teaches_s
+        self.gram_qs = outer_qs * self.samples.trains_s
         self.quadratic_qs = outer_qs * twice_off_diagonal[:, None]
-        self.score_ps = self.design_sp.T * self.samples.teaches_s
+        self.score_ps = self.design_sp.T * self.samples.trains_s
         self.diagonal = xp.asarray(packed.diagonal(size))
         self.precision_k = xp.asarray(priors.precision_k.astype(F32))
 
 
 @dataclass(frozen=True)
-class Strength(Columns):
-    """What a saved model needs, besides the parameters, to go on from a fit. See `Memory`."""
+class TargetInformation(Columns):
+    """What a saved model needs, besides the parameters, to go on from a fit. See `SavedTargets`."""
 
     information_t: Array
     noise_samples_t: Array
@@ -51,11 +51,11 @@ class TargetFit:
     dispersion_ts: Array  # with the uncertainty of that expectation
     noise_score_ts: Array  # twice the score and the information of each cell's dispersion
     noise_information_ts: Array
-    strength: Strength
+    strength: TargetInformation
 
 
 def update_targets(
-    cells: Cells, targets: TargetParams, regression: Regression, memory: Memory | None = None
+    cells: Cells, targets: TargetParams, regression: Regression, memory: SavedTargets | None = None
 ) -> TargetFit:
     xp, samples = array_module(cells.counts_ts), regression.samples
     around = linearize(cells, targets, samples)
@@ -87,7 +87,7 @@ def update_targets(
     shift_ts = step_pt.T @ regression.design_sp.T
     slope_t = (score_pt * step_pt).sum(axis=0)
     prior_terms = (pull_pt * step_pt).sum(axis=0), (precision_pt * step_pt**2).sum(axis=0)
-    _shorten_steps(step_pt, shift_ts, around, slope_t, prior_terms, samples.teaches_s)
+    _shorten_steps(step_pt, shift_ts, around, slope_t, prior_terms, samples.trains_s)
     coefficient_tp = targets.coefficient_tp + step_pt.T
 
     expected_ts = xp.add(around.log_mean_ts, shift_ts, out=shift_ts)
@@ -105,7 +105,7 @@ def update_targets(
     )
 
     # A Fisher scoring step, then an average with the trend as under a conjugate prior.
-    scale_s = samples.noise_s * samples.teaches_s
+    scale_s = samples.noise_s * samples.trains_s
     noise_information_t = noise_information_ts @ (scale_s * samples.noise_s)
     own_noise_t = targets.noise_t + noise_score_ts @ scale_s / xp.maximum(noise_information_t, 1e-9)
     counting_t = xp.exp(-coefficient_tp[:, 0].clip(0, None))
@@ -126,7 +126,7 @@ def update_targets(
         dispersion_ts,
         noise_score_ts,
         noise_information_ts,
-        Strength(information_t, noise_samples_t),
+        TargetInformation(information_t, noise_samples_t),
     )
 
 
@@ -142,11 +142,11 @@ def _shorten_steps(
     around: Linearized,
     slope_t: Array,
     prior_terms: tuple[Array, Array],
-    teaches_s: Array,
+    trains_s: Array,
 ) -> None:
     """In place. A bound passes nearly every full step, so the line search sees only the few others."""
     xp = array_module(shift_ts)
-    least_gain_t = slope_t - around.most_bend(shift_ts) @ teaches_s - prior_terms[1] / 2
+    least_gain_t = slope_t - around.most_bend(shift_ts) @ trains_s - prior_terms[1] / 2
     doubted = xp.flatnonzero(~is_sufficient(least_gain_t, slope_t))
     if not len(doubted):
         return
@@ -156,7 +156,7 @@ def _shorten_steps(
         index = doubted[xp.asarray(which)]
         shorter_ts = shift_ts[index] * xp.asarray(length.astype(F32))[:, None]
         prior = length * linear_t[which] + length**2 * square_t[which] / 2
-        return to_host(around[index].gain(shorter_ts) @ teaches_s) - prior
+        return to_host(around[index].gain(shorter_ts) @ trains_s) - prior
 
     full_gain_t = gain_at(np.arange(len(doubted)), np.ones(len(doubted)))
     length_t = xp.asarray(backtrack(gain_at, to_host(slope_t[doubted]), full_gain_t).astype(F32))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from covmodel.export.selection import Selection
-from covmodel.intervals import TargetIndex
+from covmodel.genome.target_index import TargetIndex
 from covmodel.io import bgzf
 from covmodel.io.names import label
 from covmodel.io.tsv import tsv_bytes
@@ -22,7 +22,7 @@ LEAST_RATIO = 1 / 32  # no copies would have no logarithm
 def write_vcfs(selection: Selection, folder: Path) -> None:
     result, genome = selection.result, selection.result.model.genome
     lengths = contig_lengths(result.targets, genome)
-    records, calls = find_records(result.calls, result.sites, result.targets, lengths)
+    records, calls = find_records(result.events, result.site_events, result.targets, lengths)
     chosen = calls[calls["sample"].isin(selection.names)]
     records = records.iloc[chosen["record"]].assign(quality=chosen["quality"].to_numpy())
     words = zip(text.fixed_columns(records), records["frequency"], text.call_columns(chosen), strict=True)

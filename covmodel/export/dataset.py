@@ -8,9 +8,9 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from covmodel.cohort import ScratchFolder
-from covmodel.ratios import read_counts, read_power
-from covmodel.result import Result
+from covmodel.data.cohort import ScratchFolder
+from covmodel.data.findings import Findings
+from covmodel.data.ratios import read_counts, read_power
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +27,7 @@ class _Matrix:
         return self.read(np.arange(*index[0].indices(self.shape[0])))[:, index[1]]
 
 
-def dataset(result: Result) -> xr.Dataset:
+def dataset(result: Findings) -> xr.Dataset:
     store, targets, samples = result.evidence, result.targets, result.samples
     failed_s, chunks = samples["failed"].to_numpy(), (store.array("counts").chunk_rows, len(samples))
 

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from covmodel.data.findings import Findings
 from covmodel.errors import InputError
 from covmodel.export import calls, ratios, studies, workbook
 from covmodel.export.selection import Selection
 from covmodel.io.atomic import require_new_folder, whole_folder
 from covmodel.io.tsv import tsv_bytes
-from covmodel.result import Result
 
 WRITERS: dict[str, Callable[[Selection, Path], None]] = {
     "xlsx": workbook.write_workbook,  # first, as it alone can refuse
@@ -25,7 +25,7 @@ WRITERS: dict[str, Callable[[Selection, Path], None]] = {
 }
 
 
-def export(result: Result, out: Path, formats: list[str], columns: np.ndarray) -> None:
+def export(result: Findings, out: Path, formats: list[str], columns: np.ndarray) -> None:
     wanted = {name.lower() for name in formats}
     if not wanted or wanted - set(WRITERS):
         raise InputError(f"Cannot export {min(wanted - set(WRITERS), default='')!r}. Choose from {', '.join(WRITERS)}.")

@@ -6,13 +6,13 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from covmodel.data.findings import Findings
 from covmodel.io.names import file_stems
-from covmodel.result import Result
 
 
 @dataclass(frozen=True)
 class Selection:
-    result: Result
+    result: Findings
     columns: np.ndarray
 
     @cached_property

@@ -7,20 +7,22 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from covmodel.clinic.exons import overlaps, transcripts
-from covmodel.contigs import canonical_contig
+from covmodel.calls.exons import transcripts
+from covmodel.data.findings import Findings
+from covmodel.data.genotype_table import genotype_tables
 from covmodel.export.selection import Selection
-from covmodel.intervals import TargetIndex
+from covmodel.genome.contigs import canonical_contig
+from covmodel.genome.intervals import overlaps
+from covmodel.genome.target_index import TargetIndex
 from covmodel.io import bgzf
 from covmodel.io.names import percent_encoded
 from covmodel.io.tsv import tsv_bytes
-from covmodel.result import Result
 
 PLINK_CHROMOSOMES = {str(number): number for number in range(1, 23)} | {"X": 23, "Y": 24}
 NOT_IN_PLINK_ID = re.compile(r"""[\s"]|^0$""")
 
 
-def _gene_extents(result: Result) -> pd.DataFrame:
+def _gene_extents(result: Findings) -> pd.DataFrame:
     """The genes that have targets, in genome order."""
     targets, index = result.targets, TargetIndex(result.targets)
     if result.exons is None:
@@ -28,7 +30,7 @@ def _gene_extents(result: Result) -> pd.DataFrame:
         extents = transcripts(named[named["gene"] != ""].assign(transcript=""))
     else:
         extents = transcripts(result.exons)
-        extents = extents.iloc[np.unique(overlaps(index, extents, targets)[0])]
+        extents = extents.iloc[np.unique(overlaps(extents, targets)[0])]
         extents["contig"] = extents["contig"].map({canonical_contig(name): name for name in targets["contig"].unique()})
     return extents.iloc[np.lexsort((extents["start"], index.origins(extents)))][["gene", "contig", "start", "end"]]
 
@@ -38,12 +40,12 @@ def write_gene_matrix(selection: Selection, folder: Path) -> None:
     result, calls, n_samples = selection.result, selection.passing, len(selection.columns)
     genes = _gene_extents(result).reset_index(drop=True)
     calls = calls.iloc[np.argsort(np.abs(calls["cn"] - calls["ploidy"]) + (calls["type"] == "DEL") / 2, kind="stable")]
-    call_n, gene_n = overlaps(TargetIndex(result.targets), calls, genes)
+    call_n, gene_n = overlaps(calls, genes)
     sample_n, done = pd.Index(selection.names).get_indexer(pd.Index(calls["sample"]))[call_n], 0
     with open(folder / "genes.tsv.gz", "wb") as file:
         empty = pa.table([pa.array([], pa.string())] * (4 + n_samples), names=[*genes.columns, *selection.names])
         bgzf.write_blocks(file, tsv_bytes(empty))
-        for table in result.genotype_batches(genes, selection.names) if len(genes) else ():
+        for table in genotype_tables(result, genes, selection.columns) if len(genes) else ():
             cn_gs = (
                 table["cn"]
                 .where(table["cn"] == table["ploidy"])

@@ -1,1 +1,1 @@
-"""Readers and writers."""
+"""File plumbing that knows no format of the field: text, tables, compression and whole folders."""

@@ -9,9 +9,10 @@ from tempfile import TemporaryDirectory
 from covmodel.errors import CovmodelError
 
 VCF_NAME, MULTIQC_NAME, COUNTED_NAME = "calls.vcf.gz", "covmodel_mqc.json", "counted.tsv.gz"
+LOG_NAME = "run.log"
 # All that a run may write. Any other name in a folder is the user's, and stops an overwrite.
 RESULT_NAMES = frozenset(
-    {"run.json", COUNTED_NAME}
+    {"run.json", LOG_NAME, COUNTED_NAME}
     | {"model", "evidence", "report.html", VCF_NAME, f"{VCF_NAME}.tbi", f"{VCF_NAME}.csi", MULTIQC_NAME}
     | {
         f"{name}.tsv"

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from isal import isal_zlib
 
-from covmodel.arrays import changes, runs
+from covmodel.core.arrays import changes, stretches
 
 BLOCK_BYTES = 0xFF00  # a block must fit in 64 KiB even if it does not compress
 OFFSET_BITS = 16  # a virtual offset is a block's place in the file, then this many bits for a place in its text
@@ -45,7 +45,7 @@ def write_index(path: Path, contig_j: np.ndarray, pos_j: np.ndarray, end_j: np.n
     More tools read tabix's format, but it ends at 2^29 bases.
     """
     is_csi = int(end_j.max(initial=0)) >= 1 << WINDOW_BITS + 3 * TABIX_LEVELS
-    starts, stops = runs(changes(contig_j))
+    starts, stops = stretches(changes(contig_j))
     names = b"".join(name.encode() + b"\0" for name in contig_j[starts])
     layout, count = _VCF_LAYOUT + struct.pack("<i", len(names)) + names, struct.pack("<i", len(starts))
     if is_csi:
@@ -69,7 +69,7 @@ def _contig_index(first_j: np.ndarray, last_j: np.ndarray, *, offsets: np.ndarra
     shift_j = 3 * sum(first_j >> 3 * up != last_j >> 3 * up for up in range(levels))
     bin_j = ((1 << 3 * levels - shift_j) - 1) // 7 + (first_j >> shift_j)
     order = np.argsort(bin_j, kind="stable")
-    starts, stops = runs(changes(bin_j[order]))
+    starts, stops = stretches(changes(bin_j[order]))
     heads, tails = order[starts], order[stops - 1]
 
     fields = [("bin", "<u4"), *[("entry", "<u8")] * is_csi, ("chunks", "<i4"), ("start", "<u8"), ("stop", "<u8")]

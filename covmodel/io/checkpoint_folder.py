@@ -4,7 +4,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from covmodel.blocks.files import UNFINISHED
+from covmodel.core.files import UNFINISHED
 from covmodel.errors import CovmodelError
 
 HEAD, STATES = "checkpoint.npz", "states-*"

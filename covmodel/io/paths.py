@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from covmodel import limits
+from covmodel.core import limits
 from covmodel.errors import InputError
 from covmodel.io.text import FilePath
 

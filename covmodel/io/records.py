@@ -7,13 +7,13 @@ from typing import Any, TypeVar, get_type_hints
 
 import numpy as np
 
-from covmodel.blocks.files import task_file
+from covmodel.core.files import whole_file
 
 Record = TypeVar("Record")
 
 
 def write_record(path: Path, record: Any) -> None:
-    with task_file(path) as file:
+    with whole_file(path) as file:
         np.savez(file, allow_pickle=False, **_flatten(record, ""))
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from isal import igzip, isal_zlib
 
-from covmodel import limits
+from covmodel.core import limits
 from covmodel.errors import InputError
 
 FilePath = str | os.PathLike[str]

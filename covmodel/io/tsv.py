@@ -6,24 +6,6 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
-TEXT_COLUMNS = (
-    "transcript",
-    "transcripts",
-    "exons",
-    "inheritance",
-    "strand",
-    "sample",
-    "contig",
-    "name",
-    "gene",
-    "genes",
-    "site",
-    "caution",
-    "sex",
-    "declared_sex",
-    "same_as",
-)
-
 
 def tsv_bytes(table: pd.DataFrame | pa.Table, *, header: bool = True) -> memoryview:
     """Text is quoted only where it holds a quote, so that `cut` and `awk` see plain fields. Unknown is empty."""
@@ -37,7 +19,7 @@ def tsv_bytes(table: pd.DataFrame | pa.Table, *, header: bool = True) -> memoryv
         return memoryview(frame.to_csv(sep="\t", index=False, header=header, lineterminator="\n").encode())
 
 
-def read_tsv(source: Any) -> pd.DataFrame:
-    """A table that `tsv_bytes` made. A sample named 007 or NA stays text."""
-    options = csv.ConvertOptions(column_types=dict.fromkeys(TEXT_COLUMNS, pa.string()), null_values=[""])
+def read_tsv(source: Any, types: dict[str, pa.DataType]) -> pd.DataFrame:
+    """Read a table that `tsv_bytes` made. The types of columns that `types` does not name are inferred."""
+    options = csv.ConvertOptions(column_types=types, null_values=[""])
     return csv.read_csv(source, parse_options=csv.ParseOptions(delimiter="\t"), convert_options=options).to_pandas()

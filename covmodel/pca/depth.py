@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from covmodel.arrays import F32, Array
 from covmodel.blocks.block import tiles
-from covmodel.blocks.device import array_module, to_host
-from covmodel.blocks.kernels import Kernel, lanes, log, rows
-from covmodel.stats import Bins, row_quantile
+from covmodel.core.arrays import F32, Array
+from covmodel.core.device import array_module, to_host
+from covmodel.core.kernels import Kernel, lanes, log, rows
+from covmodel.core.stats import Bins, row_quantile
 
 RATIO_BINS = Bins(-6, 3, 360)
 LEVEL_BINS = Bins(-2, 22, 480)
@@ -46,7 +46,7 @@ def _tally_ratios(ratio_ts: Array, level_t: Array, histogram_sj: Array) -> None:
 
 
 def depth_histograms(
-    log_ts: Array, guess_s: np.ndarray, teaches_s: np.ndarray, known_t: np.ndarray | None = None
+    log_ts: Array, guess_s: np.ndarray, trains_s: np.ndarray, known_t: np.ndarray | None = None
 ) -> np.ndarray:
     """Of each sample's log ratio to the targets' medians, or to their `known_t` levels, less its `guess_s`."""
     xp = array_module(log_ts)
@@ -55,7 +55,7 @@ def depth_histograms(
         ratio_ts = log_ts[tile] - guess_s
         if known_t is None:
             level_t = row_quantile(
-                ratio_ts if teaches_s.all() else ratio_ts.take(xp.asarray(np.flatnonzero(teaches_s)), 1)
+                ratio_ts if trains_s.all() else ratio_ts.take(xp.asarray(np.flatnonzero(trains_s)), 1)
             )
         else:
             level_t = xp.asarray(known_t[tile], F32)
@@ -63,9 +63,9 @@ def depth_histograms(
     return to_host(histogram_sj)
 
 
-def level_histogram(log_ts: Array, depth_s: np.ndarray, teaches_s: np.ndarray) -> np.ndarray:
+def level_histogram(log_ts: Array, depth_s: np.ndarray, trains_s: np.ndarray) -> np.ndarray:
     """Of the covered targets' median log counts."""
     xp = array_module(log_ts)
-    level_t = row_quantile((log_ts - xp.asarray(depth_s.astype(F32))).take(xp.asarray(np.flatnonzero(teaches_s)), 1))
+    level_t = row_quantile((log_ts - xp.asarray(depth_s.astype(F32))).take(xp.asarray(np.flatnonzero(trains_s)), 1))
     level_t = level_t[level_t > _LEAST_LEVEL]
     return LEVEL_BINS.histogram(level_t, xp.zeros(len(level_t), np.int64), 1)

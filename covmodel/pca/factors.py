@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from covmodel.arrays import F32, Array, Sums
-from covmodel.blocks.device import array_module, to_host
-from covmodel.stats import MAD_TO_SD, row_quantile
+from covmodel.core.arrays import F32, Array, Sums
+from covmodel.core.device import array_module, to_host
+from covmodel.core.stats import MAD_TO_SD, row_quantile
 
 MAX_FACTORS = 32
 SAMPLES_PER_FACTOR = 3
@@ -69,19 +69,19 @@ def _top_eigenpairs(
 
 
 def principal_factors(
-    times_covariance: Callable[[np.ndarray | None], Covariance], teaches_s: np.ndarray
+    times_covariance: Callable[[np.ndarray | None], Covariance], trains_s: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Factors of unit variance, and for each the share of its eigenvalue that stands above the leftover variance.
 
     That share turns a projection into the loading of probabilistic PCA (Bishop 2006, 12.45 and 12.46).
     """
-    n_samples = int(teaches_s.sum())
+    n_samples = int(trains_s.sum())
     values, vectors, total = _top_eigenpairs(times_covariance, n_samples)
     n_factors = min(MAX_FACTORS, (n_samples - 1) // SAMPLES_PER_FACTOR, total.count // TARGETS_PER_FACTOR)
     values, vectors = values[::-1][:n_factors], vectors[:, ::-1][:, :n_factors]
     leftover = (total.trace - values.sum()) / max(min(n_samples - 1, total.count) - n_factors, 1)
     share_k = 1 - leftover / values.clip(1e-12)
-    factor_sk = np.zeros((len(teaches_s), n_factors), F32)
+    factor_sk = np.zeros((len(trains_s), n_factors), F32)
     # An eigenvector's sign is arbitrary, and rounding must not choose it.
-    factor_sk[teaches_s] = vectors * np.where((vectors**3).sum(axis=0) < 0, -1, 1) * np.sqrt(n_samples)
+    factor_sk[trains_s] = vectors * np.where((vectors**3).sum(axis=0) < 0, -1, 1) * np.sqrt(n_samples)
     return factor_sk[:, share_k > 0], share_k[share_k > 0]

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from covmodel.arrays import F32, Array
-from covmodel.blocks.device import array_module
-from covmodel.blocks.kernels import Kernel, lanes, rows
+from covmodel.core.arrays import F32, Array
+from covmodel.core.device import array_module
+from covmodel.core.kernels import Kernel, lanes, rows
+from covmodel.core.stats import MAD_TO_SD, row_quantile
 from covmodel.em.params import MAX_NOISE, TargetParams
-from covmodel.stats import MAD_TO_SD, row_quantile
 
 DROPOUT_LOG_RATIO = F32(np.log(50))
 MAX_ROUNDS = 20

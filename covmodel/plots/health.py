@@ -1,6 +1,6 @@
 """The run's health: the plots at the top of the report."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,11 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import LogFormatter, MaxNLocator
 
+from covmodel.data.findings import Findings
 from covmodel.plots.style import BLIND, INK, QUIET, TYPE_COLOURS, VERBATIM, axes
 from covmodel.report.health import sample_health
-
-if TYPE_CHECKING:
-    from covmodel.result import Result
 
 SIZE = (4.5, 3.5)
 MAX_NAMED = 10
@@ -31,7 +29,7 @@ LABELS = {
 }
 
 
-def plot_convergence(result: "Result", ax: Axes | None = None) -> Axes:
+def plot_convergence(result: Findings, ax: Axes | None = None) -> Axes:
     """How far each sweep moved the fit, against the tolerance."""
     ax, change = axes(ax, SIZE), np.array([sweep["change"] for sweep in result.run["sweeps"]], np.float64)
     ax.plot(np.arange(len(change)) + 1, change, "o-", color=INK, markersize=4)
@@ -44,18 +42,18 @@ def plot_convergence(result: "Result", ax: Axes | None = None) -> Axes:
     return ax
 
 
-def plot_factors(result: "Result", ax: Axes | None = None) -> Axes:
+def plot_factors(result: Findings, ax: Axes | None = None) -> Axes:
     """The samples on the two strongest bias factors. Batches show as clusters."""
     health = sample_health(result)
     return _scatter(health, "factor1", "factor2" if health["factor2"].notna().any() else "depth", "Bias factors", ax)
 
 
-def plot_noise(result: "Result", ax: Axes | None = None) -> Axes:
+def plot_noise(result: Findings, ax: Axes | None = None) -> Axes:
     """Each sample's depth against its noise."""
     return _scatter(sample_health(result), "depth", "noise", "Depth against noise", ax)
 
 
-def plot_sex(result: "Result", ax: Axes | None = None) -> Axes:
+def plot_sex(result: Findings, ax: Axes | None = None) -> Axes:
     """The measured copies of X against Y, or of the one that was measured against depth."""
     health = sample_health(result)
     x, y = [*(name for name in "XY" if health[name].notna().any()), "depth", "X"][:2]

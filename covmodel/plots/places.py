@@ -5,10 +5,10 @@ import re
 import numpy as np
 import pandas as pd
 
-from covmodel.contigs import canonical_contig
 from covmodel.errors import InputError
-from covmodel.genes import EXON_SUFFIX
-from covmodel.layout import Coordinates
+from covmodel.genome.contigs import canonical_contig
+from covmodel.genome.genes import EXON_SUFFIX
+from covmodel.genome.regions import Coordinates
 
 REGION = re.compile(r"(.+):(\d[\d,]{0,14})(?:[-\N{EN DASH}](\d[\d,]{0,14}))?")
 GENE_FLANK = 5

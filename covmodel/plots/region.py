@@ -1,22 +1,20 @@
 """One sample's copy ratios over a gene or a region, against the cohort's spread."""
 
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from covmodel.arrays import changes, runs
-from covmodel.blindspots import CALLABLE_PERCENT
-from covmodel.evidence import NO_COPY
-from covmodel.genes import EXON_SUFFIX, Genes
+from covmodel.calls.blind_spots import CALLABLE_PERCENT
+from covmodel.core.arrays import changes, stretches
+from covmodel.data.evidence import NO_COPY
+from covmodel.data.findings import Findings
+from covmodel.genome.genes import EXON_SUFFIX, Genes
 from covmodel.plots.places import find_rows, genes_in
 from covmodel.plots.style import BLIND, INK, INNER, OUTER, QUIET, TYPE_COLOURS, VERBATIM, axes
-from covmodel.report.cells import call_rows, read_cells
-
-if TYPE_CHECKING:
-    from covmodel.result import Result
+from covmodel.report.cells import read_cells
 
 SIZE = (11, 4.8)
 MAX_RATIO = 4  # higher points are drawn as arrows at the top
@@ -28,14 +26,14 @@ LETTER_INCHES = 0.075
 GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
-def plot_region(result: "Result", sample: str, place: str, ax: Axes | None = None) -> Axes:
+def plot_region(result: Findings, sample: str, place: str, ax: Axes | None = None) -> Axes:
     """`place` is a gene, a contig, or a region like `chr17:41,196,312-41,277,500`. Targets are evenly spaced."""
     column, rows = int(result.sample_columns(sample)[0]), find_rows(result.targets, place, result.exons)
     targets, failed_s = result.targets.iloc[rows].reset_index(drop=True), result.samples["failed"].to_numpy()
     cells = read_cells(result, rows, np.full(len(rows), column), np.flatnonzero(~failed_s))
     ratio_t = np.divide(cells.count_j, cells.expected_j, out=np.full(len(rows), np.nan), where=cells.count_j >= 0)
     own = result.calls[(result.calls["sample"] == sample) & (result.calls["contig"] == targets["contig"].iloc[0])]
-    first_j, stop_j = (row_j - rows[0] for row_j in call_rows(own, result.targets))
+    first_j, stop_j = (result.call_rows.loc[own.index, name].to_numpy() - rows[0] for name in ("first", "stop"))
     calls = own.assign(first=first_j.clip(0), stop=stop_j.clip(None, len(rows)))[(stop_j > 0) & (first_j < len(rows))]
 
     ax = axes(ax, SIZE)
@@ -66,9 +64,9 @@ def plot_region(result: "Result", sample: str, place: str, ax: Axes | None = Non
     return ax
 
 
-def _blind(result: "Result", rows: np.ndarray, column: int) -> np.ndarray:
+def _blind(result: Findings, rows: np.ndarray, column: int) -> np.ndarray:
     power = result.evidence.array("power")
-    parts = np.split(rows, runs(changes(rows // power.chunk_rows))[0][1:])
+    parts = np.split(rows, stretches(changes(rows // power.chunk_rows))[0][1:])
     percent_t = np.concatenate([power.read(part)[:, column].copy() for part in parts])
     return (percent_t != NO_COPY) & ((percent_t < CALLABLE_PERCENT) | result.samples["failed"].iloc[column])
 
@@ -144,7 +142,7 @@ def _draw_gaps(ax: Axes, targets: pd.DataFrame) -> None:
 def _draw_genes(ax: Axes, targets: pd.DataFrame, blind_t: np.ndarray) -> None:
     """Under the ratios: a mark for each target, the genes' names, and exon numbers as ticks."""
     n_targets, genes, track = len(targets), Genes(targets), ax.get_xaxis_transform()
-    starts, stops = runs(genes.opens_t)
+    starts, stops = stretches(genes.opens_t)
     x_t, dense = np.arange(n_targets), n_targets > DENSE_POINTS
     slot = ax.bbox.width / ax.figure.dpi / n_targets  # in inches
     marks: dict[str, Any] = {"transform": track, "rasterized": dense, "markersize": 6 if dense else min(50 * slot, 8)}

@@ -1,17 +1,12 @@
 """What a plot needs from the evidence: one sample's cells, and the spread of the cohort's copy ratios beside them."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
-from covmodel.arrays import F32, changes, runs
-from covmodel.evidence import STEPS_PER_LOG
-from covmodel.intervals import TargetIndex
-
-if TYPE_CHECKING:
-    from covmodel.result import Result
+from covmodel.core.arrays import F32, changes, stretches
+from covmodel.data.evidence import STEPS_PER_LOG
+from covmodel.data.findings import Findings
 
 SPREAD = np.array([0.05, 0.25, 0.75, 0.95])
 LOG_STEP = F32(1 / STEPS_PER_LOG["log_expected"])
@@ -25,16 +20,7 @@ class Cells:
     spread_tn: np.ndarray  # the quantiles SPREAD
 
 
-def call_rows(calls: pd.DataFrame, targets: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """Each call's first row and the row after its last, found by their ends, as targets may overlap."""
-    index = TargetIndex(targets)
-    origin_j, by_end = index.origins(calls), np.argsort(index.end_t, kind="stable")
-    start_j, end_j = (origin_j + calls[name].to_numpy(np.int64) for name in ("start", "end"))
-    first_j = np.searchsorted(index.start_t, start_j)
-    return first_j, np.maximum(first_j, by_end[np.searchsorted(index.end_t[by_end], end_j, side="right") - 1]) + 1
-
-
-def read_cells(result: "Result", row_j: np.ndarray, sample_j: np.ndarray, cohort: np.ndarray) -> Cells:
+def read_cells(result: Findings, row_j: np.ndarray, sample_j: np.ndarray, cohort: np.ndarray) -> Cells:
     """The spread is that of the samples in `cohort`. Each chunk is read once, and only if a cell lies in it."""
     counts, logs = result.evidence.array("counts"), result.evidence.array("log_expected")
     region_t, normal_rs = result.copy_ratios.region_t, result.copy_ratios.normal_rs
@@ -44,7 +30,7 @@ def read_cells(result: "Result", row_j: np.ndarray, sample_j: np.ndarray, cohort
     count_j, log_j = np.empty(len(order), np.int32), np.empty(len(order), F32)
     spread_tn = np.empty((len(row_t), len(SPREAD)), F32)
     per_copy_rs = F32(2) / normal_rs.take(cohort, axis=1).clip(1).astype(F32)
-    for low, high in zip(*runs(changes(row_t // counts.chunk_rows)), strict=True):
+    for low, high in zip(*stretches(changes(row_t // counts.chunk_rows)), strict=True):
         counts_ts, logs_ts = counts.read(row_t[low:high]), logs.read(row_t[low:high])
         part = slice(*np.searchsorted(place, [low, high]))
         at = (place[part] - low) * counts.shape[1] + sample_j[order[part]]

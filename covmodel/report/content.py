@@ -2,22 +2,20 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from covmodel.arrays import changes, runs
-from covmodel.blindspots import CALLABLE_PERCENT
 from covmodel.blocks.store import MatrixStore
-from covmodel.genes import EXON_SUFFIX
-from covmodel.report.cells import call_rows, read_cells
+from covmodel.calls.blind_spots import CALLABLE_PERCENT
+from covmodel.core.arrays import changes, stretches
+from covmodel.data.findings import Findings
+from covmodel.genome.genes import EXON_SUFFIX
+from covmodel.report.cells import read_cells
 from covmodel.report.health import sample_health
 from covmodel.report.packing import columns, texts
 from covmodel.report.windows import choose_windows
-
-if TYPE_CHECKING:
-    from covmodel.result import Result
 
 SPREAD_STEPS, NO_SPREAD = 64, 255  # for the cohort's ratios, as one byte each
 RANKING = "PASS calls come first, the rarest before the common, and then the highest quality."
@@ -34,7 +32,7 @@ class Limits:
 
 
 class Content:
-    def __init__(self, result: "Result", limits: Limits) -> None:
+    def __init__(self, result: Findings, limits: Limits) -> None:
         self.result, self.limits = result, limits
         self.genes, self.ratios = result.genes, result.copy_ratios
         self.omitted: list[str] = []
@@ -42,7 +40,7 @@ class Content:
     def build(self) -> dict[str, Any]:
         result, names = self.result, pd.Index(self.result.samples["sample"])
         calls = self._ranked_calls()
-        first_j, stop_j = call_rows(calls, result.targets)
+        first_j, stop_j = (result.call_rows.loc[calls.index, name].to_numpy() for name in ("first", "stop"))
         calls = calls.assign(sample=names.get_indexer(calls["sample"]), first=first_j, stop=stop_j)
         plots = self._plots(calls)
         all_calls_s = np.bincount(names.get_indexer(result.calls["sample"]), minlength=len(names))
@@ -123,7 +121,7 @@ class Content:
 
     def _places(self, plotted: np.ndarray) -> dict[str, Any]:
         """Targets and genes: all, or else those that the plots show."""
-        targets, (starts, stops) = self.result.targets, runs(self.genes.opens_t)
+        targets, (starts, stops) = self.result.targets, stretches(self.genes.opens_t)
         ends = np.maximum.reduceat(targets["end"].to_numpy(), starts)
         all_targets, all_genes = len(targets) <= self.limits.rows, len(starts) <= self.limits.rows
         listed = targets if all_targets else targets.iloc[plotted]
@@ -171,7 +169,7 @@ def _blind_bits(power: MatrixStore, opens_t: np.ndarray) -> np.ndarray:
         bits_ts = np.packbits(
             power.read(rows).astype(np.int8, copy=False).view(np.uint8) < CALLABLE_PERCENT, axis=1, bitorder="little"
         )
-        starts, _ = runs(opens_t[rows])
+        starts, _ = stretches(opens_t[rows])
         merged_gs = bits_ts if len(starts) == len(rows) else np.bitwise_or.reduceat(bits_ts, starts)
         bits_gs[run_t[low] : run_t[low] + len(starts)] |= merged_gs
     return bits_gs

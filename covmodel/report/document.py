@@ -4,19 +4,16 @@ import os
 from base64 import b64encode
 from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from covmodel.data.findings import Findings
 from covmodel.report.content import Content, Limits
 from covmodel.report.packing import pack
-
-if TYPE_CHECKING:
-    from covmodel.result import Result
 
 PAGE = Path(__file__).with_name("page")
 SCRIPTS = ("data", "elements", "axes", "health", "track", "plot", "search", "blind", "call", "calls", "samples", "main")
 
 
-def write_report(result: "Result", path: str | os.PathLike[str], limits: Limits | None = None) -> None:
+def write_report(result: Findings, path: str | os.PathLike[str], limits: Limits | None = None) -> None:
     style = _text("style.css")
     script = "\n".join(_text(f"{name}.js") for name in SCRIPTS)
     policy = (

@@ -1,17 +1,13 @@
 """Where each sample lies in the plots of a run's health."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
-from covmodel.contigs import canonical_contig
-
-if TYPE_CHECKING:
-    from covmodel.result import Result
+from covmodel.data.findings import Findings
+from covmodel.genome.contigs import canonical_contig
 
 
-def sample_health(result: "Result") -> pd.DataFrame:
+def sample_health(result: Findings) -> pd.DataFrame:
     """The samples, with `factor1`, `factor2`, and their measured copies `X` and `Y`. NaN where the run has none."""
     factors = result.factors.reindex(columns=["factor1", "factor2"]).astype(np.float64)
     health = pd.concat([result.samples, factors], axis=1).assign(X=np.nan, Y=np.nan)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from covmodel.arrays import Columns, runs, spans
+from covmodel.core.arrays import Columns, spans, stretches
 
 MAX_PLOT_POINTS = 1500  # a longer call shows every nth target
 FLANK, LEAST_FLANK, GENE_FLANK = 8, 5, 30
@@ -48,5 +48,5 @@ def choose_windows(
 
 
 def _enclosing(opens_t: np.ndarray, first_j: np.ndarray, stop_j: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    starts, stops = runs(opens_t)
+    starts, stops = stretches(opens_t)
     return starts[np.searchsorted(starts, first_j, side="right") - 1], stops[np.searchsorted(stops, stop_j)]

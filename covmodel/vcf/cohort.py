@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from covmodel.arrays import spans
-from covmodel.blocks.files import task_file
 from covmodel.blocks.pool import Pool
-from covmodel.evidence import EvidenceStore
-from covmodel.genotypes import NO_CALL, Genotyper, Genotypes
+from covmodel.core.arrays import spans
+from covmodel.core.files import whole_file
+from covmodel.data.evidence import EvidenceStore
+from covmodel.data.genotypes import NO_CALL, Genotyper, Genotypes
 from covmodel.io import bgzf
 from covmodel.vcf import text
 from covmodel.vcf.records import contig_lengths, find_records
@@ -137,7 +137,7 @@ def _write_part(
     vocabulary = _other_columns() + Vocabulary.of([*words.calls, *fixed])
 
     offsets, step = [], max(1, TEXT_GENOTYPES // word_js.shape[1])
-    with task_file(path) as file:
+    with whole_file(path) as file:
         for low in range(0, n_lines, step):
             spelt = vocabulary.spell(fixed_j[low : low + step], word_js[low : low + step])
             offsets.append(bgzf.write_blocks(file, *spelt))

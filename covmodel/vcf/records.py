@@ -3,11 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from covmodel.arrays import changes
-from covmodel.calling.ploidy import window_size
-from covmodel.contigs import canonical_contig
-from covmodel.genome import BUILDS, CHROMOSOMES
-from covmodel.intervals import CONTIG_SHIFT, TargetIndex
+from covmodel.core.arrays import changes
+from covmodel.genome.builds import BUILDS, CHROMOSOMES
+from covmodel.genome.contigs import canonical_contig
+from covmodel.genome.intervals import CONTIG_SHIFT
+from covmodel.genome.target_index import TargetIndex
+from covmodel.hmm.broad import window_size
 
 CALLED_STATUSES = ("PASS", "noisy")
 
@@ -43,7 +44,8 @@ def find_records(
     by_site = np.lexsort((is_other, site_j))
     heads = np.searchsorted(site_j[by_site], site_j)
     rank_j = np.argsort(by_site) - heads
-    first_j, stop_j = index.rows(records)
+    # Where targets are repeated, calls with one extent can differ in their rows. A site's own record has the site's.
+    first_j, stop_j = (np.where(is_other, records[name], sites[name].to_numpy()[site_j]) for name in ("first", "stop"))
     # An event at a contig's first base has no base before it, and tools warn of a POS of 0.
     pos_j = np.maximum(start_j - 1, 1)
     records = records.assign(

@@ -9,7 +9,7 @@ import numpy as np
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from covmodel.blocks.kernels import compiled
+from covmodel.core.kernels import compiled
 
 STRIDE = 16  # bytes that one instruction copies
 

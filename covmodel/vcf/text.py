@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from covmodel.calling.emissions import N_STATES
-from covmodel.genotypes import NO_CALL
+from covmodel.data.genotypes import NO_CALL
+from covmodel.hmm.emissions import N_STATES
 from covmodel.io.names import percent_encoded
 from covmodel.version import __version__
 

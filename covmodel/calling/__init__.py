@@ -1,1 +1,0 @@
-"""Ploidy, the copy-number HMM and segments."""

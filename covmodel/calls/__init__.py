@@ -1,0 +1,1 @@
+"""From a finished fit to calls and their tables."""

@@ -1,0 +1,89 @@
+"""The tables of samples, targets, ploidies and factors."""
+
+import numpy as np
+import pandas as pd
+
+from covmodel.calls.events import Events
+from covmodel.calls.filters import has_any, sample_failures, sample_warnings, spell_out, target_cautions
+from covmodel.data.columns import FACTORS, PLOIDY, SAMPLES, TARGETS
+from covmodel.data.findings import PASS
+from covmodel.em.params import TargetParams
+from covmodel.fit.finished import FinishedFit
+from covmodel.genome.regions import X
+from covmodel.hmm.power import PASS_QUALITY
+from covmodel.survey.masks import TARGET_STATUSES
+
+# The variance of a copy ratio, beyond counting noise. Derived: its standard deviation is then the step of one copy.
+NOISY_TARGET = 0.25
+
+
+def sample_table(fit: FinishedFit, events: Events) -> pd.DataFrame:
+    """Return samples.tsv. Its column `callable` waits for the blind spots."""
+    survey = fit.survey
+    masks = survey.masks
+    given = fit.problem.cohort.samples
+    confident_calls_s = np.bincount(events.sample, events.quality >= PASS_QUALITY, len(given)).astype(np.int64)
+    failures = sample_failures(fit, confident_calls_s)
+    failed_s = has_any(failures)
+    warnings = sample_warnings(fit, failed_s)
+    depth_s = np.where(masks.empty_s, survey.mean_count_s, np.exp(masks.log_depth_s) * masks.typical_count)
+    with_model = {"learned": fit.problem.trained_before_s} if fit.problem.against else {}
+    return SAMPLES.build(
+        sample=given["sample"],
+        sex=np.where(masks.empty_s, "unknown", survey.sex.karyotype_s),
+        depth=depth_s.round(1),
+        noise=fit.state.noise_s.round(4),
+        status=spell_out(failures | warnings, PASS),
+        failed=failed_s,
+        declared_sex=given["declared_sex"],
+        same_as=np.where(warnings["duplicate"], given["sample"].to_numpy()[survey.twin_s], ""),
+        calls=confident_calls_s * ~failed_s,
+        callable=np.nan,
+        **with_model,
+    )
+
+
+def target_table(fit: FinishedFit, params: TargetParams) -> pd.DataFrame:
+    """Return targets.tsv. Its column `callable` waits for the blind spots."""
+    targets = fit.problem.cohort.targets
+    usable_t = fit.problem.usable_t
+    statuses = pd.Series([*TARGET_STATUSES, "noisy"]).array
+    status_t = np.where(usable_t & (params.noise_t > NOISY_TARGET), len(statuses) - 1, fit.survey.status_t)
+    return TARGETS.build(
+        contig=targets["contig"],
+        start=targets["start"],
+        end=targets["end"],
+        name=targets["name"],
+        status=statuses.take(status_t),
+        depth=fit.survey.level_t.round(1),
+        noise=np.where(usable_t, np.sqrt(params.noise_t, dtype=np.float64).round(4), np.nan),
+        callable=np.nan,
+        caution=spell_out(target_cautions(targets), ""),
+    )
+
+
+def ploidy_table(fit: FinishedFit, sums_r2s: np.ndarray) -> pd.DataFrame:
+    """Return each sample's mean copies of each chromosome, outside the pseudoautosomal regions and common CNVs."""
+    cohort = fit.problem.cohort
+    region_t = fit.survey.region_t
+    first_rows = np.sort(np.unique(region_t, return_index=True)[1])
+    first_rows = first_rows[region_t[first_rows] >= X]
+    chromosomes = region_t[first_rows]
+
+    normal_rs = fit.shared.normal_ploidy_rs
+    with np.errstate(invalid="ignore"):
+        copies_rs = np.where(normal_rs > 0, sums_r2s[:, 1] / sums_r2s[:, 0] * normal_rs, 0)
+    copies_rs[:, fit.survey.masks.empty_s] = np.nan
+    return PLOIDY.build(
+        sample=cohort.samples["sample"].array.repeat(len(chromosomes)),
+        contig=cohort.targets["contig"].array.take(np.tile(first_rows, len(cohort.samples))),
+        ploidy=fit.shared.ploidy_rs[chromosomes].T.ravel(),
+        copies=copies_rs[chromosomes].T.ravel().round(3),
+    )
+
+
+def factor_table(fit: FinishedFit) -> pd.DataFrame:
+    """Return each sample's place on the bias factors."""
+    factor_sk = np.where(fit.survey.masks.empty_s[:, None], np.nan, fit.shared.samples.factor_sk.astype(np.float64))
+    factors = {f"factor{k + 1}": factor_s.round(3) for k, factor_s in enumerate(factor_sk.T)}
+    return FACTORS.build(sample=fit.problem.cohort.samples["sample"]).assign(**factors)

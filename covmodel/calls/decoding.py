@@ -1,0 +1,142 @@
+"""The last pass over the blocks. It writes the evidence, and turns the HMM's messages into segments."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import itemgetter
+
+import numpy as np
+
+from covmodel.blocks.block import Block
+from covmodel.blocks.pool import Future, Pool
+from covmodel.calls.interval_sums import IntervalSums, interval_sums
+from covmodel.calls.merging import drop_mosaic_edges, merge_segments
+from covmodel.core.arrays import F32, Sized, Sums
+from covmodel.core.device import to_host
+from covmodel.data.evidence import NO_COPY, EvidenceStore
+from covmodel.em.params import TargetParams
+from covmodel.em.targets import TargetInformation
+from covmodel.fit.block_state import BlockState, SharedParams, TargetProperties
+from covmodel.fit.block_view import BlockView
+from covmodel.fit.finished import FinishedFit
+from covmodel.hmm.broad import window_size
+from covmodel.hmm.power import deletion_power
+from covmodel.hmm.segments import Candidates, PartialSegments, Segments
+from covmodel.hmm.transitions import CommonCnvs
+
+CHUNKS_PER_TASK = 8  # of the evidence, when gaps are measured; tuned for speed
+
+
+@dataclass(frozen=True)
+class FinalTargets(Sized):
+    """The targets' parameters after the last pass."""
+
+    params: TargetParams
+    information: TargetInformation
+    common: CommonCnvs
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """What the last pass gives, besides the evidence that it writes."""
+
+    segments: Segments
+    targets: FinalTargets
+    sums_r2s: np.ndarray  # for each region and sample: the weights, and the weighted copy ratios
+
+
+@dataclass(frozen=True)
+class _Found(Sums):
+    """What neighbouring blocks' results add up to."""
+
+    segments: PartialSegments
+    sums_r2s: np.ndarray
+
+
+def decode_cohort(
+    fit: FinishedFit, store: EvidenceStore, misleading_t: np.ndarray, progress: Callable[[float], None]
+) -> Decoding:
+    """Decode every block, and join the pieces of long events. A misleading target is given no power."""
+    pool = fit.problem.pool
+    target_futures = []
+
+    def found_in(decoded: Future) -> Future:
+        target_futures.append(pool.submit(itemgetter(1), decoded))
+        return pool.submit(itemgetter(0), decoded)
+
+    decoded = fit.problem.all_blocks.map_with_messages(
+        decode_block, fit.block_states, fit.shared, store=store, misleading=pool.share(np.flatnonzero(misleading_t))
+    )
+    total = pool.merged(map(found_in, decoded))
+    parts = pool.follow(target_futures, progress)
+    found = total.result()
+
+    survey = fit.survey
+    measure_gaps = partial(_measure_gaps, pool, store)
+    segments = merge_segments(
+        found.segments.closed(), survey.chain_t, survey.places.start_t, survey.places.end_t, measure_gaps
+    )
+    mosaics = fit.shared.broad[fit.shared.broad.is_mosaic]
+    return Decoding(
+        segments=drop_mosaic_edges(segments, mosaics, window_size(len(survey.region_t))),
+        targets=FinalTargets(
+            params=TargetParams.join([part.params for part in parts]),
+            information=TargetInformation.join([part.information for part in parts]),
+            common=CommonCnvs.join([part.common for part in parts]),
+        ),
+        sums_r2s=found.sums_r2s.astype(np.float64),
+    )
+
+
+def decode_block(
+    block: Block,
+    properties: TargetProperties,
+    state: BlockState,
+    forward_cs: np.ndarray | None,
+    backward_cs: np.ndarray | None,
+    *,
+    shared: SharedParams,
+    store: EvidenceStore,
+    misleading: np.ndarray,
+) -> tuple[_Found, FinalTargets]:
+    """Update a block's targets once more, write its evidence and power, and find its segments."""
+    view = BlockView(block.load(), properties, state, shared)
+    rows = block.rows
+    information: list[TargetInformation] = []
+    params, evidence = view.fit_all(lambda _, fit: information.append(fit.strength))
+    store.write(int(rows[0]), evidence)
+
+    by_region = view.window_sums(evidence, properties.region_t)
+    sums_r2s = np.zeros((len(shared.ploidy_rs), 2, len(shared.tail_s)), F32)
+    sums_r2s[by_region.window_w] = by_region.sums_w2s
+    view.with_mosaics(evidence.expected_ts)
+
+    candidates = []
+    percent_ts = np.empty(view.ploidy_ts.shape, np.int8)
+    for tile in view.decode(evidence, view.chain().chain, forward_cs, backward_cs):
+        tail_s = shared.tail_s[tile.samples]
+        cells = Candidates.of(rows, tile.evidence, tile.ploidy_ts, tile.chain, tile.decoded, tail_s)
+        candidates.append(replace(cells, sample=cells.sample + tile.samples.start))
+        percent_ts[:, tile.samples] = to_host(deletion_power(tile.evidence, tile.ploidy_ts, tile.decoded, tail_s))
+    percent_ts[np.isin(rows, misleading)] = 0
+    np.copyto(percent_ts, NO_COPY, where=(shared.ploidy_rs == 0)[properties.region_t])
+    store.array("power").write(int(rows[0]), percent_ts)
+
+    segments = PartialSegments.of(int(rows[0]), int(rows[-1]), Candidates.join(candidates))
+    targets = FinalTargets(
+        params=params.apply(to_host),
+        information=TargetInformation.join(information).apply(to_host),
+        common=state.common,
+    )
+    return _Found(segments=segments, sums_r2s=sums_r2s), targets
+
+
+def _measure_gaps(
+    pool: Pool, store: EvidenceStore, sample: np.ndarray, first: np.ndarray, stop: np.ndarray
+) -> IntervalSums:
+    """Return `interval_sums`, from tasks that each read a few neighbouring chunks of the evidence."""
+    order = np.argsort(first, kind="stable")
+    task = first[order] // store.array("counts").chunk_rows // CHUNKS_PER_TASK
+    picks = np.split(order, np.flatnonzero(np.diff(task)) + 1)
+    sums = pool.gather(pool.submit(interval_sums, sample[pick], first[pick], stop[pick], store=store) for pick in picks)
+    return IntervalSums.join(sums)[np.argsort(order)]

@@ -1,0 +1,36 @@
+"""One sample's evidence, summed over an interval."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from covmodel.core.arrays import Columns, spans
+from covmodel.data.evidence import EvidenceStore
+from covmodel.hmm.emissions import N_STATES, log_likelihoods
+
+
+@dataclass(frozen=True)
+class IntervalSums(Columns):
+    """Sums over the unmasked targets of each interval."""
+
+    likelihood_nc: np.ndarray  # the log likelihood of each copy number
+    count: np.ndarray
+    expected: np.ndarray  # at two copies
+    targets: np.ndarray
+
+
+def interval_sums(sample: np.ndarray, first: np.ndarray, stop: np.ndarray, *, store: EvidenceStore) -> IntervalSums:
+    """Return the sums of each given sample over its own range of rows."""
+    interval_of_cell = np.repeat(np.arange(len(first)), stop - first)
+    totals = np.zeros((len(first), N_STATES + 3))
+    if len(interval_of_cell):
+        sample_of_cell = sample[interval_of_cell]
+        cells = store.cells(spans(first, stop), sample_of_cell)
+        logs_cn = log_likelihoods(cells, store.baseline("tail_s")[sample_of_cell])[0]
+        counted = cells.counts_ts >= 0
+        terms = np.r_[logs_cn, cells.counts_ts * counted, cells.expected_ts * counted, counted]
+        np.add.at(totals, interval_of_cell, terms.T)
+    count, expected, targets = totals[:, N_STATES:].T
+    return IntervalSums(
+        likelihood_nc=totals[:, :N_STATES], count=count, expected=expected, targets=targets.astype(np.int64)
+    )

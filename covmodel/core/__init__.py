@@ -1,0 +1,1 @@
+"""What every layer needs: arrays, statistics, kernels, devices and safe files."""

@@ -1,0 +1,1 @@
+"""The records that the stages hand on: a cohort, a model, the evidence and the findings."""

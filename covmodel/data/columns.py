@@ -1,0 +1,197 @@
+"""The columns of each result table, declared once. Writing, reading and docs/outputs.md all follow this file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from covmodel.io.tsv import read_tsv
+
+TEXT = pa.string()
+INTEGER = pa.int64()
+NUMBER = pa.float64()
+FLAG = pa.bool_()
+
+
+@dataclass(frozen=True)
+class Column:
+    """One column. `meaning` is Markdown for docs/outputs.md."""
+
+    name: str
+    kind: pa.DataType
+    meaning: str
+    only_with: str | None = None  # what a run needs to have this column, if not every run has it
+
+
+@dataclass(frozen=True)
+class Table:
+    """One table of a result."""
+
+    name: str
+    columns: tuple[Column, ...]
+
+    @property
+    def file_name(self) -> str:
+        """The name of its file in a result folder."""
+        return f"{self.name}.tsv"
+
+    def build(self, **values: Any) -> pd.DataFrame:
+        """Return a frame of these columns in the declared order. An undeclared or missing column is a bug."""
+        names = [column.name for column in self.columns if column.name in values or not column.only_with]
+        if differing := set(names) ^ set(values):
+            raise TypeError(f"The columns of {self.file_name} are not as declared: {', '.join(sorted(differing))}.")
+        return pd.DataFrame({name: values[name] for name in names})
+
+    def read(self, path: Path) -> pd.DataFrame:
+        """Read the table with its declared types, so that a sample named 007 or NA stays text."""
+        frame = read_tsv(path, {column.name: column.kind for column in self.columns})
+        if missing := [column.name for column in self.columns if column.name not in frame and not column.only_with]:
+            raise ValueError(f"{self.file_name} lacks the column {missing[0]}")
+        return frame
+
+
+SAMPLE = Column("sample", TEXT, "The sample's name.")
+CONTIG = Column("contig", TEXT, "The contig.")
+START = Column("start", INTEGER, "The first base of its first target.")
+END = Column("end", INTEGER, "The last base of its targets.")
+PLOIDY_THERE = Column("ploidy", INTEGER, "The copies that this sample should have there, such as 1 on a man's X.")
+RATIO = Column("ratio", NUMBER, "Observed over expected reads. One copy of two gives about 0.5, and three about 1.5.")
+N_TARGETS = Column("targets", INTEGER, "How many targets it covers, not counting masked ones.")
+CAUTIONS = "`low_mappability` (under 0.9) or `duplicated_in_genome` (over half in segmental duplications)"
+
+CALLS = Table(
+    "calls",
+    (
+        SAMPLE,
+        CONTIG,
+        START,
+        END,
+        Column("type", TEXT, "`DEL` if `cn` is below `ploidy`, and `DUP` if it is above."),
+        Column("cn", INTEGER, "The copy number, from 0 to 5. 5 means five or more."),
+        Column("quality", NUMBER, "How sure it is that some of these targets have a CNV. It has no upper limit."),
+        N_TARGETS,
+        Column("filter", TEXT, "`PASS`, or the reasons joined by `;`: `low_quality` (under 10) and `failed_sample`."),
+        PLOIDY_THERE,
+        RATIO,
+        Column("fraction", NUMBER, "The share of the sample's DNA that has the event: 1, or less for a mosaic."),
+        Column("cn_quality", NUMBER, "How sure it is that there is a CNV, and that `cn` is its copy number."),
+        Column("start_quality", NUMBER, "How sure the first target is. Empty for aneuploidies and mosaics."),
+        Column("end_quality", NUMBER, "How sure the last target is. Empty for aneuploidies and mosaics."),
+        Column("genes", TEXT, "The annotation's genes there, or else the targets' names without exon numbers."),
+        Column("site", TEXT, "Its site in `sites.tsv`. A filtered call may have none."),
+        Column("frequency", NUMBER, "That site's frequency, or 0 without a site."),
+        Column("caution", TEXT, f"{CAUTIONS}, if any of its targets has it."),
+        Column("transcripts", TEXT, "The transcript of each of `genes`.", only_with="an annotation"),
+        Column("exons", TEXT, "The exons that it covers in each, such as `2-4`, or `intron`.", "an annotation"),
+        Column("inheritance", TEXT, "[Which parent carries it](patients.md#families), if any.", "a pedigree"),
+        Column("inheritance_quality", NUMBER, "How sure that is. It is at most `quality`, and 99.", "a pedigree"),
+    ),
+)
+
+SAMPLES = Table(
+    "samples",
+    (
+        SAMPLE,
+        Column("sex", TEXT, "The [karyotype](interpreting.md#sex), such as `XX`, `XY`, `XXY` or `X0`, or `unknown`."),
+        Column("depth", NUMBER, "The sample's count at a typical target with two copies."),
+        Column("noise", NUMBER, "A robust standard deviation of its log copy ratios."),
+        Column("status", TEXT, "`PASS`, or [what is unusual about it](interpreting.md#samples)."),
+        Column("failed", FLAG, "Whether its status keeps its calls from passing."),
+        Column("declared_sex", TEXT, "Its sex as `--samples` gave it."),
+        Column("same_as", TEXT, "An earlier sample with exactly the same counts, if there is one."),
+        Column("calls", INTEGER, "How many PASS calls it has."),
+        Column("learned", FLAG, "Whether the model had been trained on this sample before.", "a saved model"),
+        Column("callable", NUMBER, "The share of its targets that are not [blind spots](interpreting.md#blind-spots)."),
+    ),
+)
+
+TARGETS = Table(
+    "targets",
+    (
+        CONTIG,
+        Column("start", INTEGER, "The target's first base."),
+        Column("end", INTEGER, "Its last base."),
+        Column("name", TEXT, "Its name, if it has one."),
+        Column("status", TEXT, "`PASS`, or [what is wrong with it](interpreting.md#targets)."),
+        Column("depth", NUMBER, "Its mean count."),
+        Column("noise", NUMBER, "The standard deviation of its copy ratio, beyond counting noise."),
+        Column("callable", NUMBER, "The share of the samples for which it is no blind spot, leaving out failed ones."),
+        Column("caution", TEXT, f"{CAUTIONS}."),
+    ),
+)
+
+SITES = Table(
+    "sites",
+    (
+        Column("site", TEXT, "The site's name."),
+        CONTIG,
+        START,
+        END,
+        Column("type", TEXT, "`DEL` or `DUP`."),
+        N_TARGETS,
+        Column("genes", TEXT, "As in `calls.tsv`."),
+        Column("carriers", INTEGER, "How many samples have a PASS call at the site."),
+        Column("callable", INTEGER, "The carriers, and the other samples that have a genotype there."),
+        Column("frequency", NUMBER, "`carriers` over `callable`. With a saved model, the frequency in its samples."),
+    ),
+)
+
+GENOTYPES = Table(
+    "genotypes",
+    (
+        Column("site", TEXT, "The site's name.", only_with="no intervals of your own"),
+        CONTIG,
+        Column("start", INTEGER, "The first base of the site or interval."),
+        Column("end", INTEGER, "Its last base."),
+        SAMPLE,
+        Column("cn", INTEGER, "The best copy number. Empty is a no-call: `quality` is under 10, or the sample failed."),
+        PLOIDY_THERE,
+        Column("quality", NUMBER, "How sure `cn` is, up to 999. Without evidence it is low, even for a normal `cn`."),
+        RATIO,
+        N_TARGETS,
+    ),
+)
+
+BLIND_SPOTS = Table(
+    "blind_spots",
+    (
+        SAMPLE,
+        Column("gene", TEXT, "The gene, from the targets' names. Targets without a name are grouped by 100 kb."),
+        CONTIG,
+        Column("start", INTEGER, "The first base of the gene's first blind target."),
+        Column("end", INTEGER, "The last base of its last blind target."),
+        Column("blind_targets", INTEGER, "How many of the gene's targets are blind."),
+        Column("targets", INTEGER, "How many targets the gene has."),
+    ),
+)
+
+PLOIDY = Table(
+    "ploidy",
+    (
+        SAMPLE,
+        CONTIG,
+        Column("ploidy", INTEGER, "The whole number of copies that the sample is called against there."),
+        Column("copies", NUMBER, "The mean number of copies that was measured."),
+    ),
+)
+
+# The columns factor1, factor2 and so on follow, one for each factor of the model.
+FACTORS = Table("factors", (SAMPLE,))
+
+EXONS = Table(
+    "exons",
+    (
+        Column("gene", TEXT, "The gene."),
+        Column("transcript", TEXT, "The transcript that was chosen for it."),
+        CONTIG,
+        Column("strand", TEXT, "`+` or `-`."),
+        Column("exon", INTEGER, "The exon's number, counted along the strand."),
+        Column("start", INTEGER, "Its first base."),
+        Column("end", INTEGER, "Its last base."),
+        Column("coding", FLAG, "Whether any of it codes for protein."),
+    ),
+)
+
+ALL_TABLES = (CALLS, SAMPLES, TARGETS, SITES, GENOTYPES, BLIND_SPOTS, PLOIDY, FACTORS, EXONS)

@@ -1,0 +1,94 @@
+"""What a run found, as a plain record. Every writer, plot and report takes this, and none changes it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from covmodel.data.cohort import ScratchFolder
+from covmodel.data.evidence import EvidenceStore
+from covmodel.data.model import Model
+from covmodel.data.ratios import CopyRatios
+from covmodel.errors import InputError
+from covmodel.genome.genes import Genes
+from covmodel.genome.target_index import TargetIndex
+
+PASS = "PASS"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Findings:
+    """The tables of a run, as `covmodel.data.columns` declares them, and the files that are too large to hold.
+
+    A call or a site keeps the targets that it was found on, as `first` and `stop`: its first row of `targets`, and the
+    row after its last. Its coordinates cannot stand in for those where targets overlap.
+    """
+
+    calls: pd.DataFrame
+    samples: pd.DataFrame
+    targets: pd.DataFrame
+    sites: pd.DataFrame
+    ploidy: pd.DataFrame
+    factors: pd.DataFrame
+    exons: pd.DataFrame | None  # of the annotation, if one was given
+    call_rows: pd.DataFrame  # `first` and `stop`, with the index of `calls`
+    site_rows: pd.DataFrame  # the same for `sites`
+    genes: Genes  # by the targets' names
+    model: Model
+    run: dict[str, Any]  # run.json
+    log: str  # run.log
+    evidence: EvidenceStore
+    blind_spots_file: Path
+    vcf_file: Path
+    scratch: ScratchFolder | None  # holds the last three until they are saved
+
+    @cached_property
+    def events(self) -> pd.DataFrame:
+        """The calls, with their `first` and `stop`."""
+        return self.calls.join(self.call_rows)
+
+    @cached_property
+    def site_events(self) -> pd.DataFrame:
+        """The sites, with their `first` and `stop`."""
+        return self.sites.join(self.site_rows)
+
+    @property
+    def failed_s(self) -> np.ndarray:
+        """Whether each sample failed."""
+        return self.samples["failed"].to_numpy()
+
+    @cached_property
+    def copy_ratios(self) -> CopyRatios:
+        """The evidence as counts over their expectations."""
+        return CopyRatios.open(self.evidence, self.events, self.samples)
+
+    def sample_columns(self, names: str | Iterable[str] | None = None) -> np.ndarray:
+        """Return the sorted positions of some samples in `samples` and in the evidence. By default, return all."""
+        known = self.samples["sample"]
+        if names is None:
+            return np.arange(len(known))
+        wanted = {names} if isinstance(names, str) else set(names)
+        if unknown := wanted - set(known):
+            raise InputError(f"The result has no sample {min(unknown, key=str)!r}. Its samples.tsv lists the names.")
+        return np.flatnonzero(known.isin(wanted))
+
+    def rows_of(self, intervals: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        """Return `first` and `stop` for a user's intervals. One that is exactly a site or a call means its targets."""
+        index = TargetIndex(self.targets)
+        first_j, stop_j = index.rows(intervals)
+
+        def extents(table: pd.DataFrame) -> pd.MultiIndex:
+            ends = (pd.to_numeric(table[name]).to_numpy(float) for name in ("start", "end"))
+            return pd.MultiIndex.from_arrays([index.origins(table), *ends])
+
+        columns = ["contig", "start", "end", "first", "stop"]
+        known = pd.concat([self.site_events[columns], self.events[columns]]).drop_duplicates(columns[:3])
+        match_j = extents(known).get_indexer(extents(intervals))
+        is_known_j = match_j >= 0
+        first_j[is_known_j] = known["first"].to_numpy()[match_j[is_known_j]]
+        stop_j[is_known_j] = known["stop"].to_numpy()[match_j[is_known_j]]
+        return first_j, stop_j

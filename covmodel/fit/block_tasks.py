@@ -1,0 +1,199 @@
+"""One block's part of an EM sweep. These are pure functions, so any worker may run them again."""
+
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+from covmodel.blocks.block import Block, tiles
+from covmodel.core.arrays import F32, Array, Sized, Sums
+from covmodel.core.device import array_module, to_host
+from covmodel.em.priors import PriorSums, prior_sums
+from covmodel.em.samples import SampleSums, sample_gain, sample_sums
+from covmodel.em.targets import TargetFit
+from covmodel.fit.block_state import BlockState, NonNeutralCopies, SharedParams, TargetProperties
+from covmodel.fit.block_view import BlockChain, BlockView, DecodedTile
+from covmodel.fit.common.mixtures import suspect_targets
+from covmodel.fit.pca_tasks import start_from_samples
+from covmodel.hmm.broad import WindowSums
+from covmodel.hmm.emissions import Evidence, likelihoods
+from covmodel.hmm.forward_backward import transfer_matrix
+from covmodel.hmm.outliers import plain_copies
+from covmodel.hmm.tails import Misfits
+from covmodel.hmm.transitions import tally_draws
+
+# The least targets in a tile that gives sums for each sample. Tuned for speed: adding up the tiles then costs little.
+SUMMED_TARGETS = 128
+
+
+@dataclass(frozen=True)
+class Scores(Sums):
+    """How well the model fits the cells of the training samples, and how often the HMM began an event in them."""
+
+    log_likelihood: float  # of the leave-one-out predictions, relative to a perfect fit
+    cells: int
+    draws_c: np.ndarray
+
+
+@dataclass(frozen=True)
+class SweepSums(Sums):
+    """All that the driver needs from the blocks to update the shared parameters."""
+
+    samples: SampleSums
+    priors: PriorSums
+    misfits: Misfits
+    scores: Scores
+
+
+@dataclass(frozen=True)
+class BlockSweep(Sized):
+    """What a sweep gives for one block. The state and the window sums stay on the worker."""
+
+    state: BlockState
+    windows: WindowSums
+    sums: SweepSums | Scores | None
+
+
+def sweep_block(
+    block: Block,
+    properties: TargetProperties,
+    state: BlockState,
+    forward_cs: np.ndarray | None,
+    backward_cs: np.ndarray | None,
+    *,
+    shared: SharedParams,
+    inertia: float,
+    with_sums: bool,
+) -> BlockSweep:
+    """Update a block's targets, predict its cells, and update their copy numbers.
+
+    The old copy numbers keep the share `inertia`. The result has `SweepSums` if `with_sums`, and else only `Scores`.
+    """
+    view = BlockView(block.load(), properties, state, shared)
+
+    # Targets and predictions.
+    tile_sums = _TileSums(view)
+    params, evidence = view.fit_all(tile_sums.add, SUMMED_TARGETS) if with_sums else view.fit_all()
+    windows = view.window_sums(evidence, properties.window_t)
+    view.with_mosaics(evidence.expected_ts)
+
+    # Copies.
+    chain = view.chain()
+    copies_ts = view.xp.empty_like(view.ploidy_ts)
+    scores = []
+    misfits = []
+    for tile in view.decode(evidence, chain.chain, forward_cs, backward_cs):
+        copies_ts[:, tile.samples] = tile.decoded.copies_ts
+        scores.append(_scores(tile, chain, shared))
+        if with_sums:
+            misfits.append(Misfits.of(tile.evidence, tile.ploidy_ts, tile.decoded.copies_ts))
+    if inertia:
+        copies_ts += F32(inertia) * (view.copies() - copies_ts)
+
+    new_state = BlockState(
+        params=params,
+        copies=NonNeutralCopies.of(copies_ts, view.ploidy_ts),
+        common=state.common,
+        suspect_t=suspect_targets(evidence, view.ploidy_ts, params, shared.samples, shared.priors),
+    )
+    total = reduce(add, scores)
+    if not with_sums:
+        return BlockSweep(state=new_state, windows=windows, sums=total)
+    sums = SweepSums(samples=tile_sums.samples, priors=tile_sums.priors, misfits=Misfits.join(misfits), scores=total)
+    return BlockSweep(state=new_state, windows=windows, sums=sums)
+
+
+class _TileSums:
+    """Adds up what each tile of targets says about the samples and the priors."""
+
+    samples: SampleSums
+    priors: PriorSums
+
+    def __init__(self, view: BlockView) -> None:
+        self._view = view
+        self._earlier = view.shared.earlier.apply(view.xp.asarray)
+
+    def add(self, tile: slice, fit: TargetFit) -> None:
+        """Add the next tile's sums."""
+        view = self._view
+        trains_t = view.trains_t[tile]
+        samples = sample_sums(view.cells[tile], fit, view.params[tile], self._earlier, trains_t, view.regression)
+        priors = prior_sums(fit, trains_t)
+        is_first = tile.start == 0
+        self.samples = samples if is_first else self.samples + samples
+        self.priors = priors if is_first else self.priors + priors
+
+
+def _scores(tile: DecodedTile, chain: BlockChain, shared: SharedParams) -> Scores:
+    """Return the scores of a tile's training samples, or of all its samples if none in the cohort trains."""
+    trains_s = shared.samples.trains_s
+    scored_s = (trains_s if trains_s.any() else np.ones_like(shared.tail_s))[tile.samples]
+    log_fit_ts = array_module(tile.best_ts).log(tile.decoded.fit_ts) + tile.best_ts
+    cells_s = to_host((tile.evidence.counts_ts >= 0).sum(axis=0, dtype=np.int32))
+    counted_js = chain.is_rare_j[:, None] & (scored_s > 0)
+    return Scores(
+        log_likelihood=float(to_host(log_fit_ts.sum(axis=0)).astype(np.float64) @ scored_s),
+        cells=int(cells_s @ scored_s.astype(np.int64)),
+        draws_c=tally_draws(to_host(tile.decoded.draws_jcs), chain.ploidy_js[:, tile.samples], counted_js),
+    )
+
+
+def transfer_block(block: Block, properties: TargetProperties, state: BlockState, *, shared: SharedParams) -> Array:
+    """Return the HMM's transfer matrix across a block in the coming sweep. That needs a fit only near its ends."""
+    view = BlockView(block.load(), properties, state, shared)
+
+    def likelihoods_of(targets: slice) -> Array:
+        fit = view.fit(targets)
+        evidence = Evidence(
+            counts_ts=view.cells.counts_ts[targets],
+            expected_ts=view.with_mosaics(fit.expected_ts, targets),
+            dispersion_ts=fit.dispersion_ts,
+        )
+        return likelihoods(evidence, shared.tail_s)[0]
+
+    return transfer_matrix(likelihoods_of, view.chain().chain)
+
+
+def project_block(block: Block, properties: TargetProperties, *, shared: SharedParams) -> BlockSweep:
+    """Start a block's targets from the samples' factors, and update them once without the HMM."""
+    held = block.load()
+    view = BlockView(held, properties, start_from_samples(held, properties, shared=shared), shared)
+    params, evidence = view.fit_all()
+    windows = view.window_sums(evidence, properties.window_t)
+    view.with_mosaics(evidence.expected_ts)
+    state = BlockState(
+        params=params,
+        copies=NonNeutralCopies.of(plain_copies(evidence, view.ploidy_ts), view.ploidy_ts),
+        common=view.state.common,
+        suspect_t=suspect_targets(evidence, view.ploidy_ts, params, shared.samples, shared.priors),
+    )
+    return BlockSweep(state=state, windows=windows, sums=None)
+
+
+def block_windows(block: Block, properties: TargetProperties, state: BlockState, *, shared: SharedParams) -> WindowSums:
+    """Return a block's copy ratios, summed by window."""
+    view = BlockView(block.load(), properties, state, shared)
+    _, evidence = view.fit_all()
+    return view.window_sums(evidence, properties.window_t)
+
+
+def trial_gain(
+    block: Block,
+    properties: TargetProperties,
+    old: BlockState,
+    new: BlockState,
+    *,
+    shared: SharedParams,
+    step_su: np.ndarray,
+) -> np.ndarray:
+    """Return what a trial step of each sample gains in a block, for the line search.
+
+    The objective is the one behind a sweep's sample sums: its new targets, and the copy numbers that it began with.
+    """
+    view = BlockView(block.load(), properties, replace(old, params=new.params), shared)
+    gains = (
+        sample_gain(view.cells[tile], view.params[tile], view.trains_t[tile], shared.samples, step_su)
+        for tile in tiles(view.ploidy_ts)
+    )
+    return reduce(add, gains)

@@ -1,0 +1,159 @@
+"""A block's cells as dense arrays, which a task builds from the block's compact state."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from covmodel.blocks.block import MIN_TILE_TARGETS, HeldBlock, sample_tiles, tiles
+from covmodel.core.arrays import F32, Array, changes
+from covmodel.core.device import array_module
+from covmodel.em.params import Cells, TargetParams
+from covmodel.em.targets import Regression, TargetFit, update_targets
+from covmodel.fit.block_state import BlockState, SharedParams, TargetProperties
+from covmodel.genome import regions
+from covmodel.hmm.broad import WindowSums
+from covmodel.hmm.emissions import Evidence, likelihoods
+from covmodel.hmm.forward_backward import Chain, Decoded, decode
+from covmodel.hmm.transitions import STAY_IN_SITE, copy_priors
+
+
+@dataclass(frozen=True)
+class BlockChain:
+    """The HMM along a block. Axis j lists its distinct priors: one for each region, and for each common CNV."""
+
+    chain: Chain
+    ploidy_js: np.ndarray
+    is_rare_j: np.ndarray  # whether the prior is that of rare events alone
+
+
+@dataclass(frozen=True)
+class DecodedTile:
+    """The HMM's posterior for some of a block's samples, with those samples' part of its input."""
+
+    samples: slice
+    evidence: Evidence
+    ploidy_ts: Array
+    chain: Chain
+    decoded: Decoded
+    best_ts: Array  # the log likelihood that the HMM's likelihoods are relative to
+
+
+class BlockView:
+    """A block, its state and the shared parameters, as dense arrays on the block's device."""
+
+    def __init__(self, block: HeldBlock, properties: TargetProperties, state: BlockState, shared: SharedParams) -> None:
+        xp = array_module(block.counts_ts)
+        self.xp = xp
+        self.properties = properties
+        self.state = state
+        self.shared = shared
+        self.params = state.params.apply(xp.asarray)
+        self.ploidy_ts = xp.asarray(shared.ploidy_rs.astype(F32))[xp.asarray(properties.region_t)]
+
+        mosaics = shared.broad[shared.broad.is_mosaic]
+        low = np.searchsorted(block.rows, mosaics.first)
+        high = np.searchsorted(block.rows, mosaics.stop)
+        self._mosaics = [
+            (slice(low[i], high[i]), int(mosaics.sample[i]), F32(mosaics.ratio[i])) for i in np.flatnonzero(high > low)
+        ]
+        self.cells = Cells(
+            counts_ts=block.counts_ts,
+            copies_ts=self.with_mosaics(self.copies()),
+            covariate_tb=xp.asarray(properties.covariate_tb),
+        )
+        # A target that may hold a CNV of many samples must not shape the samples' factors.
+        trains_t = properties.usable_t & ~state.common.inside_t & ~np.isin(block.rows, shared.withheld)
+        self.trains_t = (xp.asarray(trains_t) & ~xp.asarray(state.suspect_t)).astype(F32)
+
+    def copies(self) -> Array:
+        """Return each cell's expected copy number, without mosaics."""
+        copies_ts = self.ploidy_ts.copy()
+        others = self.state.copies.apply(self.xp.asarray)
+        copies_ts[others.target, others.sample] = others.copies
+        return copies_ts
+
+    def with_mosaics(self, values_ts: Array, targets: slice = slice(0, None)) -> Array:
+        """Scale `values_ts`, which holds the given targets, in place by the copy ratios of mosaics, and return it."""
+        for span, sample, ratio in self._mosaics:
+            low = max(span.start - targets.start, 0)
+            high = max(span.stop - targets.start, 0)
+            values_ts[low:high, sample] *= ratio
+        return values_ts
+
+    @cached_property
+    def regression(self) -> Regression:
+        """The samples' side of the targets' regressions."""
+        return Regression(self.shared.samples, self.shared.priors, self.cells.counts_ts)
+
+    def fit(self, targets: slice) -> TargetFit:
+        """Update some of the targets given the copy numbers, and predict each of their cells from the others."""
+        saved = self.properties.saved
+        if saved is not None:
+            saved = saved[targets].apply(self.xp.asarray)
+        return update_targets(self.cells[targets], self.params[targets], self.regression, saved)
+
+    def fit_all(
+        self, each_tile: Callable[[slice, TargetFit], None] | None = None, least: int = MIN_TILE_TARGETS
+    ) -> tuple[TargetParams, Evidence]:
+        """Return what `fit` gives for all targets. `each_tile` sees each tile's whole fit, which is not kept."""
+        counts_ts = self.cells.counts_ts
+        expected_ts = self.xp.empty(counts_ts.shape, F32)
+        dispersion_ts = self.xp.empty(counts_ts.shape, F32)
+        params = []
+        for tile in tiles(counts_ts, least):
+            fit = self.fit(tile)
+            expected_ts[tile] = fit.expected_ts
+            dispersion_ts[tile] = fit.dispersion_ts
+            params.append(fit.params)
+            if each_tile:
+                each_tile(tile, fit)
+        evidence = Evidence(counts_ts=counts_ts, expected_ts=expected_ts, dispersion_ts=dispersion_ts)
+        return TargetParams.join(params), evidence
+
+    def window_sums(self, evidence: Evidence, window_t: np.ndarray) -> WindowSums:
+        """Return the copy ratios summed by window, over the targets of whole chromosomes outside common CNVs."""
+        region_t = self.properties.region_t
+        counted_t = (region_t >= regions.X) & ~self.state.common.inside_t
+        return WindowSums.of(evidence, self.shared.normal_ploidy_rs, region_t, window_t, counted_t)
+
+    def chain(self) -> BlockChain:
+        """Return the HMM's transitions along the block."""
+        common = self.state.common
+        columns = (self.properties.region_t, common.loss_t, common.gain_t)
+        opens_t = changes(*columns)
+        # Stretches with the same region and allele frequencies share one prior.
+        keys = list(zip(*(column_t[opens_t].tolist() for column_t in columns), strict=True))
+        numbers = {key: j for j, key in enumerate(dict.fromkeys(keys))}
+        kind_t = np.array([numbers[key] for key in keys])[np.cumsum(opens_t) - 1]
+        region_j, loss_j, gain_j = np.array(list(numbers)).T
+
+        ploidy_js = self.shared.ploidy_rs[region_j.astype(np.int64)]
+        prior_jcs = copy_priors(ploidy_js, loss_j, gain_j, self.shared.rates_c)
+        stay_t = self.properties.stay_t
+        stay_t = np.where(common.continues_t & (stay_t > 0), F32(STAY_IN_SITE), stay_t)
+        xp = self.xp
+        chain = Chain(stay_t=xp.asarray(stay_t), kind_t=xp.asarray(kind_t), prior_jcs=xp.asarray(prior_jcs))
+        return BlockChain(chain=chain, ploidy_js=ploidy_js, is_rare_j=loss_j + gain_j == 0)
+
+    def decode(
+        self, evidence: Evidence, chain: Chain, forward_cs: np.ndarray | None, backward_cs: np.ndarray | None
+    ) -> Iterator[DecodedTile]:
+        """Run forward-backward on a tile of samples at a time, given the messages from the blocks on both sides."""
+        for samples in sample_tiles(evidence.counts_ts):
+
+            def own(values: Array, samples: slice = samples) -> Array:
+                return None if values is None else array_module(values).ascontiguousarray(values[..., samples])
+
+            own_evidence = evidence.apply(own)
+            own_chain = replace(chain, prior_jcs=own(chain.prior_jcs))
+            likelihood_tcs, best_ts = likelihoods(own_evidence, self.shared.tail_s[samples])
+            yield DecodedTile(
+                samples=samples,
+                evidence=own_evidence,
+                ploidy_ts=own(self.ploidy_ts),
+                chain=own_chain,
+                decoded=decode(likelihood_tcs, own_chain, own(forward_cs), own(backward_cs)),
+                best_ts=best_ts,
+            )

@@ -1,0 +1,120 @@
+"""Some rows of a cohort as blocks on the workers, and the ways to map and reduce over them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from covmodel.blocks.pool import Future, Pool
+from covmodel.em.params import TargetParams
+from covmodel.fit.block_state import BlockState, SharedParams
+from covmodel.fit.block_tasks import project_block, sweep_block, transfer_block
+from covmodel.hmm.forward_backward import pass_backward, pass_forward
+
+States: TypeAlias = Sequence[Future]  # the BlockState of each block, on its worker
+
+
+@dataclass(frozen=True)
+class Swept:
+    """A sweep of all blocks. These are futures, so the workers may still be at it."""
+
+    states: States
+    windows: Sequence[Future]  # each block's WindowSums, if they were asked for
+    sums: Future  # the total of the blocks' other sums, or None if they have none
+
+
+@dataclass(frozen=True, eq=False)
+class BlockSet:
+    """Blocks that never change. Their states are kept apart, and given to each method that needs them."""
+
+    pool: Pool
+    block_rows: list[np.ndarray]  # of the cohort
+    blocks: list[Future]
+    properties: list[Future]  # each block's TargetProperties
+    linked_t: np.ndarray  # whether an event can carry on into each target from the one before it
+    held_bytes: int  # of the blocks that stay in memory
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The cohort's rows in all blocks."""
+        return np.concatenate(self.block_rows)
+
+    def map(self, function: Callable[..., Any], *columns: Sequence[Future], **options: Any) -> list[Future]:
+        """Submit `function(block, properties, *columns, **options)` for each block."""
+        return self.pool.map(function, self.blocks, self.properties, *columns, **options)
+
+    def total(self, function: Callable[..., Any], *columns: Sequence[Future], **options: Any) -> Any:
+        """Return the sum of what `map` would give."""
+        return self.pool.reduce(self.pool.lazy_map(function, self.blocks, self.properties, *columns, **options))
+
+    def map_with_messages(
+        self, function: Callable[..., Any], states: States, shared: SharedParams, **options: Any
+    ) -> Iterator[Future]:
+        """Submit `function(block, properties, state, forward, backward, shared=shared, **options)` for each block.
+
+        `forward` and `backward` are the HMM's messages from the other blocks, or None where no event can cross.
+        """
+        pool = self.pool
+        sent = pool.share(shared)
+        count = len(self.blocks)
+        firsts = np.cumsum([0, *map(len, self.block_rows)])[:-1]
+        follows = [*self.linked_t[firsts], False]  # whether each block is linked to the one before it
+        transfers = [
+            pool.submit(transfer_block, *parts, shared=sent) if follows[i] or follows[i + 1] else None
+            for i, parts in enumerate(zip(self.blocks, self.properties, states, strict=True))
+        ]
+        forward: list[Future] = [None] * count
+        backward: list[Future] = [None] * count
+        for left, right in zip(range(count - 1), range(count - 1, 0, -1), strict=True):
+            if follows[left + 1]:
+                forward[left + 1] = pool.submit(pass_forward, transfers[left], forward[left])
+            if follows[right]:
+                backward[right - 1] = pool.submit(pass_backward, transfers[right], backward[right])
+        return pool.lazy_map(function, self.blocks, self.properties, states, forward, backward, shared=sent, **options)
+
+    def sweep(
+        self,
+        states: States,
+        shared: SharedParams,
+        *,
+        inertia: float = 0,
+        with_sums: bool = False,
+        with_windows: bool = False,
+    ) -> Swept:
+        """Update each block's targets and copy numbers, as `sweep_block` does."""
+        new_states: list[Future] = []
+        windows: list[Future] = []
+
+        def sums_of(swept: Future) -> Future:
+            new_states.append(self.pool.submit(attrgetter("state"), swept))
+            if with_windows:
+                windows.append(self.pool.submit(attrgetter("windows"), swept))
+            return self.pool.submit(attrgetter("sums"), swept)
+
+        swept = self.map_with_messages(sweep_block, states, shared, inertia=inertia, with_sums=with_sums)
+        # Merges are queued between the blocks' tasks, so that few blocks' sums exist at a time.
+        sums = self.pool.merged(map(sums_of, swept))
+        return Swept(states=new_states, windows=windows, sums=sums)
+
+    def project(self, shared: SharedParams) -> Swept:
+        """Fit each block's targets to the samples' factors without the HMM, as `project_block` does."""
+        projected = self.map(project_block, shared=self.pool.share(shared))
+        return Swept(
+            states=self.pool.map(attrgetter("state"), projected),
+            windows=self.pool.map(attrgetter("windows"), projected),
+            sums=None,
+        )
+
+    def target_params(self, states: States) -> TargetParams:
+        """Fetch the parameters of all targets from the workers."""
+        return TargetParams.join(self.pool.gather(self.pool.map(_host_params, states)))
+
+    def may_be_common(self, states: States, progress: Callable[[float], None] = lambda _: None) -> np.ndarray:
+        """Fetch from the workers which targets the search for common CNVs should look at."""
+        return np.concatenate(self.pool.follow(self.pool.map(attrgetter("may_be_common_t"), states), progress))
+
+
+def _host_params(state: BlockState) -> TargetParams:
+    return state.on_host().params

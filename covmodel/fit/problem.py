@@ -1,0 +1,123 @@
+"""All that stays the same during a fit: the cohort, its survey, a saved model if there is one, and the blocks."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from covmodel.blocks.block import spread_stretches
+from covmodel.blocks.pool import Pool
+from covmodel.data.cohort import Cohort
+from covmodel.data.model import Model
+from covmodel.em.covariates import choose_covariates
+from covmodel.em.params import SavedTargets
+from covmodel.fit.blockset import BlockSet
+from covmodel.fit.broad import BroadSearch
+from covmodel.fit.loading import Loader
+from covmodel.options import Options
+from covmodel.survey.survey import Survey
+
+# Tuned for speed: a sweep takes no more cells than this, so above 7,500 samples it takes fewer targets.
+MAX_LEARNING_CELLS = 60_000_000
+MIN_LEARNING_TARGETS = 2048  # by judgement: 64 for each factor that a sample can have
+
+
+@dataclass(frozen=True)
+class Against:
+    """The saved model that a cohort is fitted against."""
+
+    whole: Model
+    rows: np.ndarray  # the model's row for each of the cohort's targets
+    model: Model  # of those rows alone
+    updates: bool  # whether the cohort is to train the model
+
+    @classmethod
+    def of(cls, whole: Model, rows: np.ndarray, updates: bool) -> Self:
+        """Cut a model to the cohort's targets."""
+        model = whole if len(rows) == len(whole.targets) else whole.take(rows)
+        return cls(whole=whole, rows=rows, model=model, updates=updates)
+
+    def saved_targets(self) -> SavedTargets:
+        """Return what the model knows about each target, in the form that the targets' update takes."""
+        model = self.model
+        return SavedTargets(
+            coefficient_tp=model.params.coefficient_tp,
+            noise_t=model.params.noise_t,
+            information_t=model.information.information_t,
+            noise_samples_t=model.information.noise_samples_t,
+            loss_t=model.common.loss_t,
+            gain_t=model.common.gain_t,
+            continues_t=model.common.continues_t,
+        )
+
+
+class Problem:
+    """The givens of one fit.
+
+    The samples' parameters are learned on `learning_blocks`. In a large cohort those are a subset of the targets, and
+    `all_blocks` are fitted afterwards. In a small one they are the same blocks.
+    """
+
+    def __init__(
+        self,
+        *,
+        cohort: Cohort,
+        survey: Survey,
+        against: Against | None,
+        pool: Pool,
+        options: Options,
+        device: str,
+        block_sizes: dict[int, int],
+    ) -> None:
+        self.cohort = cohort
+        self.survey = survey
+        self.against = against
+        self.pool = pool
+        self.options = options
+        self.usable_t = survey.status_t == 0
+        self.n_samples = len(cohort.samples)
+
+        if against:
+            self.covariates = against.model.covariates
+            # A sample's calls must not depend on how many others are called with it.
+            n_learning = options.learning_targets
+        else:
+            self.covariates = choose_covariates(cohort.targets, survey.level_t, self.usable_t)
+            n_learning = min(options.learning_targets, max(MAX_LEARNING_CELLS // self.n_samples, MIN_LEARNING_TARGETS))
+        self.loader = Loader(
+            store=cohort.store,
+            survey=survey,
+            covariate_tb=self.covariates.values_tb,
+            saved=against.saved_targets() if against else None,
+            pool=pool,
+            device=device,
+            block_targets=options.block_targets,
+            sizes=block_sizes,
+        )
+        self.broad_search = BroadSearch(survey, self.loader.window_t)
+
+        usable = np.flatnonzero(self.usable_t)
+        self.usable_learning_rows = usable[spread_stretches(len(usable), n_learning)]
+        self.is_on_subset = len(self.usable_learning_rows) < len(usable)
+        learning_rows = self.usable_learning_rows if self.is_on_subset else np.arange(len(self.usable_t))
+        self.learning_blocks = self.loader.load(learning_rows, self.loader.room.resident_bytes)
+
+    @cached_property
+    def all_blocks(self) -> BlockSet:
+        """The blocks of every target, which are loaded when they are first needed."""
+        if not self.is_on_subset:
+            return self.learning_blocks
+        spare_bytes = self.loader.room.resident_bytes - self.learning_blocks.held_bytes
+        return self.loader.load(np.arange(len(self.usable_t)), spare_bytes)
+
+    @property
+    def model(self) -> Model:
+        """The saved model, cut to the cohort's targets. Only the steps of `call` and `update` ask for it."""
+        assert self.against is not None
+        return self.against.model
+
+    @cached_property
+    def trained_before_s(self) -> np.ndarray:
+        """Whether each sample has trained the saved model before."""
+        return self.model.training.samples.holds(self.survey.fingerprint_s)

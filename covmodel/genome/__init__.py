@@ -1,0 +1,1 @@
+"""Genome builds, contigs, genes and intervals."""

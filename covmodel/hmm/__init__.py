@@ -1,0 +1,1 @@
+"""The hidden Markov model (HMM) of copy number along the targets."""

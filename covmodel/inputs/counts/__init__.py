@@ -1,0 +1,1 @@
+"""Readers of count matrices, in each format, and the joining of several."""

@@ -1,1 +1,0 @@
-"""A saved model: calling new samples against it, and learning from them."""

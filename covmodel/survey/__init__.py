@@ -1,0 +1,1 @@
+"""The first look at a cohort, before any fit: depth, sex, kits and masks."""

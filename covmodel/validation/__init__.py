@@ -1,0 +1,1 @@
+"""An assay's sensitivity, measured on its own samples."""

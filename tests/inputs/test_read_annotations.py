@@ -1,0 +1,167 @@
+"""Files of intervals, the target table and the sample sheet."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from covmodel.errors import InputError
+from covmodel.inputs.cohort import read_cohort
+from covmodel.inputs.intervals import read_intervals
+
+FORMATS = Path(__file__).parents[3] / "shared" / "data" / "formats"
+COUNTS = "contig,start,end,name,007,NA,a b\nchrM,5,9,,1,2,3\nchr1,11,20,own,4,5,6\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(counts=COUNTS, **contents):
+        for kind, content in {"counts": counts, **contents}.items():
+            (tmp_path / kind).write_bytes(content.encode())
+        return read_cohort(tmp_path / "counts", **{kind: tmp_path / kind for kind in contents})
+
+    return read
+
+
+def test_targets_are_matched_by_coordinates(read):
+    cohort = read(targets="Chrom;Start;End;Name;GC\nMT;5;9;mito;0,25\n2;1;9;extra;0,9\n1;11;20;other;0,5\n")
+    assert cohort.targets.iloc[:, :5].to_numpy().tolist() == [
+        ["chr1", 11, 20, "own", 0.5],
+        ["chrM", 5, 9, "mito", 0.25],
+    ]
+    assert len(cohort.checksums) == 2 and not cohort.notes
+
+
+def test_annotate_intervals(read):
+    cohort = read(
+        targets="@HD\tVN:1.6\n"
+        + "@SQ\tSN:1\tLN:99\n" * 5000
+        + "CONTIG\tSTART\tEND\tGC_CONTENT\tMAPPABILITY\tSEGMENTAL_DUPLICATION_CONTENT\n"
+        + "1\t11\t20\t0.396\t0.5\t0.000000\nMT\t5\t9\tNaN\t1\t0.75\n"
+    )
+    np.testing.assert_array_equal(
+        cohort.targets[["gc", "mappability", "duplicated"]], [[0.396, 0.5, 0], [np.nan, 1, 0.75]]
+    )
+
+
+def test_repeated_intervals_each_get_a_name(read):
+    cohort = read(
+        "contig,start,end,A\n1,1,5,1\n1,1,5,2\n1,1,5,3\n", targets="contig,start,end,name\n1,1,5,b\n1,1,5,a\n"
+    )
+    assert cohort.targets["name"].tolist() == ["a", "b", "b"]
+
+
+def test_an_unknown_gc_column_is_noted(read):
+    assert "not used: G+C" in read(targets="contig,start,end,G+C\n1,11,20,0.5\nM,5,9,0.5\n").notes[0]
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("1,11,20,0.5", "targets: it lacks the target chrM:5-9 of .*counts, line 2. Give"),
+        ("1,10,20,0.5\nM,4,9,0.5\n2,1,5,0.1", "All targets are off by one"),
+        ("1,11,20,0.5\nM,5,9,45", "targets, line 3: gc is 45.*percentage"),
+        ("1,11,20,high", "targets, line 2: gc is 'high'"),
+        ("1,11,20,0.5\nM,5,9,0.5\n2,5,4,0.5", "targets, line 4: .*zero length"),
+    ],
+)
+def test_bad_target_tables(read, rows, message):
+    with pytest.raises(InputError, match=message):
+        read(targets="contig,start,end,gc\n" + rows)
+
+
+@pytest.mark.parametrize(
+    "sheet",
+    [
+        "sample\tsex\n007\tXX\nNA\tXY\na b\t\nextra\tXX\n",
+        "# a PED file\nF1 007 0 0 2 1\nF1  NA\t0 007 1 -9\nF2\ta b\t0\t0\t0\t0\n",
+        "#FID\tIID\tPAT\tMAT\tSEX\tPHENO\nF\t007\t0\t0\t2\t0\nF\tNA\t0\t0\t1.0\t0\nF\ta b\t0\t0\t-9\t0\n",
+        "F,007,0,0,2,1\r\nF,NA,0,0,1,1\r\nF,a b,0,0,other,1\r\n",
+        "sample\tsex\n007\tf\nNA\t46,XY\na b\n007\tXX",
+        '\ufeffSamples\r\n\r\nRun;Sample ID;Gender;\r\n"a\r\nb";007;Female;\r\n;;;\r\n2;"NA"; MALE ;\r\n3;a b;NA;\r\n',
+    ],
+)
+def test_sample_sheets(read, sheet):
+    cohort = read(samples=sheet)
+    assert cohort.samples.to_numpy().tolist() == [["007", "XX"], ["NA", "XY"], ["a b", "unknown"]]
+    assert not cohort.notes
+
+
+def test_karyotypes_and_absent_samples(read):
+    cohort = read(samples="sample,sex\n007,xxy\nNA,XO\n")
+    assert cohort.samples["declared_sex"].tolist() == ["XXY", "X0", "unknown"]
+    assert "lacks 1 of the 3 samples (a b)" in cohort.notes[0]
+
+
+def test_a_sheet_without_sex_is_noted(read):
+    cohort = read(samples="sample,batch\n007,A\n")
+    assert set(cohort.samples["declared_sex"]) == {"unknown"}
+    assert len(cohort.notes) == 1 and "no sex column" in cohort.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("sheet", "message"),
+    [
+        ("sample,sex\n007,F\nNA,1\n", "line 3: sex is '1', a code that differs"),
+        ("sample,sex\n007,mael\n", "line 2: sex is 'mael'"),
+        ("sample,sex\n007,F\n\n007,M\n", "line 4: sample '007' is XY here, but XX"),
+        ("sample,sex\n007,F,3\n", "line 2: the row has 3 columns"),
+        ("007,F\n", "line 1: there is no header"),
+    ],
+)
+def test_bad_sample_sheets(read, sheet, message):
+    with pytest.raises(InputError, match=f"samples, {message}"):
+        read(samples=sheet)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("kit.bed", "chr2\t0\t9\tb c\nchr1\t10\t20\t\n"),
+        (
+            "kit.txt",
+            'My kit\nbrowser position chr1:1-9\ntrack name="a, b; c" x=1\nchr1 10  20\ntrack y\nchr2\t0\t9\tb c\t0\n',
+        ),
+        ("kit.bed", "#chrom\tstart\tend\tname\nchr2\t0\t9\tb c\nchr1\t10\t20\t\n"),
+        ("kit.bed", "Chr,Start,End,Gene\r\nchr2,0,9,b c\r\nchr1,10,20,\r\n"),
+        ("kit.tsv", "contig\tstart\tend\tname\nchr2\t1\t9\tb c\nchr1\t11\t20\t\n"),
+        ("kit", "@SQ\tSN:chr1\tLN:99\nchr2\t1\t9\t+\tb c\nchr1\t11\t20\t-\t\n"),
+        ("kit.interval_list", "chr2\t1\t9\t+\tb c\nchr1\t11\t20\t-\n"),
+    ],
+)
+def test_intervals(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    assert read_intervals(tmp_path / name).to_numpy().tolist() == [["chr1", 11, 20, ""], ["chr2", 1, 9, "b c"]]
+
+
+def test_a_list_of_loci(tmp_path):
+    (tmp_path / "kit.list").write_text("chr2:1-9\nchr1:7\n")
+    assert read_intervals(tmp_path / "kit.list").to_numpy().tolist() == [["chr1", 7, 7, ""], ["chr2", 1, 9, ""]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("1\t5\t9\t+\tname\n", "line 1: this is partly like a BED"),
+        ("@HD\tVN:1.6\n1\t5\t9\tname\n", "line 2: this is partly like a BED"),
+        ("1\t5\t9\n1\t9\t9\n", "line 2: .*zero length"),
+        ("1\t5\t9\n1\t9\n", "line 2: column 3 is empty"),
+        ("1\t1 500\t1 700\n", "line 1: there is no header"),
+        ("Chromosom\tVon\tBis\n1\t5\t9\n", "line 1: there is no header"),
+    ],
+)
+def test_bad_intervals(tmp_path, text, message):
+    (tmp_path / "kit").write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_intervals(tmp_path / "kit")
+
+
+@pytest.mark.skipif(not FORMATS.exists(), reason="the real files in ../shared/data are absent")
+def test_real_intervals():
+    assert read_intervals(FORMATS / "bed/agilent.bed").iloc[0, :3].tolist() == ["chr1", 69091, 70008]
+    assert len(read_intervals(FORMATS / "bed/baits-funky.bed")) == 63
+    cohort = read_cohort(FORMATS / "xhmm/DATA.RD.txt", targets=FORMATS / "xhmm/EXOME.interval_list")
+    assert cohort.targets["name"][0] == "88"
+    (counts,) = FORMATS.glob("gatk/denoise-*.hdf5")
+    cohort = read_cohort(counts, targets=FORMATS / "gatk/denoise-read-counts-wgs-annotated-intervals.tsv")
+    assert cohort.targets["gc"][0] == 0.3962

@@ -1,0 +1,317 @@
+"""report.html, as a reader meets it in Chromium."""
+
+import csv
+import re
+import shlex
+import shutil
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from covmodel import Result
+from covmodel.blocks.store import MatrixStore
+from covmodel.report import write_report
+from covmodel.report.cells import SPREAD, read_cells
+from covmodel.report.content import Limits
+from covmodel.report.windows import MAX_PLOT_POINTS, choose_windows
+from tests.support.cohorts import Truth, events, passing
+from tests.support.reviewed import (
+    CLOSER,
+    DOLLARS,
+    EMPTY,
+    FORMULA,
+    MAN,
+    MARKUP,
+    NAMES,
+    NOISY,
+    PLANTED,
+    SHALLOW,
+    TRISOMIC,
+    copy_ratios,
+    reviewed_result,
+)
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+ALL_ROWS = """id => {
+    const lines = [], table = document.getElementById(id), next = table.querySelector(".pager button:last-child");
+    for (;;) {
+        for (const row of table.querySelectorAll("tbody tr")) lines.push([...row.cells].map(cell => cell.textContent));
+        if (next.disabled) return lines;
+        next.click();
+    }
+}"""
+
+
+@pytest.fixture(scope="module")
+def result():
+    assert events(reviewed_result()) == PLANTED
+    return reviewed_result()
+
+
+@pytest.fixture(scope="module")
+def tab():
+    if not CHROMIUM:
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu"])
+        page, seen = browser.new_page(), []
+        page.on("console", lambda message: seen.append(message.text))
+        page.on("pageerror", lambda error: seen.append(error.stack))
+        page.on("dialog", lambda dialog: (seen.append(dialog.message), dialog.dismiss()))
+        page.on("request", lambda request: request.is_navigation_request() or seen.append(request.url))
+        yield page, seen
+        browser.close()
+
+
+@pytest.fixture
+def show(tab, tmp_path):
+    """Opens a result's report. The test fails if the page logs, throws, alerts or requests anything."""
+    page, seen = tab
+    seen.clear()
+
+    def open_report(result, **limits):
+        write_report(result, tmp_path / "report.html", Limits(**limits))
+        page.goto((tmp_path / "report.html").as_uri())
+        page.wait_for_selector("main")
+        return page
+
+    yield open_report
+    assert seen == []
+
+
+def rows(page, table="call-table"):
+    return page.evaluate(ALL_ROWS, table)
+
+
+def search(page, sample="", place=""):
+    page.fill("[name=sample]", sample)
+    page.fill("[name=place]", place)
+    return sorted(row[0] for row in rows(page))
+
+
+def press(page, selector):
+    page.locator(selector).first.press("Enter")
+
+
+def blind_spots(page, sample, place=""):
+    page.fill("#sample-search", sample)
+    press(page, "#sample-table tbody button")
+    page.fill("#blind-search", place)
+    found = rows(page, "blind-table")
+    page.keyboard.press("Escape")
+    return found
+
+
+def test_a_saved_result_has_the_report_that_the_loaded_one_gives(show, result, tmp_path):
+    result.save(tmp_path / "out")
+    page = show(Result.load(tmp_path / "out"))
+    again = page.text_content("main")
+    page.goto((tmp_path / "out" / "report.html").as_uri())
+    page.wait_for_selector("main")
+    assert page.text_content("main") == again and f"{len(PLANTED)} PASS calls" in again
+
+
+def test_the_table_filters_and_sorts(show, result):
+    page = show(result)
+    by_quality = passing(result).sort_values("quality", ascending=False)
+    assert [row[0] for row in rows(page)] == by_quality["sample"].tolist()
+    press(page, "#call-table th button:text-is('Targets')")
+    assert [int(row[7]) for row in rows(page)] == sorted(by_quality["targets"], reverse=True)
+    assert search(page, sample="S7") == ["s7"]
+    assert search(page, place=MARKUP) == [MARKUP, "a;=2+2"]
+    assert search(page, place="g1x10") == search(page, place="INNER") == ["007"]
+    assert search(page, place="GXx3,G3x1; chr1:4,204,000-4,204,100") == [MARKUP, "a;=2+2", "s6", "s7"]
+    assert search(page, place="chrX") == ["s7"]
+    page.fill("[name=quality]", str(by_quality["quality"].iloc[2]))
+    assert search(page) == sorted(by_quality["sample"][:3])
+    page.click("[type=reset]")
+    page.select_option("[name=kind]", "DEL")
+    page.fill("[name=frequency]", "5")
+    assert search(page) == sorted([FORMULA, DOLLARS, "007"])
+    page.click("[type=reset]")
+    page.select_option("[name=show]", "all")
+    assert len(rows(page)) == len(result.calls) > len(by_quality)
+
+
+@pytest.mark.parametrize("sample", [0, 2, 3, TRISOMIC, MAN])
+def test_a_plot_reads_out_the_evidence(show, result, sample):
+    page, ratios = show(result), copy_ratios(result)
+    _, first, stop, cn = next(event for event in PLANTED if event[0] == sample)
+    search(page, NAMES[sample])
+    page.click("#call-table tbody tr")
+    assert page.locator("#call figure > svg .called").count() == stop - first
+    page.focus("#call figure > svg")
+    for row in (first, first + 1):
+        text = page.text_content(".readout")
+        assert text.startswith(f"{result.targets['name'][row]}, ")
+        shown = np.array(re.search(r"ratio (\S+) .* cohort (\S+) to ([\d.]+)", text).groups(), float)
+        cohort = ratios.loc[row, ~result.samples["failed"].to_numpy()].quantile([0.05, 0.95], interpolation="nearest")
+        np.testing.assert_allclose(shown, [ratios.iloc[row, sample], *cohort], atol=0.014)
+        page.keyboard.press("ArrowRight")
+    # The dots lie at the call's copy number on the right-hand axis.
+    heights = page.locator("#call figure > svg .called").evaluate_all("dots => dots.map(dot => dot.cy.baseVal.value)")
+    ticks = page.locator("#call figure > svg text[text-anchor=start]").evaluate_all(
+        "ticks => ticks.slice(0, -1).map(tick => [Math.abs(tick.y.baseVal[0].value), tick.textContent])"
+    )
+    assert min(ticks, key=lambda tick: abs(tick[0] - np.median(heights)))[1] == str(cn)
+
+
+def test_the_keyboard_steps_through_the_calls(show, result):
+    page = show(result)
+    names = [row[0] for row in rows(page)]
+    press(page, "#call-table tbody button")
+    for name in names:
+        assert page.text_content("#call-title").startswith(f"{name}: ")
+        words = shlex.split(page.text_content("#call code"))
+        assert words[words.index("--sample") + 1] == name
+        page.keyboard.press("ArrowRight")
+    page.keyboard.press("Escape")
+    expect(page.locator("#call-table tbody button").last).to_be_focused()
+
+
+def test_a_call_leads_to_its_sample_and_back(show, result):
+    page = show(result)
+    press(page, "#call-table tbody tr:last-child button")
+    name = page.text_content("#call dd button")
+    press(page, "#call dd button")
+    assert page.text_content("#sample-title") == f"Sample {name}" and len(rows(page, "blind-table")) > 0
+    press(page, "#sample-calls")
+    expect(page.locator("dialog[open]")).to_have_count(0)
+    assert [row[0] for row in rows(page)] == [name]
+
+
+def test_names_stay_text_in_the_page_and_in_the_download(show, result):
+    page = show(result)
+    assert sorted(row[0] for row in rows(page, "sample-table")) == sorted(NAMES)
+    assert {(name, name) for name in (MARKUP, CLOSER, FORMULA, DOLLARS)} < {(row[0], row[1]) for row in rows(page)}
+    assert blind_spots(page, MARKUP, CLOSER)[0][0] == CLOSER
+    assert page.locator("img").count() == 0 and page.locator("script").count() == 2
+    with page.expect_download() as download:
+        page.click("#download")
+    text = download.value.path().read_text(encoding="utf-8-sig")
+    table = list(csv.DictReader(text.splitlines()))
+    assert {MARKUP, CLOSER, "'=1+1", "'007", "a;'=2+2"} < {row["sample"] for row in table}
+    assert sorted(float(row["quality"]) for row in table) == sorted(passing(result)["quality"])
+    for separator in ",;":
+        assert not [
+            cell for row in csv.reader(text.splitlines(), delimiter=separator) for cell in row if cell[:1] == "="
+        ]
+
+
+def test_the_policy_stops_markup_and_requests(show, tab, result):
+    page = show(result)
+    with pytest.raises(Exception, match="TrustedHTML"):
+        page.evaluate("document.body.innerHTML = '<b>'")
+    assert page.evaluate("fetch('data:,x').then(() => 'fetched', () => 'refused')") == "refused"
+    page.reload()
+    tab[1].clear()
+
+
+@pytest.mark.parametrize("limits", [{}, {"rows": 200}, {"blind_bits": 200 * len(NAMES)}])
+def test_blind_spots_are_those_of_the_table(show, result, limits):
+    page = show(result, **limits)
+    for sample in (SHALLOW, MAN):
+        listed = result.blind_spots[result.blind_spots["sample"] == NAMES[sample]]
+        counts = listed["blind_targets"] if not limits else ["One or more"] * len(listed)
+        expected = [f"{n if size > 1 else 1} of {size}" for n, size in zip(counts, listed["targets"], strict=True)]
+        found = blind_spots(page, NAMES[sample])
+        assert expected and [row[1] for row in found] == expected
+        assert [row[0] for row in found if "," not in row[0]] == [gene for gene in listed["gene"] if "," not in gene]
+    assert ("shown by gene" in page.text_content("#omitted")) == bool(limits)
+
+
+def test_nothing_unseen_looks_clean(show, result):
+    page = show(result)
+    assert np.flatnonzero(result.samples["failed"]).tolist() == [NOISY, EMPTY]
+    for name in (NAMES[NOISY], NAMES[EMPTY]):
+        assert name in page.text_content("#flagged .bad")
+        assert search(page, name) == [] and "Failed" in page.text_content("#caveats")
+        assert [row[1] for row in blind_spots(page, name, "G2x3")] == ["All blind: the sample failed"]
+    assert search(page, "s9", "G1x12") == [] and "Blind spots here" in page.text_content("#caveats")
+    assert search(page, "s9", "G2x3") == [] and page.text_content("#caveats") == ""
+    for absent in ("BRCA1", "2:3000500-3000600", "22:1-100"):
+        assert search(page, "s9", absent) == [] and f"Not among the targets: {absent}" in page.text_content("#caveats")
+    assert [row[1] for row in blind_spots(page, "s8", "GYx0")] == ["No copy in this sample"]
+    assert len(blind_spots(page, "s8", "G1x10")) == 3  # with the targets that it shares with another gene
+    assert [row[0] for row in blind_spots(page, "s8", "G2x10")] == ["G2x10_exon1a", "ref|G2x10", "G2x10"]
+    assert [row[0] for row in blind_spots(page, "s8", "G2x1")] == ["G2x1"]
+
+
+def test_each_limit_says_what_it_leaves_out(show, result):
+    assert show(result).text_content("#omitted") == ""
+    page = show(result, calls=7, points=50, rows=50, gene_characters=100, spread_samples=10)
+    omitted, n_filtered = page.text_content("#omitted"), len(result.calls) - len(PLANTED)
+    assert f"lacks 1 PASS and {n_filtered} filtered calls" in omitted
+    assert "only as a share" in omitted and "longest calls (1 in all)" in omitted
+    press(page, "#call-table tbody button")
+    without_plot = 0
+    for _ in range(7):
+        without_plot += "than the page can hold plots for" in page.text_content("#call-body")
+        page.keyboard.press("ArrowRight")
+    page.keyboard.press("Escape")
+    assert without_plot and f"no plot for {without_plot} PASS calls" in omitted
+    (lacking,) = set(passing(result)["sample"]) - set(search(page))
+    assert search(page, lacking) == [] and "did not fit in this page" in page.text_content("#caveats")
+    assert search(page, place="G3x7") == ["s6"]
+
+
+def test_plots_keep_their_names_where_not_all_targets_are_listed(show, result):
+    page = show(result, rows=400)
+    search(page, "s7")
+    press(page, "#call-table tbody button")
+    assert page.text_content(".readout").startswith("GXx3_3, X:4,804,000-4,804,149: ")
+    assert page.locator("#call text.gene.strong").all_text_contents() == ["GXx3"]
+
+
+def test_a_tiny_run_without_calls_names_or_sex(show, tmp_path):
+    truth = Truth({"1": 30}, 3)
+    truth.targets["name"] = ""
+    result = truth.run()
+    replace(result, calls=result.calls[:0], run=result.run | {"converged": False}).save(tmp_path / "out")
+    page = show(Result.load(tmp_path / "out"))
+    assert rows(page) == [] and len(rows(page, "sample-table")) == 3
+    assert "did not converge" in page.text_content("#tiles") and "Power is low" in page.text_content("#notes")
+    assert [row[0] for row in blind_spots(page, "s0", "1")] == ["Unnamed"] * 3
+
+
+def test_each_chunk_is_read_once(result, tmp_path, monkeypatch):
+    reads, read = Counter(), MatrixStore.read
+
+    def counted(store, rows):
+        reads.update((store.path.name, chunk) for chunk in np.unique(rows // store.chunk_rows))
+        return read(store, rows)
+
+    monkeypatch.setattr(MatrixStore, "read", counted)
+    write_report(replace(result, blind_spots_file=tmp_path / "absent"), tmp_path / "report.html")
+    assert set(reads.values()) == {1} and {name for name, _ in reads} == {"counts", "log_expected", "power"}
+
+
+def test_cells_and_spread_match_the_copy_ratios(result):
+    rng, ratios = np.random.default_rng(0), copy_ratios(result).to_numpy()
+    row_j, sample_j = rng.integers(len(ratios), size=3000), rng.integers(len(NAMES), size=3000)
+    cells = read_cells(result, row_j, sample_j, np.arange(len(NAMES)))
+    known = cells.count_j >= 0
+    np.testing.assert_array_equal(known, ~np.isnan(ratios[row_j, sample_j]))
+    np.testing.assert_allclose(cells.count_j[known] / cells.expected_j[known], ratios[row_j, sample_j][known], 1e-5)
+    low, high = (
+        pd.DataFrame(ratios[cells.row_t]).quantile(SPREAD, axis=1, interpolation=side).T for side in ("lower", "higher")
+    )
+    assert (np.isclose(cells.spread_tn, low, equal_nan=True) | np.isclose(cells.spread_tn, high)).all()
+
+
+@pytest.mark.parametrize("room", [0, 5000, 10**6])
+def test_windows_show_their_call_within_its_contig_and_the_room(room):
+    rng = np.random.default_rng(room)
+    first = rng.integers(40_000, size=200)
+    stop = np.minimum(first + rng.choice([1, 2, 30, 9000], 200), first // 10_000 * 10_000 + 10_000)
+    windows = choose_windows(
+        first, stop, first % 2 == 0, rng.random(40_000) < 0.1, np.arange(40_000) % 10_000 == 0, room
+    )
+    assert windows.points_j.sum() <= room and (len(windows.low_j) == 200) == (room == 10**6)
+    for j, shown in enumerate(np.split(windows.rows(), windows.points_j.cumsum())[:-1]):
+        assert len(shown) <= MAX_PLOT_POINTS and set(shown // 10_000) == {first[j] // 10_000}
+        assert shown[0] <= first[j] and shown[-1] + windows.step_j[j] >= stop[j]
