@@ -318,6 +318,6 @@ def _log_outcome(findings: Findings, notes: list[str]) -> None:
     for name, status in zip(unusual["sample"], unusual["status"], strict=True):
         logger.warning("Sample %r has the status %s.", name, status)
     for note in notes:
-        logger.warning("%s", note)
+        logger.info("Note: %s", note)
     n_passing = (findings.calls["filter"] == PASS).sum()
     logger.info("Made %d PASS calls, and %d filtered ones.", n_passing, len(findings.calls) - n_passing)

@@ -68,7 +68,7 @@ def test_a_store_is_opened_in_place_and_never_changed(saved):
 
 def test_a_store_of_format_1_still_opens():
     """Never write this fixture again: users keep their stores."""
-    cohort = read_cohort(Path(__file__).parents[1] / "data" / "format-1.zarr")
+    cohort = read_cohort(Path(__file__).parents[1] / "fixtures" / "format-1.zarr")
     assert cohort.targets.iloc[:, :4].to_numpy().tolist() == FRAME.iloc[:, :4].to_numpy().tolist()
     assert cohort.samples.to_numpy().tolist() == [["007", "XX"], ["B", "XY"], ["C,D", "unknown"]]
     np.testing.assert_array_equal(counts_of(cohort), COUNTS)
