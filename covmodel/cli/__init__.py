@@ -13,7 +13,8 @@ from covmodel.errors import CovmodelError
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
+    """Run the command that `arguments` name, or else the one on the command line, and exit with its status."""
     # Blocks supply the threads. BLAS reads these when NumPy is imported, and its idle threads would spin.
     for name in THREAD_VARIABLES:
         os.environ.setdefault(name, "1")
@@ -27,7 +28,7 @@ def main() -> None:
     from covmodel.cli.commands import app
 
     try:
-        app(prog_name="covmodel")
+        app(arguments, prog_name="covmodel")
     except CovmodelError as error:
         sys.exit(f"error: {error}")
     except MemoryError:
