@@ -45,6 +45,7 @@ class Priors:
 
     def typical_noise(self, bias_t: Array) -> Array:
         xp = array_module(bias_t)
+        bias_t = xp.ascontiguousarray(bias_t)  # CuPy's `interp` refuses a strided array, such as a column
         return xp.interp(bias_t, xp.asarray(self.trend_bias), xp.asarray(self.trend_noise)).astype(F32)
 
 
