@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint gpu
+.PHONY: demo test lint docs gpu
 
 demo: $(VENV)/.installed
 	$(BIN)/covmodel demo
@@ -14,7 +14,7 @@ test: $(VENV)/.installed-dev
 # On a machine with an NVIDIA GPU.
 gpu: $(VENV)/.installed-dev
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[gpu]'
-	$(BIN)/python -c 'from covmodel.blocks.device import resolve_device; resolve_device("gpu")'
+	$(BIN)/python -c 'from covmodel.core.device import resolve_device; resolve_device("gpu")'
 	$(BIN)/pytest tests/core/test_gpu.py
 	$(BIN)/python benchmarks/gpu.py
 
@@ -22,6 +22,11 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The API reference, into docs/api/.
+docs: $(VENV)/.installed-dev
+	$(BIN)/python docs/build.py
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "covmodel needs Python 3.11 or later. Name one: make PYTHON=python3.11")'
