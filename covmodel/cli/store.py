@@ -32,8 +32,8 @@ def store(
     from dask.system import cpu_count
 
     from covmodel.cli.progress import show_progress
+    from covmodel.data.cohort_store import check_store_destination
     from covmodel.inputs.cohort import read_cohort
-    from covmodel.inputs.counts.store import check_store_destination
     from covmodel.io.atomic import existing_parent
 
     check_store_destination(out)

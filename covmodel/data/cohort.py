@@ -19,6 +19,7 @@ import numpy as np
 
 from covmodel.blocks.store import MatrixStore
 from covmodel.core.display import listed, summary_table, tally
+from covmodel.data.provenance import Provenance
 from covmodel.errors import CovmodelError
 
 if TYPE_CHECKING:
@@ -86,16 +87,6 @@ def _unpack(mask: bytes) -> np.ndarray:
 Counts: TypeAlias = MatrixStore | StoreView
 
 
-@dataclass(frozen=True)
-class Provenance:
-    """Where counts came from."""
-
-    checksums: dict[str, str] = field(default_factory=dict)  # the SHA-256 of each input, by path
-    notes: tuple[str, ...] = ()  # what the user should know about how the input was read
-    recipe: dict[str, Any] | None = None  # as `covmodel count` recorded it
-    counted_by: str | None = None  # another tool, where the format tells
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Cohort:
     """Row i of `store` is row i of `targets`, and column j is row j of `samples`.
@@ -148,9 +139,9 @@ class Cohort:
         self, path: str | os.PathLike[str], *, threads: int = 1, progress: Callable[[float], None] | None = None
     ) -> None:
         """Write a new store, whole or not at all. `read_cohort(path)` opens it without a copy."""
-        from covmodel.inputs.counts.store import save_cohort
+        from covmodel.data.cohort_store import save_store
 
-        save_cohort(self, path, threads, progress)
+        save_store(path, self.targets, self.samples, self.store.read, self.provenance, threads, progress)
 
     def close(self) -> None:
         """Remove the scratch folder now, with any counts in it. A saved store is never touched."""

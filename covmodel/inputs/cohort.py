@@ -15,12 +15,13 @@ import pyarrow as pa
 from covmodel.blocks.store import MatrixStore
 from covmodel.core.threads import map_ahead
 from covmodel.data.cohort import Cohort, Counts, ScratchFolder, StoreView
+from covmodel.data.cohort_store import write_counts
 from covmodel.errors import CovmodelError, InputError
 from covmodel.inputs.counts.join import Join
 from covmodel.inputs.counts.matrix import Job, Matrix
 from covmodel.inputs.counts.read_arrays import read_array, read_frame, read_hdf5, read_parquet
+from covmodel.inputs.counts.read_store import read_store
 from covmodel.inputs.counts.read_text import read_text
-from covmodel.inputs.counts.store import open_store, write_counts
 from covmodel.inputs.intervals import read_target_table
 from covmodel.inputs.matching import annotate
 from covmodel.inputs.sample_sheet import declare_sex, parse_sex, read_sample_sheet
@@ -152,7 +153,7 @@ def _read_all(paths: list[Path], folder: Path, threads: int, progress: "_Progres
 
 def _reader(path: Path) -> Callable[[Path, Job], Matrix]:
     if is_store(path):
-        return lambda path, _: open_store(path)
+        return read_store
     if not path.is_file() or not os.access(path, os.R_OK):  # a pipe can be read only once
         return read_text
     with path.open("rb") as file:

@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 from isal import igzip
 
 from covmodel.core.threads import map_ahead
-from covmodel.data.cohort import Provenance
+from covmodel.data.cohort_store import write_store
+from covmodel.data.provenance import Provenance
 from covmodel.inputs.counts.formats import recipe_line
-from covmodel.inputs.counts.store import write_store
 from covmodel.simulate.cohort import Simulation
 
 SIMULATION_FILES = ("counts.tsv.gz", "targets.tsv", "samples.tsv", "truth.tsv")

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from covmodel.blocks.store import CHUNK_CELLS, MatrixStore
-from covmodel.data.cohort import Provenance
+from covmodel.data.cohort_store import stripes
+from covmodel.data.provenance import Provenance
 from covmodel.errors import InputError
 from covmodel.inputs.columns import check_sample_names
 from covmodel.inputs.counts.matrix import Matrix
 from covmodel.inputs.counts.spool import ColumnSpool, Spool
-from covmodel.inputs.counts.store import stripes
 from covmodel.inputs.matching import fill_in, require_same_targets
 from covmodel.inputs.sample_sheet import UNKNOWN
 from covmodel.inputs.targets import annotation, with_column

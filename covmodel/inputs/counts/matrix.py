@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from covmodel.blocks.store import CHUNK_CELLS, MatrixStore
-from covmodel.data.cohort import Provenance
+from covmodel.data.provenance import Provenance
 from covmodel.inputs.counts.spool import ColumnSpool, Spool
 from covmodel.inputs.targets import Source, check_zero_length, coordinates, order_repeats
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from covmodel.blocks.store import CHUNK_CELLS
-from covmodel.data.cohort import Provenance
+from covmodel.data.provenance import Provenance
 from covmodel.errors import InputError
 from covmodel.inputs.columns import Columns, check_sample_names, find_columns
 from covmodel.inputs.counts.formats import GATK

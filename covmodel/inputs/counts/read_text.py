@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from covmodel.core.threads import map_stream
-from covmodel.data.cohort import Provenance
+from covmodel.data.provenance import Provenance
 from covmodel.errors import InputError
 from covmodel.inputs.columns import Columns, check_sample_names, is_bed_row
 from covmodel.inputs.counts import formats

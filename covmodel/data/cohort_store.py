@@ -1,0 +1,209 @@
+"""The format of a store: a cohort saved as a Zarr group, which later runs open without a copy.
+
+zarr.json          the format's version, the provenance, and the seal that shows that the rest is whole
+counts/            a MatrixStore
+targets.parquet    Cohort.targets
+samples.parquet    Cohort.samples
+"""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from isal import isal_zlib
+
+from covmodel.blocks.store import CHUNK_CELLS, MatrixStore
+from covmodel.core.threads import map_stream
+from covmodel.data.provenance import Provenance
+from covmodel.errors import CovmodelError, InputError
+from covmodel.io.atomic import check_destination, whole_folder
+from covmodel.io.text import FilePath
+from covmodel.version import __version__
+
+FORMAT = 1  # raise it when a release could misread what the next one writes
+TARGETS_FILE = "targets.parquet"
+SAMPLES_FILE = "samples.parquet"
+# Counts that are copied at a time. By judgement: enough for several threads to compress, and little to hold.
+COPIED_CELLS = 8 * CHUNK_CELLS
+
+
+@dataclass(frozen=True)
+class SavedCohort:
+    """What a store holds. The counts stay on disk."""
+
+    targets: pa.Table
+    samples: pa.Table
+    counts: MatrixStore
+    digest: str  # of the counts alone
+    seal: str  # of the whole store
+    provenance: Provenance
+
+
+def check_store_destination(out: FilePath) -> None:
+    """Raise unless a new store can be written at `out`."""
+    if os.path.isdir(out) and os.listdir(out):
+        raise CovmodelError(
+            f"{out} is not empty, and a store never replaces anything. Remove it, or choose a new name."
+        )
+    check_destination(Path(out))
+
+
+def stripes(shape: tuple[int, int], cells: int = CHUNK_CELLS) -> Iterator[np.ndarray]:
+    """Yield the indices of all rows of a matrix, about `cells` cells at a time."""
+    n_rows, n_columns = shape
+    step = max(1, cells // n_columns)
+    for low in range(0, n_rows, step):
+        yield np.arange(low, min(low + step, n_rows))
+
+
+def write_counts(
+    path: Path,
+    shape: tuple[int, int],
+    blocks: Iterable[np.ndarray],
+    threads: int = 1,
+    progress: Callable[[float], None] | None = None,
+) -> tuple[MatrixStore, str]:
+    """Write consecutive blocks of any number of rows. Return the matrix, and a digest of its counts alone."""
+    store = MatrixStore.create(path, shape)
+    crc = isal_zlib.crc32(b"")
+    adler = isal_zlib.adler32(b"")
+
+    def chunks() -> Iterator[tuple[int, np.ndarray]]:
+        """Yield each chunk with its first row. Threads draw them in turn, so the digest takes them in order."""
+        nonlocal crc, adler
+        for index, chunk in enumerate(_recut(blocks, store.chunk_rows)):
+            first_row = index * store.chunk_rows
+            chunk_ts = np.ascontiguousarray(chunk, dtype="<i4")
+            crc = isal_zlib.crc32(chunk_ts.data, crc)
+            adler = isal_zlib.adler32(chunk_ts.data, adler)
+            if progress:
+                progress((first_row + len(chunk_ts)) / shape[0])
+            yield first_row, chunk_ts
+
+    map_stream(lambda chunk: store.write(*chunk), chunks(), threads)
+    return store, f"{crc:08x}{adler:08x}"
+
+
+def write_store(
+    folder: Path,
+    targets: pd.DataFrame,
+    samples: pd.DataFrame,
+    blocks: Iterable[np.ndarray],
+    provenance: Provenance,
+    threads: int = 1,
+    progress: Callable[[float], None] | None = None,
+) -> None:
+    """Fill an empty folder with a store. Its zarr.json comes last, so nothing half-written can be opened."""
+    shape = (len(targets), len(samples))
+    counts, digest = write_counts(folder / "counts", shape, blocks, threads, progress)
+    _write_table(targets, folder / TARGETS_FILE)
+    _write_table(samples, folder / SAMPLES_FILE)
+    about = {"format": FORMAT, "written_by": __version__, "counts": digest, "provenance": asdict(provenance)}
+    about["seal"] = _seal(folder, counts, about)
+    group = {"zarr_format": 3, "node_type": "group", "attributes": {"covmodel": about}}
+    (folder / "zarr.json").write_text(json.dumps(group, indent=1))
+
+
+def save_store(
+    out: FilePath,
+    targets: pd.DataFrame,
+    samples: pd.DataFrame,
+    read_rows: Callable[[np.ndarray], np.ndarray],
+    provenance: Provenance,
+    threads: int,
+    progress: Callable[[float], None] | None,
+) -> None:
+    """Write a new store at `out`, whole or not at all. `read_rows` returns the counts of some targets."""
+    check_store_destination(out)
+    blocks = map(read_rows, stripes((len(targets), len(samples)), COPIED_CELLS))
+    with whole_folder(Path(out)) as folder:
+        write_store(folder, targets, samples, blocks, provenance, threads, progress)
+
+
+def open_store(path: FilePath) -> SavedCohort:
+    """Return what a store holds, once its seal has shown that it is whole."""
+    folder = Path(path)
+    fix = "Copy it again, or make it anew with `covmodel store`."
+    try:
+        about = _read_about(path)
+        counts = MatrixStore.open(folder / "counts")
+        seal = about.pop("seal")
+        if seal != _seal(folder, counts, about):
+            raise InputError(f"{path}: the store is damaged or incomplete (its files are not as written). {fix}")
+    except CovmodelError:
+        raise
+    except OSError as error:
+        raise InputError(f"{path}: the store is incomplete ({error.filename}: {error.strerror}). {fix}") from None
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise InputError(f"{path}: the store is damaged (a zarr.json cannot be understood). {fix}") from None
+    saved = about["provenance"]
+    return SavedCohort(
+        targets=pq.ParquetFile(folder / TARGETS_FILE).read(use_threads=False),
+        samples=pq.ParquetFile(folder / SAMPLES_FILE).read(use_threads=False),
+        counts=counts,
+        digest=about["counts"],
+        seal=seal,
+        provenance=Provenance(
+            checksums=saved["checksums"],
+            notes=tuple(saved["notes"]),
+            recipe=saved["recipe"],
+            counted_by=saved["counted_by"],
+        ),
+    )
+
+
+def _read_about(path: FilePath) -> dict[str, Any]:
+    """Return covmodel's attributes of the Zarr group, if they are of a format that this release can read."""
+    group = json.loads((Path(path) / "zarr.json").read_bytes())
+    attributes = group.get("attributes", {})
+    if "covmodel" not in attributes:
+        raise InputError(f"{path}: this Zarr folder is not a covmodel store. Give one that `covmodel store` wrote.")
+    about = attributes["covmodel"]
+    if about["format"] > FORMAT:
+        raise InputError(
+            f"{path}: the store has format {about['format']}, from covmodel {about.get('written_by')}. "
+            f"This is covmodel {__version__}, which reads up to format {FORMAT}. Upgrade covmodel."
+        )
+    return about
+
+
+def _write_table(frame: pd.DataFrame, path: Path) -> None:
+    """Write Parquet without the metadata of pandas."""
+    table = pa.Table.from_pandas(frame, preserve_index=False, nthreads=1).replace_schema_metadata()
+    pq.write_table(table, path, compression="zstd", use_dictionary=False)
+
+
+def _seal(folder: Path, counts: MatrixStore, about: dict[str, Any]) -> str:
+    """Return a hash of everything but the chunks, and of their sizes. A chunk's content is checked when it is read."""
+    chunks = [entry for entry in os.scandir(counts.path) if entry.name.startswith("c.")]
+    sizes = sorted((chunk.name, chunk.stat().st_size) for chunk in chunks)
+    layout = json.loads((counts.path / "zarr.json").read_bytes())
+    seal = hashlib.sha256(json.dumps([about, layout, sizes]).encode())
+    seal.update((folder / TARGETS_FILE).read_bytes())
+    seal.update((folder / SAMPLES_FILE).read_bytes())
+    return seal.hexdigest()
+
+
+def _recut(blocks: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:
+    """Yield the same rows, `size` at a time."""
+    held: list[np.ndarray] = []
+    room = size
+    for block in blocks:
+        while len(block) >= room:
+            yield np.concatenate([*held, block[:room]]) if held else block[:room]
+            block = block[room:]
+            held = []
+            room = size
+        if len(block):
+            held.append(block.copy())  # a view would keep the whole block alive
+            room -= len(block)
+    if held:
+        yield np.concatenate(held)

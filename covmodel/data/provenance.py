@@ -1,0 +1,14 @@
+"""Where a cohort's counts came from."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """Where counts came from. A store records these fields by name and in this order."""
+
+    checksums: dict[str, str] = field(default_factory=dict)  # the SHA-256 of each input, by path
+    notes: tuple[str, ...] = ()  # what the user should know about how the input was read
+    recipe: dict[str, Any] | None = None  # as `covmodel count` recorded it
+    counted_by: str | None = None  # another tool, where the format tells

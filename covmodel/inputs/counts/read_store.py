@@ -1,0 +1,32 @@
+"""Counts from a store, which stay where they are."""
+
+import os
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from covmodel.data.cohort_store import open_store
+from covmodel.inputs.counts.matrix import Job, Matrix
+from covmodel.inputs.targets import Source, with_column
+from covmodel.io.text import FilePath
+
+
+def read_store(path: FilePath, job: Job) -> Matrix:
+    """Open a store. It stands for the files that it was made from, and its seal is its checksum."""
+    saved = open_store(path)
+    source = Source(os.fspath(path), unit="target")
+    rows = np.arange(len(saved.targets))
+    targets = with_column(saved.targets, "line", rows + 1).combine_chunks()
+    targets = with_column(targets, "contig", targets["contig"].cast(pa.string()).dictionary_encode())
+    targets = with_column(targets, "name", targets["name"].cast(pa.string()))
+    return Matrix(
+        source=source,
+        targets=targets,
+        samples=saved.samples["sample"].to_pylist(),
+        counts=saved.counts,
+        rows=rows,
+        provenance=replace(saved.provenance, checksums={source.name: saved.seal}),
+        digest=saved.digest,
+        sex=saved.samples["declared_sex"].to_pylist(),
+    )
