@@ -38,7 +38,10 @@ def test_blocks_that_do_not_fit_are_read_again(case, monkeypatch):
     with cohort_from_array(counts, truth.targets, truth.names) as cohort:
         workspace = Workspace(cohort, options=Options(learning_targets=400, block_targets=512))
         pd.testing.assert_frame_equal(workspace.call().calls, result.calls, check_exact=True)
-    assert [isinstance(block.result(), HeldBlock) for block in workspace._fit.all_blocks.blocks] == [True, False]
+    assert [isinstance(block.result(), HeldBlock) for block in workspace._driver.problem.all_blocks.blocks] == [
+        True,
+        False,
+    ]
 
 
 def test_memory_does_not_follow_the_cohort(case, monkeypatch):

@@ -73,7 +73,8 @@ def test_frequencies_are_the_models(case):
 
 
 def test_a_less_certain_model_gives_lower_qualities(case):
-    unsure = replace(case[3], information_t=case[3].information_t / 20)
+    information = case[3].information
+    unsure = replace(case[3], information=replace(information, information_t=information.information_t / 20))
     qualities = (
         against(case, case[1][:, [60]], model).calls.query("targets == 6")["quality"] for model in (case[3], unsure)
     )
@@ -143,7 +144,7 @@ def test_a_new_lot_becomes_a_factor_that_is_retired_once_it_is_gone(case):
     model = first.model
     for _ in range(7):
         model = against(case, truth.counts()[:, 68:], model, quick, update=True).model
-    assert len(model.priors.precision_k) == len(case[3].precision_k) == len(first.model.priors.precision_k) - 1
+    assert model.n_factors == case[3].n_factors == first.model.n_factors - 1
 
 
 def test_update_of_a_target_matches_its_dense_form():
