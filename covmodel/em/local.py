@@ -1,55 +1,93 @@
-"""Factors that live in one run of targets. Such a factor may be a CNV that several samples share."""
+"""Factors that live in one stretch of targets. Such a factor may be a CNV that several samples share."""
 
 import numpy as np
 
 from covmodel.em.params import TargetParams
 
-MAX_SHARE = 0.35  # of what all targets say about some mix of factors
-MAX_RUN_SHARE = 0.25  # of all targets
+# By judgement: a stretch is suspect if its mean depth gives this share of what all targets say about a factor.
+MAX_FACTOR_SHARE = 0.35
+# By judgement: a stretch with more than this share of all targets is not local.
+MAX_TARGET_SHARE = 0.25
+# By judgement: the loadings of a CNV's targets vary by at most a third of their mean, which gives this evenness.
 MIN_EVENNESS = 0.9
+# By judgement: stretches of one length start an eighth of that length apart. Their ends are refined afterwards.
+STARTS_PER_LENGTH = 8
+# By judgement: a target belongs to a stretch if the factor moves it by more than a third of the stretch's level.
+EDGE_DIVISOR = 3
 
 
 def local_targets(params: TargetParams, trains_t: np.ndarray) -> np.ndarray:
-    """The teaching targets in runs whose mean depth alone sets much of a factor, and which that factor moves alike."""
+    """Return which training targets lie in a stretch that alone sets much of a factor, and that it moves evenly.
+
+    A target's weight is that of a typical cell, 1 / (exp(-bias) + noise). With loadings that are white under those
+    weights, a stretch's mean depth tells this share of all that is known of some mix of factors:
+
+        share = |sum(weight_t * white_tk)|^2 / sum(weight_t)
+
+    A CNV moves all its targets alike. A local bias does not, and the factor should keep it. With `along_t` for the
+    loadings on that mix, the evenness is 1 for a CNV:
+
+        evenness = sum(weight_t * along_t)^2 / (sum(weight_t * along_t^2) * sum(weight_t))
+    """
     weight_t = trains_t / (np.exp(-params.coefficient_tp[:, 0]) + params.noise_t).astype(np.float64)
     loading_tk = params.coefficient_tp[:, 1:].astype(np.float64)
-    local_t, judged_t = np.zeros(len(weight_t), bool), np.zeros(len(weight_t), bool)
+    local_t = np.zeros(len(weight_t), bool)
     if not loading_tk.size or not weight_t.any():
         return local_t
-    loading_tk -= weight_t @ loading_tk / weight_t.sum()  # what all targets share is read depth
-    information_kk = (loading_tk.T * weight_t) @ loading_tk + np.eye(loading_tk.shape[1])
-    white_tk = loading_tk @ np.linalg.cholesky(np.linalg.inv(information_kk))
-    for first, stop in _weighty_runs(white_tk, weight_t):
-        if judged_t[first:stop].any():
+
+    white_tk = _whitened(loading_tk, weight_t)
+    judged_t = np.zeros(len(weight_t), bool)
+    for rough in _weighty_stretches(white_tk, weight_t):
+        if judged_t[rough].any():
             continue
-        low, high = max(2 * first - stop, 0), 2 * stop - first
-        along_t = white_tk[low:high] @ (weight_t[first:stop] @ white_tk[first:stop])
-        level = np.average(along_t[first - low : stop - low], weights=weight_t[first:stop])
-        first, stop = _best_run(weight_t[low:high] * (along_t - level / 3))
-        along_t, run = along_t[first:stop], slice(low + first, low + stop)
-        # A CNV moves all its targets alike. A local bias does not, and the factor should keep it.
-        evenness = (weight_t[run] @ along_t) ** 2 / (weight_t[run] @ along_t**2 * weight_t[run].sum())
-        local_t[run] |= evenness > MIN_EVENNESS and not judged_t[run].any()
-        judged_t[run] = True
+        stretch, along_t = _refined(rough, white_tk, weight_t)
+        own_t = weight_t[stretch]
+        evenness = (own_t @ along_t) ** 2 / (own_t @ along_t**2 * own_t.sum())
+        if evenness > MIN_EVENNESS and not judged_t[stretch].any():
+            local_t[stretch] = True
+        judged_t[stretch] = True
     return local_t & trains_t
 
 
-def _weighty_runs(white_tk: np.ndarray, weight_t: np.ndarray) -> list[tuple[int, int]]:
-    """Runs of 1, 2, 4 and more targets that hold over MAX_SHARE of a factor, the greatest share first."""
-    upto_tk = np.pad(np.cumsum(white_tk * weight_t[:, None], axis=0), ((1, 0), (0, 0)))
-    upto_t = np.r_[0, np.cumsum(weight_t)]
-    found, length = [], 1
-    while length <= MAX_RUN_SHARE * len(weight_t):
-        starts = np.arange(0, len(weight_t) - length + 1, max(1, length // 8))
-        run_jk = upto_tk[starts + length] - upto_tk[starts]
-        share_j = np.einsum("jk,jk->j", run_jk, run_jk) / (upto_t[starts + length] - upto_t[starts] + 1e-6)
-        found += [(-share_j[j], int(starts[j]), int(starts[j]) + length) for j in np.flatnonzero(share_j > MAX_SHARE)]
+def _whitened(loading_tk: np.ndarray, weight_t: np.ndarray) -> np.ndarray:
+    """Return the loadings in the basis where a sample's factors have unit posterior precision."""
+    centred_tk = loading_tk - weight_t @ loading_tk / weight_t.sum()  # what all targets share is read depth
+    information_kk = (centred_tk.T * weight_t) @ centred_tk + np.eye(centred_tk.shape[1])
+    return centred_tk @ np.linalg.cholesky(np.linalg.inv(information_kk))
+
+
+def _weighty_stretches(white_tk: np.ndarray, weight_t: np.ndarray) -> list[slice]:
+    """Return the stretches of 1, 2, 4 and more targets with over MAX_FACTOR_SHARE, the greatest share first."""
+    loading_upto_tk = np.pad(np.cumsum(white_tk * weight_t[:, None], axis=0), ((1, 0), (0, 0)))
+    weight_upto_t = np.r_[0, np.cumsum(weight_t)]
+    found = []
+    length = 1
+    while length <= MAX_TARGET_SHARE * len(weight_t):
+        first_j = np.arange(0, len(weight_t) - length + 1, max(1, length // STARTS_PER_LENGTH))
+        stop_j = first_j + length
+        loading_jk = loading_upto_tk[stop_j] - loading_upto_tk[first_j]
+        weight_j = weight_upto_t[stop_j] - weight_upto_t[first_j]
+        share_j = np.einsum("jk,jk->j", loading_jk, loading_jk) / (weight_j + 1e-6)
+        for j in np.flatnonzero(share_j > MAX_FACTOR_SHARE):
+            found.append((-share_j[j], int(first_j[j]), int(stop_j[j])))
         length *= 2
-    return [(first, stop) for _, first, stop in sorted(found)]
+    return [slice(first, stop) for _, first, stop in sorted(found)]
 
 
-def _best_run(score_t: np.ndarray) -> tuple[int, int]:
-    """The run with the greatest sum."""
+def _refined(rough: slice, white_tk: np.ndarray, weight_t: np.ndarray) -> tuple[slice, np.ndarray]:
+    """Return a stretch with its best ends, and its targets' loadings on the mix of factors that it sets."""
+    length = rough.stop - rough.start
+    near = slice(max(rough.start - length, 0), rough.stop + length)
+    mix_k = weight_t[rough] @ white_tk[rough]
+    along_t = white_tk[near] @ mix_k
+    level = np.average(along_t[rough.start - near.start : rough.stop - near.start], weights=weight_t[rough])
+    first, stop = _greatest_sum(weight_t[near] * (along_t - level / EDGE_DIVISOR))
+    return slice(near.start + first, near.start + stop), along_t[first:stop]
+
+
+def _greatest_sum(score_t: np.ndarray) -> tuple[int, int]:
+    """Return the first and the stop of the stretch whose scores have the greatest sum."""
     upto = np.r_[0, np.cumsum(score_t)]
     stop = int(np.argmax(upto - np.minimum.accumulate(upto)))
-    return int(np.argmin(upto[: stop + 1])), stop
+    first = int(np.argmin(upto[: stop + 1]))
+    return first, stop

@@ -1,86 +1,126 @@
-"""Many small symmetric matrices, each stored as its lower triangle, row by row, along the first axis.
+"""Many small symmetric matrices, each stored as its lower triangle, row by row, along a first axis q.
 
 Sums of weighted outer products are then one matrix product, and the matrices fill the SIMD lanes.
 """
 
 import math
 from functools import cache
+from typing import Any
 
 import numpy as np
 
 from covmodel.core.arrays import F32, Array
 from covmodel.core.device import array_module
-from covmodel.core.kernels import Kernel, lanes
+from covmodel.core.kernels import Kernel, lanes, scalar
 
-MIN_PIVOT = F32(1e-5)  # as a share of the diagonal. Rounding must not make a matrix indefinite.
+# The least pivot, as a share of its diagonal entry. By judgement: about a hundred times float32's rounding, which
+# could otherwise make a matrix indefinite.
+MIN_PIVOT = F32(1e-5)
 
 
 @cache
 def triangle(size: int) -> tuple[np.ndarray, np.ndarray]:
-    row, column = np.tril_indices(size)
-    return row, column
+    """Return the row and the column of each packed entry."""
+    row_q, column_q = np.tril_indices(size)
+    return row_q, column_q
 
 
-def diagonal(size: int) -> np.ndarray:
-    return np.flatnonzero(np.equal(*triangle(size)))
+def is_diagonal(size: int) -> np.ndarray:
+    """Return whether each packed entry lies on the diagonal."""
+    row_q, column_q = triangle(size)
+    return row_q == column_q
 
 
 def outer_products(vectors_np: Array) -> Array:
-    """Of each row with itself: entries x rows."""
+    """Return the packed outer product of each row with itself, as entries x rows."""
     xp = array_module(vectors_np)
-    row, column = (xp.asarray(index) for index in triangle(vectors_np.shape[1]))
+    row_q, column_q = triangle(vectors_np.shape[1])
     vectors_pn = xp.ascontiguousarray(vectors_np.T)
-    return vectors_pn[row] * vectors_pn[column]
+    return vectors_pn[xp.asarray(row_q)] * vectors_pn[xp.asarray(column_q)]
 
 
 def unpack(packed: np.ndarray) -> np.ndarray:
-    """Full matrices, on the last two axes."""
+    """Return the full matrices, on the last two axes."""
     size = math.isqrt(2 * len(packed))
-    row, column = triangle(size)
+    row_q, column_q = triangle(size)
+    entries = np.moveaxis(packed, 0, -1)
     full = np.empty((*packed.shape[1:], size, size), packed.dtype)
-    full[..., row, column] = full[..., column, row] = np.moveaxis(packed, 0, -1)
+    full[..., row_q, column_q] = entries
+    full[..., column_q, row_q] = entries
     return full
 
 
-@Kernel
-def invert_and_solve(matrix_qt: Array, vector_pt: Array, solution_pt: Array, scratch_pt: Array) -> None:
-    """Replace positive definite matrices by their inverses, and multiply the vectors by those.
+def invert_and_solve(matrix_qt: Array, vector_pt: Array) -> Array:
+    """Replace positive definite matrices by their inverses, and return each inverse times its vector.
 
-    The inverse grows by bordering: row i joins the inverse of the first i rows through its Schur complement.
+    The inverse grows by bordering. Let B be the inverse of the first i rows and columns. If row i has the entries
+    `border`, and then `corner` on the diagonal:
+
+        product = B border
+        pivot = corner - border . product
+
+        inverse of i + 1 rows = | B + product product' / pivot    -product / pivot |
+                                | -product' / pivot               1 / pivot        |
     """
-    size, n = vector_pt.shape
+    xp = array_module(vector_pt)
+    vector_pt = xp.ascontiguousarray(vector_pt)
+    solution_pt = xp.empty_like(vector_pt)
+    _invert_and_solve(matrix_qt, vector_pt, solution_pt, xp.empty_like(vector_pt))
+    return solution_pt
+
+
+@scalar
+def _place(row: Any, column: Any) -> Any:
+    """Return where an entry of the lower triangle lies on the packed axis."""
+    return row * (row + 1) // 2 + column
+
+
+@Kernel
+def _invert_and_solve(matrix_qt: Array, vector_pt: Array, solution_pt: Array, scratch_pt: Array) -> None:
+    size, n_matrices = vector_pt.shape
     for i in range(size):
-        row_i, pivot = i * (i + 1) // 2, scratch_pt[i]
+        # The product, in the first i rows of the scratch.
         for j in range(i):
             product = scratch_pt[j]
-            for t in lanes(n):
+            for t in lanes(n_matrices):
                 product[t] = 0
             for k in range(i):
-                entry, border = matrix_qt[max(j, k) * (max(j, k) + 1) // 2 + min(j, k)], matrix_qt[row_i + k]
-                for t in lanes(n):
+                entry = matrix_qt[_place(max(j, k), min(j, k))]
+                border = matrix_qt[_place(i, k)]
+                for t in lanes(n_matrices):
                     product[t] += entry[t] * border[t]
-        corner = matrix_qt[row_i + i]
-        for t in lanes(n):
+
+        # The pivot, whose inverse is the new corner.
+        pivot = scratch_pt[i]
+        corner = matrix_qt[_place(i, i)]
+        for t in lanes(n_matrices):
             pivot[t] = corner[t]
         for j in range(i):
-            product, border = scratch_pt[j], matrix_qt[row_i + j]
-            for t in lanes(n):
+            product = scratch_pt[j]
+            border = matrix_qt[_place(i, j)]
+            for t in lanes(n_matrices):
                 pivot[t] -= product[t] * border[t]
-        for t in lanes(n):
+        for t in lanes(n_matrices):
             corner[t] = F32(1) / max(pivot[t], MIN_PIVOT * corner[t])
+
+        # The new border, and what it adds to B.
         for j in range(i):
-            product, border = scratch_pt[j], matrix_qt[row_i + j]
-            for t in lanes(n):
+            product = scratch_pt[j]
+            border = matrix_qt[_place(i, j)]
+            for t in lanes(n_matrices):
                 border[t] = -product[t] * corner[t]
             for k in range(j + 1):
-                entry, other = matrix_qt[j * (j + 1) // 2 + k], scratch_pt[k]
-                for t in lanes(n):
-                    entry[t] -= border[t] * other[t]
+                entry = matrix_qt[_place(j, k)]
+                other_product = scratch_pt[k]
+                for t in lanes(n_matrices):
+                    entry[t] -= border[t] * other_product[t]
+
     for j in range(size):
-        product = solution_pt[j]
-        for t in lanes(n):
-            product[t] = 0
+        solution = solution_pt[j]
+        for t in lanes(n_matrices):
+            solution[t] = 0
         for k in range(size):
-            entry, other = matrix_qt[max(j, k) * (max(j, k) + 1) // 2 + min(j, k)], vector_pt[k]
-            for t in lanes(n):
-                product[t] += entry[t] * other[t]
+            entry = matrix_qt[_place(max(j, k), min(j, k))]
+            vector = vector_pt[k]
+            for t in lanes(n_matrices):
+                solution[t] += entry[t] * vector[t]

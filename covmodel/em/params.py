@@ -1,4 +1,4 @@
-"""The model's parameters: per target on the workers, per sample and global on the driver."""
+"""The model's parameters. The workers hold those of the targets, and the driver holds all others."""
 
 from dataclasses import dataclass
 
@@ -7,43 +7,52 @@ import numpy as np
 from covmodel.core.arrays import F32, Array, Columns
 from covmodel.core.device import array_module
 
-MIN_NOISE = 1e-4
-MAX_NOISE = 4.0
+# A target's noise is its squared coefficient of variation beyond counting noise. Both bounds are by judgement.
+MIN_NOISE = 1e-4  # no assay is trusted to better than 1%
+MAX_NOISE = 4.0  # a target that varies by 200% says nothing, however much more it varies
 
 
 @dataclass(frozen=True)
 class TargetParams(Columns):
+    """The parameters of each target."""
+
     coefficient_tp: Array  # the bias, then the loadings
     noise_t: Array
 
     def rebased(self, change_pp: np.ndarray, noise_scale: float) -> "TargetParams":
-        """The same model, after the driver has changed the factors' basis and the samples' noise scale."""
+        """Return the same model, after the driver has changed the factors' basis and the samples' noise scale."""
         change_pp = array_module(self.noise_t).asarray(change_pp, F32)
-        return TargetParams(self.coefficient_tp @ change_pp, self.noise_t * F32(noise_scale))
+        return TargetParams(coefficient_tp=self.coefficient_tp @ change_pp, noise_t=self.noise_t * F32(noise_scale))
 
 
 @dataclass(frozen=True)
 class SampleParams(Columns):
+    """The parameters of each sample, and its part in the fit."""
+
     covariate_sb: Array  # log read depth, then the weights of the targets' other covariates
     factor_sk: Array
-    noise_s: Array
+    noise_s: Array  # scales the targets' noise; the training samples' median is 1
     trains_s: Array  # 1 for a sample that shapes the targets' parameters, else 0
     seen_s: Array  # 1 if the sample's counts shape them, if only through an identical sample
 
     @property
     def design_sp(self) -> Array:
+        """The design matrix of every target's regression: a column of ones for the bias, then the factors."""
         xp = array_module(self.factor_sk)
         return xp.concatenate([xp.ones((len(self.factor_sk), 1), F32), self.factor_sk], axis=1)
 
 
 @dataclass(frozen=True)
 class Priors:
-    precision_k: np.ndarray  # of the loadings (ARD)
-    trend_bias: np.ndarray  # the typical noise of a target, by its bias
-    trend_noise: np.ndarray
+    """The priors that all targets share."""
+
+    precision_k: np.ndarray  # of each factor's loadings, from automatic relevance determination (ARD)
+    trend_bias: np.ndarray  # the knots of the trend of the targets' noise over their bias
+    trend_noise: np.ndarray  # the typical noise at each knot
     kept: float = 1.0  # the share of a saved model's evidence that is not forgotten
 
     def typical_noise(self, bias_t: Array) -> Array:
+        """Return the trend's noise at each bias. It is linear between the knots, and flat beyond them."""
         xp = array_module(bias_t)
         bias_t = xp.ascontiguousarray(bias_t)  # CuPy's `interp` refuses a strided array, such as a column
         return xp.interp(bias_t, xp.asarray(self.trend_bias), xp.asarray(self.trend_noise)).astype(F32)
@@ -51,7 +60,7 @@ class Priors:
 
 @dataclass(frozen=True)
 class Cells(Columns):
-    """What an update takes as given."""
+    """The data that an update takes as given."""
 
     counts_ts: Array  # negative where masked
     copies_ts: Array  # expected copy number
@@ -67,8 +76,8 @@ class SavedTargets(Columns):
 
     coefficient_tp: Array
     noise_t: Array
-    information_t: Array  # the summed weights of the cells
-    noise_samples_t: Array  # how many samples the noise is worth
-    loss_t: Array
+    information_t: Array  # that precision: the summed weights of the cells
+    noise_samples_t: Array  # how many samples the estimate of the noise is worth
+    loss_t: Array  # these three are those of covmodel.hmm.transitions.CommonCnvs
     gain_t: Array
     continues_t: Array

@@ -1,4 +1,8 @@
-"""The update of each target's bias, loadings and noise, given the samples and the copy numbers."""
+"""The update of each target's bias, loadings and noise, given the samples and the copy numbers.
+
+Each target is a negative binomial regression of its own, and all share the design matrix `design_sp`.
+covmodel.em.cells defines a cell's weight and score.
+"""
 
 from dataclasses import dataclass
 
@@ -7,30 +11,40 @@ import numpy as np
 from covmodel.core.arrays import F32, Array, Columns
 from covmodel.core.device import array_module, to_host
 from covmodel.em import packed
-from covmodel.em.cells import Linearized, add_noise, leave_out, linearize
-from covmodel.em.linesearch import backtrack, is_sufficient
+from covmodel.em.cells import Linearized, linearize
+from covmodel.em.linesearch import backtrack, is_sufficient, prior_loss
 from covmodel.em.params import MAX_NOISE, MIN_NOISE, Cells, Priors, SampleParams, SavedTargets, TargetParams
+from covmodel.em.predictions import Predictions, leave_one_out, predictive_dispersion
 
-BIAS_PRECISION = 1e-3  # only damps the step of a target without data
-TREND_SAMPLES = (6, 64)  # the least and the most samples that the trend is worth in a target's noise
-LOADING_DEGREES = 8  # of the loadings' Student-t prior
+# By judgement: far below the weight of any cell, so it only keeps the step of a target without data finite.
+DAMPING = F32(1e-3)
+# The degrees of freedom of the loadings' Student-t prior. By judgement: a few targets are far more biased than most.
+LOADING_DEGREES = 8
+# How many samples the trend is worth in a target's noise. By judgement: it leads in a cohort of a few samples, and
+# yields to the target's own residuals in a large one.
+MIN_TREND_SAMPLES = 6
+MAX_TREND_SAMPLES = 64
 
 
 class Regression:
-    """The samples' side of the regressions that all targets share, on one device."""
+    """What the regressions of all targets share, on the device that holds the array `like`."""
 
     def __init__(self, samples: SampleParams, priors: Priors, like: Array) -> None:
         xp = array_module(like)
-        self.samples, self.priors = samples.apply(xp.asarray), priors
-        self.design_sp = self.samples.design_sp
-        size = self.design_sp.shape[1]
-        outer_qs = packed.outer_products(self.design_sp)
-        twice_off_diagonal = xp.asarray(np.where(np.equal(*packed.triangle(size)), 1, 2).astype(F32))
-        self.gram_qs = outer_qs * self.samples.trains_s
-        self.quadratic_qs = outer_qs * twice_off_diagonal[:, None]
-        self.score_ps = self.design_sp.T * self.samples.trains_s
-        self.diagonal = xp.asarray(packed.diagonal(size))
+        self.samples = samples.apply(xp.asarray)
+        self.priors = priors
         self.precision_k = xp.asarray(priors.precision_k.astype(F32))
+        self.design_sp = self.samples.design_sp
+
+        outer_qs = packed.outer_products(self.design_sp)
+        is_diagonal_q = packed.is_diagonal(self.design_sp.shape[1])
+        self.diagonal = xp.asarray(np.flatnonzero(is_diagonal_q))
+        # Times the cells' scores, this gives a target's score. Times their weights, the next gives its information.
+        self.training_design_ps = self.design_sp.T * self.samples.trains_s
+        self.training_outer_qs = outer_qs * self.samples.trains_s
+        # A packed matrix M times this is design' M design, in which each entry off the diagonal counts twice.
+        times_q = xp.asarray(np.where(is_diagonal_q, 1, 2).astype(F32))
+        self.quadratic_qs = outer_qs * times_q[:, None]
 
 
 @dataclass(frozen=True)
@@ -43,122 +57,214 @@ class TargetInformation(Columns):
 
 @dataclass(frozen=True)
 class TargetFit:
+    """The targets' new parameters, how sure they are, and what they predict for each cell."""
+
     params: TargetParams
     covariance_qt: Array  # of the coefficients' posterior, packed
     loading_weight_t: Array  # scales the prior precision of the target's loadings
     own_noise_t: Array  # before it was drawn towards the trend
-    expected_ts: Array  # leave-one-out count at two copies
+    expected_ts: Array  # the leave-one-out count at two copies
     dispersion_ts: Array  # with the uncertainty of that expectation
-    noise_score_ts: Array  # twice the score and the information of each cell's dispersion
+    noise_score_ts: Array  # see `Predictions`
     noise_information_ts: Array
     strength: TargetInformation
 
 
+@dataclass(frozen=True)
+class _Prior:
+    """The log prior of each target's coefficients, as a Gaussian around their current values."""
+
+    precision_pt: Array  # its diagonal; it has no other entries
+    pull_pt: Array  # minus its gradient
+    loading_weight_t: Array
+    saved_information_t: Array | float  # what is kept of a saved model's, or 0
+
+
+@dataclass(frozen=True)
+class _Step:
+    """A step of each target's coefficients."""
+
+    step_pt: Array
+    shift_ts: Array  # what the step adds to the cells' log means
+    slope_t: Array  # see covmodel.em.linesearch
+    covariance_qt: Array
+    information_t: Array
+
+
+@dataclass(frozen=True)
+class _Noise:
+    """Each target's new noise."""
+
+    own_t: Array  # from its residuals alone
+    pooled_t: Array  # with the trend or a saved model
+    n_samples_t: Array  # how many samples the pooled noise is worth
+
+
 def update_targets(
-    cells: Cells, targets: TargetParams, regression: Regression, memory: SavedTargets | None = None
+    cells: Cells, targets: TargetParams, regression: Regression, saved: SavedTargets | None = None
 ) -> TargetFit:
-    xp, samples = array_module(cells.counts_ts), regression.samples
+    """Take one step for each target's coefficients, predict each cell from the others, and take one for the noise.
+
+    The coefficients climb this objective, in which `saved` is part of the prior:
+
+        sum over s of trains_s * (log likelihood of the clipped count_ts) + log prior(coefficient_tp)
+    """
+    xp = array_module(cells.counts_ts)
+    samples = regression.samples
     around = linearize(cells, targets, samples)
-    loading_tk = targets.coefficient_tp[:, 1:]
-    n_factors = loading_tk.shape[1]
-    loading_weight_t = (LOADING_DEGREES + n_factors) / (
-        LOADING_DEGREES + xp.maximum(loading_tk**2 @ regression.precision_k, n_factors)
-    )
-    precision_pt = xp.concatenate(
-        [xp.zeros((1, len(loading_tk)), F32), regression.precision_k[:, None] * loading_weight_t]
-    )
 
-    pull_pt = precision_pt * targets.coefficient_tp.T
-    kept = F32(regression.priors.kept)
-    if memory:
-        # The old samples' likelihood is the Gaussian that, with the prior, peaks at the saved coefficients.
-        old, held_t = slice(memory.coefficient_tp.shape[1]), kept * memory.information_t
-        pull_pt[old] += (
-            held_t * targets.coefficient_tp.T[old] - (held_t + kept * precision_pt[old]) * memory.coefficient_tp.T
-        )
-        precision_pt[old] += held_t
+    prior = _coefficient_prior(targets, regression, saved)
+    step = _scoring_step(around, prior, regression)
+    _shorten_steps(step, around, prior, samples.trains_s)
+    coefficient_tp = targets.coefficient_tp + step.step_pt.T
 
-    covariance_qt = regression.gram_qs @ around.weight_ts.T
-    information_t = covariance_qt[0] + (held_t if memory else 0)
-    covariance_qt[regression.diagonal] += precision_pt + F32(BIAS_PRECISION)
-    score_pt = xp.ascontiguousarray(regression.score_ps @ around.score_ts.T - pull_pt)
-    step_pt = xp.empty_like(score_pt)
-    packed.invert_and_solve(covariance_qt, score_pt, step_pt, xp.empty_like(score_pt))
-    shift_ts = step_pt.T @ regression.design_sp.T
-    slope_t = (score_pt * step_pt).sum(axis=0)
-    prior_terms = (pull_pt * step_pt).sum(axis=0), (precision_pt * step_pt**2).sum(axis=0)
-    _shorten_steps(step_pt, shift_ts, around, slope_t, prior_terms, samples.trains_s)
-    coefficient_tp = targets.coefficient_tp + step_pt.T
+    log_mean_ts = xp.add(around.log_mean_ts, step.shift_ts, out=step.shift_ts)
+    uncertainty_ts = step.covariance_qt.T @ regression.quadratic_qs
+    predictions = leave_one_out(cells, around.weight_ts, samples.seen_s, log_mean_ts, uncertainty_ts)
 
-    expected_ts = xp.add(around.log_mean_ts, shift_ts, out=shift_ts)
-    dispersion_ts = covariance_qt.T @ regression.quadratic_qs
-    noise_score_ts, noise_information_ts = xp.empty_like(shift_ts), xp.empty_like(shift_ts)
-    leave_out(
-        around.weight_ts,
-        cells.counts_ts,
-        cells.copies_ts,
-        samples.seen_s,
-        expected_ts,
-        dispersion_ts,
-        noise_score_ts,
-        noise_information_ts,
-    )
-
-    # A Fisher scoring step, then an average with the trend as under a conjugate prior.
-    scale_s = samples.noise_s * samples.trains_s
-    noise_information_t = noise_information_ts @ (scale_s * samples.noise_s)
-    own_noise_t = targets.noise_t + noise_score_ts @ scale_s / xp.maximum(noise_information_t, 1e-9)
-    counting_t = xp.exp(-coefficient_tp[:, 0].clip(0, None))
-    n_samples_t = noise_information_t * (targets.noise_t + counting_t) ** 2
-    typical_t = regression.priors.typical_noise(coefficient_tp[:, 0])
-    # Targets differ in their own noise and not in counting noise, so the trend is surer where that dominates.
-    n_trend_t = xp.minimum(TREND_SAMPLES[0] * (1 + counting_t / typical_t) ** 2, TREND_SAMPLES[1])
-    before = (memory.noise_t, xp.maximum(kept * memory.noise_samples_t, 1)) if memory else (typical_t, n_trend_t)
-    noise_t, noise_samples_t = pool_noise(own_noise_t, n_samples_t, *before)
-    add_noise(dispersion_ts, noise_t, samples.noise_s)
-
+    noise = _update_noise(targets.noise_t, coefficient_tp[:, 0], predictions, regression, saved)
     return TargetFit(
-        TargetParams(coefficient_tp, noise_t),
-        covariance_qt,
-        loading_weight_t,
-        own_noise_t,
-        expected_ts,
-        dispersion_ts,
-        noise_score_ts,
-        noise_information_ts,
-        TargetInformation(information_t, noise_samples_t),
+        params=TargetParams(coefficient_tp=coefficient_tp, noise_t=noise.pooled_t),
+        covariance_qt=step.covariance_qt,
+        loading_weight_t=prior.loading_weight_t,
+        own_noise_t=noise.own_t,
+        expected_ts=predictions.expected_ts,
+        dispersion_ts=predictive_dispersion(predictions.uncertainty_ts, noise.pooled_t, samples.noise_s),
+        noise_score_ts=predictions.noise_score_ts,
+        noise_information_ts=predictions.noise_information_ts,
+        strength=TargetInformation(information_t=step.information_t, noise_samples_t=noise.n_samples_t),
     )
+
+
+def _coefficient_prior(targets: TargetParams, regression: Regression, saved: SavedTargets | None) -> _Prior:
+    """Return the prior of each target's coefficients.
+
+    The bias has a flat prior. The K loadings have a multivariate Student-t, which EM treats as a Gaussian whose
+    precision is scaled by a weight. That weight is held to at most 1, so the tails only ever loosen the prior.
+
+        distance = sum over k of precision_k * loading_k^2
+        loading_weight = (LOADING_DEGREES + K) / (LOADING_DEGREES + max(distance, K))
+        precision = (0, loading_weight * precision_k)
+        pull = precision * coefficient
+
+    A saved model adds the likelihood of its samples, to the power `kept`. That is the Gaussian with the saved
+    information which, together with the prior above, peaks at the saved coefficients:
+
+        pull += kept * (information * (coefficient - saved coefficient) - precision * saved coefficient)
+        precision += kept * information
+    """
+    xp = array_module(targets.coefficient_tp)
+    coefficient_pt = targets.coefficient_tp.T
+    loading_tk = targets.coefficient_tp[:, 1:]
+    n_targets, n_factors = loading_tk.shape
+    distance_t = loading_tk**2 @ regression.precision_k
+    loading_weight_t = (LOADING_DEGREES + n_factors) / (LOADING_DEGREES + xp.maximum(distance_t, n_factors))
+    precision_pt = xp.concatenate([xp.zeros((1, n_targets), F32), regression.precision_k[:, None] * loading_weight_t])
+    pull_pt = precision_pt * coefficient_pt
+
+    held_t = 0
+    if saved is not None:
+        kept = F32(regression.priors.kept)
+        held_t = kept * saved.information_t
+        old = slice(saved.coefficient_tp.shape[1])  # an update may have added factors
+        pull_pt[old] += held_t * coefficient_pt[old] - (held_t + kept * precision_pt[old]) * saved.coefficient_tp.T
+        precision_pt[old] += held_t
+    return _Prior(
+        precision_pt=precision_pt, pull_pt=pull_pt, loading_weight_t=loading_weight_t, saved_information_t=held_t
+    )
+
+
+def _scoring_step(around: Linearized, prior: _Prior, regression: Regression) -> _Step:
+    """Return each target's full Fisher scoring step.
+
+    With sums over the training samples, and x_s for a sample's row of `design_sp`:
+
+        score = sum(score_ts * x_s) - pull
+        covariance = inverse(sum(weight_ts * x_s x_s') + diag(precision + DAMPING))
+        step = covariance score
+    """
+    matrix_qt = regression.training_outer_qs @ around.weight_ts.T
+    information_t = matrix_qt[0] + prior.saved_information_t  # the design's first column is 1
+    matrix_qt[regression.diagonal] += prior.precision_pt + DAMPING
+    score_pt = regression.training_design_ps @ around.score_ts.T - prior.pull_pt
+    step_pt = packed.invert_and_solve(matrix_qt, score_pt)
+    return _Step(
+        step_pt=step_pt,
+        shift_ts=step_pt.T @ regression.design_sp.T,
+        slope_t=(score_pt * step_pt).sum(axis=0),
+        covariance_qt=matrix_qt,
+        information_t=information_t,
+    )
+
+
+def _shorten_steps(step: _Step, around: Linearized, prior: _Prior, trains_s: Array) -> None:
+    """Cut back, in place, the steps that gain too little.
+
+    A cheap lower bound on the gain passes nearly every full step, so the line search sees only the few others.
+    """
+    xp = array_module(step.shift_ts)
+    linear_t = (prior.pull_pt * step.step_pt).sum(axis=0)
+    square_t = (prior.precision_pt * step.step_pt**2).sum(axis=0)
+    least_gain_t = step.slope_t - around.most_shortfall(step.shift_ts) @ trains_s - square_t / 2
+    doubted = xp.flatnonzero(~is_sufficient(least_gain_t, step.slope_t))
+    if not len(doubted):
+        return
+
+    # Axis d lists the doubted targets.
+    linear_d = to_host(linear_t[doubted])
+    square_d = to_host(square_t[doubted])
+
+    def gain_at(which: np.ndarray, length: np.ndarray) -> np.ndarray:
+        tried = doubted[xp.asarray(which)]
+        shift_ts = step.shift_ts[tried] * xp.asarray(length.astype(F32))[:, None]
+        likelihood_gain = to_host(around[tried].gain(shift_ts) @ trains_s)
+        return likelihood_gain - prior_loss(length, linear_d[which], square_d[which])
+
+    full_gain_d = gain_at(np.arange(len(doubted)), np.ones(len(doubted)))
+    length_d = xp.asarray(backtrack(gain_at, to_host(step.slope_t[doubted]), full_gain_d).astype(F32))
+    step.step_pt[:, doubted] *= length_d
+    step.shift_ts[doubted] *= length_d[:, None]
+
+
+def _update_noise(
+    noise_t: Array, bias_t: Array, predictions: Predictions, regression: Regression, saved: SavedTargets | None
+) -> _Noise:
+    """Take a Fisher scoring step for each target's noise, then average it with the trend as a conjugate prior would.
+
+    A cell's dispersion is noise_t * noise_s, so with sums over the training samples:
+
+        information = sum(noise_information_ts * noise_s^2)
+        own = noise_t + sum(noise_score_ts * noise_s) / information
+
+    A typical cell has the variance noise_t + counting, where counting = exp(-bias), and gives the information
+    1 / variance^2. So `own` is worth information * variance^2 samples. Targets differ in their noise and not in
+    their counting noise, so the trend is surer where that dominates. It is worth
+
+        min(MIN_TREND_SAMPLES * (1 + counting / typical noise)^2, MAX_TREND_SAMPLES)
+
+    A saved model's noise takes the place of the trend, which it already includes.
+    """
+    xp = array_module(noise_t)
+    samples = regression.samples
+    priors = regression.priors
+    scale_s = samples.noise_s * samples.trains_s
+    information_t = predictions.noise_information_ts @ (scale_s * samples.noise_s)
+    own_t = noise_t + predictions.noise_score_ts @ scale_s / xp.maximum(information_t, 1e-9)
+    counting_t = xp.exp(-bias_t.clip(0, None))
+    n_own_t = information_t * (noise_t + counting_t) ** 2
+
+    if saved is None:
+        before_t = priors.typical_noise(bias_t)
+        n_before_t = xp.minimum(MIN_TREND_SAMPLES * (1 + counting_t / before_t) ** 2, MAX_TREND_SAMPLES)
+    else:
+        before_t = saved.noise_t
+        n_before_t = xp.maximum(F32(priors.kept) * saved.noise_samples_t, 1)
+    pooled_t, n_samples_t = pool_noise(own_t, n_own_t, before_t, n_before_t)
+    return _Noise(own_t=own_t, pooled_t=pooled_t, n_samples_t=n_samples_t)
 
 
 def pool_noise(own_t: Array, n_own_t: Array, before_t: Array, n_before_t: Array) -> tuple[Array, Array]:
-    """Two estimates, weighed by their Fisher information, and how many samples the result is worth."""
+    """Return the mean of two estimates of the noise, weighed by how many samples each is worth, and their total."""
     total_t = n_own_t + n_before_t
-    return ((n_own_t * own_t + n_before_t * before_t) / total_t).clip(MIN_NOISE, MAX_NOISE), total_t
-
-
-def _shorten_steps(
-    step_pt: Array,
-    shift_ts: Array,
-    around: Linearized,
-    slope_t: Array,
-    prior_terms: tuple[Array, Array],
-    trains_s: Array,
-) -> None:
-    """In place. A bound passes nearly every full step, so the line search sees only the few others."""
-    xp = array_module(shift_ts)
-    least_gain_t = slope_t - around.most_bend(shift_ts) @ trains_s - prior_terms[1] / 2
-    doubted = xp.flatnonzero(~is_sufficient(least_gain_t, slope_t))
-    if not len(doubted):
-        return
-    linear_t, square_t = (to_host(term[doubted]) for term in prior_terms)
-
-    def gain_at(which: np.ndarray, length: np.ndarray) -> np.ndarray:
-        index = doubted[xp.asarray(which)]
-        shorter_ts = shift_ts[index] * xp.asarray(length.astype(F32))[:, None]
-        prior = length * linear_t[which] + length**2 * square_t[which] / 2
-        return to_host(around[index].gain(shorter_ts) @ trains_s) - prior
-
-    full_gain_t = gain_at(np.arange(len(doubted)), np.ones(len(doubted)))
-    length_t = xp.asarray(backtrack(gain_at, to_host(slope_t[doubted]), full_gain_t).astype(F32))
-    step_pt[:, doubted] *= length_t
-    shift_ts[doubted] *= length_t[:, None]
+    pooled_t = (n_own_t * own_t + n_before_t * before_t) / total_t
+    return pooled_t.clip(MIN_NOISE, MAX_NOISE), total_t

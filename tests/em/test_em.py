@@ -35,8 +35,8 @@ def test_packed_inverse(size):
     vectors, weights = rng.normal(size=(90, size)).astype(F32), rng.random((90, 19)).astype(F32)
     matrices, right = packed.outer_products(vectors) @ weights, rng.normal(size=(size, 19)).astype(F32)
     inverse = np.linalg.inv(np.einsum("ni,nj,nt->tij", vectors.astype(float), vectors, weights))
-    solution = np.empty_like(right)
-    packed.invert_and_solve(matrices, right, solution, np.empty_like(right))
+
+    solution = packed.invert_and_solve(matrices, right)
     assert_allclose(packed.unpack(matrices), inverse, atol=1e-6)
     assert_allclose(solution, np.einsum("tij,jt->it", inverse, right), atol=1e-5)
 
