@@ -7,24 +7,29 @@ from pathlib import Path
 from covmodel.core.files import UNFINISHED
 from covmodel.errors import CovmodelError
 
-HEAD, STATES = "checkpoint.npz", "states-*"
-
-
-def _own(folder: Path) -> list[Path]:
-    return [path for pattern in (HEAD, STATES, UNFINISHED) for path in folder.glob(pattern)]
+HEAD = "checkpoint.npz"  # a folder holds a checkpoint if, and only if, it has this file
+STATES = "states-*"  # the folders of the blocks' states
 
 
 def check_checkpoint_folder(folder: Path) -> None:
-    if folder.exists() and not (folder.is_dir() and set(folder.iterdir()) == set(_own(folder))):
+    """Refuse a place for a checkpoint that holds anything which covmodel did not write."""
+    if not folder.exists():
+        return
+    if not folder.is_dir() or set(folder.iterdir()) != set(_own_paths(folder)):
         raise CovmodelError(f"{folder} is where this run keeps its checkpoint, and holds something else. Move it.")
 
 
 def remove_checkpoint(folder: Path) -> None:
-    """The head goes first, so that what an interruption leaves is no checkpoint."""
-    for path in _own(folder):
+    """Delete a checkpoint's files, and its folder if that leaves it empty."""
+    for path in _own_paths(folder):
         if path.is_dir():
             shutil.rmtree(path, ignore_errors=True)
         else:
             path.unlink()
     with suppress(OSError):
         folder.rmdir()
+
+
+def _own_paths(folder: Path) -> list[Path]:
+    """List what a checkpoint wrote. The head comes first, so that a removal that is cut short leaves no checkpoint."""
+    return [*folder.glob(HEAD), *folder.glob(STATES), *folder.glob(UNFINISHED)]

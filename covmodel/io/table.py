@@ -1,206 +1,213 @@
-"""A delimited table as people save it: find its header, and cut its lines into cells."""
+"""A delimited table as people save it, read in chunks of rows.
+
+There are two ways to read a chunk. Arrow's parser is quick, but is trusted only where every line is a plain row.
+Python reads any other chunk line by line, and can say what is wrong with a line.
+"""
 
 import csv
-import io
-import itertools
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
 from covmodel.errors import InputError
+from covmodel.io.fields import split_line, split_loosely, starts_remark
+from covmodel.io.table_start import LineTest, TableStart, find_start
 from covmodel.io.text import Chunk, FilePath, TextFile
 
-DELIMITERS = "\t,;|"
-MAX_TITLE_LINES = 1000
-MAX_CELL_LINES = 100
-_FORMULA_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")  # a spreadsheet's, which must not pass for a comment
-LineTest = Callable[[list[str]], bool]
-Types = Mapping[int, pa.DataType]
+MAX_FIELD_LINES = 100  # by judgement: a quote that stays open for longer is a stray one, and not a long note
+LOWER_CASE_BIT = 0x20  # of a letter in ASCII
 
-
-def split_line(line: str, delimiter: str) -> list[str]:
-    """Cells without their padding. Quotes that are not valid CSV quoting belong to the text."""
-    cells = line.split(delimiter)
-    if '"' in line:
-        with suppress(csv.Error):
-            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True, strict=True))
-    return [cell.strip() for cell in cells]
-
-
-def _split_loosely(line: str, delimiter: str) -> list[str]:
-    """BED and PED may have spaces between their fields."""
-    cells = split_line(line, delimiter)
-    return cells if delimiter != "\t" or sum(map(bool, cells)) >= 3 else " ".join(cells).split()
-
-
-def _is_remark(first_cell: str) -> bool:
-    if first_cell[:1] == "#":
-        return not _FORMULA_ERROR.fullmatch(first_cell)
-    return first_cell.partition(" ")[0].casefold() in ("track", "browser")
+Types = Mapping[int, pa.DataType]  # by the column's index
 
 
 @contextmanager
 def open_table(path: FilePath, is_header: LineTest, expected: str, is_row: LineTest | None = None) -> Iterator["Table"]:
-    """`expected` names the header's columns, for the message. `is_row` knows the rows of formats that have none."""
+    """Open a table, and find its header.
+
+    Parameters
+    ----------
+    path
+        A text file, plain or gzipped.
+    is_header
+        Tells whether a line's fields are the header's.
+    expected
+        Says which columns a header must name, for the message if there is none.
+    is_row
+        Tells whether a line's fields are a row, in a format that needs no header.
+    """
     with closing(TextFile(path)) as file:
-        yield Table(file, is_header, expected, is_row)
+        yield Table(file, find_start(file, is_header, expected, is_row))
 
 
 class Table:
-    """Cells come as Arrow tables whose columns are named by their index: "0", "1" and so on."""
+    """An open table, whose rows are still to be read from `chunks`.
 
-    def __init__(self, file: TextFile, is_header: LineTest, expected: str, is_row: LineTest | None) -> None:
+    Fields come as Arrow tables whose columns are named by their index: "0", "1" and so on. `names` holds the header's
+    names, or else "column 1", "column 2" and so on. `TableStart` describes the other attributes.
+    """
+
+    def __init__(self, file: TextFile, start: TableStart) -> None:
         self.file = file
-        self.preamble: list[str] = []  # the lines above the header, but for a SAM header's many @SQ
-        self.has_header = True
-        self.has_dictionary = False  # whether there are @SQ lines
-        self._any_length = False
-        self.header_line, self.delimiter, self.first_cells, self.chunks = self._find_start(is_header, expected, is_row)
-        self.names = self.first_cells
+        self.has_header = start.first.is_header
+        self.delimiter = start.first.delimiter
+        self.first_cells = start.first.fields
+        self.header_line = start.header_line
+        self.preamble = start.preamble
+        self.has_dictionary = start.has_dictionary
+        self.chunks = start.chunks
+
+        filled = [index for index, field in enumerate(start.first.fields) if field]
+        self._first_named = filled[0]
+        self._width = filled[-1] + 1  # the number of fields that a row must have
+        self._allows_ragged_rows = False
+        self.names = start.first.fields
         if not self.has_header:
-            self.names = [f"column {index + 1}" if cell else "" for index, cell in enumerate(self.first_cells)]
-        named = [index for index, name in enumerate(self.names) if name]
-        self._first, self._width = named[0], named[-1] + 1
-        if not self.has_header:
-            self.names[: self._width] = [f"column {index + 1}" for index in range(self._width)]
+            self.names = _numbered_names(self._width) + start.first.fields[self._width :]
         # Columns before the first name hold row labels, as R and pandas write them. Other unnamed ones must be empty.
-        self._unnamed = {index for index in range(named[0], len(self.names)) if not self.names[index]}
+        self._unnamed = {index for index in range(self._first_named, len(self.names)) if not self.names[index]}
 
     def allow_ragged_rows(self, width: int) -> None:
-        """Rows may be of any length, and come with at least `width` cells."""
-        self._any_length, self._width, self._unnamed = True, max(self._width, width), set()
-        self.names = [f"column {index + 1}" for index in range(max(self._width, len(self.names)))]
+        """Accept rows of any length from here on, and pad them to at least `width` fields."""
+        self._allows_ragged_rows = True
+        self._width = max(self._width, width)
+        self._unnamed = set()
+        self.names = _numbered_names(max(self._width, len(self.names)))
 
     def cells(self, chunk: Chunk, *attempts: Types) -> tuple[pa.Table, np.ndarray]:
-        """The chunk's cells, and the line of each row. Columns have the first types that fit, or else are text."""
+        """Return a chunk's fields, and each row's line number.
+
+        The columns have the types of the first of `attempts` that fits. If none does, all are text.
+        """
+        n_columns = len(self.first_cells)
         for types in (*attempts, {}):
-            if (cells := self.plain_cells(chunk, types, range(len(self.first_cells)))) is not None:
-                for index in range(len(self.first_cells), self._width):
-                    cells = cells.append_column(str(index), pa.nulls(len(cells)))
-                return cells, np.arange(chunk.first_line, chunk.first_line + chunk.n_lines)
-        rows = dict(self.rows(chunk))
-        columns = {str(i): pa.array([row[i] for row in rows.values()], pa.string()) for i in range(self._width)}
-        return pa.table(columns), np.array(list(rows), dtype=np.int64)
+            fields = self.plain_cells(chunk, types, range(n_columns))
+            if fields is not None:
+                for index in range(n_columns, self._width):
+                    fields = fields.append_column(str(index), pa.nulls(len(fields)))
+                return fields, np.arange(chunk.first_line, chunk.first_line + chunk.n_lines)
+
+        row_by_line = dict(self.rows(chunk))
+        columns = {}
+        for index in range(self._width):
+            columns[str(index)] = pa.array([row[index] for row in row_by_line.values()], pa.string())
+        return pa.table(columns), np.array(list(row_by_line), dtype=np.int64)
 
     def plain_cells(self, chunk: Chunk, types: Types, columns: Sequence[int]) -> pa.Table | None:
-        """The quick way, for a chunk that has only `columns`. None unless each line is a row that fits the types."""
-        data, null, text = chunk.data, pa.null(), pa.string()
-        if types and _may_be_hexadecimal(data):
+        """Parse with Arrow a chunk that holds only `columns`. Return None unless each line is a row of these types."""
+        if types and _may_be_hexadecimal(chunk.data):
             return None  # Arrow would read 0x10 as 16
-        named = {str(index): types.get(index, null if index in self._unnamed else text) for index in columns}
+        column_types = {}
+        for index in columns:
+            default = pa.null() if index in self._unnamed else pa.string()
+            column_types[str(index)] = types.get(index, default)
         try:
-            cells = pyarrow.csv.read_csv(
-                pa.py_buffer(data),
-                pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=list(named)),
+            fields = pyarrow.csv.read_csv(
+                pa.py_buffer(chunk.data),
+                pyarrow.csv.ReadOptions(
+                    use_threads=False, block_size=len(chunk.data) + 1, column_names=list(column_types)
+                ),
                 pyarrow.csv.ParseOptions(delimiter=self.delimiter),
-                pyarrow.csv.ConvertOptions(column_types=named, null_values=[""]),
+                pyarrow.csv.ConvertOptions(column_types=column_types, null_values=[""]),
             )
         except pa.ArrowInvalid:
             return None
-        leading = cells.column(0 if self._first not in columns else str(self._first)).unique().to_pylist()
-        # Else there are empty rows, comments or a stray quote, which only the slow way gets right.
-        return cells if len(cells) == chunk.n_lines and all(map(_starts_row, leading)) else None
+        # Only `rows` gets empty rows, comments and stray quotes right.
+        if len(fields) != chunk.n_lines:
+            return None
+        leading = fields.column(str(self._first_named) if self._first_named in columns else 0)
+        if not all(_starts_row(value) for value in leading.unique().to_pylist()):
+            return None
+        return fields
 
-    def rows(
-        self, chunk: Chunk, is_remark: Callable[[list[str]], bool] | None = None
-    ) -> Iterator[tuple[int, list[str]]]:
-        """The slow way: each row with its line."""
+    def rows(self, chunk: Chunk, is_remark: LineTest | None = None) -> Iterator[tuple[int, list[str]]]:
+        """Yield the line number and the fields of each row of a chunk. `is_remark` replaces the test for comments."""
+        is_remark = is_remark or _is_remark
         for line, text in self._lines(chunk):
             row = self._split(text)
-            if not any(row) or (is_remark(row) if is_remark else _is_remark(row[0])):
+            if not any(row) or is_remark(row):
                 continue
-            if self._any_length:
-                row = (row + [""] * self._width)[: self._width]
+            if self._allows_ragged_rows:
+                row = _padded(row, self._width)[: self._width]
             if len(row) < self._width or any(row[self._width :]):
-                raise self._ragged(line, row)
-            if stray := [index for index in self._unnamed if index < self._width and row[index]]:
+                raise self._wrong_length(line, row)
+            stray = [index for index in self._unnamed if index < self._width and row[index]]
+            if stray:
                 raise self.file.error(
                     line, f"column {min(stray) + 1} holds a value, but has no name in the header. Name it or remove it."
                 )
             yield line, row
 
     def records(self) -> Iterator[tuple[int, list[str]]]:
-        """Each row of a small, typed-in table with its line. Rows may be short, and quoted cells may span lines."""
+        """Yield the line number and the fields of each row of a small table that was typed in.
+
+        Short rows are padded, and a quoted field may span lines.
+        """
         lines = [text for chunk in self.chunks for _, text in self._lines(chunk)]
         index = 0
         while index < len(lines):
-            reader = csv.reader(lines[index : index + MAX_CELL_LINES], delimiter=self.delimiter, strict=True)
-            span = 1
-            with suppress(csv.Error):
-                next(reader)
-                span = reader.line_num
-            row = self._split(" ".join(lines[index : index + span]))
-            line, index = self.header_line + 1 + index, index + span
+            n_lines = self._lines_in_record(lines[index : index + MAX_FIELD_LINES])
+            row = self._split(" ".join(lines[index : index + n_lines]))
+            line = self.header_line + 1 + index
             if self.has_header and any(row[len(self.names) :]):
-                raise self._ragged(line, row)
+                raise self._wrong_length(line, row)
             if any(row):
-                yield line, row + [""] * (len(self.names) - len(row))
+                yield line, _padded(row, len(self.names))
+            index += n_lines
+
+    def _lines_in_record(self, lines: list[str]) -> int:
+        """Return how many of the lines the first record takes. One that is not valid CSV takes one."""
+        reader = csv.reader(lines, delimiter=self.delimiter, strict=True)
+        try:
+            next(reader)
+        except csv.Error:
+            return 1
+        return reader.line_num
 
     def _split(self, text: str) -> list[str]:
-        return (split_line if self.has_header else _split_loosely)(text, self.delimiter)
+        if self.has_header:
+            return split_line(text, self.delimiter)
+        return split_loosely(text, self.delimiter)
 
     def _lines(self, chunk: Chunk) -> Iterator[tuple[int, str]]:
+        """Yield the number and the text of each line."""
         for line, data in enumerate(chunk.data.split(b"\n")[:-1], chunk.first_line):
             yield line, self.file.decode(data, line)
 
-    def _ragged(self, line: int, row: list[str]) -> InputError:
+    def _wrong_length(self, line: int, row: list[str]) -> InputError:
+        standard = "the header names" if self.has_header else "the first has"
         return self.file.error(
             line,
-            f"the row has {len(row):,} columns, but the {'header names' if self.has_header else 'first has'} "
-            f"{self._width:,}. Give each row one cell for each column, and check that the file is complete.",
+            f"the row has {len(row):,} columns, but {standard} {self._width:,}. "
+            "Give each row one cell for each column, and check that the file is complete.",
         )
 
-    def _find_start(
-        self, is_header: LineTest, expected: str, is_row: LineTest | None
-    ) -> tuple[int, str, list[str], Iterator[Chunk]]:
-        """The line above the rows, the delimiter, the cells of the header or else the first row, and the chunks."""
-        chunks = self.file.chunks()
-        titles: list[tuple[int, str]] = []
-        for chunk in chunks:
-            stream = io.BytesIO(chunk.data)
-            for line, data in enumerate(stream, chunk.first_line):
-                if data.startswith((b"@SQ", b'"@SQ')):
-                    self.has_dictionary = True
-                    continue
-                if not (text := self.file.decode(data, line).rstrip("\n")).strip():
-                    continue
-                splits = {delimiter: split_line(text, delimiter) for delimiter in DELIMITERS}
-                remark = text.lstrip('"').startswith("@") or _is_remark(splits["\t"][0].lstrip('"'))
-                found = [(delimiter, cells) for delimiter, cells in splits.items() if is_header(cells)]
-                if not found and is_row and not remark:
-                    loose = {delimiter: _split_loosely(text, delimiter) for delimiter in DELIMITERS}
-                    found = [(delimiter, cells) for delimiter, cells in loose.items() if is_row(cells)]
-                    self.has_header = not found
-                if found:
-                    first_line = line + self.has_header
-                    data = stream.read() if self.has_header else data + stream.read()
-                    rest = Chunk(data, first_line, chunk.first_line + chunk.n_lines - first_line)
-                    return first_line - 1, *found[0], itertools.chain([rest] if rest.n_lines else [], chunks)
-                if not remark and max(sum(map(bool, cells)) for cells in splits.values()) >= 3:
-                    is_row = None  # this may be a header with unknown names, and then the rows' meaning is unknown
-                self.preamble.append(text)
-                titles.append((line, text[:60]))
-                if len(titles) > MAX_TITLE_LINES:
-                    raise self._no_header(titles, expected)
-        raise self._no_header(titles, expected)
 
-    def _no_header(self, titles: list[tuple[int, str]], expected: str) -> InputError:
-        line, found = (titles[0][0], f"begins with {titles[0][1]!r}") if titles else (1, "is empty")
-        return self.file.error(
-            line,
-            f"there is no header; the file {found}. "
-            f"Start the table with a row that names {expected}, separated by tabs, commas or semicolons.",
-        )
+def _numbered_names(n_columns: int) -> list[str]:
+    return [f"column {index + 1}" for index in range(n_columns)]
+
+
+def _padded(row: list[str], width: int) -> list[str]:
+    return row + [""] * (width - len(row))
+
+
+def _is_remark(row: list[str]) -> bool:
+    return starts_remark(row[0])
 
 
 def _may_be_hexadecimal(data: bytes) -> bool:
+    """Tell whether some bytes hold `0x` or `0X`."""
     codes = np.frombuffer(data, np.uint8)
-    return bool((((codes[1:] | 0x20) == ord("x")) & (codes[:-1] == ord("0"))).any())
+    is_zero = codes[:-1] == ord("0")
+    is_before_x = (codes[1:] | LOWER_CASE_BIT) == ord("x")
+    return bool((is_zero & is_before_x).any())
 
 
-def _starts_row(cell: object) -> bool:
-    return cell is not None and bool(text := str(cell).strip()) and not _is_remark(text)
+def _starts_row(value: object) -> bool:
+    """Tell whether a line with this leading value is a row, and neither empty nor a remark."""
+    if value is None:
+        return False
+    text = str(value).strip()
+    return bool(text) and not starts_remark(text)

@@ -15,7 +15,9 @@ from covmodel.core import limits
 from covmodel.errors import InputError
 
 FilePath = str | os.PathLike[str]
-CHUNK_BYTES = 2 * 2**20
+
+GZIP_MAGIC = b"\x1f\x8b"  # the first bytes of any gzip file (RFC 1952)
+CHUNK_BYTES = 2 * 2**20  # by judgement: Python's cost for a chunk is negligible, and many chunks fit in memory
 
 
 @dataclass(frozen=True)
@@ -23,20 +25,24 @@ class Chunk:
     """Whole lines, each ended by one line feed."""
 
     data: bytes
-    first_line: int
+    first_line: int  # its number in the file, from 1
     n_lines: int
 
 
 class _HashedFile(io.RawIOBase):
-    """Hashes as it reads, so that a file is read once and may be a pipe."""
+    """A file that is hashed as it is read, so that it is read once and may be a pipe."""
 
     def __init__(self, file: io.FileIO) -> None:
-        self.file, self.sha256, self.position = file, hashlib.sha256(), 0
+        self.file = file
+        self.sha256 = hashlib.sha256()
+        self.position = 0
 
     def readable(self) -> bool:
+        """Tell `io` that this stream can be read."""
         return True
 
     def readinto(self, buffer: Any) -> int:
+        """Read into a buffer, hash what came, and return its size."""
         size = self.file.readinto(buffer) or 0
         self.sha256.update(memoryview(buffer)[:size])
         self.position += size
@@ -44,6 +50,8 @@ class _HashedFile(io.RawIOBase):
 
 
 class TextFile:
+    """A file of UTF-8 text that is read once, in chunks of about `chunk_bytes`. A reader may change that on the way."""
+
     def __init__(self, path: FilePath) -> None:
         self.path = os.fspath(path)
         self.chunk_bytes = CHUNK_BYTES
@@ -54,47 +62,45 @@ class TextFile:
         self._size = os.fstat(self._raw.file.fileno()).st_size
 
     def close(self) -> None:
+        """Close the file."""
         self._raw.file.close()
 
     @property
     def checksum(self) -> str:
-        """Of the whole file, once `chunks` is exhausted."""
+        """The SHA-256 of the bytes read so far, which is the file's once `chunks` is exhausted."""
         return self._raw.sha256.hexdigest()
 
     @property
     def bytes_read(self) -> int:
+        """The number of bytes read so far, before any decompression."""
         return self._raw.position
 
     @property
     def fraction_read(self) -> float:
-        return min(1.0, self._raw.position / self._size) if self._size else 0.0
+        """The share of the file that has been read, or 0 if its size is unknown, as a pipe's is."""
+        if not self._size:
+            return 0.0
+        return min(1.0, self.bytes_read / self._size)
 
     def error(self, line: int, message: str) -> InputError:
+        """Return an error that names this file and a line of it."""
         return InputError(f"{self.path}, line {line}: {message}")
 
+    def decode(self, data: bytes, line: int) -> str:
+        """Return some bytes of a line as text."""
+        try:
+            return data.decode()
+        except UnicodeDecodeError:
+            raise self.error(line, "this is not UTF-8 text. Save the table as CSV or TSV in UTF-8.") from None
+
     def chunks(self) -> Iterator[Chunk]:
+        """Yield the file's lines, decompressed, and with a line feed in place of any other line ending."""
         line = 1
         try:
             for data in self._whole_lines():
-                if line == 1:
-                    data = data.removeprefix(codecs.BOM_UTF8)
-                if b"\r" in data:
-                    data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-                if (nul := data.find(b"\0")) >= 0:
-                    raise self.error(
-                        line + data.count(b"\n", 0, nul),
-                        "this is a binary or UTF-16 file, not UTF-8 text. Save the table as CSV or TSV in UTF-8.",
-                    )
-                if not data.endswith(b"\n"):
-                    data += b"\n"
-                if data.find(b"\n") > limits.MAX_LINE_BYTES:
-                    raise self.error(
-                        line, f"the line is longer than the limit of {limits.MAX_LINE_BYTES:,} bytes. Split the table."
-                    )
-                # Unlike bytes.count, this lets other threads run.
-                n_lines = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
-                yield Chunk(data, line, n_lines)
-                line += n_lines
+                chunk = self._make_chunk(data, line)
+                yield chunk
+                line += chunk.n_lines
         except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
             raise self.error(
                 line, f"the gzip data is truncated or corrupt from here on ({error}). Copy or make the file again."
@@ -103,21 +109,50 @@ class TextFile:
             raise self.error(line, f"reading failed ({error.strerror}). Check the file and its disk.") from None
 
     def _whole_lines(self) -> Iterator[bytes]:
+        """Yield the file's bytes, cut at the ends of lines. A line that is past the limit is the last."""
         file = io.BufferedReader(self._raw)
-        stream = igzip.IGzipFile(fileobj=file, mode="rb") if file.peek(2)[:2] == b"\x1f\x8b" else file
-        rest = b""
-        while len(rest) <= limits.MAX_LINE_BYTES and (block := stream.read(self.chunk_bytes)):
-            # A final carriage return may be the first half of a CRLF.
-            cut = block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1
+        is_gzip = file.peek(len(GZIP_MAGIC)).startswith(GZIP_MAGIC)
+        stream = igzip.IGzipFile(fileobj=file, mode="rb") if is_gzip else file
+        unfinished_line = b""
+        while len(unfinished_line) <= limits.MAX_LINE_BYTES:
+            piece = stream.read(self.chunk_bytes)
+            if not piece:
+                break
+            cut = _end_of_last_line(piece)
             if cut:
-                yield b"".join((rest, memoryview(block)[:cut]))
-                rest = b""
-            rest += block[cut:]
-        if rest:
-            yield rest
+                yield b"".join((unfinished_line, memoryview(piece)[:cut]))
+                unfinished_line = b""
+            unfinished_line += piece[cut:]
+        if unfinished_line:
+            yield unfinished_line
 
-    def decode(self, data: bytes, line: int) -> str:
-        try:
-            return data.decode()
-        except UnicodeDecodeError:
-            raise self.error(line, "this is not UTF-8 text. Save the table as CSV or TSV in UTF-8.") from None
+    def _make_chunk(self, data: bytes, first_line: int) -> Chunk:
+        """Check that some lines are text, and end each with one line feed."""
+        if first_line == 1:
+            data = data.removeprefix(codecs.BOM_UTF8)
+        if b"\r" in data:
+            data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        first_nul = data.find(b"\0")
+        if first_nul >= 0:
+            raise self.error(
+                first_line + data.count(b"\n", 0, first_nul),
+                "this is a binary or UTF-16 file, not UTF-8 text. Save the table as CSV or TSV in UTF-8.",
+            )
+        if not data.endswith(b"\n"):
+            data += b"\n"
+        if data.find(b"\n") > limits.MAX_LINE_BYTES:
+            raise self.error(
+                first_line, f"the line is longer than the limit of {limits.MAX_LINE_BYTES:,} bytes. Split the table."
+            )
+        # Unlike bytes.count, this lets other threads run.
+        n_lines = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+        return Chunk(data=data, first_line=first_line, n_lines=n_lines)
+
+
+def _end_of_last_line(piece: bytes) -> int:
+    """Return the offset just after the last line ending, or 0 if there is none."""
+    last = piece.rfind(b"\n")
+    if last < 0:
+        # A carriage return at the very end may be the first half of a CRLF.
+        last = piece.rfind(b"\r", 0, -1)
+    return last + 1
