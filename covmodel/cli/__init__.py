@@ -1,4 +1,8 @@
-"""The command line. This file sets up the process, and turns faults into one message and an exit status."""
+"""The command line. This file sets up the process, and turns a fault into one message and an exit status.
+
+Each command has a module of its own, and `commands.py` lists them. A command imports the rest of covmodel inside its
+function, so that `--help` and the first refusals need not wait for NumPy, pandas and Numba.
+"""
 
 import atexit
 import gc
@@ -11,33 +15,48 @@ from typing import NoReturn
 from covmodel.errors import CovmodelError
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+# New objects between two garbage collections. By judgement: enough that the imports set off only a few.
+COLLECTION_THRESHOLD = 200_000
+SIGNAL_STATUS = 128  # as in shells, a process that a signal ends exits with this plus the signal's number
 
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command that `arguments` name, or else the one on the command line, and exit with its status."""
-    # Blocks supply the threads. BLAS reads these when NumPy is imported, and its idle threads would spin.
-    for name in THREAD_VARIABLES:
-        os.environ.setdefault(name, "1")
-    # The collector would spend half a second on the objects that imports make, during them and again at exit.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
-    for name in ("SIGTERM", "SIGHUP"):
-        if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
-            signal.signal(number, _unwind)
+    if arguments is None:
+        arguments = sys.argv[1:]
+    _set_up_process()
 
     from covmodel.cli.commands import app
 
     try:
-        app(arguments, prog_name="covmodel")
+        app(arguments, prog_name="covmodel", obj=list(arguments))  # `obj` carries the command line to the log
     except CovmodelError as error:
         sys.exit(f"error: {error}")
     except MemoryError:
         sys.exit("error: Out of memory. Give the job or its workers more, or use fewer threads.")
     except OSError as error:
-        sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
+        if error.filename:
+            sys.exit(f"error: {error.filename}: {error.strerror}")
+        sys.exit(f"error: {error}")
+
+
+def _set_up_process() -> None:
+    # Blocks supply the threads. BLAS reads these when NumPy is imported, and its idle threads would spin.
+    for name in THREAD_VARIABLES:
+        os.environ.setdefault(name, "1")
+
+    # The collector would spend half a second on the objects that imports make, during them and again at exit.
+    gc.set_threshold(COLLECTION_THRESHOLD)
+    atexit.register(gc.freeze)
+
+    for name in ("SIGTERM", "SIGHUP"):
+        number = getattr(signal, name, None)  # Windows has no SIGHUP
+        # A signal that is ignored, as under nohup, stays ignored.
+        if number and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, _unwind)
 
 
 def _unwind(number: int, frame: FrameType | None) -> NoReturn:
     """Leave by an exception, as Ctrl-C does, so that temporary files and workers go too."""
     signal.signal(number, signal.SIG_IGN)  # `timeout` sends it twice, and the second would cut the clean-up short
-    sys.exit(128 + number)
+    sys.exit(SIGNAL_STATUS + number)

@@ -1,58 +1,58 @@
-"""`covmodel count`, and the counting options that `run` shares with it."""
+"""The `count` command."""
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
-from covmodel.cli import cluster_options as cluster
-from covmodel.counting.options import BIN_SIZE, MIN_MAPQ, PADDING
-
-
-def _option(*names: str, **details: Any) -> Any:
-    return Option(*names, rich_help_panel="Counting BAM and CRAM files", **details)
-
-
-Assay = Annotated[str | None, _option(metavar="KIND", help="capture (the default), amplicon or genome.")]
-Padding = Annotated[int | None, _option(metavar="N", help=f"Capture: bases added on each side. Default: {PADDING}.")]
-BinSize = Annotated[int | None, _option(metavar="N", help=f"Genome: bases in a bin. Default: {BIN_SIZE}.")]
-MinMapq = Annotated[int | None, _option(metavar="N", help=f"Least mapping quality. Default: {MIN_MAPQ}.")]
-Reference = Annotated[Path | None, _option(metavar="FASTA", help="Adds GC, and drops a genome's gaps.")]
-NameByFile = Annotated[bool, _option("--name-by-file", help="Name samples after their files, not their read groups.")]
-TrustAssay = Annotated[bool, _option("--trust-assay", help="Count reads even if they look like another assay's.")]
+from covmodel.cli import shared_options as shared
+from covmodel.cli.command_log import command_log
+from covmodel.cli.progress import show_progress
 
 
 def count(
+    context: Context,
     files: Annotated[list[Path], Argument(metavar="BAM...", help="BAM or CRAM files, folders or lists of them.")],
     out: Annotated[Path, Option("--out", "-o", metavar="FILE", help="The count matrix, such as counts.tsv.gz.")],
     targets: Annotated[Path | None, Option(metavar="FILE", help="BED, interval_list or a table.")] = None,
-    assay: Assay = None,
-    padding: Padding = None,
-    bin_size: BinSize = None,
-    min_mapq: MinMapq = None,
-    reference: Reference = None,
-    name_by_file: NameByFile = False,
-    trust_assay: TrustAssay = False,
-    threads: cluster.Threads = None,
-    workers: cluster.Workers = None,
-    scheduler: cluster.Scheduler = None,
-    scheduler_file: cluster.SchedulerFile = None,
-    tls_ca_file: cluster.TlsCaFile = None,
-    tls_cert: cluster.TlsCert = None,
-    tls_key: cluster.TlsKey = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace FILE if it exists.")] = False,
+    assay: shared.Assay = None,
+    padding: shared.Padding = None,
+    bin_size: shared.BinSize = None,
+    min_mapq: shared.MinMapq = None,
+    reference: shared.Reference = None,
+    name_by_file: shared.NameByFile = False,
+    trust_assay: shared.TrustAssay = False,
+    threads: shared.Threads = None,
+    workers: shared.Workers = None,
+    scheduler: shared.Scheduler = None,
+    scheduler_file: shared.SchedulerFile = None,
+    tls_ca_file: shared.TlsCaFile = None,
+    tls_cert: shared.TlsCert = None,
+    tls_key: shared.TlsKey = None,
+    overwrite: shared.OverwriteFile = False,
+    verbose: shared.Verbose = False,
 ) -> None:
     """Count the reads of BAM and CRAM files on targets."""
     from dask.system import cpu_count
 
     from covmodel.blocks.cluster.connection import connect
-    from covmodel.cli.progress import show_progress
     from covmodel.counting.job import count_reads
 
     threads = threads or cpu_count()
-    joining = {"scheduler_file": scheduler_file, "tls_ca_file": tls_ca_file, "tls_cert": tls_cert, "tls_key": tls_key}
-    with connect(workers, scheduler, threads, **joining) as client, show_progress() as progress:
+    with (
+        command_log(context, verbose),
+        connect(
+            workers,
+            scheduler,
+            threads,
+            scheduler_file=scheduler_file,
+            tls_ca_file=tls_ca_file,
+            tls_cert=tls_cert,
+            tls_key=tls_key,
+        ) as client,
+        show_progress(plain=verbose) as progress,
+    ):
         counted = count_reads(
             files,
             out,
@@ -69,8 +69,8 @@ def count(
             name_by_file=name_by_file,
             trust_assay=trust_assay,
         )
-    reused = f" ({counted.n_reused:,} in an earlier run)" if counted.n_reused else ""
     samples = f"{len(counted.samples):,} samples" if len(counted.samples) > 1 else counted.samples[0]
+    reused = f" ({counted.n_reused:,} in an earlier run)" if counted.n_reused else ""
     print(f"Counted {samples}{reused} on {counted.n_targets:,} targets, into {out}.")
     for note in counted.notes:
         print(f"Note: {note}")

@@ -1,13 +1,17 @@
 """The `export` command."""
 
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
+
+from covmodel.cli import shared_options as shared
+from covmodel.cli.summary import list_files
 
 
 class Format(StrEnum):
+    """The formats that `export` offers. `covmodel.export` has a writer for each."""
+
     VCF = "vcf"
     BED = "bed"
     SEG = "seg"
@@ -19,7 +23,7 @@ class Format(StrEnum):
 
 
 def export(
-    results: Annotated[Path, Argument(metavar="OUT", help="The folder that `covmodel run` wrote.")],
+    results: shared.Results,
     formats: Annotated[
         list[Format],
         Argument(
@@ -30,11 +34,11 @@ def export(
             "Studies: genes (a matrix of copy numbers) or plink.",
         ),
     ],
-    out: Annotated[Path, Option("--out", "-o", metavar="DIR", help="A new or empty folder.")],
-    sample: Annotated[list[str] | None, Option(metavar="NAME", help="Only this sample. May be repeated.")] = None,
+    out: shared.NewFolder,
+    sample: shared.OnlySamples = None,
 ) -> None:
     """Write the calls or the copy ratios in other tools' formats."""
     from covmodel.result import Result
 
     Result.load(results).export(out, formats, sample or None)
-    print(f"Files in {out}: {', '.join(sorted(path.name for path in out.iterdir()))}")
+    print(list_files(out))

@@ -1,25 +1,38 @@
-"""The work behind `genotype`."""
+"""The `genotype` command."""
 
-import re
 import sys
-from pathlib import Path
+from typing import Annotated
 
-import pandas as pd
+from typer import Argument
 
+from covmodel.cli import shared_options as shared
 from covmodel.errors import InputError
-from covmodel.io.tsv import tsv_bytes
-from covmodel.result import Result
-
-REGION = re.compile(r"\s*(\S+):(\d[\d,]{0,14})-(\d[\d,]{0,14})\s*")
+from covmodel.genome.loci import Locus, parse_locus
 
 
-def parse_region(text: str) -> tuple[str, int, int]:
-    if not (match := REGION.fullmatch(text)):
+def genotype(
+    results: shared.Results,
+    regions: Annotated[
+        list[str] | None, Argument(metavar="[CONTIG:START-END]...", help="1-based, inclusive. Default: every site.")
+    ] = None,
+    sample: shared.OnlySamples = None,
+) -> None:
+    """Print each sample's copy number over some intervals."""
+    loci = [_require_locus(text) for text in regions or []]
+
+    import pandas as pd
+
+    from covmodel.io.tsv import tsv_bytes
+    from covmodel.result import Result
+
+    intervals = pd.DataFrame(loci) if loci else None
+    tables = Result.load(results).genotype_batches(intervals, sample or None)
+    for number, table in enumerate(tables):
+        sys.stdout.buffer.write(tsv_bytes(table, header=number == 0))
+
+
+def _require_locus(text: str) -> Locus:
+    locus = parse_locus(text)
+    if locus is None:
         raise InputError(f"{text!r} is not an interval. Write it like chr17:41,196,312-41,277,500.")
-    return match[1], int(match[2].replace(",", "")), int(match[3].replace(",", ""))
-
-
-def print_genotypes(folder: Path, regions: list[str], samples: list[str]) -> None:
-    intervals = pd.DataFrame(map(parse_region, regions), columns=["contig", "start", "end"]) if regions else None
-    for i, table in enumerate(Result.load(folder).genotype_batches(intervals, samples or None)):
-        sys.stdout.buffer.write(tsv_bytes(table, header=i == 0))
+    return locus

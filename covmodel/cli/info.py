@@ -1,30 +1,36 @@
-"""`covmodel info`: what a saved model holds, and how it came about."""
+"""The `info` command: what a saved model holds, and how it came about."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument
 
+from covmodel.cli.summary import labelled_lines
 
-def info(model: Annotated[Path, Argument(metavar="MODEL", help="OUT/model of a run or an update.")]) -> None:
+SHORT_CHECKSUM = 12  # hexadecimal digits, which are plenty to tell a lab's models apart
+
+
+def info(folder: Annotated[Path, Argument(metavar="MODEL", help="OUT/model of a run or an update.")]) -> None:
     """Describe a saved model."""
-    import json
-
     import pandas as pd
 
     from covmodel.data.model import Model
 
-    found = Model.load(model)
-    steps = pd.DataFrame(found.training.history)
-    steps["parent"] = steps["parent"].fillna("-").str[:12]
-    lines = {
-        "Checksum": found.checksum,
-        "Targets": f"{found.targets.usable_t.sum():,} of {len(found.targets.usable_t):,} can be called",
-        "Genome": found.genome or "unknown",
-        "Recipe": json.dumps(found.recipe) if found.recipe else "none recorded",
-        "Samples": f"{found.training.n_samples:,} seen, which weigh as {found.training.weight:,.0f} after forgetting",
-        "Typical": f"depth {found.typical.count:.0f}, noise {found.typical.noise:.3f}",
-        "Factors": len(found.priors.precision_k),
-        "Sites": f"{len(found.site_counts.first):,} recurrent CNVs",
-    }
-    print(*(f"{name:9}{value}" for name, value in lines.items()), "", steps.to_string(index=False), sep="\n")
+    model = Model.load(folder)
+    training = model.training
+    rows = [
+        ("Checksum", model.checksum),
+        ("Targets", f"{model.targets.usable_t.sum():,} of {len(model.targets):,} can be called"),
+        ("Genome", model.genome or "unknown"),
+        ("Recipe", json.dumps(model.recipe) if model.recipe else "none recorded"),
+        ("Samples", f"{training.n_samples:,} seen, which weigh as {training.weight:,.0f} after forgetting"),
+        ("Typical", f"depth {model.typical.count:.0f}, noise {model.typical.noise:.3f}"),
+        ("Factors", str(model.n_factors)),
+        ("Sites", f"{len(model.site_counts.first):,} recurrent CNVs"),
+    ]
+    history = pd.DataFrame(training.history)
+    history["parent"] = history["parent"].fillna("-").str[:SHORT_CHECKSUM]
+    print(labelled_lines(rows))
+    print()
+    print(history.to_string(index=False))

@@ -1,4 +1,7 @@
-"""The work behind `run`, from files to files."""
+"""The work that `run`, `call` and `update` share: count, read, fit, call and save.
+
+The quick refusals come first. So the slow imports are made inside the functions, each just before it is needed.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,7 @@ import json
 import shutil
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
@@ -20,7 +23,8 @@ from typing import TYPE_CHECKING
 from dask.system import cpu_count
 
 from covmodel.blocks.cluster.connection import connect
-from covmodel.cli.progress import show_progress
+from covmodel.cli.progress import Progress, show_progress
+from covmodel.core.log import RunLog, get_logger
 from covmodel.counting.options import CountOptions
 from covmodel.errors import ConvergenceWarning, CovmodelError
 from covmodel.io.atomic import check_destination, existing_parent
@@ -31,12 +35,17 @@ if TYPE_CHECKING:
     from distributed import Client
 
     from covmodel.counting.inputs import Inputs
+    from covmodel.data.cohort import Cohort
     from covmodel.data.model import Model
     from covmodel.result import Result
+
+logger = get_logger(__name__)
 
 
 @dataclass(frozen=True)
 class RunOptions:
+    """The options of `run`, `call` or `update`, by the same names. They are recorded in run.json."""
+
     counts: list[Path]
     out: Path
     targets: Path | None = None
@@ -60,39 +69,57 @@ class RunOptions:
 
     @property
     def checkpoint(self) -> Path:
+        """The folder beside OUT that holds the checkpoint while the run lasts."""
         return Path(f"{self.out.resolve()}.checkpoint")
 
 
-def run_cohort(options: RunOptions, **joining: Path | None) -> Result:
-    """Read, fit, call and save. The quick refusals come first, even before the slow imports."""
-    inputs = [
-        path for path in (*options.counts, options.targets, options.samples, options.annotation, options.model) if path
-    ]
-    check_destination(options.out, options.overwrite, inputs)
-    _check_checkpoint(options)
+@dataclass(frozen=True)
+class ClusterFiles:
+    """The files by which a running cluster is joined, named like the arguments of `connect`."""
+
+    scheduler_file: Path | None = None
+    tls_ca_file: Path | None = None
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+
+
+@dataclass(frozen=True)
+class _Resources:
+    """What every stage of a run works with."""
+
+    client: Client | None
+    threads: int
+    scratch: Path
+    progress: Progress
+
+
+def run_cohort(options: RunOptions, files: ClusterFiles | None = None, *, verbose: bool = False) -> Result:
+    """Take the inputs to a saved result folder, and return the result."""
+    _check_outputs(options)
     threads = options.threads or cpu_count()
     with (
+        RunLog.current_or_new().recording() as log,
         _scratch_beside(options.out, clear=options.resume) as scratch,
-        connect(options.workers, options.scheduler, threads, **joining) as client,
-        show_progress() as progress,
+        connect(options.workers, options.scheduler, threads, **asdict(files or ClusterFiles())) as client,
+        show_progress(plain=verbose) as progress,
     ):
-        from covmodel.blocks.cluster.workers import check_workers
-        from covmodel.counting.inputs import counted_inputs
-        from covmodel.data.model import Model
-
-        model = Model.load(options.model) if options.model else None
-        check_workers(client, scratch, options.device)
-        sources = options.counts, options.targets, options.out, options.counting
-        with counted_inputs(*sources, client, threads, partial(progress, "count"), model) as counted:
-            result = _read_and_call(options, model, counted, scratch, client, threads, progress)
+        resources = _Resources(client=client, threads=threads, scratch=scratch, progress=progress)
+        model = _load_model(options.model) if options.model else None
+        with _counted(options, model, resources) as inputs:
+            result = _read_and_call(options, model, inputs, resources)
+            logger.info("Writing the results to %s.", options.out)
+            result = replace(result, log=log.text)
             result.save(options.out, overwrite=options.overwrite)
     remove_checkpoint(options.checkpoint)
     return result
 
 
-def _check_checkpoint(options: RunOptions) -> None:
+def _check_outputs(options: RunOptions) -> None:
+    """Refuse a run that could not write OUT, or that would lose an input or the work of a stopped run."""
+    inputs = [*options.counts, options.targets, options.samples, options.annotation, options.model]
+    check_destination(options.out, options.overwrite, [path for path in inputs if path])
     check_checkpoint_folder(options.checkpoint)
-    if not options.resume and not options.overwrite and (options.checkpoint / HEAD).exists():
+    if (options.checkpoint / HEAD).exists() and not (options.resume or options.overwrite):
         raise CovmodelError(
             f"{options.checkpoint} holds the work of a run that was stopped. "
             "Go on from it with --resume, or start afresh with --overwrite."
@@ -101,65 +128,105 @@ def _check_checkpoint(options: RunOptions) -> None:
 
 @contextmanager
 def _scratch_beside(out: Path, clear: bool) -> Iterator[Path]:
-    """Workers on other hosts see OUT's file system, and not our /tmp. `clear` removes what a killed run left there."""
-    parent, prefix = existing_parent(out), f"covmodel-{sha256(bytes(out.resolve())).hexdigest()[:12]}-"
-    for folder in out.resolve().parents if clear else ():
-        for left in folder.glob(f"{prefix}*"):
-            shutil.rmtree(left, ignore_errors=True)
-    with TemporaryDirectory(dir=parent, prefix=prefix, ignore_cleanup_errors=True) as scratch:
+    """Yield a temporary folder beside OUT, because workers on other hosts see that file system and not this /tmp.
+
+    Its name is derived from OUT's, so that `clear` can remove the folders that a killed run left.
+    """
+    digest = sha256(bytes(out.resolve())).hexdigest()
+    prefix = f"covmodel-{digest[:12]}-"
+    if clear:
+        for folder in out.resolve().parents:
+            for left in folder.glob(f"{prefix}*"):
+                shutil.rmtree(left, ignore_errors=True)
+    with TemporaryDirectory(dir=existing_parent(out), prefix=prefix, ignore_cleanup_errors=True) as scratch:
         yield Path(scratch)
 
 
-def _read_and_call(
-    options: RunOptions,
-    model: Model | None,
-    counted: Inputs,
-    scratch: Path,
-    client: Client | None,
-    threads: int,
-    progress: Callable[[str, float], None],
-) -> Result:
+def _load_model(folder: Path) -> Model:
+    from covmodel.data.model import Model
+
+    model = Model.load(folder)
+    logger.info("Opened %s: %r.", folder, model)
+    return model
+
+
+@contextmanager
+def _counted(options: RunOptions, model: Model | None, resources: _Resources) -> Iterator[Inputs]:
+    """Count any BAM and CRAM files among the inputs, and yield the files that are then to be read."""
+    from covmodel.blocks.cluster.workers import check_workers
+    from covmodel.counting.inputs import counted_inputs
+
+    check_workers(resources.client, resources.scratch, options.device)
+    started = time.perf_counter()
+    with counted_inputs(
+        options.counts,
+        options.targets,
+        options.out,
+        options.counting,
+        client=resources.client,
+        threads=resources.threads,
+        progress=partial(resources.progress, "count"),
+        model=model,
+    ) as inputs:
+        logger.debug("Finding the inputs and counting any reads took %.2f s.", time.perf_counter() - started)
+        for note in inputs.notes:
+            logger.info("Note: %s", note)
+        yield inputs
+
+
+def _read_and_call(options: RunOptions, model: Model | None, inputs: Inputs, resources: _Resources) -> Result:
+    """Return the result of the counts, with the command's own options, times and notes added to its `run`."""
     from covmodel.inputs.cohort import read_cohort
 
-    if threads > 1:  # Numba's import would otherwise leave all cores but one idle
+    if resources.threads > 1:  # importing Numba after the reading would leave all cores but one idle
         Thread(target=import_module, args=["covmodel.workspace"]).start()
     started = time.perf_counter()
     with read_cohort(
-        counted.counts,
-        targets=counted.targets,
+        inputs.counts,
+        targets=inputs.targets,
         samples=options.samples,
         regions=options.regions,
         exclude_regions=options.exclude_regions,
         exclude_samples=options.exclude_samples,
-        scratch=scratch,
-        threads=threads,
-        progress=partial(progress, "read"),
+        scratch=resources.scratch,
+        threads=resources.threads,
+        progress=partial(resources.progress, "read"),
     ) as cohort:
         read_seconds = time.perf_counter() - started
-        from covmodel.workspace import Workspace
+        logger.info("Read %d samples x %d targets in %.2f s.", len(cohort.samples), len(cohort.targets), read_seconds)
+        result = _call(cohort, options, model, resources)
 
-        if not options.resume:
-            remove_checkpoint(options.checkpoint)
-        workspace = Workspace(
-            cohort,
-            client,
-            threads=threads,
-            device=options.device,
-            genome=options.genome,
-            progress=progress,
-            options=Options(half_life=options.half_life),
-            annotation=options.annotation,
-            ped=options.samples if options.samples and options.samples.is_file() else None,  # a pipe is spent
-            model=model,
-            update=options.update,
-            checkpoint=None if model else options.checkpoint,
-            checkpoint_every=options.checkpoint_every,
-        )
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the summary says it
-            result = workspace.call()
+    given_options = json.loads(json.dumps(asdict(options), default=str))  # paths become text
     run = result.run | {
-        "options": json.loads(json.dumps(asdict(options), default=str)) | result.run["options"],
+        "options": given_options | result.run["options"],
         "seconds": {"read": round(read_seconds, 3)} | result.run["seconds"],
-        "notes": [*counted.notes, *result.notes],
+        "notes": [*inputs.notes, *result.notes],
     }
     return replace(result, run=run)
+
+
+def _call(cohort: Cohort, options: RunOptions, model: Model | None, resources: _Resources) -> Result:
+    from covmodel.workspace import Workspace
+
+    if not options.resume:
+        remove_checkpoint(options.checkpoint)
+    # A pipe was used up when the sexes were read from it, so only a file can give the parents too.
+    ped = options.samples if options.samples and options.samples.is_file() else None
+    workspace = Workspace(
+        cohort,
+        resources.client,
+        threads=resources.threads,
+        device=options.device,
+        genome=options.genome,
+        progress=resources.progress,
+        options=Options(half_life=options.half_life),
+        annotation=options.annotation,
+        ped=ped,
+        model=model,
+        update=options.update,
+        checkpoint=None if model else options.checkpoint,
+        checkpoint_every=options.checkpoint_every,
+    )
+    # The same text is among the result's notes, which the summary and the log show.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return workspace.call()

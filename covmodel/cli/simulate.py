@@ -1,4 +1,4 @@
-"""`covmodel simulate`: a cohort with known CNVs, as files or as a store."""
+"""The `simulate` command: a cohort with known CNVs, as tables or as a store."""
 
 from functools import partial
 from pathlib import Path
@@ -6,7 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from covmodel.cli import shared_options as shared
+from covmodel.cli.progress import show_progress
+from covmodel.cli.summary import list_files
 from covmodel.errors import InputError
+from covmodel.io.atomic import whole_folder
 
 if TYPE_CHECKING:
     from covmodel.simulate.cohort import Simulation
@@ -25,41 +29,55 @@ def simulate(
     seed: Annotated[int, Option(min=0, metavar="N", help="The same seed gives the same cohort.")] = 1,
     tiled: Annotated[bool, Option("--tiled", help="Abutting 1 kb bins in place of exons.")] = False,
     store: Annotated[bool, Option("--store", help="Write the store DIR/cohort.zarr in place of tables.")] = False,
-    threads: Annotated[int | None, Option(min=1, metavar="N", help="Default: all the cores allowed.")] = None,
+    threads: shared.Threads = None,
 ) -> None:
     """Write a simulated cohort with planted CNVs."""
-    if (targets is None) == (model is None) or (model and tiled):
+    by_number = targets is not None and model is None
+    by_model = model is not None and targets is None and not tiled
+    if not (by_number or by_model):
         raise InputError("Give either --targets T, with or without --tiled, or --model MODEL.")
-    simulation = simulate_cohort(out, samples, model or targets or 0, seed, tiled, store, threads, depth)
+    simulation = simulate_cohort(
+        out,
+        samples,
+        n_targets=targets,
+        model=model,
+        depth=depth,
+        seed=seed,
+        tiled=tiled,
+        as_store=store,
+        threads=threads,
+    )
     size = f"{samples:,} samples x {len(simulation.targets):,} targets"
     print(f"Simulated {size}, with {simulation.n_events:,} planted events.")
-    print(f"Files in {out}: {', '.join(sorted(path.name for path in out.iterdir()))}")
+    print(list_files(out))
 
 
 def simulate_cohort(
     out: Path,
     n_samples: int,
-    targets: int | Path,  # their number, or a model
+    *,
+    n_targets: int | None = None,
+    model: Path | None = None,
+    depth: float | None = None,
     seed: int = 1,
     tiled: bool = False,
-    store: bool = False,
+    as_store: bool = False,
     threads: int | None = None,
-    depth: float | None = None,
 ) -> "Simulation":
+    """Simulate a cohort on the targets of `model`, or else on `n_targets` new ones, and write it into `out`."""
     from dask.system import cpu_count
 
-    from covmodel.cli.progress import show_progress
     from covmodel.data.model import Model
-    from covmodel.io.atomic import whole_folder
     from covmodel.simulate.cohort import DEPTH, simulate
     from covmodel.simulate.files import write_simulated_store, write_simulation
     from covmodel.simulate.from_model import simulate_from
 
     with whole_folder(out) as staging, show_progress() as progress:
-        if isinstance(targets, Path):
-            simulation = simulate_from(Model.load(targets), n_samples, seed, depth)
+        if model:
+            simulation = simulate_from(Model.load(model), n_samples, seed, depth)
         else:
-            simulation = simulate(n_samples, targets, seed, tiled=tiled, depth=depth or DEPTH)
-        write = write_simulated_store if store else write_simulation
+            assert n_targets is not None
+            simulation = simulate(n_samples, n_targets, seed, tiled=tiled, depth=depth or DEPTH)
+        write = write_simulated_store if as_store else write_simulation
         write(simulation, staging, partial(progress, "simulate"), threads or cpu_count())
     return simulation

@@ -1,4 +1,4 @@
-"""The closing summary. It is plain text, so that no sample name or path is read as markup."""
+"""What commands print when they end. It is plain text, so that no sample name or path is read as markup."""
 
 from __future__ import annotations
 
@@ -10,30 +10,47 @@ if TYPE_CHECKING:
 
     from covmodel.result import Result
 
-MAX_NAMED_SAMPLES = 5
+MAX_NAMED_SAMPLES = 5  # by judgement, so that the summary fits on a screen
+LABEL_WIDTH = 9  # the longest label and a space
 
 
 def summarize(result: Result, out: Path | None) -> str:
-    passing = result.calls[result.calls["filter"] == "PASS"]
-    losses, gains = ((passing["type"] == kind).sum() for kind in ("DEL", "DUP"))
-    filtered = len(result.calls) - len(passing)
+    """Return the summary of a run, which points to `out` if the results are kept there."""
+    rows = [("Samples", _passing_share(result.samples))]
     flagged = result.samples[result.samples["status"] != "PASS"]
-    lines = [
-        f"Samples  {_passing_share(result.samples)}",
-        *(f"         {row.sample}: {row.status}" for row in flagged.head(MAX_NAMED_SAMPLES).itertuples()),
-    ]
+    for row in flagged.head(MAX_NAMED_SAMPLES).itertuples():
+        rows.append(("", f"{row.sample}: {row.status}"))
     if len(flagged) > MAX_NAMED_SAMPLES:
-        lines.append(f"         and {len(flagged) - MAX_NAMED_SAMPLES:,} more in samples.tsv")
-    lines += [
-        f"Targets  {_passing_share(result.targets)}",
-        f"Factors  {result.run['factors']}",
-        f"Calls    {len(passing):,} PASS ({losses:,} DEL, {gains:,} DUP), {filtered:,} filtered",
-        *(f"Note     {note}" for note in result.notes),
-    ]
+        rows.append(("", f"and {len(flagged) - MAX_NAMED_SAMPLES:,} more in samples.tsv"))
+    rows.append(("Targets", _passing_share(result.targets)))
+    rows.append(("Factors", str(result.run["factors"])))
+    rows.append(("Calls", _call_counts(result.calls)))
+    for note in result.notes:
+        rows.append(("Note", note))
     if out:
-        lines.append(f"Results  {out} (start with report.html or calls.tsv)")
-    return "\n".join(lines)
+        rows.append(("Results", f"{out} (start with report.html or calls.tsv)"))
+    return labelled_lines(rows)
+
+
+def labelled_lines(rows: list[tuple[str, str]]) -> str:
+    """Return a line for each label and text, with the texts lined up."""
+    return "\n".join(label.ljust(LABEL_WIDTH) + text for label, text in rows)
+
+
+def list_files(folder: Path) -> str:
+    """Return a line that names the files in a folder."""
+    names = sorted(path.name for path in folder.iterdir())
+    return f"Files in {folder}: {', '.join(names)}"
 
 
 def _passing_share(table: pd.DataFrame) -> str:
-    return f"{(table['status'] == 'PASS').sum():,} of {len(table):,} PASS"
+    n_passing = (table["status"] == "PASS").sum()
+    return f"{n_passing:,} of {len(table):,} PASS"
+
+
+def _call_counts(calls: pd.DataFrame) -> str:
+    passing = calls[calls["filter"] == "PASS"]
+    n_deletions = (passing["type"] == "DEL").sum()
+    n_duplications = (passing["type"] == "DUP").sum()
+    n_filtered = len(calls) - len(passing)
+    return f"{len(passing):,} PASS ({n_deletions:,} DEL, {n_duplications:,} DUP), {n_filtered:,} filtered"

@@ -1,0 +1,59 @@
+"""The `call` command. It has no options for the genome build or the counting recipe, which the model sets."""
+
+from typer import Context
+
+from covmodel.cli import shared_options as shared
+from covmodel.cli.command_log import command_log
+from covmodel.cli.summary import summarize
+from covmodel.counting.options import CountOptions
+
+
+def call(
+    context: Context,
+    counts: shared.Inputs,
+    out: shared.ResultFolder,
+    model: shared.SavedModel,
+    targets: shared.Targets = None,
+    samples: shared.FamilySheet = None,
+    annotation: shared.Annotation = None,
+    regions: shared.Regions = None,
+    exclude_regions: shared.ExcludeRegions = None,
+    exclude_samples: shared.ExcludeSamples = None,
+    overwrite: shared.OverwriteResults = False,
+    device: shared.Device = shared.DeviceName.AUTO,
+    threads: shared.Threads = None,
+    workers: shared.Workers = None,
+    scheduler: shared.Scheduler = None,
+    scheduler_file: shared.SchedulerFile = None,
+    tls_ca_file: shared.TlsCaFile = None,
+    tls_cert: shared.TlsCert = None,
+    tls_key: shared.TlsKey = None,
+    reference: shared.Reference = None,
+    name_by_file: shared.NameByFile = False,
+    trust_assay: shared.TrustAssay = False,
+    verbose: shared.Verbose = False,
+) -> None:
+    """Call new samples against a saved model."""
+    from covmodel.cli.pipeline import ClusterFiles, RunOptions, run_cohort
+
+    options = RunOptions(
+        counts=counts,
+        out=out,
+        model=model,
+        targets=targets,
+        samples=samples,
+        annotation=annotation,
+        regions=regions,
+        exclude_regions=exclude_regions,
+        exclude_samples=exclude_samples,
+        overwrite=overwrite,
+        device=device.value,
+        threads=threads,
+        workers=workers,
+        scheduler=scheduler,
+        counting=CountOptions(reference=reference, name_by_file=name_by_file, trust_assay=trust_assay),
+    )
+    files = ClusterFiles(scheduler_file=scheduler_file, tls_ca_file=tls_ca_file, tls_cert=tls_cert, tls_key=tls_key)
+    with command_log(context, verbose):
+        result = run_cohort(options, files, verbose=verbose)
+    print(summarize(result, out))

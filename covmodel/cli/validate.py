@@ -1,0 +1,119 @@
+"""The `validate` command."""
+
+from functools import partial
+from itertools import combinations
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Context, Option
+
+from covmodel.cli import shared_options as shared
+from covmodel.cli.command_log import command_log
+from covmodel.cli.progress import show_progress
+from covmodel.counting.options import CountOptions
+from covmodel.errors import InputError
+from covmodel.io.atomic import existing_parent, require_new_folder
+
+if TYPE_CHECKING:
+    from covmodel.validation.measuring import Validation
+
+
+def validate(
+    context: Context,
+    counts: Annotated[list[Path], Argument(metavar="INPUT...", help="Samples that the model was not trained on.")],
+    model: shared.SavedModel,
+    out: shared.NewFolder = Path("validation"),
+    truth: Annotated[Path | None, Option(metavar="FILE", help="Known CNVs: sample, contig, start, end, type.")] = None,
+    replicates: Annotated[
+        list[str] | None, Option(metavar="NAME,NAME", help="Samples of one person. May be repeated.")
+    ] = None,
+    against: Annotated[Path | None, Option(metavar="OLD_MODEL", help="List what has changed since this model.")] = None,
+    rounds: Annotated[int, Option(min=1, max=1000, metavar="N", help="Plantings of each type in each sample.")] = 5,
+    seed: Annotated[int, Option(min=0, metavar="N", help="The same seed plants the same events.")] = 1,
+    samples: shared.SampleSheet = None,
+    regions: shared.Regions = None,
+    exclude_regions: shared.ExcludeRegions = None,
+    exclude_samples: shared.ExcludeSamples = None,
+    threads: shared.Threads = None,
+    verbose: shared.Verbose = False,
+) -> None:
+    """Measure an assay's sensitivity on its own samples."""
+    require_new_folder(out)
+    pairs = _replicate_pairs(replicates or [])
+
+    from dask.system import cpu_count
+
+    from covmodel.counting.inputs import counted_inputs
+    from covmodel.data.model import Model
+    from covmodel.inputs.cohort import read_cohort
+    from covmodel.inputs.known_events import read_known_events
+    from covmodel.validation import measuring
+
+    threads = threads or cpu_count()
+    current_model = Model.load(model)
+    old_model = Model.load(against) if against else None
+    known_events = read_known_events(truth) if truth else None
+    with (
+        command_log(context, verbose),
+        show_progress(plain=verbose) as progress,
+        TemporaryDirectory(dir=existing_parent(out), prefix="covmodel-") as scratch,
+        counted_inputs(
+            counts,
+            targets=None,
+            out=out,
+            options=CountOptions(),
+            client=None,
+            threads=threads,
+            progress=partial(progress, "count"),
+            model=current_model,
+        ) as inputs,
+        read_cohort(
+            inputs.counts,
+            samples=samples,
+            regions=regions,
+            exclude_regions=exclude_regions,
+            exclude_samples=exclude_samples,
+            scratch=scratch,
+            threads=threads,
+        ) as cohort,
+    ):
+        validation = measuring.validate(
+            cohort,
+            current_model,
+            truth=known_events,
+            replicates=pairs,
+            against=old_model,
+            rounds=rounds,
+            seed=seed,
+            progress=partial(progress, "validate"),
+            threads=threads,
+        )
+        validation.save(out)
+    _print_summary(validation)
+    print(f"Tables in {out}")
+
+
+def _replicate_pairs(groups: list[str]) -> list[tuple[str, str]]:
+    """Return every pair of names within each comma-separated group."""
+    pairs: list[tuple[str, str]] = []
+    for group in groups:
+        names = [name.strip() for name in group.split(",")]
+        if len(set(names)) < 2:
+            raise InputError("--replicates takes two or more names with commas between them.")
+        pairs.extend(combinations(names, 2))
+    return pairs
+
+
+def _print_summary(validation: "Validation") -> None:
+    tables = validation.tables
+    print(tables["sensitivity"].query("by != 'gene'").to_string(index=False))
+    other_calls = tables["samples"].query("used")["other_calls"]
+    print(f"Other PASS calls in a sample: {other_calls.median():g} (median), {other_calls.max()} at most")
+    if "replicates" in tables:
+        replicates = tables["replicates"]
+        print(f"Calls that a replicate shares: {replicates['in_both'].sum()} of {replicates['calls'].sum()}")
+    if "changes" in tables:
+        print(f"Changes from the old model: {len(tables['changes']):,}")
+    for note in validation.notes:
+        print(note)
