@@ -52,9 +52,11 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
+    """Import a public name when it is first used."""
     if name not in _MODULES:
         raise AttributeError(f"module 'covmodel' has no attribute {name!r}")
-    return getattr(import_module(f"covmodel.{_MODULES[name]}"), name)
+    module = import_module(f"covmodel.{_MODULES[name]}")
+    return getattr(module, name)
 
 
 def __dir__() -> list[str]:

@@ -1,3 +1,5 @@
+"""Lets `python -m covmodel` run the command line."""
+
 from covmodel.cli import main
 
 if __name__ == "__main__":

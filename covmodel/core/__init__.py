@@ -1,1 +1,1 @@
-"""What every layer needs: arrays, statistics, kernels, devices and safe files."""
+"""What every layer needs: arrays, statistics, kernels, devices, threads, safe files and the log."""

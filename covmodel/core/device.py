@@ -13,34 +13,42 @@ DEVICES = ("auto", "cpu", "gpu")
 
 @cache
 def _why_no_gpu() -> str | None:
+    """Return the reason why this process can use no GPU, or None if it can use one."""
     try:
         import cupy
         from numba import cuda
 
-        return None if cupy.cuda.runtime.getDeviceCount() and cuda.is_available() else "no CUDA device was found"
+        if cupy.cuda.runtime.getDeviceCount() and cuda.is_available():
+            return None
     except (ImportError, RuntimeError, OSError) as error:
         return str(error).strip().partition("\n")[0]
+    return "no CUDA device was found"
 
 
 def resolve_device(device: str) -> str:
-    """`cpu` or `gpu`, for the process that asks."""
+    """Return `cpu` or `gpu`: the device that this process uses when it is asked for one of `DEVICES`."""
     if device not in DEVICES:
         raise CovmodelError(f"The device is {device!r}. Choose one of {', '.join(DEVICES)}.")
     if device == "cpu":
-        return device
-    if device == "gpu" and _why_no_gpu():
-        raise CovmodelError(
-            f"No GPU can be used ({_why_no_gpu()}). Install covmodel's `gpu` extra on a machine with an "
-            "NVIDIA GPU, or choose the device `cpu`."
-        )
-    return "cpu" if _why_no_gpu() else "gpu"
+        return "cpu"
+    reason = _why_no_gpu()
+    if reason is None:
+        return "gpu"
+    if device == "auto":
+        return "cpu"
+    raise CovmodelError(
+        f"No GPU can be used ({reason}). Install covmodel's `gpu` extra on a machine with an "
+        "NVIDIA GPU, or choose the device `cpu`."
+    )
 
 
 def is_on_gpu(array: Array) -> bool:
+    """Return whether an array is in a GPU's memory."""
     return hasattr(array, "__cuda_array_interface__")
 
 
 def array_module(array: Array) -> Any:
+    """Return the module whose functions take this array: NumPy or CuPy."""
     if not is_on_gpu(array):
         return np
     import cupy
@@ -49,6 +57,7 @@ def array_module(array: Array) -> Any:
 
 
 def to_device(array: np.ndarray, device: str) -> Array:
+    """Return a host array as an array of the given device."""
     if resolve_device(device) == "cpu":
         return array
     import cupy
@@ -57,4 +66,5 @@ def to_device(array: np.ndarray, device: str) -> Array:
 
 
 def to_host(array: Array) -> np.ndarray:
+    """Return an array of either device as a NumPy array."""
     return array.get() if is_on_gpu(array) else np.asarray(array)

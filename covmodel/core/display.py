@@ -14,8 +14,10 @@ STYLE = 'style="text-align: left; vertical-align: top"'
 def listed(names: Iterable[str]) -> str:
     """Return the first few names, and how many more there are."""
     names = list(names)
-    more = f" and {len(names) - MAX_LISTED:,} more" if len(names) > MAX_LISTED else ""
-    return (", ".join(names[:MAX_LISTED]) or "none") + more
+    shown = ", ".join(names[:MAX_LISTED]) or "none"
+    if len(names) > MAX_LISTED:
+        return f"{shown} and {len(names) - MAX_LISTED:,} more"
+    return shown
 
 
 def tally(column: "pd.Series") -> str:
@@ -25,8 +27,9 @@ def tally(column: "pd.Series") -> str:
 
 def summary_table(title: str, rows: dict[str, str], notes: Iterable[str] = ()) -> str:
     """Return a table of headings and their texts. The texts stay text, whatever they hold."""
+    note_rows = [("Note", note) for note in notes]
     lines = []
-    for heading, text in [*rows.items(), *(("Note", note) for note in notes)]:
+    for heading, text in [*rows.items(), *note_rows]:
         # Jupyter would typeset what lies between two dollar signs, unless an element parts them.
         safe = escape(text).replace("$", "<span>$</span>")
         lines.append(f"<tr><th {STYLE}>{heading}</th><td {STYLE}>{safe}</td></tr>")

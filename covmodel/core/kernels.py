@@ -22,20 +22,21 @@ from covmodel.core.numba_internals import cached
 rows = range
 lanes = range
 
-THREADS_PER_BLOCK = 128
-MAX_GRID_ROWS = 65_535
+THREADS_PER_BLOCK = 128  # of CUDA: four warps, a common choice that has not been tuned
+MAX_GRID_ROWS = 65_535  # CUDA's limit for a grid's second axis
+
 # No "reassoc": it would undo the range reduction in `exp`. No "arcp": its reciprocals differ between makes of CPU.
 _FAST_MATH = {"nnan", "ninf", "nsz", "contract"}
 _OPTIONS: dict[str, Any] = {"fastmath": _FAST_MATH, "error_model": "numpy", "nogil": True}
 
 
 def scalar(function: Callable[..., Any]) -> Any:
-    """A function of numbers that kernels may call."""
+    """Compile a function of numbers that kernels may call. It is inlined into them."""
     return numba.njit(forceinline=True, **_OPTIONS)(function)
 
 
 def compiled(function: Callable[..., Any]) -> Any:
-    """A loop for the CPU alone. Its machine code is kept on disk wherever some folder can be written."""
+    """Compile a loop for the CPU alone. Its machine code is kept on disk wherever some folder can be written."""
     return cached(numba.njit(**_OPTIONS)(function))
 
 
@@ -45,11 +46,13 @@ def _nothing() -> None:
 
 
 def load_compiler() -> None:
-    """The first compiled call of a process costs most of a second, which other work can overlap."""
+    """Make this process's first compiled call. It costs most of a second, which other work can overlap."""
     _nothing()
 
 
 def _reinterpret(source: Any, target: Any) -> Any:
+    """Return a compiled function that reads the bits of a `source` number as a `target` number."""
+
     @intrinsic
     def cast(_typing_context: Any, _value: Any) -> Any:
         def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
@@ -62,46 +65,67 @@ def _reinterpret(source: Any, target: Any) -> Any:
 
 @intrinsic
 def opaque(_typing_context: Any, _index: Any) -> Any:
-    """An index, hidden from the compiler.
+    """Return an index unchanged, but hide from the compiler where it came from.
 
-    LLVM would check that arrays do not overlap once for all rows, and fall back to scalar code if rows interleave.
+    Otherwise LLVM would check once for all rows that arrays do not overlap, and fall back to scalar code if rows
+    interleave.
     """
 
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.asm(ir.FunctionType(arguments[0].type, [arguments[0].type]), "", "=r,0", arguments, False)
+        index_type = arguments[0].type
+        # This assembly has no instruction. Its constraint says that the output is in the input's register.
+        return builder.asm(ir.FunctionType(index_type, [index_type]), "", "=r,0", arguments, False)
 
     return numba.uintp(numba.intp), generate
 
 
 bits_of = _reinterpret(numba.float32, numba.int32)
 float_of = _reinterpret(numba.int32, numba.float32)
+
+# A float32 has this many bits of mantissa, below an exponent to which this bias has been added.
+_MANTISSA_BITS = 23
+_EXPONENT_BIAS = 127
 _SQRT_HALF_BITS = int(F32(math.sqrt(0.5)).view(np.int32))
+_MAX_POWER = F32(80)  # e to this power and its reciprocal are well inside the range of float32
+_LOG2_E = F32(1.4426950408889634)
+_LN_2 = F32(0.6931471805599453)
+# ln 2 is the first of these less the second. The first has so few bits that its small multiples are exact.
+_LN_2_COARSE = F32(0.693359375)
+_LN_2_EXCESS = F32(2.1219444005469057e-4)
 
 
-# The C library's exp and log take one number at a time. These series vectorize, and are good to float32 rounding.
 @scalar
 def exp(x: Any) -> Any:
-    x = min(max(x, F32(-80)), F32(80))
-    twos = np.floor(x * F32(1.4426950408889634) + F32(0.5))
-    x = (x - twos * F32(0.693359375)) + twos * F32(2.1219444005469057e-4)
+    """Return e to the power of x, good to float32 rounding. Unlike the C library's `exp`, this one vectorizes.
+
+    It takes out a whole power of two, and sums the Taylor series of the rest.
+    """
+    x = min(max(x, -_MAX_POWER), _MAX_POWER)
+    twos = np.floor(x * _LOG2_E + F32(0.5))
+    x = (x - twos * _LN_2_COARSE) + twos * _LN_2_EXCESS
     tail = F32(1 / 24) + x * (F32(1 / 120) + x * (F32(1 / 720) + x * F32(1 / 5040)))
     series = F32(1) + x * (F32(1) + x * (F32(1 / 2) + x * (F32(1 / 6) + x * tail)))
-    return series * float_of(np.int32((np.int32(twos) + 127) << 23))
+    power_of_two = float_of(np.int32((np.int32(twos) + _EXPONENT_BIAS) << _MANTISSA_BITS))
+    return series * power_of_two
 
 
 @scalar
 def log(x: Any) -> Any:
+    """Return the natural logarithm of a positive x, good to float32 rounding. Unlike the C library's, it vectorizes.
+
+    It takes out the power of two that leaves a mantissa m nearest to 1. Then log m = 2 artanh((m - 1) / (m + 1)).
+    """
     bits = bits_of(x)
-    twos = np.int32(bits - _SQRT_HALF_BITS) >> 23
-    mantissa = float_of(np.int32(bits - (twos << 23)))
+    twos = np.int32(bits - _SQRT_HALF_BITS) >> _MANTISSA_BITS
+    mantissa = float_of(np.int32(bits - (twos << _MANTISSA_BITS)))
     u = (mantissa - F32(1)) / (mantissa + F32(1))
     square = u * u
     series = F32(2) + square * (F32(2 / 3) + square * (F32(2 / 5) + square * (F32(2 / 7) + square * F32(2 / 9))))
-    return u * series + F32(np.int32(twos)) * F32(0.6931471805599453)
+    return u * series + F32(np.int32(twos)) * _LN_2
 
 
 class Kernel:
-    """Decorator for a loop that writes its results into the arrays that it is given."""
+    """Decorates a loop that runs on either device, and writes its results into the arrays that it is given."""
 
     def __init__(self, function: Callable[..., None]) -> None:
         update_wrapper(self, function)
@@ -110,14 +134,23 @@ class Kernel:
 
     @cached_property
     def gpu(self) -> Any:
+        """The loop as a CUDA kernel."""
         from covmodel.core.cuda import for_gpu
 
         return for_gpu(self.function)
 
     def launch(self, first: Array, *others: Any) -> None:
-        n_rows = min(len(first), MAX_GRID_ROWS) if "rows" in self.function.__code__.co_names else 1
-        self.gpu[(math.ceil(first.shape[-1] / THREADS_PER_BLOCK), n_rows), THREADS_PER_BLOCK](first, *others)
+        """Run the loop on the GPU, on a grid with a thread for each lane of the first array."""
+        grid_columns = math.ceil(first.shape[-1] / THREADS_PER_BLOCK)
+        loops_over_rows = "rows" in self.function.__code__.co_names
+        grid_rows = min(len(first), MAX_GRID_ROWS) if loops_over_rows else 1
+        self.gpu[(grid_columns, grid_rows), THREADS_PER_BLOCK](first, *others)
 
     def __call__(self, first: Array, *others: Any) -> None:
-        if first.size:
-            (self.launch if is_on_gpu(first) else self.cpu)(first, *others)
+        """Run the loop on the device that holds the first array."""
+        if not first.size:
+            return
+        if is_on_gpu(first):
+            self.launch(first, *others)
+        else:
+            self.cpu(first, *others)

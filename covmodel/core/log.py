@@ -47,7 +47,8 @@ class _RunLogger(logging.LoggerAdapter):
 
     def log(self, level: int, msg: object, *args: object, **kwargs: Any) -> None:
         """Give a message to the run's log, and to `logging`."""
-        if run_log := _recording.get():
+        run_log = _recording.get()
+        if run_log is not None:
             run_log.handle(self.logger.makeRecord(self.logger.name, level, "", 0, msg, args, None))
         super().log(level, msg, *args, **kwargs)
 

@@ -4,6 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import count
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -11,22 +12,23 @@ Result = TypeVar("Result")
 
 
 def map_stream(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> list[Result]:
-    """Results in the order of `items`. Of several faults, the earliest item's is raised.
+    """Return the function's results in the order of `items`. Of several faults, the earliest item's is raised.
 
-    Unlike `Executor.map`, each thread draws its own next item. So only `threads` items exist at a time, and
-    making them (decompression) takes no further core.
+    Unlike in `Executor.map`, each thread draws its own next item. So only `threads` items exist at a time, and
+    making them, as by decompression, takes no further core.
     """
-    stream, turn, stop = iter(items), threading.Lock(), threading.Event()
-    drawn = 0
+    stream = iter(items)
+    indices = count()
+    stream_lock = threading.Lock()
+    stop = threading.Event()
     results: dict[int, Result] = {}
     faults: dict[int, Exception] = {}
 
     def work() -> None:
-        nonlocal drawn
         while not stop.is_set():
             try:
-                with turn:
-                    index, drawn = drawn, drawn + 1
+                with stream_lock:
+                    index = next(indices)
                     item = next(stream)
                 results[index] = function(item)
             except StopIteration:
@@ -35,12 +37,12 @@ def map_stream(function: Callable[[Item], Result], items: Iterable[Item], thread
                 faults[index] = fault
                 stop.set()
 
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(threads) as executor:
         try:
-            helpers = [pool.submit(work) for _ in range(threads - 1)]
+            other_threads = [executor.submit(work) for _ in range(threads - 1)]
             work()
-            for helper in helpers:
-                helper.result()
+            for other in other_threads:
+                other.result()
         finally:
             stop.set()  # on Ctrl-C too
     if faults:
@@ -51,24 +53,24 @@ def map_stream(function: Callable[[Item], Result], items: Iterable[Item], thread
 def map_ahead(
     function: Callable[[Item], Result], items: Iterable[Item], threads: int, on_abort: Callable[[], None] = lambda: None
 ) -> Generator[Result, None, None]:
-    """Yields results in order, while threads work on the next few.
+    """Yield the function's results in the order of `items`, while threads work on the next few.
 
-    After a fault, or if it is closed early, it calls `on_abort` and waits for those that have begun.
+    After a fault, or if the generator is closed early, it calls `on_abort` and waits for the items that have begun.
     """
     if threads == 1:
         yield from map(function, items)
         return
-    ahead: deque[Future[Result]] = deque()
-    pool = ThreadPoolExecutor(threads)
+    pending: deque[Future[Result]] = deque()
+    executor = ThreadPoolExecutor(threads)
     try:
         for item in items:
-            ahead.append(pool.submit(function, item))
-            if len(ahead) > threads + 1:
-                yield ahead.popleft().result()
-        while ahead:
-            yield ahead.popleft().result()
+            pending.append(executor.submit(function, item))
+            if len(pending) > threads + 1:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
     except BaseException:
         on_abort()
         raise
     finally:
-        pool.shutdown(cancel_futures=True)
+        executor.shutdown(cancel_futures=True)
