@@ -20,8 +20,9 @@ from covmodel.fit.block_state import BlockState, SharedParams, TargetProperties
 from covmodel.fit.block_view import BlockView
 from covmodel.fit.finished import FinishedFit
 from covmodel.hmm.broad import window_size
+from covmodel.hmm.candidates import Candidates
 from covmodel.hmm.power import deletion_power
-from covmodel.hmm.segments import Candidates, PartialSegments, Segments
+from covmodel.hmm.segments import PartialSegments, Segments
 from covmodel.hmm.transitions import CommonCnvs
 
 CHUNKS_PER_TASK = 8  # of the evidence, when gaps are measured; tuned for speed
@@ -103,7 +104,7 @@ def decode_block(
     view = BlockView(block.load(), properties, state, shared)
     rows = block.rows
     information: list[TargetInformation] = []
-    params, evidence = view.fit_all(lambda _, fit: information.append(fit.strength))
+    params, evidence = view.fit_all(lambda _, fit: information.append(fit.information))
     store.write(int(rows[0]), evidence)
 
     by_region = view.window_sums(evidence, properties.region_t)

@@ -67,7 +67,7 @@ class TargetFit:
     dispersion_ts: Array  # with the uncertainty of that expectation
     noise_score_ts: Array  # see `Predictions`
     noise_information_ts: Array
-    strength: TargetInformation
+    information: TargetInformation
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ def update_targets(
         dispersion_ts=predictive_dispersion(predictions.uncertainty_ts, noise.pooled_t, samples.noise_s),
         noise_score_ts=predictions.noise_score_ts,
         noise_information_ts=predictions.noise_information_ts,
-        strength=TargetInformation(information_t=step.information_t, noise_samples_t=noise.n_samples_t),
+        information=TargetInformation(information_t=step.information_t, noise_samples_t=noise.n_samples_t),
     )
 
 

@@ -18,9 +18,9 @@ from covmodel.fit.common.mixtures import suspect_targets
 from covmodel.fit.pca_tasks import start_from_samples
 from covmodel.hmm.broad import WindowSums
 from covmodel.hmm.emissions import Evidence, likelihoods
-from covmodel.hmm.forward_backward import transfer_matrix
-from covmodel.hmm.outliers import plain_copies
+from covmodel.hmm.outliers import outlier_copies
 from covmodel.hmm.tails import Misfits
+from covmodel.hmm.transfer import transfer_matrix
 from covmodel.hmm.transitions import tally_draws
 
 # The least targets in a tile that gives sums for each sample. Tuned for speed: adding up the tiles then costs little.
@@ -129,7 +129,7 @@ def _scores(tile: DecodedTile, chain: BlockChain, shared: SharedParams) -> Score
     """Return the scores of a tile's training samples, or of all its samples if none in the cohort trains."""
     trains_s = shared.samples.trains_s
     scored_s = (trains_s if trains_s.any() else np.ones_like(shared.tail_s))[tile.samples]
-    log_fit_ts = array_module(tile.best_ts).log(tile.decoded.fit_ts) + tile.best_ts
+    log_fit_ts = array_module(tile.best_ts).log(tile.decoded.marginal_ts) + tile.best_ts
     cells_s = to_host((tile.evidence.counts_ts >= 0).sum(axis=0, dtype=np.int32))
     counted_js = chain.is_rare_j[:, None] & (scored_s > 0)
     return Scores(
@@ -164,7 +164,7 @@ def project_block(block: Block, properties: TargetProperties, *, shared: SharedP
     view.with_mosaics(evidence.expected_ts)
     state = BlockState(
         params=params,
-        copies=NonNeutralCopies.of(plain_copies(evidence, view.ploidy_ts), view.ploidy_ts),
+        copies=NonNeutralCopies.of(outlier_copies(evidence, view.ploidy_ts), view.ploidy_ts),
         common=view.state.common,
         suspect_t=suspect_targets(evidence, view.ploidy_ts, params, shared.samples, shared.priors),
     )

@@ -16,7 +16,7 @@ from covmodel.genome import regions
 from covmodel.hmm.broad import WindowSums
 from covmodel.hmm.emissions import Evidence, likelihoods
 from covmodel.hmm.forward_backward import Chain, Decoded, decode
-from covmodel.hmm.transitions import STAY_IN_SITE, copy_priors
+from covmodel.hmm.transitions import STAY_IN_COMMON_CNV, copy_priors
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ class BlockView:
         ploidy_js = self.shared.ploidy_rs[region_j.astype(np.int64)]
         prior_jcs = copy_priors(ploidy_js, loss_j, gain_j, self.shared.rates_c)
         stay_t = self.properties.stay_t
-        stay_t = np.where(common.continues_t & (stay_t > 0), F32(STAY_IN_SITE), stay_t)
+        stay_t = np.where(common.continues_t & (stay_t > 0), F32(STAY_IN_COMMON_CNV), stay_t)
         xp = self.xp
         chain = Chain(stay_t=xp.asarray(stay_t), kind_t=xp.asarray(kind_t), prior_jcs=xp.asarray(prior_jcs))
         return BlockChain(chain=chain, ploidy_js=ploidy_js, is_rare_j=loss_j + gain_j == 0)

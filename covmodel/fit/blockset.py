@@ -11,7 +11,7 @@ from covmodel.blocks.pool import Future, Pool
 from covmodel.em.params import TargetParams
 from covmodel.fit.block_state import BlockState, SharedParams
 from covmodel.fit.block_tasks import project_block, sweep_block, transfer_block
-from covmodel.hmm.forward_backward import pass_backward, pass_forward
+from covmodel.hmm.transfer import pass_backward, pass_forward
 
 States: TypeAlias = Sequence[Future]  # the BlockState of each block, on its worker
 

@@ -12,7 +12,7 @@ from covmodel.core.stats import Bins
 from covmodel.fit.block_state import SharedParams
 from covmodel.fit.blockset import BlockSet
 from covmodel.genome import regions
-from covmodel.hmm.broad import MOSAIC_BASES, MOSAIC_TARGETS, BroadEvents, Windows, WindowSums, find_broad_events
+from covmodel.hmm.broad import MIN_MOSAIC_BASES, MIN_MOSAIC_TARGETS, BroadEvents, Windows, WindowSums, find_broad_events
 from covmodel.survey.survey import Survey
 
 MIN_BAND_WINDOWS = 400  # by judgement: enough to tell how wavy a sample is
@@ -63,7 +63,7 @@ class BroadSearch:
         """Return the events that are too large to be bias, and those on Y, which has few targets in any assay."""
         places = self._survey.places
         bases = places.end_t[broad.stop - 1] - places.start_t[broad.first]
-        is_large = (bases >= MOSAIC_BASES) | (broad.stop - broad.first >= MOSAIC_TARGETS)
+        is_large = (bases >= MIN_MOSAIC_BASES) | (broad.stop - broad.first >= MIN_MOSAIC_TARGETS)
         return broad[is_large | (self._survey.region_t[broad.first] == regions.Y)]
 
     def _bands(self, blocks: BlockSet, sums: Sequence[Future]) -> list[tuple[Future, ...]]:

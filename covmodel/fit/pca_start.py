@@ -12,7 +12,7 @@ from covmodel.fit.pca_tasks import measure_contrasts, measure_depth, start_block
 from covmodel.fit.problem import Problem
 from covmodel.fit.state import FitState
 from covmodel.fit.updates import withhold_local_targets
-from covmodel.hmm.tails import START_TAIL, most_degrees
+from covmodel.hmm.tails import START_TAIL, max_tail
 from covmodel.hmm.transitions import START_RATES
 from covmodel.pca.depth import RATIO_BINS
 from covmodel.pca.factors import Covariance, covariance, principal_factors
@@ -40,7 +40,7 @@ def start_from_pca(problem: Problem, set_aside_s: np.ndarray | None = None) -> F
         priors=Priors(precision_k=1 / (variance_k + 1e-8), trend_bias=trend_bias, trend_noise=trend_noise),
         ploidy_rs=masks.ploidy_rs,
         rates_c=START_RATES,
-        tail_s=min(START_TAIL, most_degrees(samples.trains_s.sum())) * np.ones_like(samples.noise_s),
+        tail_s=min(START_TAIL, max_tail(samples.trains_s.sum())) * np.ones_like(samples.noise_s),
     )
     return withhold_local_targets(problem, FitState.first(shared, states))
 

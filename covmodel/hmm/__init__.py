@@ -1,1 +1,18 @@
-"""The hidden Markov model (HMM) of copy number along the targets."""
+"""The hidden Markov model (HMM) of copy number along the targets. It is step 3 of a sweep, and it makes the calls.
+
+Each sample has a chain of its own, whose states are 0 to 5 copies:
+
+    P(copies_t = c | copies_(t-1) = i) = stay_t * [c = i] + (1 - stay_t) * prior_tc
+    P(count_t | copies_t = c) is proportional to likelihood_tc
+
+    transitions       stay_t and prior_tc, and the update of the rates of events
+    emissions         likelihood_tc
+    tails             the update of the emissions' degrees of freedom
+    forward_backward  the posterior within one block
+    transfer          the messages that pass between blocks
+    candidates        the cells that may lie in a CNV
+    segments          from those cells to stretches of one copy number, with their qualities
+    power             the chance that a deletion would have been called
+    outliers          rough copy numbers, without the chain
+    broad             aneuploidies and mosaics, by a coarser chain over windows
+"""

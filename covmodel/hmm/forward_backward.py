@@ -1,27 +1,95 @@
-"""Forward-backward along the targets, for all samples at once, and exact across the borders of blocks.
+"""Forward-backward along one block's targets, for all samples at once.
 
-At each target the chain keeps its copy number with chance `stay`, and otherwise draws one from the prior.
+At each target the chain keeps its copy number with chance `stay`, and otherwise draws one from the prior. So a step
+costs one pass over the states, and no matrix product. covmodel.hmm.transfer gives the messages at the block's ends.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from covmodel.core.arrays import F32, Array
-from covmodel.core.device import array_module, to_host
+from covmodel.core.device import array_module
 from covmodel.core.kernels import Kernel, lanes, opaque
 from covmodel.hmm.emissions import N_STATES
-
-EDGE_TARGETS = 16  # at first. Each further piece at that end is twice as long.
-FORGOTTEN = 1e-7  # a message that depends less than this on where the chain began is exact in float32
 
 
 @dataclass(frozen=True)
 class Chain:
+    """The transitions into each target. Many targets share a prior, so axis j lists the distinct ones."""
+
     stay_t: Array  # 0 at the first target of a contig
-    kind_t: Array  # which prior a target has
+    kind_t: Array  # the target's place on axis j
     prior_jcs: Array
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """The result of forward-backward. A cell's posterior is proportional to before * likelihood * after."""
+
+    before_tcs: Array  # the chance of each copy number, given the targets before the cell
+    after_tcs: Array  # proportional to the likelihood of the targets after the cell, given each copy number
+    copies_ts: Array  # the posterior mean
+    marginal_ts: Array  # the cell's likelihood, given the targets before it
+    draws_jcs: Array  # the expected number of draws from each prior, by their outcome
+
+
+def decode(
+    likelihood_tcs: Array, chain: Chain, forward_cs: np.ndarray | None = None, backward_cs: np.ndarray | None = None
+) -> Decoded:
+    """Run forward-backward, given the messages from the blocks on either side. `likelihood_tcs` is overwritten.
+
+    With sums over copy numbers, the forward pass takes these steps, from belief = `forward_cs`:
+
+        before_t = stay_t * belief + (1 - stay_t) * prior_t
+        marginal_t = sum(before_t * likelihood_t)
+        belief = before_t * likelihood_t / marginal_t
+
+    The backward pass starts with after_t = `backward_cs` at the last target:
+
+        onward = likelihood_t * after_t
+        posterior_t = before_t * onward / sum(before_t * onward)
+        draws += (1 - stay_t) * prior_t * onward / sum(before_t * onward)
+        after_(t-1) = stay_t * onward / sum(prior_t * onward) + (1 - stay_t)
+    """
+    xp = array_module(likelihood_tcs)
+    n_targets, _, n_samples = likelihood_tcs.shape
+
+    belief_cs = _own_message(forward_cs, likelihood_tcs)
+    before_tcs = xp.empty_like(likelihood_tcs)
+    marginal_ts = xp.empty((n_targets, n_samples), F32)
+    _forward(likelihood_tcs, chain.stay_t, chain.kind_t, chain.prior_jcs, belief_cs, before_tcs, marginal_ts)
+
+    after_cs = _own_message(backward_cs, likelihood_tcs)
+    copies_ts = xp.empty((n_targets, n_samples), F32)
+    draws_jcs = xp.zeros_like(chain.prior_jcs)
+    scratch_cs = belief_cs
+    _backward(
+        likelihood_tcs,
+        chain.stay_t,
+        chain.kind_t,
+        chain.prior_jcs,
+        after_cs,
+        before_tcs,
+        copies_ts,
+        draws_jcs,
+        scratch_cs,
+    )
+    return Decoded(
+        before_tcs=before_tcs,
+        after_tcs=likelihood_tcs,
+        copies_ts=copies_ts,
+        marginal_ts=marginal_ts,
+        draws_jcs=draws_jcs,
+    )
+
+
+def _own_message(message_cs: np.ndarray | None, likelihood_tcs: Array) -> Array:
+    """Return a copy of a message on the likelihoods' device, or a flat message if there is none."""
+    xp = array_module(likelihood_tcs)
+    if message_cs is None:
+        return xp.full(likelihood_tcs.shape[1:], 1 / N_STATES, F32)
+    return xp.array(message_cs, F32, order="C")
 
 
 @Kernel
@@ -32,25 +100,34 @@ def _forward(
     prior_jcs: Array,
     belief_cs: Array,
     before_tcs: Array,
-    fit_ts: Array,
+    marginal_ts: Array,
 ) -> None:
-    n_targets, _, n = likelihood_tcs.shape
+    """Carry `belief_cs` across the targets, and fill the last two arrays."""
+    n_targets, _, n_samples = likelihood_tcs.shape
     for t in range(n_targets):
-        stay, fit = stay_t[t], fit_ts[t]
+        stay = stay_t[t]
+        marginal_s = marginal_ts[t]
         for c in range(N_STATES):
-            belief, before, prior = belief_cs[c], before_tcs[t, c], prior_jcs[kind_t[t], c]
-            for s in lanes(n):
-                before[s] = stay * belief[s] + (F32(1) - stay) * prior[s]
-        for s in lanes(n):
-            fit[s] = 0
+            belief_s = belief_cs[c]
+            before_s = before_tcs[t, c]
+            prior_s = prior_jcs[kind_t[t], c]
+            for s in lanes(n_samples):
+                before_s[s] = stay * belief_s[s] + (F32(1) - stay) * prior_s[s]
+
+        for s in lanes(n_samples):
+            marginal_s[s] = 0
         for c in range(N_STATES):
-            before, likelihood = before_tcs[t, c], likelihood_tcs[t, c]
-            for s in lanes(n):
-                fit[s] += before[s] * likelihood[s]
+            before_s = before_tcs[t, c]
+            likelihood_s = likelihood_tcs[t, c]
+            for s in lanes(n_samples):
+                marginal_s[s] += before_s[s] * likelihood_s[s]
+
         for c in range(N_STATES):
-            belief, before, likelihood = belief_cs[c], before_tcs[t, c], likelihood_tcs[t, c]
-            for s in lanes(n):
-                belief[s] = before[s] * likelihood[s] / fit[s]
+            belief_s = belief_cs[c]
+            before_s = before_tcs[t, c]
+            likelihood_s = likelihood_tcs[t, c]
+            for s in lanes(n_samples):
+                belief_s[s] = before_s[s] * likelihood_s[s] / marginal_s[s]
 
 
 @Kernel
@@ -59,139 +136,49 @@ def _backward(
     stay_t: Array,
     kind_t: Array,
     prior_jcs: Array,
-    after_cs: Array,
+    message_cs: Array,
     before_tcs: Array,
     copies_ts: Array,
     draws_jcs: Array,
     scratch_cs: Array,
 ) -> None:
-    """Replaces each likelihood by the message from the targets after it."""
-    n_targets, _, n = likelihood_tcs.shape
-    drawn, total = scratch_cs[0], scratch_cs[1]
+    """Carry `message_cs` back across the targets, leaving it in place of each likelihood. Fill the copies and draws."""
+    n_targets, _, n_samples = likelihood_tcs.shape
+    by_prior_s = scratch_cs[0]  # sum(prior * onward), and then stay over that sum
+    by_before_s = scratch_cs[1]  # sum(before * onward), and then its inverse
     for row in range(n_targets - 1, -1, -1):
         t = opaque(row)
-        stay, copies = stay_t[t], copies_ts[t]
-        for s in lanes(n):
-            drawn[s], total[s], copies[s] = 0, 0, 0
-        for c in range(N_STATES):
-            after, likelihood = after_cs[c], likelihood_tcs[t, c]
-            for s in lanes(n):
-                after[s], likelihood[s] = after[s] * likelihood[s], after[s]
-            before, prior = before_tcs[t, c], prior_jcs[kind_t[t], c]
-            for s in lanes(n):
-                drawn[s] += after[s] * prior[s]
-                total[s] += after[s] * before[s]
-                copies[s] += after[s] * before[s] * F32(c)
-        for s in lanes(n):
-            total[s] = F32(1) / total[s]
-            drawn[s] = stay / drawn[s]
-            copies[s] *= total[s]
-        for c in range(N_STATES):
-            after, prior, draws = after_cs[c], prior_jcs[kind_t[t], c], draws_jcs[kind_t[t], c]
-            for s in lanes(n):
-                draws[s] += (F32(1) - stay) * prior[s] * after[s] * total[s]
-                after[s] = after[s] * drawn[s] + (F32(1) - stay)
-
-
-@dataclass(frozen=True)
-class Decoded:
-    """A cell's posterior is proportional to before * likelihood * after."""
-
-    before_tcs: Array  # the belief from the targets before it
-    after_tcs: Array
-    copies_ts: Array  # posterior mean
-    fit_ts: Array  # the cell's likelihood, given the targets before it
-    draws_jcs: Array  # expected number of draws from each prior, by their outcome
-
-
-def decode(
-    likelihood_tcs: Array, chain: Chain, forward_cs: np.ndarray | None = None, backward_cs: np.ndarray | None = None
-) -> Decoded:
-    """Forward-backward, given the messages from the neighbouring blocks. It takes over `likelihood_tcs`."""
-    xp = array_module(likelihood_tcs)
-    n_targets, _, n_samples = likelihood_tcs.shape
-    belief_cs, after_cs = (
-        xp.full((N_STATES, n_samples), 1 / N_STATES, F32) if message is None else xp.array(message, F32, order="C")
-        for message in (forward_cs, backward_cs)
-    )
-    before_tcs, draws_jcs = xp.empty_like(likelihood_tcs), xp.zeros_like(chain.prior_jcs)
-    fit_ts, copies_ts = xp.empty((n_targets, n_samples), F32), xp.empty((n_targets, n_samples), F32)
-    links = chain.stay_t, chain.kind_t, chain.prior_jcs
-    _forward(likelihood_tcs, *links, belief_cs, before_tcs, fit_ts)
-    _backward(likelihood_tcs, *links, after_cs, before_tcs, copies_ts, draws_jcs, belief_cs)
-    return Decoded(before_tcs, likelihood_tcs, copies_ts, fit_ts, draws_jcs)
-
-
-@Kernel
-def _propagate(
-    likelihood_tcs: Array, stay_t: Array, kind_t: Array, prior_jcs: Array, matrix_ccs: Array, scratch_cs: Array
-) -> None:
-    n_targets, _, n = likelihood_tcs.shape
-    scale = scratch_cs[N_STATES]
-    for t in range(n_targets):
         stay = stay_t[t]
-        for s in lanes(n):
-            scale[s] = 0
-        for i in range(N_STATES):
-            total = scratch_cs[i]
-            for s in lanes(n):
-                total[s] = 0
-            for c in range(N_STATES):
-                entry = matrix_ccs[i, c]
-                for s in lanes(n):
-                    total[s] += entry[s]
-            for s in lanes(n):
-                scale[s] += total[s]
-        for s in lanes(n):
-            scale[s] = 1 / scale[s]
-        for i in range(N_STATES):
-            total = scratch_cs[i]
-            for c in range(N_STATES):
-                entry, prior, likelihood = matrix_ccs[i, c], prior_jcs[kind_t[t], c], likelihood_tcs[t, c]
-                for s in lanes(n):
-                    entry[s] = (stay * entry[s] + (1 - stay) * total[s] * prior[s]) * likelihood[s] * scale[s]
+        copies_s = copies_ts[t]
+        for s in lanes(n_samples):
+            by_prior_s[s] = 0
+            by_before_s[s] = 0
+            copies_s[s] = 0
 
+        # The message takes in this target's likelihood, which makes it `onward`.
+        for c in range(N_STATES):
+            message_s = message_cs[c]
+            likelihood_s = likelihood_tcs[t, c]
+            for s in lanes(n_samples):
+                after = message_s[s]
+                message_s[s] = after * likelihood_s[s]
+                likelihood_s[s] = after
+            before_s = before_tcs[t, c]
+            prior_s = prior_jcs[kind_t[t], c]
+            for s in lanes(n_samples):
+                by_prior_s[s] += message_s[s] * prior_s[s]
+                by_before_s[s] += message_s[s] * before_s[s]
+                copies_s[s] += message_s[s] * before_s[s] * F32(c)
+        for s in lanes(n_samples):
+            by_before_s[s] = F32(1) / by_before_s[s]
+            by_prior_s[s] = stay / by_prior_s[s]
+            copies_s[s] *= by_before_s[s]
 
-def _product(left_scc: np.ndarray, right_scc: np.ndarray) -> np.ndarray:
-    product_scc = left_scc @ right_scc
-    return product_scc / product_scc.sum(axis=(1, 2), keepdims=True)
-
-
-def _has_forgotten(matrix_scc: np.ndarray) -> bool:
-    rank_one_scc = matrix_scc.sum(axis=2, keepdims=True) * matrix_scc.sum(axis=1, keepdims=True)
-    return bool((np.abs(matrix_scc - rank_one_scc) <= FORGOTTEN * rank_one_scc).all())
-
-
-def transfer_matrix(likelihoods_of: Callable[[slice], Array], chain: Chain) -> np.ndarray:
-    """For each sample, up to a scale: from the state before a block to the state at its last target.
-
-    Once the product at each end has rank one, the targets between them only scale the whole, and are skipped.
-    """
-    xp = array_module(chain.stay_t)
-    identity_ccs = np.repeat(np.eye(N_STATES)[:, :, None], chain.prior_jcs.shape[2], axis=2)
-
-    def across(targets: slice) -> np.ndarray:
-        matrix_ccs, scratch_cs = xp.array(identity_ccs), xp.empty((N_STATES + 1, identity_ccs.shape[2]))
-        links = chain.stay_t[targets], chain.kind_t[targets], chain.prior_jcs
-        _propagate(likelihoods_of(targets), *links, matrix_ccs, scratch_cs)
-        return np.ascontiguousarray(to_host(matrix_ccs).transpose(2, 0, 1))
-
-    left_scc = right_scc = identity_ccs.transpose(2, 0, 1)
-    low, high = 0, len(chain.stay_t)
-    while low < high and (low == 0 or not _has_forgotten(left_scc)):
-        piece = slice(low, min(2 * low + EDGE_TARGETS, high))
-        left_scc, low = _product(left_scc, across(piece)), piece.stop
-    while low < high and (high == len(chain.stay_t) or not _has_forgotten(right_scc)):
-        piece = slice(max(2 * high - len(chain.stay_t) - EDGE_TARGETS, low), high)
-        right_scc, high = _product(across(piece), right_scc), piece.start
-    return _product(left_scc, right_scc)
-
-
-def pass_forward(transfer_scc: np.ndarray, message_cs: np.ndarray | None) -> np.ndarray:
-    """From the message that enters a block on its left to the one that leaves on its right."""
-    return pass_backward(transfer_scc.transpose(0, 2, 1), message_cs)
-
-
-def pass_backward(transfer_scc: np.ndarray, message_cs: np.ndarray | None) -> np.ndarray:
-    passed_cs = transfer_scc.sum(axis=2).T if message_cs is None else np.einsum("sic,cs->is", transfer_scc, message_cs)
-    return passed_cs / passed_cs.sum(axis=0)
+        # The message steps back to the target before.
+        for c in range(N_STATES):
+            message_s = message_cs[c]
+            prior_s = prior_jcs[kind_t[t], c]
+            draws_s = draws_jcs[kind_t[t], c]
+            for s in lanes(n_samples):
+                draws_s[s] += (F32(1) - stay) * prior_s[s] * message_s[s] * by_before_s[s]
+                message_s[s] = message_s[s] * by_prior_s[s] + (F32(1) - stay)

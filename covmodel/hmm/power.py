@@ -1,35 +1,97 @@
 """The chance that the loss of one copy of a single target would have been a PASS call."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from covmodel.core.arrays import F32, Array
 from covmodel.core.device import array_module
-from covmodel.core.kernels import Kernel, exp, lanes, log, rows
+from covmodel.core.kernels import Kernel, exp, lanes, log, rows, scalar
 from covmodel.em.cells import STRAY_COPIES
 from covmodel.hmm.emissions import MAX_EXPECTED, Evidence
 from covmodel.hmm.forward_backward import Decoded
 
+# The least quality of a PASS call. By judgement: at most one chance in ten that all its targets are neutral.
 PASS_QUALITY = 10.0
-_PASS_LOG_ODDS = F32(np.log(10 ** (PASS_QUALITY / 10) - 1))
+# Derived: the log odds of a loss against no loss at that quality.
+PASS_LOG_ODDS = F32(np.log(10 ** (PASS_QUALITY / 10) - 1))
+# This many standard deviations round to a power of 0% or 100%.
+MAX_POWER_DEVIATE = F32(6)
+
+
+def deletion_power(evidence: Evidence, ploidy_ts: Array, decoded: Decoded, tail_s: np.ndarray) -> Array:
+    """Return each cell's power in whole percent, given its neighbours as they were observed. A masked cell has 0.
+
+    The neighbours give prior odds of the loss. A count passes if its likelihood ratio raises them to PASS_LOG_ODDS.
+    With the emissions of covmodel.hmm.emissions, that needs
+
+        (tail + deviance if neutral) / (tail + deviance if lost) >= 1 + needed
+        needed = exp(2 * (PASS_LOG_ODDS - log(odds)) / (tail + 1)) - 1
+
+    On the scale of root deviances, the count of a deletion is close to a standard normal z, and the neutral mean lies
+    at sqrt(separation). The two deviances are z^2 and (sqrt(separation) - z)^2, so the threshold solves a quadratic:
+
+        slack = separation - needed * tail
+        threshold = slack / (sqrt(separation) + sqrt(separation + needed * slack))
+        power = Phi(threshold + skewness / 6)
+
+    Phi is the normal distribution function. The mean of a root deviance is about -skewness / 6.
+    """
+    xp = array_module(ploidy_ts)
+    odds_ts = xp.empty_like(ploidy_ts)
+    _fill_loss_odds(ploidy_ts, decoded.before_tcs, decoded.after_tcs, odds_ts)
+    percent_ts = xp.empty(ploidy_ts.shape, np.int8)
+    _fill_power(
+        ploidy_ts,
+        evidence.counts_ts,
+        evidence.expected_ts,
+        evidence.dispersion_ts,
+        xp.asarray(tail_s),
+        odds_ts,
+        percent_ts,
+    )
+    return percent_ts
 
 
 @Kernel
-def _odds(ploidy_ts: Array, before_tcs: Array, after_tcs: Array, odds_ts: Array) -> None:
+def _fill_loss_odds(ploidy_ts: Array, before_tcs: Array, after_tcs: Array, odds_ts: Array) -> None:
+    """Fill `odds_ts` with the odds of one copy less than the ploidy against the ploidy, given all other targets."""
     for t in rows(ploidy_ts.shape[0]):
-        before_cs, after_cs, odds_s = before_tcs[t], after_tcs[t], odds_ts[t]
-        for s in lanes(ploidy_ts.shape[1]):  # this loop vectorizes, and the next is for the few other cells
+        before_cs = before_tcs[t]
+        after_cs = after_tcs[t]
+        odds_s = odds_ts[t]
+        # This loop takes every cell as diploid, so that it vectorizes. The next corrects the few others.
+        for s in lanes(ploidy_ts.shape[1]):
             odds_s[s] = before_cs[1, s] * after_cs[1, s] / (before_cs[2, s] * after_cs[2, s])
         for s in lanes(ploidy_ts.shape[1]):
             if ploidy_ts[t, s] != 2:
-                normal = max(int(ploidy_ts[t, s]), 1)
-                loss = before_cs[normal - 1, s] * after_cs[normal - 1, s]
-                odds_s[s] = loss / (before_cs[normal, s] * after_cs[normal, s])
+                neutral = max(int(ploidy_ts[t, s]), 1)
+                loss = before_cs[neutral - 1, s] * after_cs[neutral - 1, s]
+                odds_s[s] = loss / (before_cs[neutral, s] * after_cs[neutral, s])
+
+
+@scalar
+def _deviance(count: Any, mean: Any, dispersion: Any) -> Any:
+    """Return the negative binomial deviance of a positive count."""
+    growth = log((F32(1) + dispersion * mean) / (F32(1) + dispersion * count))
+    return F32(2) * (count * log(count / mean) + (count + F32(1) / dispersion) * growth)
+
+
+@scalar
+def _skewness(mean: Any, dispersion: Any) -> Any:
+    """Return the skewness of a negative binomial count. It is held down for a mean under one read."""
+    return (F32(1) + F32(2) * dispersion * mean) / math.sqrt(max(mean, F32(1)) * (F32(1) + dispersion * mean))
+
+
+@scalar
+def _normal_percent(z: Any) -> Any:
+    """Return 100 * Phi(z), by a logistic function of a cubic that is within 0.02 of it."""
+    return F32(100) / (F32(1) + exp(-z * (F32(1.5976) + F32(0.070566) * z * z)))
 
 
 @Kernel
-def _power(
+def _fill_power(
     ploidy_ts: Array,
     counts_ts: Array,
     expected_ts: Array,
@@ -38,33 +100,25 @@ def _power(
     odds_ts: Array,
     percent_ts: Array,
 ) -> None:
-    """On the scale of root deviances the count is about normal, and the PASS threshold solves a quadratic."""
+    """Fill `percent_ts`, for `deletion_power`. `odds_ts` is overwritten."""
     for t in rows(ploidy_ts.shape[0]):
-        work_s = odds_ts[t]
+        row_s = odds_ts[t]  # holds the odds, then `needed`, then the argument of Phi
         for s in lanes(ploidy_ts.shape[1]):
-            work_s[s] = exp(F32(2) * (_PASS_LOG_ODDS - log(work_s[s])) / (tail_s[s] + F32(1))) - F32(1)
+            row_s[s] = exp(F32(2) * (PASS_LOG_ODDS - log(row_s[s])) / (tail_s[s] + F32(1))) - F32(1)
         for s in lanes(ploidy_ts.shape[1]):
-            per_copy, dispersion = min(expected_ts[t, s], MAX_EXPECTED) * F32(0.5), dispersion_ts[t, s]
-            ploidy, needed = max(ploidy_ts[t, s], F32(1)), work_s[s]
-            normal, lost = per_copy * ploidy, per_copy * max(ploidy - F32(1), STRAY_COPIES)
-            growth = log((F32(1) + dispersion * normal) / (F32(1) + dispersion * lost))
-            deviance = max(F32(2) * (lost * log(lost / normal) + (lost + F32(1) / dispersion) * growth), F32(1e-6))
-            slack = deviance - needed * tail_s[s]
-            reach = deviance + needed * slack
-            z = slack / (math.sqrt(deviance) + math.sqrt(max(reach, F32(0))))
-            skew = (F32(1) + F32(2) * dispersion * lost) / math.sqrt(max(lost, F32(1)) * (F32(1) + dispersion * lost))
-            work_s[s] = z + skew * F32(1 / 6) if (reach > 0) & (counts_ts[t, s] >= 0) else F32(-6)
+            reads_per_copy = min(expected_ts[t, s], MAX_EXPECTED) * F32(0.5)
+            dispersion = dispersion_ts[t, s]
+            ploidy = max(ploidy_ts[t, s], F32(1))
+            needed = row_s[s]
+            neutral_mean = reads_per_copy * ploidy
+            lost_mean = reads_per_copy * max(ploidy - F32(1), STRAY_COPIES)
+            separation = max(_deviance(lost_mean, neutral_mean, dispersion), F32(1e-6))
+            slack = separation - needed * tail_s[s]
+            discriminant = separation + needed * slack
+            threshold = slack / (math.sqrt(separation) + math.sqrt(max(discriminant, F32(0))))
+            skewness = _skewness(lost_mean, dispersion)
+            can_pass = (discriminant > 0) & (counts_ts[t, s] >= 0)
+            row_s[s] = threshold + skewness * F32(1 / 6) if can_pass else -MAX_POWER_DEVIATE
         for s in lanes(ploidy_ts.shape[1]):
-            z = min(max(work_s[s], F32(-6)), F32(6))
-            percent = F32(100) / (F32(1) + exp(-z * (F32(1.5976) + F32(0.070566) * z * z)))  # the normal distribution
-            percent_ts[t, s] = np.int32(percent + F32(0.5))
-
-
-def deletion_power(evidence: Evidence, ploidy_ts: Array, decoded: Decoded, tail_s: np.ndarray) -> Array:
-    """In percent, given the neighbouring targets as they were observed. 0 where masked."""
-    xp = array_module(ploidy_ts)
-    odds_ts, percent_ts = xp.empty_like(ploidy_ts), xp.empty(ploidy_ts.shape, np.int8)
-    _odds(ploidy_ts, decoded.before_tcs, decoded.after_tcs, odds_ts)
-    cells = evidence.counts_ts, evidence.expected_ts, evidence.dispersion_ts
-    _power(ploidy_ts, *cells, xp.asarray(tail_s), odds_ts, percent_ts)
-    return percent_ts
+            z = min(max(row_s[s], -MAX_POWER_DEVIATE), MAX_POWER_DEVIATE)
+            percent_ts[t, s] = np.int32(_normal_percent(z) + F32(0.5))

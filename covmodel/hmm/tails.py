@@ -1,4 +1,7 @@
-"""How heavy the tails of the noise are. They decide how far a single odd target can be trusted."""
+"""The update of how heavy the tails of each sample's noise are. They decide how far one odd target can be trusted.
+
+A `tail` is the degrees of freedom of Student's t, so a smaller one is heavier.
+"""
 
 import math
 from dataclasses import dataclass
@@ -12,16 +15,117 @@ from covmodel.core.kernels import Kernel, exp, lanes, log
 from covmodel.core.stats import MAD_TO_SD, Bins
 from covmodel.hmm.emissions import Evidence
 
+# By judgement: a little heavier than normal. A fit starts here, and the cohort's prior is centred here.
 START_TAIL = 30.0
-TAILS = np.geomspace(8, 128, 17)  # degrees of freedom of Student's t
+# The tails that are tried. By judgement: from heavy to all but normal, in steps of 19%.
+TRIED_TAILS = np.geomspace(8, 128, 17)
+# The scales that are tried with each. By judgement: the fitted noise is right to within this range.
+TRIED_SCALES = np.linspace(0.7, 1.2, 26)
+# Standard deviations of the priors of log(tail). By judgement: assays differ far more than the samples of one do.
+COHORT_TAIL_SD = 1.0
+SAMPLE_TAIL_SD = 0.3
+# By judgement: cohorts of these sizes support at most these tails. See `max_tail`.
+COHORT_SIZES = (2, 8, 200)
+MAX_TAILS = (8, 32, 100)
+
+# By judgement: a quarter of a standard deviation resolves the shape.
 DEVIATE_BINS = Bins(0, 12, 48)
-MOST_DEGREES = ((2, 8, 200), (8, 32, 100))  # numbers of samples, and the degrees that they support
+# By judgement: the median distance of a usable sample is far under 1.
 DISTANCE_BINS = Bins(0, 1, 100)
-MIN_MEAN = 20  # fewer reads are too coarse to show a tail
-COHORT_SPREAD, SAMPLE_SPREAD = 1.0, 0.3  # of the log of the degrees: around START_TAIL, and around the cohort's
+_BINS_PER_DEVIATE = F32(1 / DEVIATE_BINS.width)
+_BINS_PER_DISTANCE = F32(1 / DISTANCE_BINS.width)
+# By judgement: counts with a lower mean are too coarse to show a tail.
+MIN_TAIL_MEAN = F32(20)
+# By judgement: added to a count, so that 0 has a logarithm.
+TAIL_PSEUDOCOUNT = F32(0.1)
 
 
-_PER_DEVIATE, _PER_DISTANCE = F32(1 / DEVIATE_BINS.width), F32(1 / DISTANCE_BINS.width)
+@dataclass(frozen=True)
+class Misfits(Sums, Columns):
+    """Histograms of how far each sample's cells lie from their leave-one-out predictions."""
+
+    deviate_sj: np.ndarray  # in standard deviations, weighted by the chance that the cell is neutral
+    distance_sj: np.ndarray  # |log(count / mean)|
+
+    @classmethod
+    def of(cls, evidence: Evidence, ploidy_ts: Array, copies_ts: Array) -> Self:
+        """Tally some cells, whose posterior mean copy numbers are `copies_ts`.
+
+        The cube root of a count is close to normal (Wilson and Hilferty). With variance = 1 / mean + dispersion:
+
+            deviate = (3 * ((count / mean)^(1/3) - 1) + variance / 3) / sqrt(variance)
+        """
+        xp = array_module(ploidy_ts)
+        n_samples = ploidy_ts.shape[1]
+        deviate_sj = xp.zeros((n_samples, DEVIATE_BINS.count), F32)
+        distance_sj = xp.zeros((n_samples, DISTANCE_BINS.count), F32)
+        scratch_3s = xp.empty((3, n_samples), F32)
+        _tally(
+            evidence.counts_ts,
+            evidence.expected_ts,
+            evidence.dispersion_ts,
+            ploidy_ts,
+            copies_ts,
+            scratch_3s,
+            deviate_sj,
+            distance_sj,
+        )
+        return cls(deviate_sj=to_host(deviate_sj), distance_sj=to_host(distance_sj))
+
+    @property
+    def noise_s(self) -> np.ndarray:
+        """The robust standard deviation of each sample's log ratios, or NaN for a sample without data."""
+        has_data_s = self.distance_sj.any(axis=1)
+        return np.where(has_data_s, MAD_TO_SD * DISTANCE_BINS.median(self.distance_sj), np.nan)
+
+
+def max_tail(n_samples: float) -> float:
+    """Return the most degrees of freedom that a cohort of this size supports.
+
+    Few samples leave a target's own noise unknown, which makes the tails heavy whatever the histograms show.
+    """
+    return float(np.interp(n_samples, COHORT_SIZES, MAX_TAILS))
+
+
+def fit_tails(histogram_sj: np.ndarray, trains_s: np.ndarray, known: tuple[float, int] | None = None) -> np.ndarray:
+    """Return each sample's degrees of freedom, given the histograms of its deviates.
+
+    Each log(tail) is a posterior mean over TRIED_TAILS. The cohort's comes from all training samples together:
+
+        log(cohort's tail) ~ Normal(log(START_TAIL), COHORT_TAIL_SD^2)
+        log(tail_s) ~ Normal(log(cohort's tail), SAMPLE_TAIL_SD^2)
+
+    `known` is a saved model's typical tail and its number of samples, which then stand for the cohort.
+    """
+    log_likelihood_sn = _tail_log_likelihoods(histogram_sj)
+    if known:
+        saved_tail, n_samples = known
+        cohort_log_tail = math.log(saved_tail)
+    else:
+        n_samples = trains_s.sum()
+        cohort_log_tail = float(_mean_log_tail(trains_s @ log_likelihood_sn, math.log(START_TAIL), COHORT_TAIL_SD))
+    tail_s = np.exp(_mean_log_tail(log_likelihood_sn, cohort_log_tail, SAMPLE_TAIL_SD))
+    return np.minimum(tail_s, max_tail(n_samples)).astype(F32)
+
+
+def _tail_log_likelihoods(histogram_sj: np.ndarray) -> np.ndarray:
+    """Return samples x TRIED_TAILS log likelihoods. Each is at its best scale, so only the shape counts."""
+    scale_i1 = TRIED_SCALES[:, None]
+    square_ij = (DEVIATE_BINS.centres / scale_i1) ** 2
+    best_ns = []
+    for tail in TRIED_TAILS:
+        log_height = math.lgamma((tail + 1) / 2) - math.lgamma(tail / 2) - math.log(tail) / 2
+        log_density_ij = log_height - np.log(scale_i1) - (tail + 1) / 2 * np.log1p(square_ij / tail)
+        best_ns.append((histogram_sj @ log_density_ij.T).max(axis=1))
+    return np.array(best_ns).T
+
+
+def _mean_log_tail(log_likelihood: np.ndarray, prior_mean: float, prior_sd: float) -> np.ndarray:
+    """Return the posterior mean of log(tail) under a normal prior. The last axis lists TRIED_TAILS."""
+    log_tails = np.log(TRIED_TAILS)
+    log_posterior = log_likelihood - ((log_tails - prior_mean) / prior_sd) ** 2 / 2
+    posterior = np.exp(log_posterior - log_posterior.max(axis=-1, keepdims=True))
+    return posterior @ log_tails / posterior.sum(axis=-1)
 
 
 @Kernel
@@ -35,73 +139,25 @@ def _tally(
     deviate_sj: Array,
     distance_sj: Array,
 ) -> None:
-    deviate_s, distance_s, neutral_s = scratch_3s[0], scratch_3s[1], scratch_3s[2]
-    last_deviate, last_distance = F32(deviate_sj.shape[1] - 1), F32(distance_sj.shape[1] - 1)
+    """Add to the two histograms, for `Misfits.of`."""
+    deviate_bin_s = scratch_3s[0]
+    distance_bin_s = scratch_3s[1]
+    weight_s = scratch_3s[2]
+    last_deviate_bin = F32(deviate_sj.shape[1] - 1)
+    last_distance_bin = F32(distance_sj.shape[1] - 1)
     for t in range(counts_ts.shape[0]):
+        # The arithmetic has a loop of its own, which vectorizes. Adding to scattered bins does not.
         for s in lanes(counts_ts.shape[1]):
             mean = expected_ts[t, s] * max(ploidy_ts[t, s], F32(1)) * F32(0.5)
             variance = F32(1) / mean + dispersion_ts[t, s]
-            log_ratio = log((max(F32(counts_ts[t, s]), F32(0)) + F32(0.1)) / mean)
-            # The cube root of a count is close to normal (Wilson and Hilferty).
-            deviate = (F32(3) * (exp(log_ratio * F32(1 / 3)) - F32(1)) + variance * F32(1 / 3)) / math.sqrt(variance)
-            deviate_s[s] = min(abs(deviate) * _PER_DEVIATE, last_deviate)
-            distance_s[s] = min(abs(log_ratio) * _PER_DISTANCE, last_distance)
-            neutral = max(F32(1) - abs(copies_ts[t, s] - ploidy_ts[t, s]), F32(0))
-            neutral_s[s] = neutral if mean >= F32(MIN_MEAN) else F32(0)
+            log_ratio = log((max(F32(counts_ts[t, s]), F32(0)) + TAIL_PSEUDOCOUNT) / mean)
+            cube_root = exp(log_ratio * F32(1 / 3))
+            deviate = (F32(3) * (cube_root - F32(1)) + variance * F32(1 / 3)) / math.sqrt(variance)
+            deviate_bin_s[s] = min(abs(deviate) * _BINS_PER_DEVIATE, last_deviate_bin)
+            distance_bin_s[s] = min(abs(log_ratio) * _BINS_PER_DISTANCE, last_distance_bin)
+            chance_neutral = max(F32(1) - abs(copies_ts[t, s] - ploidy_ts[t, s]), F32(0))
+            weight_s[s] = chance_neutral if mean >= MIN_TAIL_MEAN else F32(0)
         for s in lanes(counts_ts.shape[1]):
             if counts_ts[t, s] >= 0:
-                deviate_sj[s, np.uint32(deviate_s[s])] += neutral_s[s]
-                distance_sj[s, np.uint32(distance_s[s])] += F32(1)
-
-
-@dataclass(frozen=True)
-class Misfits(Sums, Columns):
-    """Histograms of how far each sample's cells lie from their leave-one-out predictions."""
-
-    deviate_sj: np.ndarray  # in standard deviations, weighted by the chance that the cell is neutral
-    distance_sj: np.ndarray  # of the log ratio
-
-    @classmethod
-    def of(cls, evidence: Evidence, ploidy_ts: Array, copies_ts: Array) -> Self:
-        xp, n_samples = array_module(ploidy_ts), ploidy_ts.shape[1]
-        histograms = [xp.zeros((n_samples, bins.count), F32) for bins in (DEVIATE_BINS, DISTANCE_BINS)]
-        cells = evidence.counts_ts, evidence.expected_ts, evidence.dispersion_ts
-        _tally(*cells, ploidy_ts, copies_ts, xp.empty((3, n_samples), F32), *histograms)
-        return cls(*map(to_host, histograms))
-
-    @property
-    def noise_s(self) -> np.ndarray:
-        """The robust standard deviation of the log ratios."""
-        return np.where(self.distance_sj.any(axis=1), MAD_TO_SD * DISTANCE_BINS.median(self.distance_sj), np.nan)
-
-
-def most_degrees(n_samples: float) -> float:
-    """Few samples leave a target's own noise unknown, which makes the tails heavy whatever the histograms show."""
-    return float(np.interp(n_samples, *MOST_DEGREES))
-
-
-def fit_tails(histogram_sj: np.ndarray, trains_s: np.ndarray, known: tuple[float, int] | None = None) -> np.ndarray:
-    """Each sample's degrees of freedom, drawn towards the cohort's. The scale is free, so only the shape counts.
-
-    `known` is a saved model's typical degrees and its number of samples, which then stand for the cohort.
-    """
-    tail, scale = TAILS[:, None, None], np.linspace(0.7, 1.2, 26)[:, None]
-    height = np.array([math.lgamma((nu + 1) / 2) - math.lgamma(nu / 2) - math.log(nu) / 2 for nu in TAILS])
-    log_density = (
-        height[:, None, None] - np.log(scale) - (tail + 1) / 2 * np.log1p((DEVIATE_BINS.centres / scale) ** 2 / tail)
-    )
-    fit_sn = np.array([(histogram_sj @ by_scale.T).max(axis=1) for by_scale in log_density]).T
-
-    def posterior_mean(log_likelihood: np.ndarray, centre: float, spread: float) -> np.ndarray:
-        log_posterior = log_likelihood - ((np.log(TAILS) - centre) / spread) ** 2 / 2
-        posterior = np.exp(log_posterior - log_posterior.max(axis=-1, keepdims=True))
-        return posterior @ np.log(TAILS) / posterior.sum(axis=-1)
-
-    if known:
-        cohort, n_samples = math.log(known[0]), known[1]
-    else:
-        cohort, n_samples = (
-            float(posterior_mean(trains_s @ fit_sn, math.log(START_TAIL), COHORT_SPREAD)),
-            trains_s.sum(),
-        )
-    return np.minimum(np.exp(posterior_mean(fit_sn, cohort, SAMPLE_SPREAD)), most_degrees(n_samples)).astype(F32)
+                deviate_sj[s, np.uint32(deviate_bin_s[s])] += weight_s[s]
+                distance_sj[s, np.uint32(distance_bin_s[s])] += F32(1)

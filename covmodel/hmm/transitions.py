@@ -9,64 +9,69 @@ from covmodel.core.arrays import F32, Columns
 from covmodel.core.kernels import compiled
 from covmodel.hmm.emissions import N_STATES
 
-STAY = 0.7
-STAY_BASES = 70_000
-BREAK_BASES = 1_000_000
-STAY_IN_SITE = 0.99
-# Prior chances of losing two copies or more, one, none, and gaining one, two, or more. They are learned from here.
+# The chance of keeping the state between targets that touch. By judgement: a typical event has a few targets.
+MAX_STAY = 0.7
+# The gap over which that chance falls by a factor of e. By judgement: the length of a typical rare CNV.
+STAY_DECAY_BASES = 70_000
+# Across a gap of this size the chance would be under one in a million, so the chain is cut.
+CHAIN_BREAK_BASES = 1_000_000
+# By judgement: the targets of a common CNV were chosen because they have the same carriers.
+STAY_IN_COMMON_CNV = 0.99
+
+# The rates are the chances that a draw from the prior changes the copy number by
+# -2 or less, -1, 0, +1, +2, and +3 or more. The place of no change always holds 0.
+NO_CHANGE = 2
+# By judgement: one copy is lost or gained at one draw in a thousand, and greater changes are far rarer.
 START_RATES = 1e-3 * np.array([0.02, 1, 0, 1, 0.05, 0.01])
-RATE_RANGE = (0.1 * START_RATES, 1e-3 * np.array([5, 5, 0, 5, 0.5, 0.1]))
+# By judgement: a cohort without events must still allow one, and a noisy cohort must not make them cheap.
+MIN_RATES = 0.1 * START_RATES
+MAX_RATES = 1e-3 * np.array([5, 5, 0, 5, 0.5, 0.1])
+# By judgement: START_RATES weigh as much as this many draws, which hold three losses and three gains.
 START_RATE_DRAWS = 3000
 
 
 @dataclass(frozen=True)
 class CommonCnvs(Columns):
-    """Per target: the common CNV that it lies in, if any."""
+    """For each target, the common CNV that it lies in. Both frequencies are 0 if there is none."""
 
-    loss_t: np.ndarray  # allele frequencies
-    gain_t: np.ndarray
-    continues_t: np.ndarray  # whether the target before it lies in the same site
+    loss_t: np.ndarray  # the frequency of the allele with no copy
+    gain_t: np.ndarray  # the frequency of the allele with two copies
+    continues_t: np.ndarray  # whether the target before it lies in the same common CNV
 
     @classmethod
     def none(cls, n_targets: int) -> Self:
-        return cls(np.zeros(n_targets, F32), np.zeros(n_targets, F32), np.zeros(n_targets, bool))
+        """Return the record of targets without any common CNV."""
+        return cls(
+            loss_t=np.zeros(n_targets, F32), gain_t=np.zeros(n_targets, F32), continues_t=np.zeros(n_targets, bool)
+        )
 
     @property
     def inside_t(self) -> np.ndarray:
+        """Whether each target lies in a common CNV."""
         return self.loss_t + self.gain_t > 0
 
 
 def stay_chances(rows: np.ndarray, contig_t: np.ndarray, start_t: np.ndarray, end_t: np.ndarray) -> np.ndarray:
-    """For the given rows of the cohort: the chance that an event carries on from the row before."""
-    gap_t = (start_t[rows[1:]] - end_t[rows[:-1]]).clip(0)
-    joined_t = (np.diff(rows) == 1) & (np.diff(contig_t[rows]) == 0) & (gap_t < BREAK_BASES)
-    return np.r_[0, joined_t * STAY * np.exp(-gap_t / STAY_BASES)].astype(F32)
+    """Return, for some rows of the cohort, the chance that the chain keeps the state of the row before.
 
+        stay = MAX_STAY * exp(-gap / STAY_DECAY_BASES)
 
-@compiled
-def _fill_priors(ploidy_js: np.ndarray, allele_j3: np.ndarray, rates: np.ndarray, prior_jcs: np.ndarray) -> None:
-    top = N_STATES - 1
-    for j in range(len(ploidy_js)):
-        prior_pc = np.zeros((N_STATES, N_STATES))
-        prior_pc[0, 0] = 1
-        for ploidy in range(1, N_STATES):
-            for copies in range(N_STATES):
-                for added in range(3):
-                    prior_pc[ploidy, min(copies + added, top)] += prior_pc[ploidy - 1, copies] * allele_j3[j, added]
-        for ploidy in range(N_STATES):
-            total = 0.0
-            for copies in range(N_STATES):
-                prior_pc[ploidy, copies] += rates[min(max(copies - ploidy + 2, 0), top)]
-                total += prior_pc[ploidy, copies]
-            for copies in range(N_STATES):
-                prior_pc[ploidy, copies] /= total
-        for copies in range(N_STATES):
-            for s in range(ploidy_js.shape[1]):
-                prior_jcs[j, copies, s] = prior_pc[min(np.uint8(ploidy_js[j, s]), np.uint8(top)), copies]
+    It is 0 at the first of the rows, after a skipped row, at a new contig and after a gap of CHAIN_BREAK_BASES.
+    """
+    gap_n = (start_t[rows[1:]] - end_t[rows[:-1]]).clip(0)
+    is_linked_n = (np.diff(rows) == 1) & (np.diff(contig_t[rows]) == 0) & (gap_n < CHAIN_BREAK_BASES)
+    stay_n = is_linked_n * MAX_STAY * np.exp(-gap_n / STAY_DECAY_BASES)
+    return np.r_[0, stay_n].astype(F32)
 
 
 def copy_priors(ploidy_js: np.ndarray, loss_j: np.ndarray, gain_j: np.ndarray, rates: np.ndarray) -> np.ndarray:
-    """Hardy-Weinberg proportions of alleles with zero, one and two copies, plus the rates of rare events."""
+    """Return the priors of some kinds of target, as kinds x copy numbers x samples.
+
+    Each of a sample's chromosomes carries 0, 1 or 2 copies, with the chances loss, 1 - loss - gain and gain. Their
+    sum has Hardy-Weinberg proportions, to which rare events are added:
+
+        prior_c is proportional to P(the chromosomes carry c copies) + the rate of the change c - ploidy
+    """
     prior_jcs = np.empty((len(loss_j), N_STATES, ploidy_js.shape[1]), F32)
     allele_j3 = np.stack([loss_j, 1 - loss_j - gain_j, gain_j], axis=1, dtype=np.float64)
     _fill_priors(np.ascontiguousarray(ploidy_js, np.int8), allele_j3, rates, prior_jcs)
@@ -74,10 +79,45 @@ def copy_priors(ploidy_js: np.ndarray, loss_j: np.ndarray, gain_j: np.ndarray, r
 
 
 def tally_draws(draws_jcs: np.ndarray, ploidy_js: np.ndarray, counted_js: np.ndarray) -> np.ndarray:
-    """Expected draws by their change of copy number, where every change is possible."""
+    """Return the expected number of draws for each of the rates.
+
+    Only diploid cells count, since there the six copy numbers are the six changes.
+    """
     return np.einsum("jcs,js->c", draws_jcs, counted_js & (ploidy_js == 2), dtype=np.float64)
 
 
 def update_rates(draws_c: np.ndarray) -> np.ndarray:
-    rates = ((draws_c + START_RATE_DRAWS * START_RATES) / (draws_c.sum() + START_RATE_DRAWS)).clip(*RATE_RANGE)
-    return np.where(START_RATES > 0, rates, 0)
+    """Return the rates of rare events, as the posterior mean under a Dirichlet prior, held within their bounds.
+
+    rates = (draws + START_RATE_DRAWS * START_RATES) / (sum(draws) + START_RATE_DRAWS)
+    """
+    rates_c = (draws_c + START_RATE_DRAWS * START_RATES) / (draws_c.sum() + START_RATE_DRAWS)
+    return np.where(START_RATES > 0, rates_c.clip(MIN_RATES, MAX_RATES), 0)
+
+
+@compiled
+def _fill_priors(ploidy_js: np.ndarray, allele_j3: np.ndarray, rates: np.ndarray, prior_jcs: np.ndarray) -> None:
+    """Fill `prior_jcs`, for `copy_priors`."""
+    top = N_STATES - 1
+    for j in range(len(ploidy_js)):
+        # The table has a row for each ploidy. Each row is the one before it with one more chromosome.
+        table = np.zeros((N_STATES, N_STATES))
+        table[0, 0] = 1
+        for ploidy in range(1, N_STATES):
+            for copies in range(N_STATES):
+                for added in range(3):
+                    table[ploidy, min(copies + added, top)] += table[ploidy - 1, copies] * allele_j3[j, added]
+
+        for ploidy in range(N_STATES):
+            total = 0.0
+            for copies in range(N_STATES):
+                change = min(max(copies - ploidy + NO_CHANGE, 0), top)
+                table[ploidy, copies] += rates[change]
+                total += table[ploidy, copies]
+            for copies in range(N_STATES):
+                table[ploidy, copies] /= total
+
+        for copies in range(N_STATES):
+            for s in range(ploidy_js.shape[1]):
+                own_ploidy = min(np.uint8(ploidy_js[j, s]), np.uint8(top))
+                prior_jcs[j, copies, s] = table[own_ploidy, copies]

@@ -86,7 +86,7 @@ def test_target_update(seed, n_factors):
 def test_prediction_is_that_of_a_fit_without_the_sample():
     cells, targets, samples, priors = reference.random_problem(1)
     cells.counts_ts[:, 5] = np.where(cells.counts_ts[:, 5] < 0, -1, cells.counts_ts[:, 5] * 1.08)
-    without = replace(samples, **dict.fromkeys(["teaches_s", "seen_s"], samples.trains_s * (np.arange(23) != 5)))
+    without = replace(samples, **dict.fromkeys(["trains_s", "seen_s"], samples.trains_s * (np.arange(23) != 5)))
 
     def converged(samples):
         params = targets

@@ -11,8 +11,10 @@ from scipy.special import logsumexp
 
 from covmodel.calls.grouping import group_calls
 from covmodel.hmm import forward_backward as hmm
+from covmodel.hmm import transfer
+from covmodel.hmm.candidates import Candidates
 from covmodel.hmm.emissions import Evidence, likelihoods, log_likelihoods
-from covmodel.hmm.segments import PHRED, Candidates, find_segments
+from covmodel.hmm.segments import PHRED, find_segments
 from covmodel.hmm.transitions import START_RATES, copy_priors
 from tests.support import reference
 
@@ -49,13 +51,13 @@ def decode_in_blocks(evidence, chain, cuts):
     parts = [slice(low, high) for low, high in pairwise([0, *sorted(cuts), len(chain.stay_t)])]
     chains = [hmm.Chain(chain.stay_t[part], chain.kind_t[part], chain.prior_jcs) for part in parts]
     transfers = [
-        hmm.transfer_matrix(lambda rows, part=part: likelihoods(evidence[part][rows], TAIL)[0], links)
+        transfer.transfer_matrix(lambda rows, part=part: likelihoods(evidence[part][rows], TAIL)[0], links)
         for part, links in zip(parts, chains, strict=True)
     ]
     forward, backward = [None], [None]
     for left, right in zip(transfers[:-1], transfers[:0:-1], strict=True):
-        forward.append(hmm.pass_forward(left, forward[-1]))
-        backward.insert(0, hmm.pass_backward(right, backward[0]))
+        forward.append(transfer.pass_forward(left, forward[-1]))
+        backward.insert(0, transfer.pass_backward(right, backward[0]))
     return [
         (part, links, hmm.decode(likelihoods(evidence[part], TAIL)[0], links, *messages))
         for part, links, *messages in zip(parts, chains, forward, backward, strict=True)
@@ -83,7 +85,7 @@ def test_posterior_is_exact_wherever_blocks_are_cut(seed, cuts):
 def test_transfer_skips_the_middle_of_a_long_block():
     evidence, chain = random_chain(0, 3000)
     asked = []
-    hmm.transfer_matrix(lambda rows: asked.append(rows) or likelihoods(evidence[rows], TAIL)[0], chain)
+    transfer.transfer_matrix(lambda rows: asked.append(rows) or likelihoods(evidence[rows], TAIL)[0], chain)
     assert sum(rows.stop - rows.start for rows in asked) < 1100
 
 
@@ -92,7 +94,7 @@ def test_likelihood_and_expected_draws():
     likelihood, best = likelihoods(evidence, TAIL)
     decoded = hmm.decode(likelihood, chain)
     wanted = [reference.log_total(*dense(evidence, chain, s)) for s in range(5)]
-    assert_allclose((np.log(decoded.fit_ts) + best).sum(axis=0), wanted, rtol=1e-4, atol=1e-3)
+    assert_allclose((np.log(decoded.marginal_ts) + best).sum(axis=0), wanted, rtol=1e-4, atol=1e-3)
     # Without data, the draws are those of the prior.
     draws = (1 - chain.stay_t) @ chain.prior_jcs[chain.kind_t, :, 1]
     assert_allclose(decoded.draws_jcs[:, :, 1].sum(axis=0), draws, rtol=1e-4)
