@@ -1,5 +1,7 @@
 """An annotation's genes and exons, laid over a cohort's targets and calls."""
 
+from collections import defaultdict
+
 import numpy as np
 import pandas as pd
 
@@ -8,65 +10,105 @@ from covmodel.genome.genes import Genes
 from covmodel.genome.intervals import overlaps
 from covmodel.inputs.annotation import Annotation
 
-MIN_JUDGED = 20
-MIN_AGREEING = 0.4  # on another build, under a fifth of the targets hit an exon
-MAX_EXON_TARGET = 700  # the median length of targets that are exons, and not bins
+# These tell whether an annotation is on the targets' build. All are by judgement.
+MIN_AGREEING_SHARE = 0.4  # on another build, under a fifth of the targets hit an exon
+MIN_TARGETS_IN_GENES = 20  # fewer may miss the exons by chance
+MAX_EXON_TARGET_BASES = 700  # targets with a greater median length are bins, and not exons
+TILING_SHARE = 0.9  # targets tile their genes if more than this share touch the one before
 
 
 def transcripts(exons: pd.DataFrame) -> pd.DataFrame:
+    """Return the gene, contig, transcript, start and end of each gene in a table of exons."""
     by_gene = exons.groupby(["gene", "contig"], as_index=False, sort=False)
     return by_gene.agg(transcript=("transcript", "first"), start=("start", "min"), end=("end", "max"))
 
 
 def require_same_build(annotation: Annotation, targets: pd.DataFrame, genome: str | None) -> None:
-    def refusal(cause: str) -> InputError:
-        or_else = f", or --genome {annotation.genome} if they are on that" if annotation.genome and not genome else ""
-        return InputError(f"{annotation.path} is of another genome build: {cause}. Give the targets' own{or_else}.")
-
+    """Raise InputError if the annotation is not on the targets' genome build, which is `genome` if that is known."""
     if genome and annotation.genome == genome:
         return
+    cause: str | None
     if genome and annotation.genome:
-        raise refusal(f"it names {annotation.genome}, and the targets are on {genome}")
-    extents, genes = transcripts(annotation.exons), Genes(targets)
-    target, gene = overlaps(targets, extents)
+        cause = f"it names {annotation.genome}, and the targets are on {genome}"
+    else:
+        cause = _sign_of_another_build(annotation, targets)
+    if cause is None:
+        return
+    advice = "Give the targets' own"
+    if annotation.genome and not genome:
+        advice += f", or --genome {annotation.genome} if they are on that"
+    raise InputError(f"{annotation.path} is of another genome build: {cause}. {advice}.")
+
+
+def _sign_of_another_build(annotation: Annotation, targets: pd.DataFrame) -> str | None:
+    """Return how the targets' places disagree with the annotation, or None if they do not."""
+    extents = transcripts(annotation.exons)
+    target, extent = overlaps(targets, extents)
     if not len(target):
-        raise refusal("none of its genes holds a target")
+        return "none of its genes holds a target"
+
+    genes = Genes(targets)
     name_t = genes.names[genes.code_t]
     n_named = pd.Series(name_t).isin(extents["gene"]).sum()
-    n_inside = len(np.unique(target[name_t[target] == extents["gene"].to_numpy(object)[gene]]))
-    if n_inside < MIN_AGREEING * n_named:
-        raise refusal(f"only {n_inside:,} of the {n_named:,} targets that name one of its genes lie in that gene")
-    inside = targets.iloc[np.unique(target)]
-    if len(inside) >= MIN_JUDGED and (inside["end"] - inside["start"]).median() < MAX_EXON_TARGET and not _abut(inside):
-        n_on_exons = len(np.unique(overlaps(inside, annotation.all_exons)[0]))
-        if n_on_exons < MIN_AGREEING * len(inside):
-            raise refusal(f"only {n_on_exons:,} of the {len(inside):,} targets in its genes touch an exon")
+    is_own_gene = name_t[target] == extents["gene"].to_numpy(object)[extent]
+    n_in_own_gene = len(np.unique(target[is_own_gene]))
+    if n_in_own_gene < MIN_AGREEING_SHARE * n_named:
+        return f"only {n_in_own_gene:,} of the {n_named:,} targets that name one of its genes lie in that gene"
+
+    in_genes = targets.iloc[np.unique(target)]
+    if len(in_genes) >= MIN_TARGETS_IN_GENES and _are_meant_for_exons(in_genes):
+        on_exon, _ = overlaps(in_genes, annotation.all_exons)
+        n_on_exons = len(np.unique(on_exon))
+        if n_on_exons < MIN_AGREEING_SHARE * len(in_genes):
+            return f"only {n_on_exons:,} of the {len(in_genes):,} targets in its genes touch an exon"
+    return None
 
 
-def _abut(targets: pd.DataFrame) -> bool:
-    """Small bins, and amplicons that tile whole genes, mostly lie in introns on any build."""
-    return bool(np.mean(targets["start"].to_numpy()[1:] <= targets["end"].to_numpy()[:-1] + 1) > 0.9)
+def _are_meant_for_exons(targets: pd.DataFrame) -> bool:
+    """Tell whether the targets are short and apart. Bins, and amplicons that tile genes, mostly lie in introns."""
+    start_t = targets["start"].to_numpy()
+    end_t = targets["end"].to_numpy()
+    are_short = np.median(end_t - start_t) < MAX_EXON_TARGET_BASES
+    are_tiles = np.mean(start_t[1:] <= end_t[:-1] + 1) > TILING_SHARE
+    return bool(are_short and not are_tiles)
 
 
 def exon_ranges(numbers: list[int]) -> str:
-    """Such as 2-4+7."""
+    """Return exon numbers as sorted ranges, such as `2-4+7`."""
+    if not len(numbers):
+        return ""
     ordered = np.unique(numbers)
-    runs = np.split(ordered, np.flatnonzero(np.diff(ordered) > 1) + 1) if len(ordered) else []
-    return "+".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+    texts = []
+    for adjacent in np.split(ordered, np.flatnonzero(np.diff(ordered) > 1) + 1):
+        texts.append(f"{adjacent[0]}-{adjacent[-1]}" if len(adjacent) > 1 else str(adjacent[0]))
+    return "+".join(texts)
 
 
 def annotate_calls(calls: pd.DataFrame, exons: pd.DataFrame) -> pd.DataFrame:
-    """With `genes`, `transcripts` and `exons`, which list the same genes in the same order."""
+    """Return the calls with the columns `genes`, `transcripts` and `exons`, which list the same genes in one order."""
+    numbers = _covered_exons(calls, exons)
     extents = transcripts(exons)
+    call, extent = overlaps(calls, extents)
+    hits = extents.iloc[extent]
+
+    genes: list[list[str]] = [[] for _ in range(len(calls))]
+    transcript_names: list[list[str]] = [[] for _ in range(len(calls))]
+    ranges: list[list[str]] = [[] for _ in range(len(calls))]
+    for i, gene, transcript in zip(call.tolist(), hits["gene"], hits["transcript"], strict=True):
+        genes[i].append(gene)
+        transcript_names[i].append(transcript)
+        ranges[i].append(exon_ranges(numbers[i, gene]) if (i, gene) in numbers else "intron")
+    return calls.assign(
+        genes=[",".join(texts) for texts in genes],
+        transcripts=[",".join(texts) for texts in transcript_names],
+        exons=[",".join(texts) for texts in ranges],
+    )
+
+
+def _covered_exons(calls: pd.DataFrame, exons: pd.DataFrame) -> dict[tuple[int, str], list[int]]:
+    """Return the numbers of the exons that each call touches, by the call's position and the gene."""
     call, exon = overlaps(calls, exons)
-    numbers: dict[tuple[int, str], list[int]] = {}
+    numbers = defaultdict(list)
     for i, gene, number in zip(call.tolist(), exons["gene"].iloc[exon], exons["exon"].iloc[exon], strict=True):
-        numbers.setdefault((i, gene), []).append(number)
-    listed: list[list[tuple[str, str, str]]] = [[] for _ in range(len(calls))]
-    call, gene = overlaps(calls, extents)
-    for i, name, transcript in zip(
-        call.tolist(), extents["gene"].iloc[gene], extents["transcript"].iloc[gene], strict=True
-    ):
-        listed[i].append((name, transcript, exon_ranges(numbers[i, name]) if (i, name) in numbers else "intron"))
-    names = ("genes", "transcripts", "exons")
-    return calls.assign(**{name: [",".join(hit[n] for hit in hits) for hits in listed] for n, name in enumerate(names)})
+        numbers[i, gene].append(number)
+    return dict(numbers)

@@ -1,88 +1,148 @@
 """Whether a child's call came from a parent. Both parents are genotyped over it, called there or not."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
 from covmodel.calls.interval_sums import interval_sums
-from covmodel.data.findings import Findings
+from covmodel.data.findings import PASS, Findings
 from covmodel.data.genotypes import MIN_QUALITY
 from covmodel.genome import regions
 from covmodel.genome.intervals import overlaps
 from covmodel.hmm.segments import COPIES, PHRED, log_sum
 
-LABELS = np.array(["de_novo", "maternal", "paternal", "either"])  # by who carries it: none, one of them, or both
-DE_NOVO_PRIOR, LEAST_FREQUENCY = 0.05, 0.01
-MOST_FREQUENCY = 0.5
-MAX_QUALITY = 99.0
-MIN_EVIDENCE_AGAINST = np.log(100)  # from each parent, for de novo
-MOSAIC_SHIFT, MOSAIC_TARGETS = 0.15, 10  # a parent's depth this far towards a long event may be a mosaic's
+# The explanations of a call, by who else carries it: neither parent, the mother, the father or both.
+ORIGINS = np.array(["de_novo", "maternal", "paternal", "either"])
+TRIO_SIZE = 3
+LOG_IMPOSSIBLE = -1e30  # finite, so that differences of it are not NaN
+MAX_INHERITANCE_QUALITY = 99.0  # the usual cap of a genotype's quality in a VCF
+
+# The rest are by judgement.
+DE_NOVO_PRIOR = 0.05  # most CNVs are inherited
+CARRIER_FREQUENCY_RANGE = (0.01, 0.5)  # a cohort is too small to show that a site is any rarer
+EXTRA_STEP_PENALTY = 3.0  # nats, for each copy beyond the first that a parent has lost or gained
+MIN_CARRIER_EVIDENCE = 1.0  # nats, from a parent who is named as a carrier
+MIN_NORMAL_EVIDENCE = np.log(100)  # nats, from each parent for de novo, which is the graver claim
+# A parent may be a mosaic if their depth has moved this far towards a call of at least this many targets.
+MOSAIC_SHIFT = 0.15
+MOSAIC_TARGETS = 10
+
+
+@dataclass(frozen=True)
+class _ParentEvidence:
+    """What the depth of one parent says about each call."""
+
+    log_odds_j: np.ndarray  # of carrying it: 0 for an absent or failed parent, and -inf if they cannot hand it on
+    is_excluded_j: np.ndarray  # the parent surely did not hand it on
 
 
 def with_inheritance(findings: Findings, parents: pd.DataFrame) -> pd.DataFrame:
-    """Return the calls with their columns of inheritance. `parents` has the columns child, father and mother."""
-    found = inheritance(findings, parents).reindex(findings.calls.index)
-    return findings.calls.assign(
-        inheritance=found["inheritance"].fillna(""), inheritance_quality=found["inheritance_quality"]
-    )
+    """Return the calls with `inheritance` and `inheritance_quality`, which are filled for the PASS calls of children.
 
-
-def inheritance(result: Findings, parents: pd.DataFrame) -> pd.DataFrame:
-    """`inheritance` and `inheritance_quality`, for each PASS call of a child in `parents` (child, father, mother)."""
-    names, calls = pd.Index(result.samples["sample"]), result.events
-    calls = calls[(calls["filter"] == "PASS") & calls["sample"].isin(parents["child"])]
+    `parents` has the columns child, father and mother.
+    """
+    events = findings.events
+    calls = events[(events["filter"] == PASS) & events["sample"].isin(parents["child"])]
     if calls.empty:
-        return pd.DataFrame({"inheritance": pd.Series(dtype=str), "inheritance_quality": pd.Series(dtype=float)})
-    first_j, stop_j = calls["first"].to_numpy(), calls["stop"].to_numpy()
-    region_j, family = result.copy_ratios.region_t[first_j], parents.set_index("child").loc[calls["sample"]]
-    child_j = names.get_indexer(pd.Index(calls["sample"]))
-    is_son_j = result.copy_ratios.normal_rs[regions.X, child_j] == 1
-    is_son_j &= result.samples["sex"].iloc[child_j].to_numpy() != "X0"
-    gives = {"mother": region_j != regions.Y, "father": ~((region_j == regions.X) & is_son_j)}
+        found = pd.DataFrame({"origin": pd.Series(dtype=str), "quality": pd.Series(dtype=float)})
+    else:
+        found = _trace_calls(findings, calls, parents.set_index("child").loc[calls["sample"]])
+    found = found.reindex(findings.calls.index)
+    return findings.calls.assign(inheritance=found["origin"].fillna(""), inheritance_quality=found["quality"])
 
-    odds, is_clear_j = {}, np.ones(len(calls), bool)
-    for role, gives_j in gives.items():
-        sample_j = names.get_indexer(pd.Index(family[role]))
-        log_odds_j, is_doubtful_j = _carrier_evidence(result, calls, sample_j, first_j, stop_j)
-        odds[role] = np.where(gives_j, log_odds_j, -np.inf)
-        is_clear_j &= ~gives_j | ((log_odds_j < -MIN_EVIDENCE_AGAINST) & ~is_doubtful_j)
 
-    # A parent who did not hand it on may carry it all the same, as often as anyone outside the family.
-    carriers_j = result.sites.set_index("site")["carriers"].reindex(calls["site"]).to_numpy(float)
-    frequency_j = (calls["frequency"].to_numpy() * (1 - 3 / carriers_j).clip(0)).clip(LEAST_FREQUENCY, MOST_FREQUENCY)
-    one_j, both_j = np.log((1 - frequency_j) / 2), np.log(frequency_j)
-    logs_j4 = np.c_[
-        np.full(len(calls), np.log(DE_NOVO_PRIOR)),
-        one_j + odds["mother"],
-        one_j + odds["father"],
-        both_j + odds["mother"] + odds["father"],
-    ].clip(-1e30)
+def _trace_calls(findings: Findings, calls: pd.DataFrame, parents: pd.DataFrame) -> pd.DataFrame:
+    """Return the origin of each call, and its quality. `parents` has a row for each call."""
+    region_j = findings.copy_ratios.region_t[calls["first"].to_numpy()]
+    child_j = _sample_positions(findings, calls["sample"])
+    has_one_x_j = findings.copy_ratios.normal_rs[regions.X, child_j] == 1
+    is_son_j = has_one_x_j & (findings.samples["sex"].iloc[child_j].to_numpy() != "X0")
+    is_sons_x_j = is_son_j & (region_j == regions.X)
+    mother = _parent_evidence(findings, calls, parents["mother"], can_give_j=region_j != regions.Y)
+    father = _parent_evidence(findings, calls, parents["father"], can_give_j=~is_sons_x_j)
+
+    logs_j4 = _origin_log_weights(mother, father, _carrier_frequencies(findings, calls))
     best_j = logs_j4.argmax(axis=1)
-    others_j = log_sum(np.where(np.arange(4) == best_j[:, None], -1e30, logs_j4)) - log_sum(logs_j4)
-    quality_j = np.minimum(-PHRED * others_j, np.minimum(calls["quality"].to_numpy(), MAX_QUALITY))
-    # Inheritance needs a carrier that was seen. With one parent unknown, the other's being normal does not show it.
-    seen_j = np.choose(best_j, [is_clear_j, odds["mother"] > 1, odds["father"] > 1, np.minimum(*odds.values()) > 1])
-    is_known_j = seen_j & (quality_j >= MIN_QUALITY)
+    is_best_j4 = np.arange(len(ORIGINS)) == best_j[:, None]
+    log_error_j = log_sum(np.where(is_best_j4, LOG_IMPOSSIBLE, logs_j4)) - log_sum(logs_j4)
+    ceiling_j = np.minimum(calls["quality"].to_numpy(), MAX_INHERITANCE_QUALITY)
+    quality_j = np.minimum(-PHRED * log_error_j, ceiling_j)
+
+    is_known_j = _is_observed(best_j, mother, father) & (quality_j >= MIN_QUALITY)
     columns = {
-        "inheritance": np.where(is_known_j, LABELS[best_j], "unknown"),
-        "inheritance_quality": np.where(is_known_j, quality_j.round(1), np.nan),
+        "origin": np.where(is_known_j, ORIGINS[best_j], "unknown"),
+        "quality": np.where(is_known_j, quality_j.round(1), np.nan),
     }
     return pd.DataFrame(columns, index=calls.index)
 
 
-def _carrier_evidence(
-    result: Findings, calls: pd.DataFrame, sample_j: np.ndarray, first_j: np.ndarray, stop_j: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The log likelihood ratio of carrying each call, 0 for an absent or failed parent, and any hint of it."""
-    is_usable_j = (sample_j >= 0) & ~result.samples["failed"].to_numpy()[sample_j]
-    sums = interval_sums(sample_j.clip(0), first_j, np.where(is_usable_j, stop_j, first_j), store=result.evidence)
-    ploidy_j = result.copy_ratios.normal_rs[result.copy_ratios.region_t[first_j], sample_j]
-    sign_j = np.where(calls["type"] == "DEL", -1, 1)
-    steps_jc = (COPIES - ploidy_j[:, None]) * sign_j[:, None]
-    carrier_j = log_sum(np.where(steps_jc > 0, sums.likelihood_nc - 3.0 * (steps_jc - 1), -1e30))
-    log_odds_j = np.where(sums.targets > 0, carrier_j - sums.likelihood_nc[np.arange(len(calls)), ploidy_j], 0)
+def _sample_positions(findings: Findings, names: pd.Series) -> np.ndarray:
+    """Return the position of each named sample, or -1 if the cohort lacks it."""
+    return pd.Index(findings.samples["sample"]).get_indexer(pd.Index(names))
 
-    shift_j = sign_j * (sums.count / (sums.expected * ploidy_j / 2).clip(1e-9) - 1)
-    is_doubtful_j = (shift_j > MOSAIC_SHIFT) & (sums.targets >= MOSAIC_TARGETS)
-    asked = calls.assign(sample=result.samples["sample"].array.take(sample_j.clip(0))).reset_index(drop=True)
-    is_doubtful_j[overlaps(asked, result.calls[result.calls["filter"] == "PASS"], same=("sample", "type"))[0]] = True
-    return log_odds_j, is_doubtful_j
+
+def _parent_evidence(
+    findings: Findings, calls: pd.DataFrame, names: pd.Series, can_give_j: np.ndarray
+) -> _ParentEvidence:
+    """Return the evidence that the named parent carries each call, where they can hand on that chromosome."""
+    parent_j = _sample_positions(findings, names)
+    is_usable_j = (parent_j >= 0) & ~findings.failed_s[parent_j]
+    first_j = calls["first"].to_numpy()
+    stop_j = np.where(is_usable_j, calls["stop"].to_numpy(), first_j)  # an empty range gives no evidence
+    sums = interval_sums(parent_j.clip(0), first_j, stop_j, store=findings.evidence)
+
+    ploidy_j = findings.copy_ratios.normal_rs[findings.copy_ratios.region_t[first_j], parent_j]
+    sign_j = np.where(calls["type"] == "DEL", -1, 1)
+    steps_jc = (COPIES - ploidy_j[:, None]) * sign_j[:, None]  # copies in the direction of the call
+    weighted_jc = sums.likelihood_nc - EXTRA_STEP_PENALTY * (steps_jc - 1)
+    log_carrier_j = log_sum(np.where(steps_jc > 0, weighted_jc, LOG_IMPOSSIBLE))
+    log_normal_j = sums.likelihood_nc[np.arange(len(calls)), ploidy_j]
+    log_odds_j = np.where(sums.targets > 0, log_carrier_j - log_normal_j, 0)
+
+    ratio_j = sums.count / (sums.expected * ploidy_j / 2).clip(1e-9)
+    may_be_mosaic_j = (sign_j * (ratio_j - 1) > MOSAIC_SHIFT) & (sums.targets >= MOSAIC_TARGETS)
+    is_doubtful_j = may_be_mosaic_j | _has_overlapping_call(findings, calls, parent_j.clip(0))
+    is_normal_j = (log_odds_j < -MIN_NORMAL_EVIDENCE) & ~is_doubtful_j
+    return _ParentEvidence(
+        log_odds_j=np.where(can_give_j, log_odds_j, -np.inf), is_excluded_j=~can_give_j | is_normal_j
+    )
+
+
+def _has_overlapping_call(findings: Findings, calls: pd.DataFrame, sample_j: np.ndarray) -> np.ndarray:
+    """Tell for each call whether the given sample has a PASS call of the same type that overlaps it."""
+    asked = calls.assign(sample=findings.samples["sample"].array.take(sample_j))
+    passing = findings.calls[findings.calls["filter"] == PASS]
+    overlapped, _ = overlaps(asked, passing, same=("sample", "type"))
+    return np.isin(np.arange(len(calls)), overlapped)
+
+
+def _carrier_frequencies(findings: Findings, calls: pd.DataFrame) -> np.ndarray:
+    """Return the share of people outside the family who carry each call's site."""
+    carriers_j = findings.sites.set_index("site")["carriers"].reindex(calls["site"]).to_numpy(float)
+    unrelated_share_j = (1 - TRIO_SIZE / carriers_j).clip(0)
+    return (calls["frequency"].to_numpy() * unrelated_share_j).clip(*CARRIER_FREQUENCY_RANGE)
+
+
+def _origin_log_weights(mother: _ParentEvidence, father: _ParentEvidence, frequency_j: np.ndarray) -> np.ndarray:
+    """Return the log of prior times likelihood for each call and each of `ORIGINS`.
+
+    A parent who did not hand a CNV on may carry it all the same, as often as anyone outside the family.
+    """
+    log_one_parent_j = np.log((1 - frequency_j) / 2)
+    de_novo_j = np.full(len(frequency_j), np.log(DE_NOVO_PRIOR))
+    maternal_j = log_one_parent_j + mother.log_odds_j
+    paternal_j = log_one_parent_j + father.log_odds_j
+    either_j = np.log(frequency_j) + mother.log_odds_j + father.log_odds_j
+    return np.column_stack([de_novo_j, maternal_j, paternal_j, either_j]).clip(LOG_IMPOSSIBLE)
+
+
+def _is_observed(origin_j: np.ndarray, mother: _ParentEvidence, father: _ParentEvidence) -> np.ndarray:
+    """Tell whether the parents' own depth shows each origin.
+
+    If one parent is absent and the other normal, the prior favours the absent one. That does not make them a carrier.
+    """
+    neither_j = mother.is_excluded_j & father.is_excluded_j
+    in_mother_j = mother.log_odds_j > MIN_CARRIER_EVIDENCE
+    in_father_j = father.log_odds_j > MIN_CARRIER_EVIDENCE
+    return np.choose(origin_j, [neither_j, in_mother_j, in_father_j, in_mother_j & in_father_j])

@@ -1,7 +1,7 @@
 """The copy number of every sample over given intervals, so that "normal" is a statement and not a gap.
 
-Intervals go in batches that follow the chunks of the evidence. A chunk that lies wholly inside an interval is summed
-once for all batches, so that many long events cost no more than one.
+Intervals are genotyped in groups that follow the chunks of the evidence. An interval's *inner* chunks are those that
+lie wholly inside it. Each is summed once for all groups, so that many long events cost no more than one.
 """
 
 from collections.abc import Callable, Iterator
@@ -17,23 +17,33 @@ from covmodel.data.evidence import EvidenceStore
 from covmodel.hmm.emissions import N_STATES, Evidence, log_likelihoods
 from covmodel.hmm.segments import PHRED
 
-MIN_QUALITY = 10.0
-MAX_QUALITY = 999.0
+MIN_QUALITY = 10.0  # of a genotype; the same as that of a PASS call
+MAX_QUALITY = 999.0  # so that it takes three digits in the VCF
 NO_CALL = -1
-BATCH_ROWS, BATCH_CELLS = (16, 1024), 6_000_000  # an interval counts as a row, as does each target that is read
-TILE_SAMPLES = 256
 N_TOTALS = 3  # reads, expected reads at two copies, and targets, all without masked cells
+
+# These bound a task's memory, and are by judgement. An interval counts as a row, as does each target that is read.
+BATCH_CELLS = 6_000_000
+BATCH_ROWS = (16, 1024)  # the fewest and the most, whatever the number of samples
+TILE_SAMPLES = 256
 
 
 @dataclass(frozen=True)
 class Genotypes(Columns):
-    cn_js: np.ndarray
+    """The genotypes of some intervals in all samples."""
+
+    cn_js: np.ndarray  # or NO_CALL
     quality_js: np.ndarray
     totals_jns: np.ndarray  # N_TOTALS of them if they were asked for, or else none
 
 
 @dataclass(frozen=True)
 class Genotyper:
+    """Genotypes ranges of rows from stored evidence.
+
+    Cut the intervals with `batches`, get what the groups share from `inner_sums`, and give each to `genotype`.
+    """
+
     store: EvidenceStore
     chunk_rows: int
     tail_s: np.ndarray
@@ -41,96 +51,133 @@ class Genotyper:
 
     @classmethod
     def open(cls, store: EvidenceStore, failed_s: np.ndarray) -> Self:
-        return cls(store, store.array("counts").chunk_rows, store.baseline("tail_s"), failed_s)
+        """Return a genotyper that makes no call in the failed samples."""
+        chunk_rows = store.array("counts").chunk_rows
+        return cls(store=store, chunk_rows=chunk_rows, tail_s=store.baseline("tail_s"), failed_s=failed_s)
 
     def batches(self, first_j: np.ndarray, stop_j: np.ndarray) -> list[slice]:
-        """Runs of intervals of bounded memory. If they are sorted, cuts fall between chunks wherever they can."""
-        enough = int(np.clip(BATCH_CELLS // len(self.tail_s), *BATCH_ROWS))
-        size, cuts, rows, before, reach = self.chunk_rows, [0], 0, 0, 0
+        """Cut the intervals into groups of bounded memory. If they are sorted, most cuts fall between chunks."""
+        enough_rows = int(np.clip(BATCH_CELLS // len(self.tail_s), *BATCH_ROWS))
+        too_many_rows = 2 * max(enough_rows, self.chunk_rows)
+        cuts = [0]
+        n_rows = 0
+        counted_until = 0  # rows that the group's short intervals share are read once
+        previous_first = 0
         for j, (first, stop) in enumerate(zip(first_j.tolist(), stop_j.tolist(), strict=True)):
-            if rows >= (enough if first // size != before // size else 2 * max(enough, size)):
+            enters_chunk = first // self.chunk_rows != previous_first // self.chunk_rows
+            if n_rows >= (enough_rows if enters_chunk else too_many_rows):
                 cuts.append(j)
-                rows = reach = 0
-            if first < before:
-                reach = 0
-            if stop - first >= size:
-                rows += 1 + -first % size + stop % size
+                n_rows = 0
+                counted_until = 0
+            if first < previous_first:
+                counted_until = 0
+            if stop - first >= self.chunk_rows:
+                rows_before_inner = -first % self.chunk_rows
+                rows_after_inner = stop % self.chunk_rows
+                n_rows += 1 + rows_before_inner + rows_after_inner
             else:
-                rows, reach = rows + 1 + max(stop - max(first, reach), 0), max(reach, stop)
-            before = first
+                n_rows += 1 + max(stop - max(first, counted_until), 0)
+                counted_until = max(counted_until, stop)
+            previous_first = first
         return [slice(low, high) for low, high in pairwise([*cuts, len(first_j)])]
 
     def inner_sums(
         self, batches: list[tuple[np.ndarray, np.ndarray]], start: Callable[[int], Any]
     ) -> Iterator[list[Any]]:
-        """For each batch's first and stop rows, what `genotype` needs. `start` is `chunk_sums`, or submits it."""
+        """Yield the sums of each group's inner chunks, given the groups' first and stop rows.
+
+        `start` is `chunk_sums`, or a function that submits it and returns a future.
+        """
         known: dict[int, Any] = {}
         for first_j, stop_j in batches:
-            chunks = np.unique(spans(*self._inner(first_j, stop_j))).tolist()
-            behind = first_j.min(initial=np.iinfo(first_j.dtype).max) // self.chunk_rows
-            known = {chunk: sums for chunk, sums in known.items() if chunk >= behind}
-            known |= {chunk: start(chunk) for chunk in chunks if chunk not in known}
+            # Sorted intervals never return to an earlier chunk, so those are forgotten.
+            first_chunk = first_j.min(initial=np.iinfo(first_j.dtype).max) // self.chunk_rows
+            known = {chunk: sums for chunk, sums in known.items() if chunk >= first_chunk}
+            chunks = np.unique(spans(*self._inner_chunks(first_j, stop_j))).tolist()
+            for chunk in chunks:
+                if chunk not in known:
+                    known[chunk] = start(chunk)
             yield [known[chunk] for chunk in chunks]
 
     def chunk_sums(self, chunk: int) -> np.ndarray:
+        """Return each sample's log likelihoods and totals, summed over one chunk."""
         evidence = self.store.read(chunk * self.chunk_rows + np.arange(self.chunk_rows))
-        return np.hstack([self._cells(evidence, tile, N_TOTALS).sum(axis=0) for tile in self._tiles()])
+        return np.hstack([self._cell_terms(evidence, tile, N_TOTALS).sum(axis=0) for tile in self._tiles()])
 
     def genotype(self, first_j: np.ndarray, stop_j: np.ndarray, *inner_cs: np.ndarray, totals: bool) -> Genotypes:
-        """All copy numbers are equally likely beforehand. Under the HMM's prior, no evidence would read as normal."""
-        low_j, high_j = self._inner(first_j, stop_j)
-        is_long = high_j > low_j
-        head_j, tail_j = (np.where(is_long, chunk_j * self.chunk_rows, stop_j) for chunk_j in (low_j, high_j))
-        rows = np.unique(spans(np.r_[first_j, tail_j], np.r_[head_j, stop_j]))
-        ends = [np.searchsorted(rows, row_j) for row_j in (first_j, head_j, tail_j, stop_j)]
-        middle = np.searchsorted(np.unique(spans(low_j, high_j)), [low_j, high_j])
-        evidence, n_totals = self.store.read(rows), N_TOTALS * totals
+        """Return the genotypes of one group of intervals, given what `inner_sums` yields for it.
 
-        shape = len(first_j), len(self.tail_s)
-        found = Genotypes(np.empty(shape, np.int8), np.empty(shape, F32), np.empty((shape[0], n_totals, shape[1]), F32))
+        All copy numbers are equally likely beforehand. Under the HMM's prior, a lack of evidence would read as normal.
+        """
+        # An interval is a head, its inner chunks and a tail. One without inner chunks is all head.
+        first_chunk_j, stop_chunk_j = self._inner_chunks(first_j, stop_j)
+        has_inner_j = stop_chunk_j > first_chunk_j
+        head_stop_j = np.where(has_inner_j, first_chunk_j * self.chunk_rows, stop_j)
+        tail_first_j = np.where(has_inner_j, stop_chunk_j * self.chunk_rows, stop_j)
+        rows = np.unique(spans(np.r_[first_j, tail_first_j], np.r_[head_stop_j, stop_j]))
+        chunks = np.unique(spans(first_chunk_j, stop_chunk_j))
+        head_2j = np.searchsorted(rows, [first_j, head_stop_j])
+        inner_2j = np.searchsorted(chunks, [first_chunk_j, stop_chunk_j])
+        tail_2j = np.searchsorted(rows, [tail_first_j, stop_j])
+        evidence = self.store.read(rows)
+
+        n_intervals = len(first_j)
+        n_samples = len(self.tail_s)
+        n_totals = N_TOTALS if totals else 0
+        cn_js = np.empty((n_intervals, n_samples), np.int8)
+        quality_js = np.empty((n_intervals, n_samples), F32)
+        totals_jns = np.empty((n_intervals, n_totals, n_samples), F32)
         for tile in self._tiles():
-            cells_tcs = self._cells(evidence, tile, n_totals)
-            sums_jcs = np.zeros((len(first_j), *cells_tcs.shape[1:]), F32)
-            _add_ranges(cells_tcs, ends[0], ends[1], sums_jcs)
+            terms_tcs = self._cell_terms(evidence, tile, n_totals)
+            sums_jcs = np.zeros((n_intervals, *terms_tcs.shape[1:]), F32)
+            _add_ranges(terms_tcs, *head_2j, sums_jcs)
             if inner_cs:
                 chunks_ncs = np.stack([sums_cs[: N_STATES + n_totals, tile] for sums_cs in inner_cs])
-                _add_ranges(chunks_ncs, middle[0], middle[1], sums_jcs)
-                _add_ranges(cells_tcs, ends[2], ends[3], sums_jcs)
-            found.cn_js[:, tile], found.quality_js[:, tile] = _decide(sums_jcs)
-            found.totals_jns[:, :, tile] = sums_jcs[:, N_STATES:]
-        found.cn_js[:, self.failed_s] = NO_CALL
-        return found
+                _add_ranges(chunks_ncs, *inner_2j, sums_jcs)
+                _add_ranges(terms_tcs, *tail_2j, sums_jcs)
+            cn_js[:, tile], quality_js[:, tile] = _best_copy_numbers(sums_jcs)
+            totals_jns[:, :, tile] = sums_jcs[:, N_STATES:]
+        cn_js[:, self.failed_s] = NO_CALL
+        return Genotypes(cn_js=cn_js, quality_js=quality_js, totals_jns=totals_jns)
 
-    def _inner(self, first_j: np.ndarray, stop_j: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        low_j = -(-first_j // self.chunk_rows)
-        return low_j, np.maximum(low_j, stop_j // self.chunk_rows)
+    def _inner_chunks(self, first_j: np.ndarray, stop_j: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the first inner chunk of each interval, and the chunk after its last."""
+        first_chunk_j = (first_j + self.chunk_rows - 1) // self.chunk_rows
+        return first_chunk_j, np.maximum(first_chunk_j, stop_j // self.chunk_rows)
 
     def _tiles(self) -> list[slice]:
+        """Return the ranges of samples that are worked on at a time."""
         return [slice(low, low + TILE_SAMPLES) for low in range(0, len(self.tail_s), TILE_SAMPLES)]
 
-    def _cells(self, evidence: Evidence, tile: slice, n_totals: int) -> np.ndarray:
-        evidence = evidence.apply(lambda values_ts: np.ascontiguousarray(values_ts[:, tile]))
-        logs_tcs = log_likelihoods(evidence, self.tail_s[tile])
+    def _cell_terms(self, evidence: Evidence, tile: slice, n_totals: int) -> np.ndarray:
+        """Return what each cell of a tile adds to an interval: its log likelihoods, and then any totals."""
+        cells = evidence.apply(lambda values_ts: np.ascontiguousarray(values_ts[:, tile]))
+        logs_tcs = log_likelihoods(cells, self.tail_s[tile])
         if not n_totals:
             return logs_tcs
-        counted_ts = (evidence.counts_ts >= 0).astype(F32)
-        plain = evidence.counts_ts.astype(F32) * counted_ts, evidence.expected_ts * counted_ts, counted_ts
-        return np.concatenate([logs_tcs, np.stack(plain, axis=1)], axis=1)
+        counted_ts = (cells.counts_ts >= 0).astype(F32)
+        reads_ts = cells.counts_ts.astype(F32) * counted_ts
+        expected_ts = cells.expected_ts * counted_ts
+        return np.concatenate([logs_tcs, np.stack([reads_ts, expected_ts, counted_ts], axis=1)], axis=1)
 
 
 @compiled
-def _add_ranges(cells_tcs: np.ndarray, low_j: np.ndarray, high_j: np.ndarray, sums_jcs: np.ndarray) -> None:
+def _add_ranges(terms_tcs: np.ndarray, low_j: np.ndarray, high_j: np.ndarray, sums_jcs: np.ndarray) -> None:
+    """Add to each interval's sums the terms in its range of rows."""
     for j in range(len(low_j)):
-        total = sums_jcs[j].reshape(-1)
+        sums_n = sums_jcs[j].reshape(-1)
         for t in range(low_j[j], high_j[j]):
-            cell = cells_tcs[t].reshape(-1)
-            for index in range(len(total)):
-                total[index] += cell[index]
+            terms_n = terms_tcs[t].reshape(-1)
+            for i in range(len(sums_n)):
+                sums_n[i] += terms_n[i]
 
 
 @scalar
 def _rough_exp(x: Any) -> Any:
-    """Of a difference from a larger log likelihood, to within 0.0004, at a third of the cost of `exp`."""
+    """Return exp(min(x, 0)) to within 0.0004, at a third of the cost of `exp`.
+
+    It is a short series for the eighth root, squared three times.
+    """
     y = min(max(x, F32(-40)), F32(0)) * F32(-1 / 8)
     root = F32(1) / (F32(1) + y * (F32(1) + y * (F32(1 / 2) + y * F32(1 / 6))))
     root *= root
@@ -139,19 +186,26 @@ def _rough_exp(x: Any) -> Any:
 
 
 @compiled
-def _decide(sums_jcs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _best_copy_numbers(sums_jcs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the likeliest copy number of each interval and sample, or NO_CALL, and the quality of that choice."""
     n_intervals, _, n_samples = sums_jcs.shape
-    cn_js, quality_js = np.empty((n_intervals, n_samples), np.int32), np.empty((n_intervals, n_samples), F32)
+    cn_js = np.empty((n_intervals, n_samples), np.int32)
+    quality_js = np.empty((n_intervals, n_samples), F32)
     for row in range(n_intervals):
         j = opaque(row)
         for s in range(n_samples):
-            best, second, cn, others = sums_jcs[j, 0, s], F32(-1e30), F32(0), F32(-1)
+            cn = F32(0)
+            best = sums_jcs[j, 0, s]
+            second = F32(-1e30)
             for c in range(1, N_STATES):
                 likelihood = sums_jcs[j, c, s]
                 cn = F32(c) if likelihood > best else cn
-                best, second = max(best, likelihood), max(second, min(best, likelihood))
+                second = max(second, min(best, likelihood))
+                best = max(best, likelihood)
+            # The likelihoods of all but the best, in units of the second best. The best adds 1, which is taken off.
+            others = F32(-1)
             for c in range(N_STATES):
-                others += _rough_exp(sums_jcs[j, c, s] - second)  # the best adds 1
+                others += _rough_exp(sums_jcs[j, c, s] - second)
             quality = F32(PHRED) * (best - second + log(F32(1) / others + _rough_exp(second - best)))
             quality_js[j, s] = min(quality, F32(MAX_QUALITY))
             cn_js[j, s] = np.int32(cn if quality >= F32(MIN_QUALITY) else F32(NO_CALL))

@@ -1,4 +1,4 @@
-"""The evidence in the units that users know."""
+"""The stored evidence in the units that users know. Each reader takes sorted rows, and gives targets x samples."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -16,36 +16,46 @@ class CopyRatios:
 
     store: EvidenceStore
     region_t: np.ndarray
-    normal_rs: np.ndarray
+    normal_rs: np.ndarray  # each sample's copies of each region, without its aneuploidies
 
     @classmethod
     def open(cls, store: EvidenceStore, events: pd.DataFrame, samples: pd.DataFrame) -> Self:
-        region_t, normal_rs = store.baseline("region_t"), store.baseline("ploidy_rs")
+        """Return the ratios of a run, given its calls with their `first` rows, and its table of samples."""
+        region_t = store.baseline("region_t")
+        normal_rs = store.baseline("ploidy_rs")
         # The store's ploidies include aneuploidies. Their calls, which have no border qualities, hold the normal ones.
-        if len(broad := events[events["start_quality"].isna()]):
+        broad = events[events["start_quality"].isna()]
+        if len(broad):
+            region = region_t[broad["first"].to_numpy()]
             sample = pd.Index(samples["sample"]).get_indexer(pd.Index(broad["sample"]))
-            normal_rs[region_t[broad["first"].to_numpy()], sample] = broad["ploidy"]
-        return cls(store, region_t, normal_rs)
+            normal_rs[region, sample] = broad["ploidy"]
+        return cls(store=store, region_t=region_t, normal_rs=normal_rs)
 
     def expected(self, rows: np.ndarray) -> np.ndarray:
-        return self._read(rows)[1]
+        """Return the counts that are expected at the normal ploidy, with NaN where a cell is masked."""
+        _, expected_ts = self._counts_and_expected(rows)
+        return expected_ts
 
     def read(self, rows: np.ndarray) -> np.ndarray:
-        """Targets x samples, for sorted rows. NaN where masked."""
-        counts_ts, expected_ts = self._read(rows)
+        """Return the copy ratios, with NaN where a cell is masked."""
+        counts_ts, expected_ts = self._counts_and_expected(rows)
         return counts_ts.astype(F32) / expected_ts
 
-    def _read(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        evidence, normal_ts = self.store.read(rows), self.normal_rs[self.region_t[rows]]
-        known_ts = (evidence.counts_ts >= 0) & (normal_ts > 0)
-        return evidence.counts_ts, np.where(known_ts, evidence.expected_ts * normal_ts.astype(F32) / 2, F32("nan"))
+    def _counts_and_expected(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        evidence = self.store.read(rows)
+        normal_ts = self.normal_rs[self.region_t[rows]]
+        is_known_ts = (evidence.counts_ts >= 0) & (normal_ts > 0)
+        expected_ts = evidence.expected_ts * normal_ts.astype(F32) / 2
+        return evidence.counts_ts, np.where(is_known_ts, expected_ts, F32("nan"))
 
 
 def read_counts(store: EvidenceStore, rows: np.ndarray) -> np.ndarray:
+    """Return the counts, with NaN where a cell is masked."""
     counts_ts = store.array("counts").read(rows)
     return np.where(counts_ts < 0, np.nan, counts_ts)
 
 
 def read_power(store: EvidenceStore, failed_s: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Return the chance that a deletion would be called: 0 in a failed sample, and NaN without a copy to lose."""
     percent_ts = store.array("power").read(rows)
     return np.where(percent_ts == NO_COPY, np.nan, percent_ts * ~failed_s / 100)
