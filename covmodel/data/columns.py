@@ -53,13 +53,13 @@ class Table:
 
 
 SAMPLE = Column("sample", TEXT, "The sample's name.")
-CONTIG = Column("contig", TEXT, "The contig.")
+CONTIG = Column("contig", TEXT, "The chromosome, or other contig.")
 START = Column("start", INTEGER, "The first base of its first target.")
-END = Column("end", INTEGER, "The last base of its targets.")
+END = Column("end", INTEGER, "The last base that its targets cover.")
 PLOIDY_THERE = Column("ploidy", INTEGER, "The copies that this sample should have there, such as 1 on a man's X.")
-RATIO = Column("ratio", NUMBER, "Observed over expected reads. One copy of two gives about 0.5, and three about 1.5.")
+RATIO = Column("ratio", NUMBER, "The copy ratio. With a ploidy of 2, one copy gives about 0.5 and three about 1.5.")
 N_TARGETS = Column("targets", INTEGER, "How many targets it covers, not counting masked ones.")
-CAUTIONS = "`low_mappability` (under 0.9) or `duplicated_in_genome` (over half in segmental duplications)"
+CAUTIONS = "`low_mappability` (mappability under 0.9) or `duplicated_in_genome` (over half in segmental duplications)"
 
 CALLS = Table(
     "calls",
@@ -70,23 +70,23 @@ CALLS = Table(
         END,
         Column("type", TEXT, "`DEL` if `cn` is below `ploidy`, and `DUP` if it is above."),
         Column("cn", INTEGER, "The copy number, from 0 to 5. 5 means five or more."),
-        Column("quality", NUMBER, "How sure it is that some of these targets have a CNV. It has no upper limit."),
+        Column("quality", NUMBER, "How sure it is that there is a CNV at any of these targets. It has no cap."),
         N_TARGETS,
         Column("filter", TEXT, "`PASS`, or the reasons joined by `;`: `low_quality` (under 10) and `failed_sample`."),
         PLOIDY_THERE,
         RATIO,
-        Column("fraction", NUMBER, "The share of the sample's DNA that has the event: 1, or less for a mosaic."),
+        Column("fraction", NUMBER, "1, or the [mosaic fraction](interpreting.md#aneuploidies-and-mosaics)."),
         Column("cn_quality", NUMBER, "How sure it is that there is a CNV, and that `cn` is its copy number."),
-        Column("start_quality", NUMBER, "How sure the first target is. Empty for aneuploidies and mosaics."),
-        Column("end_quality", NUMBER, "How sure the last target is. Empty for aneuploidies and mosaics."),
-        Column("genes", TEXT, "The annotation's genes there, or else the targets' names without exon numbers."),
+        Column("start_quality", NUMBER, "How sure it is that it starts here. Empty for aneuploidies and mosaics."),
+        Column("end_quality", NUMBER, "How sure it is that it ends here. Empty for aneuploidies and mosaics."),
+        Column("genes", TEXT, "Its genes, from the annotation or else from the targets' names."),
         Column("site", TEXT, "Its site in `sites.tsv`. A filtered call may have none."),
-        Column("frequency", NUMBER, "That site's frequency, or 0 without a site."),
+        Column("frequency", NUMBER, "The share of the samples that carry a CNV at that site, or 0 without a site."),
         Column("caution", TEXT, f"{CAUTIONS}, if any of its targets has it."),
         Column("transcripts", TEXT, "The transcript of each of `genes`.", only_with="an annotation"),
         Column("exons", TEXT, "The exons that it covers in each, such as `2-4`, or `intron`.", "an annotation"),
         Column("inheritance", TEXT, "[Which parent carries it](patients.md#families), if any.", "a pedigree"),
-        Column("inheritance_quality", NUMBER, "How sure that is. It is at most `quality`, and 99.", "a pedigree"),
+        Column("inheritance_quality", NUMBER, "How sure that is. It is never above `quality` or 99.", "a pedigree"),
     ),
 )
 
@@ -96,9 +96,9 @@ SAMPLES = Table(
         SAMPLE,
         Column("sex", TEXT, "The [karyotype](interpreting.md#sex), such as `XX`, `XY`, `XXY` or `X0`, or `unknown`."),
         Column("depth", NUMBER, "The sample's count at a typical target with two copies."),
-        Column("noise", NUMBER, "A robust standard deviation of its log copy ratios."),
+        Column("noise", NUMBER, "The scatter of its log copy ratios, as a robust standard deviation."),
         Column("status", TEXT, "`PASS`, or [what is unusual about it](interpreting.md#samples)."),
-        Column("failed", FLAG, "Whether its status keeps its calls from passing."),
+        Column("failed", FLAG, "Whether it failed, so that none of its calls can be PASS."),
         Column("declared_sex", TEXT, "Its sex as `--samples` gave it."),
         Column("same_as", TEXT, "An earlier sample with exactly the same counts, if there is one."),
         Column("calls", INTEGER, "How many PASS calls it has."),
@@ -117,7 +117,7 @@ TARGETS = Table(
         Column("status", TEXT, "`PASS`, or [what is wrong with it](interpreting.md#targets)."),
         Column("depth", NUMBER, "Its mean count."),
         Column("noise", NUMBER, "The standard deviation of its copy ratio, beyond counting noise."),
-        Column("callable", NUMBER, "The share of the samples for which it is no blind spot, leaving out failed ones."),
+        Column("callable", NUMBER, "The share of samples in which it is not a blind spot. Failed ones do not count."),
         Column("caution", TEXT, f"{CAUTIONS}."),
     ),
 )
@@ -133,22 +133,22 @@ SITES = Table(
         N_TARGETS,
         Column("genes", TEXT, "As in `calls.tsv`."),
         Column("carriers", INTEGER, "How many samples have a PASS call at the site."),
-        Column("callable", INTEGER, "The carriers, and the other samples that have a genotype there."),
-        Column("frequency", NUMBER, "`carriers` over `callable`. With a saved model, the frequency in its samples."),
+        Column("callable", INTEGER, "How many samples are carriers, or else have a genotype there."),
+        Column("frequency", NUMBER, "`carriers` / `callable`. With a saved model, the frequency among its samples."),
     ),
 )
 
 GENOTYPES = Table(
     "genotypes",
     (
-        Column("site", TEXT, "The site's name.", only_with="no intervals of your own"),
+        Column("site", TEXT, "The site's name.", only_with="sites, and not with intervals of your own"),
         CONTIG,
         Column("start", INTEGER, "The first base of the site or interval."),
         Column("end", INTEGER, "Its last base."),
         SAMPLE,
-        Column("cn", INTEGER, "The best copy number. Empty is a no-call: `quality` is under 10, or the sample failed."),
+        Column("cn", INTEGER, "The likeliest copy number. It is empty if `quality` is under 10 or the sample failed."),
         PLOIDY_THERE,
-        Column("quality", NUMBER, "How sure `cn` is, up to 999. Without evidence it is low, even for a normal `cn`."),
+        Column("quality", NUMBER, "How sure it is that `cn` is right, up to 999."),
         RATIO,
         N_TARGETS,
     ),
@@ -160,9 +160,9 @@ BLIND_SPOTS = Table(
         SAMPLE,
         Column("gene", TEXT, "The gene, from the targets' names. Targets without a name are grouped by 100 kb."),
         CONTIG,
-        Column("start", INTEGER, "The first base of the gene's first blind target."),
-        Column("end", INTEGER, "The last base of its last blind target."),
-        Column("blind_targets", INTEGER, "How many of the gene's targets are blind."),
+        Column("start", INTEGER, "The first base of the gene's first blind spot."),
+        Column("end", INTEGER, "The last base of its last blind spot."),
+        Column("blind_targets", INTEGER, "How many of the gene's targets are blind spots."),
         Column("targets", INTEGER, "How many targets the gene has."),
     ),
 )
