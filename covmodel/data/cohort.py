@@ -9,7 +9,7 @@ import shutil
 import tempfile
 import weakref
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -25,7 +25,7 @@ from covmodel.errors import CovmodelError
 if TYPE_CHECKING:
     import pandas as pd
 
-HASHED_ROWS = 100_000
+HASHED_ROWS = 100_000  # text is hashed in pieces to save memory; their size does not sway the hash
 
 
 class ScratchFolder:
@@ -44,6 +44,7 @@ class ScratchFolder:
         weakref.finalize(self, _remove_if_owner, self.path, os.getpid())
 
     def remove(self) -> None:
+        """Remove the folder and all that is in it."""
         shutil.rmtree(self.path, ignore_errors=True)
 
 
@@ -64,24 +65,35 @@ class StoreView:
 
     @classmethod
     def of(cls, whole: MatrixStore, kept_t: np.ndarray, kept_s: np.ndarray) -> Self:
-        rows, columns = (zlib.compress(np.packbits(kept).tobytes()) for kept in (kept_t, kept_s))
-        return cls(whole, (int(kept_t.sum()), int(kept_s.sum())), rows, columns)
+        """Return the view of the targets and samples that two masks keep."""
+        shape = (int(kept_t.sum()), int(kept_s.sum()))
+        return cls(whole=whole, shape=shape, packed_rows=_pack(kept_t), packed_columns=_pack(kept_s))
 
     @property
     def path(self) -> Path:
+        """The folder of the whole store."""
         return self.whole.path
 
     def read(self, rows: np.ndarray) -> np.ndarray:
+        """Return the counts of some sorted rows of the view."""
         rows = np.asarray(rows, dtype=np.int64)
         if len(rows) and rows[0] < 0:
             raise IndexError(f"Rows must be sorted, and lie from 0 to {self.shape[0] - 1}.")
-        counts_ts = self.whole.read(_unpack(self.packed_rows)[rows])
-        return counts_ts if self.shape[1] == self.whole.shape[1] else counts_ts.take(_unpack(self.packed_columns), 1)
+        counts_ts = self.whole.read(_kept_indices(self.packed_rows)[rows])
+        if self.shape[1] == self.whole.shape[1]:
+            return counts_ts
+        return counts_ts.take(_kept_indices(self.packed_columns), axis=1)
 
 
-@lru_cache(maxsize=4)
-def _unpack(mask: bytes) -> np.ndarray:
-    return np.flatnonzero(np.unpackbits(np.frombuffer(zlib.decompress(mask), np.uint8)))
+def _pack(mask: np.ndarray) -> bytes:
+    return zlib.compress(np.packbits(mask).tobytes())
+
+
+@lru_cache(maxsize=4)  # the rows and columns of two views
+def _kept_indices(packed: bytes) -> np.ndarray:
+    """Return the places where a packed mask holds."""
+    bits = np.frombuffer(zlib.decompress(packed), np.uint8)
+    return np.flatnonzero(np.unpackbits(bits))
 
 
 Counts: TypeAlias = MatrixStore | StoreView
@@ -89,12 +101,28 @@ Counts: TypeAlias = MatrixStore | StoreView
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Cohort:
-    """Row i of `store` is row i of `targets`, and column j is row j of `samples`.
+    """The read counts of some samples at some targets, checked and ready to fit.
 
-    targets: contig, start, end (1-based, inclusive), name ("" if none), and gc, mappability and duplicated
-        (0 to 1, NaN if unknown). In genome order, whatever the order of the input.
-    samples: sample, declared_sex (a karyotype such as XX, XY, XXY or X0, or "unknown").
-    digest: stands for the counts in `store`, before any selection.
+    Make one with `read_cohort`, `cohort_from_frame` or `cohort_from_array`. The counts stay on disk, in a saved store
+    or in a scratch folder. That folder is removed by `close`, at the end of a `with` block, or with the cohort.
+
+    Attributes
+    ----------
+    targets : pandas.DataFrame
+        A row for each target, in genome order. `contig`, `start` and `end` are 1-based and inclusive. `name` is empty
+        if there is none. `gc`, `mappability` and `duplicated` lie from 0 to 1, or are NaN if unknown.
+    samples : pandas.DataFrame
+        A row for each sample, with its name in `sample`. `declared_sex` is a karyotype such as XX, XY, XXY or X0, or
+        "unknown".
+    store
+        The counts, with a row for each target and a column for each sample. `store.read(rows)` returns those of some
+        sorted rows, with -1 for a no-call.
+    digest : str
+        A checksum of the stored counts, before any selection.
+    provenance
+        Where the counts came from. `checksums`, `notes` and `recipe` give its parts.
+    folder
+        The owner of the scratch folder, whose path is `scratch`.
     """
 
     targets: pd.DataFrame
@@ -106,14 +134,17 @@ class Cohort:
 
     @property
     def checksums(self) -> dict[str, str]:
+        """The SHA-256 of each input, by its path."""
         return self.provenance.checksums
 
     @property
     def notes(self) -> tuple[str, ...]:
+        """What was assumed about the input, or left out of it."""
         return self.provenance.notes
 
     @property
     def recipe(self) -> dict[str, Any] | None:
+        """The settings with which `covmodel count` made the counts, or None if it did not make them."""
         return self.provenance.recipe
 
     @property
@@ -123,28 +154,46 @@ class Cohort:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Equal for equal counts, targets, samples, recipe and selection, whichever files they came from."""
-        content = hashlib.sha256(json.dumps([self.digest, self.store.shape, self.recipe], sort_keys=True).encode())
+        """A hash of the counts, targets, samples, recipe and selection. It does not depend on the files' format."""
+        summary = json.dumps([self.digest, self.store.shape, self.recipe], sort_keys=True)
+        content = hashlib.sha256(summary.encode())
         if isinstance(self.store, StoreView):
-            content.update(b"".join(_unpack(mask).data for mask in (self.store.packed_rows, self.store.packed_columns)))
-        for _, column in (*self.targets.items(), *self.samples.items()):
-            if column.dtype.kind in "iuf":
-                content.update(np.nan_to_num(column.to_numpy("<f8"), nan=-1).tobytes())
-                continue
-            for low in range(0, len(column), HASHED_ROWS):
-                content.update("\t".join([*column.iloc[low : low + HASHED_ROWS].to_numpy(object), ""]).encode())
+            content.update(_kept_indices(self.store.packed_rows).data)
+            content.update(_kept_indices(self.store.packed_columns).data)
+        for table in (self.targets, self.samples):
+            for _, column in table.items():
+                for piece in _as_bytes(column):
+                    content.update(piece)
         return content.hexdigest()
 
     def save(
         self, path: str | os.PathLike[str], *, threads: int = 1, progress: Callable[[float], None] | None = None
     ) -> None:
-        """Write a new store, whole or not at all. `read_cohort(path)` opens it without a copy."""
+        """Save the cohort as a store, which `read_cohort` opens without parsing or copying.
+
+        The store appears whole or not at all, and holds only the selected targets and samples.
+
+        Parameters
+        ----------
+        path
+            A new or empty folder, such as `cohort.zarr`.
+        threads
+            How many threads compress the counts.
+        progress
+            A function that is given the fraction done.
+
+        Raises
+        ------
+        CovmodelError
+            If `path` holds anything, or cannot be created.
+        """
+        # Workers import this module for its views, and need neither pandas nor Arrow for those.
         from covmodel.data.cohort_store import save_store
 
         save_store(path, self.targets, self.samples, self.store.read, self.provenance, threads, progress)
 
     def close(self) -> None:
-        """Remove the scratch folder now, with any counts in it. A saved store is never touched."""
+        """Remove the scratch folder, with any counts in it. A saved store is never touched."""
         self.folder.remove()
 
     def __enter__(self) -> Self:
@@ -164,3 +213,13 @@ class Cohort:
 
     def __repr__(self) -> str:
         return f"Cohort({len(self.samples):,} samples x {len(self.targets):,} targets)"
+
+
+def _as_bytes(column: pd.Series) -> Iterator[bytes]:
+    """Yield a column's values as bytes that are the same on every machine and for every dtype that holds them."""
+    if column.dtype.kind in "iuf":
+        yield np.nan_to_num(column.to_numpy("<f8"), nan=-1).tobytes()  # NaN has many patterns of bits
+        return
+    for first in range(0, len(column), HASHED_ROWS):
+        texts = column.iloc[first : first + HASHED_ROWS].to_numpy(object)
+        yield ("\t".join(texts) + "\t").encode()

@@ -1,7 +1,8 @@
 """Where a cohort's counts came from."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 
 @dataclass(frozen=True)
@@ -12,3 +13,9 @@ class Provenance:
     notes: tuple[str, ...] = ()  # what the user should know about how the input was read
     recipe: dict[str, Any] | None = None  # as `covmodel count` recorded it
     counted_by: str | None = None  # another tool, where the format tells
+
+    def extended(self, *, checksums: Mapping[str, str] | None = None, notes: Sequence[str] = ()) -> Self:
+        """Return a copy with more checksums and notes."""
+        all_checksums = dict(self.checksums)
+        all_checksums.update(checksums or {})
+        return replace(self, checksums=all_checksums, notes=(*self.notes, *notes))

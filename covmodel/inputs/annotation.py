@@ -1,138 +1,133 @@
 """The exons of one transcript for each gene, from a GTF or GFF3 file."""
 
 import re
-from contextlib import closing
 from dataclasses import dataclass
 from urllib.parse import unquote
 
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
+from covmodel.core.log import get_logger
+from covmodel.data.columns import EXONS
 from covmodel.errors import InputError
-from covmodel.genome.contigs import canonical_contig
-from covmodel.io.text import Chunk, FilePath, TextFile
+from covmodel.genome.builds import builds_named_in
+from covmodel.inputs.gff import TAGS, read_features
+from covmodel.io.text import FilePath
 
-N_FIELDS = 9
-ATTRIBUTES = {  # each with its keys, the preferred one first
-    "id": ("ID",),
-    "parent": ("Parent",),
-    "transcript": ("transcript_id",),
-    "gene": ("gene_name", "gene"),
-    "name": ("Name",),
-    "gene_id": ("gene_id",),
-}
-PREFERRED_TAGS = ("MANE[_ ]Select", "Ensembl_canonical|RefSeq[_ ]Select")
-BUILD_NAMES = {"GRCh37": "GRCh37|hg19", "GRCh38": "GRCh38|hg38", "CHM13": "CHM13"}
-UNUSED = r"(?i)UTR|codon|^(biological_)?region$|match$"
-REFSEQ_CHROMOSOME = re.compile(r"NC_0000(\d\d)\.\d+")
+logger = get_logger(__name__)
+
+# A transcript is known by its `key` in the file. A gene in a PAR has one on X and one on Y.
+_TRANSCRIPT = ["gene", "contig", "key"]
 
 
 @dataclass(frozen=True)
 class Annotation:
+    """A gene annotation that has been read."""
+
     path: str
     checksum: str
-    genome: str | None  # as its header says
-    exons: pd.DataFrame  # gene transcript contig strand exon start end coding, with exons numbered along the strand
-    all_exons: pd.DataFrame  # contig start end, of every transcript
+    genome: str | None  # the build that its header names
+    exons: pd.DataFrame  # of the transcript that was chosen for each gene, with the columns of exons.tsv
+    all_exons: pd.DataFrame  # the contig, start and end of the exons of every transcript
 
 
 def read_annotation(path: FilePath) -> Annotation:
-    with closing(TextFile(path)) as file:
-        header: list[str] = []
-        parts, is_last = [], ""
-        for chunk in file.chunks():
-            if is_last:  # only the checksum needs the sequences
-                continue
-            text, is_last, _ = file.decode(chunk.data, chunk.first_line).partition("##FASTA")
-            header += re.findall(r"(?m)^#.*", text[:100_000]) if chunk.first_line == 1 else []
-            parts.append(_features(text, chunk, file))
-    features = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=["type"])
-    if not (features["type"] == "exon").any():
+    """Read a GTF or GFF3 file, and choose one transcript for each gene."""
+    file = read_features(path)
+    if not (file.features["type"] == "exon").any():
         raise InputError(f"{file.path}: it has no exons. Give a gene annotation in GTF or GFF3.")
-    features["contig"] = features["contig"].map({name: _contig(name) for name in features["contig"].unique()})
-    pieces = _with_genes(features)
-    exons = pieces[pieces["type"] == "exon"]
-    if exons.empty:
+    pieces = _transcript_pieces(file.features)
+    all_exons = pieces[pieces["type"] == "exon"]
+    if all_exons.empty:
         raise InputError(f"{file.path}: no exon names its transcript and gene. Give GENCODE's, Ensembl's or RefSeq's.")
-    return Annotation(file.path, file.checksum, _build(header), _chosen(pieces), exons[["contig", "start", "end"]])
-
-
-def _features(text: str, chunk: Chunk, file: TextFile) -> pd.DataFrame:
-    lines = pc.split_pattern(pa.array([text]), "\n").flatten()
-    is_feature = pc.match_substring_regex(lines, r"^[^#\s]")
-    is_feature = pc.and_(is_feature, pc.invert(pc.match_substring_regex(lines, "^(track|browser) ")))
-    is_bad = pc.and_(
-        is_feature, pc.invert(pc.match_substring_regex(lines, r"^([^\t]*\t){3}\d{1,10}\t\d{1,10}(\t[^\t]*){4}"))
+    exons = _exon_table(pieces.merge(_choose_transcripts(pieces)))
+    logger.info("Read %d exons of %d genes from %s", len(exons), exons["gene"].nunique(), file.path)
+    return Annotation(
+        path=file.path,
+        checksum=file.checksum,
+        genome=_build_named_in(file.header),
+        exons=exons,
+        all_exons=all_exons[["contig", "start", "end"]],
     )
-    if (bad := pc.index(is_bad, True).as_py()) >= 0:
-        raise file.error(chunk.first_line + bad, "this is no line of GTF or GFF3, which have nine fields between tabs.")
-    fields = pc.split_pattern(lines.filter(is_feature), "\t", max_splits=N_FIELDS - 1)
-    fields = fields.filter(pc.invert(pc.match_substring_regex(pc.list_element(fields, 2), UNUSED)))
-    contig, _, kind, start, end, _, strand, _, attributes = (pc.list_element(fields, i) for i in range(N_FIELDS))
-    columns = {"contig": contig, "type": kind, "start": start.cast(pa.int64()), "end": end.cast(pa.int64())}
-    for name, keys in ATTRIBUTES.items():
-        found = (pc.extract_regex(attributes, rf'(?:^|;)\s*{key}[ =]"?(?P<value>[^";]+)') for key in keys)
-        columns[name] = pc.coalesce(*(pc.struct_field(match, "value") for match in found))
-    tags = {f"tag{i}": pc.match_substring_regex(attributes, tag) for i, tag in enumerate(PREFERRED_TAGS)}
-    return pa.table(columns | {"strand": strand} | tags).to_pandas()
 
 
-def _contig(name: str) -> str:
-    if match := REFSEQ_CHROMOSOME.fullmatch(name):
-        name = {23: "X", 24: "Y"}.get(int(match[1]), str(int(match[1])))
-    return canonical_contig(name)
-
-
-def _with_genes(features: pd.DataFrame) -> pd.DataFrame:
-    """Exons and coding stretches, each with its transcript, gene and the transcript's tags."""
+def _transcript_pieces(features: pd.DataFrame) -> pd.DataFrame:
+    """Return the exon and CDS features, each with its transcript's key, name and tags, and with its gene."""
     is_piece = features["type"].isin(["exon", "CDS"])
-    pieces, others = features[is_piece], features[~is_piece]
+    pieces = features[is_piece]
+    others = features[~is_piece]
     # GFF3 links features by ID and Parent, and an exon may have several parents. GTF repeats the transcript's id.
-    pieces = pieces.assign(key=pieces["parent"].fillna(pieces["transcript"]).str.split(",")).explode("key")
-    others = others.assign(key=others["id"].fillna(others["transcript"])).dropna(subset="key")
-    known = others.drop_duplicates("key").set_index("key")
-    transcript = known.reindex(pieces["key"])
-    gene = known.reindex(transcript["parent"])
-    pieces, transcript, gene = (table.reset_index(drop=True) for table in (pieces, transcript, gene))
-    names = pieces["gene"]
-    for other in (
+    parents = pieces["parent"].fillna(pieces["transcript"]).str.split(",")
+    pieces = pieces.assign(key=parents).explode("key").reset_index(drop=True)
+    others = others.assign(key=others["id"].fillna(others["transcript"]))
+    by_key = others.dropna(subset="key").drop_duplicates("key").set_index("key")
+    # Both have a row for each piece, which is empty if the file lacks that feature.
+    transcript = by_key.reindex(pieces["key"]).reset_index(drop=True)
+    gene = by_key.reindex(transcript["parent"]).reset_index(drop=True)
+
+    gene_names = _first_known(
+        pieces["gene"],
         transcript["gene"],
         gene["gene"],
         gene["name"],
         pieces["gene_id"],
         gene["gene_id"],
         transcript["parent"],
-    ):
-        names = names.fillna(other)
-    tags = {name: pieces[name] | transcript[name].eq(True) for name in pieces.columns if name.startswith("tag")}
-    own = pieces["transcript"].fillna(transcript["transcript"]).fillna(pieces["key"])
-    return pieces.assign(gene=names, transcript=own, **tags).dropna(subset=["gene", "key"])
+    )
+    transcript_names = _first_known(pieces["transcript"], transcript["transcript"], pieces["key"])
+    tags = {tag: pieces[tag] | transcript[tag].eq(True) for tag in TAGS}
+    return pieces.assign(gene=gene_names, transcript=transcript_names, **tags).dropna(subset=["gene", "key"])
 
 
-def _chosen(pieces: pd.DataFrame) -> pd.DataFrame:
-    """By the tags, or else the longest coding sequence, or else the longest transcript."""
-    length, is_exon = pieces["end"] - pieces["start"] + 1, pieces["type"] == "exon"
-    merits = [*(f"tag{i}" for i in range(len(PREFERRED_TAGS))), "coded", "length"]
-    keys = ["gene", "contig", "key"]
-    totals = pieces.assign(coded=length * ~is_exon, length=length * is_exon).groupby(keys)[merits].sum()
-    totals[merits[:-2]] = totals[merits[:-2]].clip(upper=1)
-    best = totals[totals["length"] > 0].sort_values(merits, ascending=False, kind="stable").reset_index()
-    pieces = pieces.merge(best.drop_duplicates(["gene", "contig"])[keys])
-    coded = pieces[pieces["type"] == "CDS"].groupby(keys, as_index=False).agg(low=("start", "min"), high=("end", "max"))
-    exons = pieces[pieces["type"] == "exon"].drop_duplicates([*keys, "start"]).merge(coded, how="left")
-    exons = exons.sort_values([*keys, "start"], ignore_index=True)
-    by_gene = exons.groupby(keys)
-    number = 1 + by_gene.cumcount().where(exons["strand"] != "-", by_gene.cumcount(ascending=False))
-    coding = exons["low"].isna() | ((exons["end"] >= exons["low"]) & (exons["start"] <= exons["high"]))
-    exons = exons.assign(exon=number, coding=coding, gene=exons["gene"].map(unquote))
-    return exons[["gene", "transcript", "contig", "strand", "exon", "start", "end", "coding"]]
+def _first_known(preferred: pd.Series, *fallbacks: pd.Series) -> pd.Series:
+    """Return for each row the value of the first column that has one."""
+    for fallback in fallbacks:
+        preferred = preferred.fillna(fallback)
+    return preferred
 
 
-def _build(header: list[str]) -> str | None:
-    """The last that a line names, since a lifted annotation names its source first."""
+def _choose_transcripts(pieces: pd.DataFrame) -> pd.DataFrame:
+    """Return each gene's best transcript: by its tags, or else the longest coding sequence, or else the longest."""
+    length = pieces["end"] - pieces["start"] + 1
+    is_exon = pieces["type"] == "exon"
+    tags = list(TAGS)
+    merits = [*tags, "coding_length", "exon_length"]
+    measured = pieces.assign(coding_length=length * ~is_exon, exon_length=length * is_exon)
+    totals = measured.groupby(_TRANSCRIPT)[merits].sum()
+    totals[tags] = totals[tags].clip(upper=1)  # a tag counts once, however many pieces have it
+    with_exons = totals[totals["exon_length"] > 0]
+    best_first = with_exons.sort_values(merits, ascending=False, kind="stable").reset_index()
+    return best_first.drop_duplicates(["gene", "contig"])[_TRANSCRIPT]
+
+
+def _exon_table(pieces: pd.DataFrame) -> pd.DataFrame:
+    """Return the exons among some transcripts' pieces, numbered along the strand."""
+    by_transcript = pieces[pieces["type"] == "CDS"].groupby(_TRANSCRIPT, as_index=False)
+    coding_spans = by_transcript.agg(coding_start=("start", "min"), coding_end=("end", "max"))
+    exons = pieces[pieces["type"] == "exon"].drop_duplicates([*_TRANSCRIPT, "start"])
+    exons = exons.merge(coding_spans, how="left").sort_values([*_TRANSCRIPT, "start"], ignore_index=True)
+
+    by_transcript = exons.groupby(_TRANSCRIPT)
+    n_earlier = by_transcript.cumcount().where(exons["strand"] != "-", by_transcript.cumcount(ascending=False))
+    # Where a transcript has no CDS, nothing sets an exon apart as untranslated, so all are taken as coding.
+    lacks_cds = exons["coding_start"].isna()
+    touches_cds = (exons["end"] >= exons["coding_start"]) & (exons["start"] <= exons["coding_end"])
+    return EXONS.build(
+        gene=exons["gene"].map(unquote),
+        transcript=exons["transcript"],
+        contig=exons["contig"],
+        strand=exons["strand"],
+        exon=n_earlier + 1,
+        start=exons["start"],
+        end=exons["end"],
+        coding=lacks_cds | touches_cds,
+    )
+
+
+def _build_named_in(header: list[str]) -> str | None:
+    """Return the last build in the first line that names any, since a lifted annotation names its source first."""
     for line in header:
-        named = {match.start(): build for build, names in BUILD_NAMES.items() for match in re.finditer(names, line)}
+        words = re.findall(r"[A-Za-z0-9]+", line) if builds_named_in(line) else []
+        named = [build for word in words for build in builds_named_in(word)]
         if named:
-            return named[max(named)]
+            return named[-1]
     return None

@@ -1,10 +1,12 @@
 """Make a Cohort from files, stores, a DataFrame or an array."""
 
 import os
-import threading
+import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,25 +15,31 @@ import pandas as pd
 import pyarrow as pa
 
 from covmodel.blocks.store import MatrixStore
+from covmodel.core.log import get_logger
 from covmodel.core.threads import map_ahead
 from covmodel.data.cohort import Cohort, Counts, ScratchFolder, StoreView
 from covmodel.data.cohort_store import write_counts
 from covmodel.errors import CovmodelError, InputError
+from covmodel.inputs.counts.formats import read_counts
 from covmodel.inputs.counts.join import Join
-from covmodel.inputs.counts.matrix import Job, Matrix
-from covmodel.inputs.counts.read_arrays import read_array, read_frame, read_hdf5, read_parquet
-from covmodel.inputs.counts.read_store import read_store
-from covmodel.inputs.counts.read_text import read_text
-from covmodel.inputs.intervals import read_target_table
+from covmodel.inputs.counts.matrix import Matrix, ReadJob
+from covmodel.inputs.counts.readers.cnvkit import without_antitargets
+from covmodel.inputs.counts.readers.memory import read_array, read_frame
+from covmodel.inputs.intervals import TargetTable, read_target_table
 from covmodel.inputs.matching import annotate
-from covmodel.inputs.sample_sheet import declare_sex, parse_sex, read_sample_sheet
-from covmodel.inputs.selection import Given, Selection
+from covmodel.inputs.progress import Progress, Report
+from covmodel.inputs.sample_sheet import DeclaredSex, parse_sex, read_sample_sheet, sample_table
+from covmodel.inputs.selection import Choice, Selection
 from covmodel.inputs.targets import to_frame
-from covmodel.io.paths import expand_inputs, is_store
+from covmodel.io.paths import expand_inputs
 from covmodel.io.text import FilePath
 
-PARSING_SHARE = 0.8  # of the time, the rest being the writing of the store
-MAX_FILES_AT_ONCE = 16  # each holds its targets, and more would only wait for the GIL
+logger = get_logger(__name__)
+
+# The share of the progress that goes to parsing, the rest being the writing of the store. It is by judgement.
+PARSING_SHARE = 0.8
+# By judgement: each open file holds its targets in memory, and more threads would only wait for the GIL.
+MAX_FILES_AT_ONCE = 16
 
 
 def read_cohort(
@@ -39,65 +47,102 @@ def read_cohort(
     *,
     targets: FilePath | None = None,
     samples: FilePath | None = None,
-    regions: Given = None,
-    exclude_regions: Given = None,
-    exclude_samples: Given = None,
+    regions: Choice = None,
+    exclude_regions: Choice = None,
+    exclude_samples: Choice = None,
     scratch: FilePath | None = None,
     threads: int = 1,
     progress: Callable[[float], None] | None = None,
 ) -> Cohort:
-    """Read count files and stores, joined by columns, with an optional target table and sample sheet.
+    """Read count files and stores into a cohort.
 
-    A folder or a list file stands for many inputs. `regions` and `exclude_regions` take contigs, "contig:start-end"
-    and files of intervals, and `exclude_samples` takes names and files of names. A lone store is opened where it is.
-    Other counts go to a private folder under `scratch` (default: the system's temporary folder). `progress` is given
-    the fraction done, from any thread but never from two at once. Bad input raises InputError.
+    Each input's format is told from its content. Several inputs are joined by columns, so they need the same targets
+    and different samples. A lone store is opened where it is, and any other counts are copied to a scratch folder.
+
+    Parameters
+    ----------
+    counts
+        One or more count files or stores. A folder, or a file that lists paths, stands for the inputs in it.
+    targets
+        A BED, interval_list or table that gives the targets' names, GC content, mappability or duplicated share.
+    samples
+        A sample sheet or PED file that declares each sample's sex.
+    regions
+        Keep only the targets that share a base with these. Each is a contig, `contig:start-end` or a file of intervals.
+    exclude_regions
+        Leave out the targets that share a base with these, which are given in the same way.
+    exclude_samples
+        Leave out these samples. Each is a name, or a file with a name at the start of each line.
+    scratch
+        Where to make the cohort's scratch folder. The default is the system's temporary folder.
+    threads
+        How many threads parse and compress.
+    progress
+        A function that is given the fraction done. Any thread may call it, but never two at once.
+
+    Returns
+    -------
+    Cohort
+        The cohort, with its targets in genome order. Its `notes` say what was assumed about the input.
+
+    Raises
+    ------
+    InputError
+        If an input is faulty, or the inputs do not fit together. The message names the file, line, cause and fix.
+    CovmodelError
+        If the scratch folder cannot be written.
+
+    Examples
+    --------
+    >>> with read_cohort("counts/", targets="targets.tsv", exclude_samples=["S7"]) as cohort:  # doctest: +SKIP
+    ...     cohort.save("cohort.zarr")
     """
+    began = time.perf_counter()
     # The small files come first, so that a fault in one shows at once.
-    selection = Selection(regions, exclude_regions, exclude_samples)
-    checksums, notes = dict(selection.checksums), []
-    sex = table = None
-    if samples is not None:
-        sex, checksums[os.fspath(samples)] = read_sample_sheet(samples)
-        if sex is None:
-            notes.append(f"{os.fspath(samples)} has no sex column, so no sex is declared.")
-    if targets is not None:
-        table = read_target_table(targets)
-        checksums[os.fspath(targets)] = table.checksum
-        notes += table.notes
-    paths = _without_antitargets(expand_inputs(counts, ignore=[*checksums, *selection.files]), notes)
+    details = _read_details(Selection(regions, exclude_regions, exclude_samples), targets, samples)
+    paths = expand_inputs(counts, ignore=[*details.checksums, *details.selection.files])
+    paths, notes = without_antitargets(paths)
+    details.notes.extend(notes)
     if not paths:
         raise InputError("No counts were given. Give at least one count matrix.")
 
+    reports = Progress(progress)
     with _new_folder(scratch) as folder:
-        report = _Progress(progress)
-        join = _read_all(paths, folder.path, threads, report)
-        joined, names = join.targets, list(join.samples)
-        kept_t, kept_s = selection.targets(joined), selection.samples(names)
-        if selected := not (kept_t.all() and kept_s.all()):
-            notes.append(
-                f"Selected {kept_t.sum():,} of {len(kept_t):,} targets and {kept_s.sum():,} of {len(names):,} samples."
-            )
-            joined, names = joined.filter(kept_t), [names[index] for index in np.flatnonzero(kept_s)]
-        if table is not None:
-            joined = annotate(joined, join.first.source, table.targets, table.source)
-        sample_table, sheet_notes = declare_sex(names, sex, str(samples), join.sex)
-        store, digest = _store(join, folder, threads, report.stage(PARSING_SHARE, 1 - PARSING_SHARE))
-        view: Counts = StoreView.of(store, kept_t, kept_s) if selected else store
-        read = join.provenance
-        provenance = replace(read, checksums=read.checksums | checksums, notes=(*read.notes, *notes, *sheet_notes))
-        pa.default_memory_pool().release_unused()
-        cohort = Cohort(to_frame(joined), sample_table, view, digest, provenance, folder)
-    del join, joined, table, selection
-    pa.default_memory_pool().release_unused()  # the fit allocates elsewhere, and could not reuse it
+        join = _read_and_join(paths, folder.path, threads, reports)
+        cohort = _make_cohort(join, details, folder, threads, reports.stage(PARSING_SHARE, 1 - PARSING_SHARE))
+    # Arrow keeps freed memory for itself, and the fit, which allocates elsewhere, could not reuse it.
+    del join, details
+    pa.default_memory_pool().release_unused()
+    _log_cohort(cohort, time.perf_counter() - began)
     return cohort
 
 
 def cohort_from_frame(
     frame: pd.DataFrame, *, sex: Mapping[Any, Any] | None = None, scratch: FilePath | None = None
 ) -> Cohort:
-    """A cohort from the columns of a count matrix. NaN is a no-call. `sex` maps sample names to declared sex."""
-    return _from_memory(lambda job: read_frame(frame, job), sex, scratch)
+    """Make a cohort from a DataFrame that has the columns of a count matrix.
+
+    Parameters
+    ----------
+    frame
+        A row for each target, with `contig`, `start` and `end` (1-based and inclusive), and a column of counts for
+        each sample. NaN is a no-call. It may also have `name`, `gc`, `mappability` and `duplicated`.
+    sex
+        The declared sex of each sample, by name: `"F"`, `"M"` or a karyotype such as `"XXY"`.
+    scratch
+        Where to make the cohort's scratch folder. The default is the system's temporary folder.
+
+    Returns
+    -------
+    Cohort
+        The cohort, with its targets in genome order and its own copy of the counts.
+
+    Raises
+    ------
+    InputError
+        If the frame fails any of the checks that a file must pass.
+    """
+    return _from_memory(partial(read_frame, frame), sex, scratch)
 
 
 def cohort_from_array(
@@ -108,102 +153,176 @@ def cohort_from_array(
     sex: Mapping[Any, Any] | None = None,
     scratch: FilePath | None = None,
 ) -> Cohort:
-    """A cohort from counts of shape targets x samples. NaN or a masked cell is a no-call."""
-    return _from_memory(
-        lambda job: read_array(np.asanyarray(counts), targets, list(map(str, samples)), job), sex, scratch
-    )
+    """Make a cohort from an array of counts.
+
+    Parameters
+    ----------
+    counts
+        Read counts, of shape targets x samples. NaN or a masked cell is a no-call.
+    targets
+        A row for each row of `counts`, with `contig`, `start` and `end` (1-based and inclusive). It may also have
+        `name`, `gc`, `mappability` and `duplicated`.
+    samples
+        A name for each column of `counts`.
+    sex
+        The declared sex of each sample, by name: `"F"`, `"M"` or a karyotype such as `"XXY"`.
+    scratch
+        Where to make the cohort's scratch folder. The default is the system's temporary folder.
+
+    Returns
+    -------
+    Cohort
+        The cohort, with its targets in genome order and its own copy of the counts.
+
+    Raises
+    ------
+    InputError
+        If the shapes disagree, or the input fails any of the checks that a file must pass.
+    """
+    names = [str(name) for name in samples]
+    return _from_memory(partial(read_array, np.asanyarray(counts), targets, names), sex, scratch)
 
 
-def _from_memory(read: Callable[[Job], Matrix], sex: Mapping[Any, Any] | None, scratch: FilePath | None) -> Cohort:
+@dataclass
+class _Details:
+    """All that the user gave beside the counts."""
+
+    selection: Selection = field(default_factory=Selection)
+    target_table: TargetTable | None = None
+    sex: DeclaredSex | None = None
+    checksums: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def _read_details(selection: Selection, targets: FilePath | None, samples: FilePath | None) -> _Details:
+    """Read the sample sheet and the target table, where they are given."""
+    details = _Details(selection=selection, checksums=dict(selection.checksums))
+    if samples is not None:
+        name = os.fspath(samples)
+        details.sex, details.checksums[name] = read_sample_sheet(samples)
+        if details.sex is None:
+            details.notes.append(f"{name} has no sex column, so no sex is declared.")
+        else:
+            logger.info("Read the declared sex of %d samples from %s", len(details.sex.of_sample), name)
+    if targets is not None:
+        table = read_target_table(targets)
+        details.target_table = table
+        details.checksums[os.fspath(targets)] = table.checksum
+        details.notes.extend(table.notes)
+        logger.info("Read a table of %d targets from %s", len(table.targets), table.source.name)
+    return details
+
+
+def _from_memory(read: Callable[[ReadJob], Matrix], sex: Mapping[Any, Any] | None, scratch: FilePath | None) -> Cohort:
+    """Make a cohort from the one matrix that `read` gives."""
+    details = _Details()
     if sex is not None:
-        sex = {str(name): parse_sex(value, f"Sample {name!r}") for name, value in sex.items()}
+        parsed = {str(name): parse_sex(value, f"Sample {name!r}") for name, value in sex.items()}
+        details.sex = DeclaredSex(source="`sex`", of_sample=parsed)
     with _new_folder(scratch) as folder:
-        join = Join(read(Job(folder.path / "0.spool")), folder.path)
-        samples, notes = declare_sex(list(join.samples), sex, "`sex`", {})
-        provenance = replace(join.provenance, notes=(*join.provenance.notes, *notes))
-        return Cohort(to_frame(join.targets), samples, *_store(join, folder, 1, lambda _: None), provenance, folder)
+        matrix = read(ReadJob(spool=folder.path / "0.spool"))
+        _log_matrix(matrix, "in memory")
+        return _make_cohort(Join(matrix, folder.path), details, folder, threads=1, progress=None)
 
 
-def _without_antitargets(paths: list[Path], notes: list[str]) -> list[Path]:
-    """CNVkit writes two files for each sample, side by side."""
-    given = set(map(str, paths))
-    kept = [
-        path
-        for path in paths
-        if ".antitargetcoverage." not in path.name or str(path).replace(".antitargetcov", ".targetcov") not in given
-    ]
-    if len(kept) < len(paths):
-        notes.append(f"CNVkit's off-target bins are not used: {len(paths) - len(kept):,} antitargetcoverage files.")
-    return kept
+def _read_and_join(paths: list[Path], folder: Path, threads: int, progress: Progress) -> Join:
+    """Read the inputs, several at a time, and join them in the order given."""
+    files_at_once = min(threads, len(paths), MAX_FILES_AT_ONCE)
+    share = PARSING_SHARE / len(paths)
 
+    def read(index: int) -> tuple[Matrix, str]:
+        job = ReadJob(
+            spool=folder / f"{index}.spool",
+            threads=threads // files_at_once,
+            progress=progress.stage(index * share, share),
+        )
+        return read_counts(paths[index], job)
 
-def _read_all(paths: list[Path], folder: Path, threads: int, progress: "_Progress") -> Join:
-    at_once, share = min(threads, len(paths), MAX_FILES_AT_ONCE), PARSING_SHARE / len(paths)
-
-    def read(index: int) -> Matrix:
-        job = Job(folder / f"{index}.spool", threads // at_once, progress.stage(index * share, share))
-        return _reader(paths[index])(paths[index], job)
-
-    with closing(map_ahead(read, range(len(paths)), at_once, on_abort=progress.interrupt)) as matrices:
-        join = Join(next(matrices), folder)
-        for matrix in matrices:
+    # Only this thread logs, since a run's log takes no messages from others.
+    with closing(map_ahead(read, range(len(paths)), files_at_once, on_abort=progress.interrupt)) as results:
+        first, format_name = next(results)
+        _log_matrix(first, format_name)
+        join = Join(first, folder)
+        formats = Counter([format_name])
+        for matrix, format_name in results:
+            _log_matrix(matrix, format_name)
             join.add(matrix)
+            formats[format_name] += 1
+    inputs = str(paths[0]) if len(paths) == 1 else f"{paths[0]} and {len(paths) - 1} more"
+    logger.info("Read counts from %s (%s)", inputs, ", ".join(f"{name}: {n}" for name, n in formats.items()))
     return join
 
 
-def _reader(path: Path) -> Callable[[Path, Job], Matrix]:
-    if is_store(path):
-        return read_store
-    if not path.is_file() or not os.access(path, os.R_OK):  # a pipe can be read only once
-        return read_text
-    with path.open("rb") as file:
-        return {b"PAR1": read_parquet, b"\x89HDF": read_hdf5}.get(file.read(4), read_text)
+def _make_cohort(join: Join, details: _Details, folder: ScratchFolder, threads: int, progress: Report | None) -> Cohort:
+    """Select and annotate the joined targets and samples, and put the counts into a store."""
+    targets = join.targets
+    names = list(join.samples)
+    notes = list(details.notes)
+    kept_t = details.selection.kept_targets(targets)
+    kept_s = details.selection.kept_samples(names)
+    keeps_all = kept_t.all() and kept_s.all()
+    if not keeps_all:
+        notes.append(
+            f"Selected {kept_t.sum():,} of {len(kept_t):,} targets and {kept_s.sum():,} of {len(kept_s):,} samples."
+        )
+        targets = targets.filter(kept_t)
+        names = [names[index] for index in np.flatnonzero(kept_s)]
+    table = details.target_table
+    if table is not None:
+        targets = annotate(targets, join.first.source, table.targets, table.source)
+    samples, sample_notes = sample_table(names, details.sex, join.stored_sex)
+    notes.extend(sample_notes)
+
+    store, digest = _store_counts(join, folder, threads, progress)
+    counts: Counts = store if keeps_all else StoreView.of(store, kept_t, kept_s)
+    pa.default_memory_pool().release_unused()  # to make room for the frame of targets
+    return Cohort(
+        targets=to_frame(targets),
+        samples=samples,
+        store=counts,
+        digest=digest,
+        provenance=join.provenance.extended(checksums=details.checksums, notes=notes),
+        folder=folder,
+    )
 
 
-def _store(
-    join: Join, folder: ScratchFolder, threads: int, progress: Callable[[float], None]
-) -> tuple[MatrixStore, str]:
+def _store_counts(join: Join, folder: ScratchFolder, threads: int, progress: Report | None) -> tuple[MatrixStore, str]:
+    """Return a store of all counts, and its digest. A lone store is used where it is."""
     first = join.first
-    if isinstance(first.counts, MatrixStore) and first.digest and len(first.samples) == len(join.samples):
-        progress(1)
+    is_alone = len(first.samples) == len(join.samples)
+    if is_alone and isinstance(first.counts, MatrixStore) and first.digest:
+        if progress:
+            progress(1)
         return first.counts, first.digest
-    shape = len(first.targets), len(join.samples)
-    return write_counts(folder.path / "counts.zarr", shape, join.blocks(), threads, progress)
+    shape = (len(first.targets), len(join.samples))
+    return write_counts(folder.path / "counts.zarr", shape, join.stripes(), threads, progress)
 
 
 @contextmanager
 def _new_folder(parent: FilePath | None) -> Iterator[ScratchFolder]:
-    """A scratch folder that is kept only if all goes well."""
+    """Yield a scratch folder that is kept only if the block succeeds."""
     folder = ScratchFolder(parent)
     try:
         yield folder
-    except BaseException as error:
+    except OSError as error:
         folder.remove()
-        if isinstance(error, OSError):
-            raise CovmodelError(
-                f"{folder.path.parent}: cannot write the counts there ({error.strerror or error}). "
-                "Free some space, or choose another scratch folder."
-            ) from error
+        raise CovmodelError(
+            f"{folder.path.parent}: cannot write the counts there ({error.strerror or error}). "
+            "Free some space, or choose another scratch folder."
+        ) from error
+    except BaseException:
+        folder.remove()
         raise
 
 
-class _Progress:
-    """Turns the reports of several stages and threads into one rising fraction."""
+def _log_matrix(matrix: Matrix, format_name: str) -> None:
+    logger.debug("%s (%s): %d samples x %d targets", matrix.name, format_name, len(matrix.samples), len(matrix.targets))
 
-    def __init__(self, callback: Callable[[float], None] | None) -> None:
-        self._callback, self._lock, self._done, self._interrupted = callback, threading.Lock(), 0.0, False
 
-    def interrupt(self) -> None:
-        """Ends each reader at its next report, so that a fault or Ctrl-C does not wait for whole files."""
-        self._interrupted = True
-
-    def stage(self, start: float, share: float) -> Callable[[float], None]:
-        def report(fraction: float) -> None:
-            if self._interrupted:
-                raise InterruptedError
-            with self._lock:
-                self._done = max(self._done, start + share * fraction)
-                if self._callback:
-                    self._callback(self._done)
-
-        return report
+def _log_cohort(cohort: Cohort, seconds: float) -> None:
+    logger.info(
+        "The cohort has %d samples x %d targets, and took %.1f s to read",
+        len(cohort.samples),
+        len(cohort.targets),
+        seconds,
+    )

@@ -1,4 +1,4 @@
-"""Intervals without counts: BED, interval_list, a list of contig:start-end, or a table with a header."""
+"""Files of intervals without counts: BED, interval_list, a list of `contig:start-end`, or a table with a header."""
 
 import re
 from dataclasses import dataclass
@@ -6,24 +6,32 @@ from dataclasses import dataclass
 import pandas as pd
 import pyarrow as pa
 
-from covmodel.inputs.columns import Columns, find_columns, is_bed_name, is_bed_row, names_coordinates
-from covmodel.inputs.targets import (
-    LOCUS,
-    Source,
-    check_zero_length,
-    order_repeats,
-    parse_targets,
-    role_cells,
-    sort_targets,
-    target_chunks,
-    to_frame,
+from covmodel.genome.loci import LOCUS
+from covmodel.inputs.columns import (
+    BED_NAME_COLUMN,
+    COORDINATES,
+    Columns,
+    find_columns,
+    has_coordinate_columns,
+    is_bed_name,
+    is_bed_row,
 )
+from covmodel.inputs.target_parsing import parse_targets, target_chunks, values_by_role
+from covmodel.inputs.targets import Source, check_zero_length, order_repeats, sort_targets, to_frame
 from covmodel.io.table import Table, open_table
 from covmodel.io.text import FilePath
+
+# Picard's interval_list has contig, start, end, strand and name. Columns are counted from 0.
+INTERVAL_LIST_STRAND_COLUMN = 3
+INTERVAL_LIST_NAME_COLUMN = 4
+_INTERVAL_LIST_NAME = re.compile(r"\.interval(_list|s)(\.b?gz)?$", re.IGNORECASE)
+_EXPECTED_HEADER = "contig, start and end (or give a BED or interval_list)"
 
 
 @dataclass(frozen=True)
 class TargetTable:
+    """A file of intervals that has been read."""
+
     source: Source
     targets: pa.Table  # sorted
     checksum: str
@@ -31,17 +39,18 @@ class TargetTable:
 
 
 def read_intervals(path: FilePath) -> pd.DataFrame:
-    """Contig, start, end (1-based, inclusive) and name ("" if none), in genome order. Overlaps and repeats stay."""
+    """Return a file's intervals in genome order, with any overlaps and repeats.
+
+    The columns are `contig`, `start`, `end` (1-based and inclusive) and `name`, which is empty if there is none.
+    """
     table = read_target_table(path)
-    check_zero_length(table.targets, table.source, lambda _: False)
-    return to_frame(table.targets).iloc[:, :4]
+    check_zero_length(table.targets, table.source, is_excused=lambda _: False)
+    return to_frame(table.targets).loc[:, [*COORDINATES, "name"]]
 
 
 def read_target_table(path: FilePath) -> TargetTable:
-    """The same, with any fractions such as GC content."""
-    with open_table(
-        path, names_coordinates, "contig, start and end (or give a BED or interval_list)", _is_row
-    ) as table:
+    """Read a file's intervals with their annotations, such as names and GC content."""
+    with open_table(path, has_coordinate_columns, _EXPECTED_HEADER, _is_interval_row) as table:
         source = Source(table.file.path)
         if table.has_header:
             columns = find_columns(table.names, source.at(table.header_line), is_bed_name(source.name))
@@ -49,35 +58,51 @@ def read_target_table(path: FilePath) -> TargetTable:
             columns = _headerless_columns(table)
         parts = []
         for chunk in target_chunks(table):
-            cells, lines = table.cells(chunk)
-            parts.append(parse_targets(role_cells(cells, columns), lines, columns, source))
-    notes = []
-    if columns.samples and "gc" not in columns.roles:
-        unused = ", ".join(table.names[index] for index in columns.samples[:5])
-        notes.append(f"{source.name}: there is no gc column, and columns such as these were not used: {unused}.")
+            entries, lines = table.cells(chunk)
+            parts.append(parse_targets(values_by_role(entries, columns), lines, columns, source))
     targets = sort_targets(parts, source)
     order = order_repeats(targets)
-    return TargetTable(source, targets if order is None else targets.take(order), table.file.checksum, notes)
+    if order is not None:
+        targets = targets.take(order)
+    notes = []
+    if columns.samples and "gc" not in columns.roles:
+        unused = ", ".join(columns.sample_names[:5])
+        notes.append(f"{source.name}: there is no gc column, and columns such as these were not used: {unused}.")
+    return TargetTable(source=source, targets=targets, checksum=table.file.checksum, notes=notes)
 
 
-def _is_row(cells: list[str]) -> bool:
-    return is_bed_row(cells) or (len(cells) == 1 and bool(LOCUS.fullmatch(cells[0])))
+def _is_interval_row(cells: list[str]) -> bool:
+    if len(cells) == 1:
+        return bool(LOCUS.fullmatch(cells[0]))
+    return is_bed_row(cells)
 
 
 def _headerless_columns(table: Table) -> Columns:
-    cells, path = table.first_cells, table.file.path
-    if len(cells) == 1:
-        return Columns(table.names, {"locus": 0}, [], zero_based=False)
-    listed = any(line.lstrip('"').startswith("@") for line in table.preamble) or table.has_dictionary
-    listed |= bool(re.search(r"\.interval(_list|s)(\.b?gz)?$", path, re.IGNORECASE))
-    stranded = len(cells) > 3 and cells[3] in ("+", "-")
-    # An interval_list has both its header and its strands. A BED may have "-" for a name.
-    if listed != stranded and (listed or (len(cells) > 4 and not is_bed_name(path))):
-        raise table.file.error(
-            table.header_line + 1,
-            "this is partly like a BED (0-based) and partly like an interval_list (1-based). Give an interval_list "
-            "its @ header and the strand in column 4, or name a BED *.bed and remove any @ lines.",
-        )
-    name = 4 if listed else 3
-    table.allow_ragged_rows(name + 1)
-    return Columns(table.names, {"contig": 0, "start": 1, "end": 2, "name": name}, [], zero_based=not listed)
+    """Return the columns of a list of loci, an interval_list or a BED."""
+    if len(table.first_cells) == 1:
+        return Columns(names=table.names, roles={"locus": 0}, samples=[], zero_based=False)
+    is_interval_list = _is_interval_list(table)
+    name_column = INTERVAL_LIST_NAME_COLUMN if is_interval_list else BED_NAME_COLUMN
+    table.allow_ragged_rows(name_column + 1)
+    roles = {"contig": 0, "start": 1, "end": 2, "name": name_column}
+    return Columns(names=table.names, roles=roles, samples=[], zero_based=not is_interval_list)
+
+
+def _is_interval_list(table: Table) -> bool:
+    """Tell an interval_list from a BED. A file with signs of both is refused, since their starts differ by one."""
+    cells = table.first_cells
+    path = table.file.path
+    has_sam_header = table.has_dictionary or any(line.lstrip('"').startswith("@") for line in table.preamble)
+    claims_to_be_one = has_sam_header or bool(_INTERVAL_LIST_NAME.search(path))
+    has_strand = len(cells) > INTERVAL_LIST_STRAND_COLUMN and cells[INTERVAL_LIST_STRAND_COLUMN] in ("+", "-")
+    if claims_to_be_one and has_strand:
+        return True
+    # A BED may have "-" for a name, which looks like a strand.
+    may_be_bed = not has_strand or len(cells) <= INTERVAL_LIST_NAME_COLUMN or is_bed_name(path)
+    if may_be_bed and not claims_to_be_one:
+        return False
+    raise table.file.error(
+        table.header_line + 1,
+        "this is partly like a BED (0-based) and partly like an interval_list (1-based). Give an interval_list "
+        "its @ header and the strand in column 4, or name a BED *.bed and remove any @ lines.",
+    )

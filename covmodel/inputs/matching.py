@@ -6,91 +6,115 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from covmodel.errors import InputError
-from covmodel.genome.contigs import canonical_contig
-from covmodel.inputs.columns import COORDINATES
+from covmodel.inputs.columns import COORDINATES, FRACTIONS
 from covmodel.inputs.targets import (
-    ANNOTATIONS,
     Source,
-    annotation,
+    annotation_of,
     check_zero_length,
     contig_names,
     coordinates,
-    label,
+    locus_of,
     with_column,
 )
-from covmodel.inputs.values import Cells, first_true
+from covmodel.inputs.values import Values, first_true
+
+# The shifts of start and end by which 0-based and 1-based files may differ.
+_SHIFTS_BY_ONE = ((1, 0), (-1, 0), (1, 1), (-1, -1), (0, 1), (0, -1))
+_OFF_BY_ONE = "All targets are off by one, so one file is probably 0-based. Make both 1-based and inclusive."
 
 
 def require_same_targets(targets: pa.Table, source: Source, first: pa.Table, first_source: Source) -> None:
+    """Refuse targets that are not those of the first input, and show the first difference."""
     if _are_same(targets, first):
         return
-    ours, theirs = _intervals(targets), _intervals(first)
-    shared = min(len(ours), len(theirs))
-    row = first_true((ours[:shared] != theirs[:shared]).any(axis=1).to_numpy())
-    row = shared if row is None else row
-    found, expected = (label(table, row) if row < len(table) else "no more targets" for table in (targets, first))
-    where, other = (
-        origin.at(table["line"][row].as_py()) if row < len(table) else origin.name
-        for origin, table in ((source, targets), (first_source, first))
-    )
+    ours = _intervals(targets)
+    theirs = _intervals(first)
+    n_shared = min(len(ours), len(theirs))
+    differs = (ours[:n_shared] != theirs[:n_shared]).any(axis=1).to_numpy()
+    row = int(differs.argmax()) if differs.any() else n_shared
+    found, where = _describe_target(targets, source, row)
+    expected, first_where = _describe_target(first, first_source, row)
+    fix = _OFF_BY_ONE if _is_off_by_one(theirs, ours) else "Count every sample over the same targets."
     raise InputError(
-        f"{where}: the targets differ between files. The first difference is {found} here, but {expected} in {other}. "
-        + (_off_by_one(theirs, ours) or "Count every sample over the same targets.")
+        f"{where}: the targets differ between files. "
+        f"The first difference is {found} here, but {expected} in {first_where}. {fix}"
     )
 
 
 def annotate(targets: pa.Table, source: Source, table: pa.Table, table_source: Source) -> pa.Table:
-    """Targets with the table's fractions, and its names where they had none."""
+    """Return the targets with the fractions of a target table, and with its names where they had none."""
     if not _are_same(targets, table):
         table = table.take(_matching_rows(targets, source, table, table_source))
-    for role in set(ANNOTATIONS).intersection(table.column_names):
-        ours, theirs = annotation(targets, role), table[role]
-        targets = with_column(targets, role, fill_in(ours, theirs) if role == "name" else fill_in(theirs, ours))
+    if "name" in table.column_names:
+        targets = with_column(targets, "name", fill_in(annotation_of(targets, "name"), table["name"]))
+    for role in FRACTIONS:
+        if role in table.column_names:
+            targets = with_column(targets, role, fill_in(table[role], annotation_of(targets, role)))
     return targets
 
 
-def fill_in(values: Cells, others: Cells) -> Cells:
-    """The values of an annotation, or the others where those are unknown."""
+def fill_in(values: Values, others: Values) -> Values:
+    """Return the values of an annotation, with the others in the place of those that are unknown."""
     if pa.types.is_floating(values.type):
         return pc.if_else(pc.is_nan(values), others, values)
-    # BED and interval_list have "." for no name.
-    unnamed = pc.and_(pc.is_in(values, pa.array(["", "."])), pc.not_equal(others, ""))
-    return pc.if_else(unnamed, others, values) if pc.any(unnamed).as_py() else values
+    is_unnamed = pc.is_in(values, pa.array(["", "."]))  # BED and interval_list have "." for no name
+    takes_other = pc.and_(is_unnamed, pc.not_equal(others, ""))
+    if not pc.any(takes_other).as_py():
+        return values
+    return pc.if_else(takes_other, others, values)
 
 
 def _are_same(targets: pa.Table, others: pa.Table) -> bool:
-    pairs = zip(coordinates(targets), coordinates(others), strict=True)
-    return all(np.array_equal(*pair) for pair in pairs) and contig_names(targets) == contig_names(others)
+    for ours, theirs in zip(coordinates(targets), coordinates(others), strict=True):
+        if not np.array_equal(ours, theirs):
+            return False
+    return contig_names(targets) == contig_names(others)
+
+
+def _describe_target(targets: pa.Table, source: Source, row: int) -> tuple[str, str]:
+    """Return the words for a target and for its place in the input. The row may lie past the last target."""
+    if row >= len(targets):
+        return "no more targets", source.name
+    return locus_of(targets, row), source.at_target(targets, row)
 
 
 def _matching_rows(targets: pa.Table, source: Source, table: pa.Table, table_source: Source) -> np.ndarray:
-    ours, theirs = _intervals(targets), _intervals(table)
+    """Return the row of the table that has each target's coordinates."""
+    ours = _intervals(targets)
+    theirs = _intervals(table)
     keys = list(COORDINATES)
+    # The table may hold an interval of no length if the counts do, since that has been checked there.
     counted_empty = set(ours[ours["end"] < ours["start"]].itertuples(index=False))
-    check_zero_length(table, table_source, lambda row: tuple(theirs.iloc[row]) in counted_empty)
-    spans = theirs.reset_index().groupby(keys, sort=False)["index"].agg(["min", "max"])
-    matched = ours.join(spans, on=keys)
-    if (bad := first_true(matched["min"].isna().to_numpy())) is not None:
+    check_zero_length(table, table_source, is_excused=lambda row: tuple(theirs.iloc[row]) in counted_empty)
+    rows_of_interval = theirs.reset_index().groupby(keys, sort=False)["index"].agg(first_row="min", last_row="max")
+    matched = ours.join(rows_of_interval, on=keys)
+    bad = first_true(matched["first_row"].isna().to_numpy())
+    if bad is not None:
+        fix = "Give the table of the targets that were counted, with any padding."
+        if _is_off_by_one(ours, theirs):
+            fix = _OFF_BY_ONE
         raise InputError(
-            f"{table_source.name}: it lacks the target {label(targets, bad)} of "
-            f"{source.at(targets['line'][bad].as_py())}. "
-            + (_off_by_one(ours, theirs) or "Give the table of the targets that were counted, with any padding.")
+            f"{table_source.name}: it lacks the target {locus_of(targets, bad)} of "
+            f"{source.at_target(targets, bad)}. {fix}"
         )
     # Repeats of an interval pair off in order, so that each keeps a name of its own.
-    rows = np.minimum(matched["min"] + ours.groupby(keys, sort=False).cumcount(), matched["max"])
+    earlier_repeats = ours.groupby(keys, sort=False).cumcount()
+    rows = np.minimum(matched["first_row"] + earlier_repeats, matched["last_row"])
     return np.asarray(rows, dtype=np.int64)
 
 
 def _intervals(targets: pa.Table) -> pd.DataFrame:
-    contig = targets["contig"].chunk(0)
-    names = pa.array(map(canonical_contig, contig.dictionary.to_pylist()), pa.string())
-    return with_column(targets.select(COORDINATES), "contig", names.take(contig.indices)).to_pandas(use_threads=False)
+    """Return the targets' coordinates, with canonical names for their contigs."""
+    names = pa.array(contig_names(targets), pa.string())
+    contigs = names.take(targets["contig"].chunk(0).indices)
+    return with_column(targets.select(COORDINATES), "contig", contigs).to_pandas(use_threads=False)
 
 
-def _off_by_one(wanted: pd.DataFrame, offered: pd.DataFrame) -> str:
+def _is_off_by_one(wanted: pd.DataFrame, offered: pd.DataFrame) -> bool:
+    """Tell whether all wanted intervals are among the offered ones once they are shifted by one base."""
     known = pd.MultiIndex.from_frame(offered)
-    for start, end in ((1, 0), (-1, 0), (1, 1), (-1, -1), (0, 1), (0, -1)):
-        shifted = wanted.assign(start=wanted["start"] + start, end=wanted["end"] + end)
+    for start_shift, end_shift in _SHIFTS_BY_ONE:
+        shifted = wanted.assign(start=wanted["start"] + start_shift, end=wanted["end"] + end_shift)
         if pd.MultiIndex.from_frame(shifted).isin(known).all():
-            return "All targets are off by one, so one file is probably 0-based. Make both 1-based and inclusive."
-    return ""
+            return True
+    return False

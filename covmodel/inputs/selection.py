@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -12,32 +13,46 @@ import pyarrow as pa
 from covmodel.core import limits
 from covmodel.errors import InputError
 from covmodel.genome.contigs import canonical_contig
-from covmodel.inputs.intervals import read_target_table
-from covmodel.inputs.sample_sheet import is_sample_column
+from covmodel.genome.intervals import IntervalIndex, contig_origins
+from covmodel.genome.loci import Locus, parse_locus, tidy_loci
+from covmodel.inputs.columns import column_key
+from covmodel.inputs.intervals import TargetTable, read_target_table
+from covmodel.inputs.sample_sheet import SAMPLE_COLUMNS
 from covmodel.inputs.targets import contig_names, coordinates
 from covmodel.io.paths import typed_lines
 from covmodel.io.text import FilePath
 
-Given = FilePath | Iterable[FilePath] | None
-_TYPED_REGION = re.compile(r"(?P<contig>.+):(?P<start>\d{1,10})(?P<dash>-(?P<end>\d{1,10})?)?", re.ASCII)
+Choice: TypeAlias = FilePath | Iterable[FilePath] | None  # one or more names, regions or files that list them
+
+# The samples among which a misspelt name's nearest is sought. By judgement, since difflib is slow.
+MAX_SUGGESTED_FROM = 10_000
 
 
 class Selection:
-    """Files of regions are read at once, so that a fault in one shows before the counts are read."""
+    """What the three options ask for.
 
-    def __init__(self, regions: Given, exclude_regions: Given, exclude_samples: Given) -> None:
-        self._regions, self._exclude_regions = _items(regions), _items(exclude_regions)
-        self._exclude_samples = _items(exclude_samples)
-        self.files = [
-            item for item in (*self._regions, *self._exclude_regions, *self._exclude_samples) if _is_file(item)
-        ]
-        self._tables = {
-            item: read_target_table(item) for item in self._regions + self._exclude_regions if _is_file(item)
-        }
-        self.checksums = {item: table.checksum for item, table in self._tables.items()}
+    Files of regions are read at once, so that a fault in one shows before the counts are read.
 
-    def targets(self, targets: pa.Table) -> np.ndarray:
-        """Whether each is kept. A target lies in a region if they share a base."""
+    Attributes
+    ----------
+    files
+        All files that the options name.
+    checksums
+        The SHA-256 of each file of regions.
+    """
+
+    def __init__(self, regions: Choice = None, exclude_regions: Choice = None, exclude_samples: Choice = None) -> None:
+        self._regions = _as_list(regions)
+        self._exclude_regions = _as_list(exclude_regions)
+        self._exclude_samples = _as_list(exclude_samples)
+        region_files = [item for item in self._regions + self._exclude_regions if _is_file(item)]
+        sample_files = [item for item in self._exclude_samples if _is_file(item)]
+        self._tables = {path: read_target_table(path) for path in region_files}
+        self.files = region_files + sample_files
+        self.checksums = {path: table.checksum for path, table in self._tables.items()}
+
+    def kept_targets(self, targets: pa.Table) -> np.ndarray:
+        """Tell for each target whether it is kept. A target lies in a region if they share a base."""
         kept_t = np.full(len(targets), not self._regions)
         for item in self._regions:
             kept_t |= self._inside(targets, item, "--regions")
@@ -47,21 +62,17 @@ class Selection:
             raise InputError("--exclude-regions leaves no target. Exclude less.")
         return kept_t
 
-    def samples(self, names: list[str]) -> np.ndarray:
-        """Whether each is kept."""
-        known, excluded = set(names), set()
+    def kept_samples(self, names: list[str]) -> np.ndarray:
+        """Tell for each sample whether it is kept."""
+        known = set(names)
+        excluded = set()
         for item in self._exclude_samples:
-            if item in known:
-                wanted = [("--exclude-samples", item)]
-            elif _is_file(item):
-                wanted = [(f"{item}, line {line}", name) for line, name in _listed_samples(Path(item), known)]
-            else:
-                wanted = [("--exclude-samples", name.strip()) for name in item.split(",") if name.strip()]
-            if not wanted:
+            named = _named_samples(item, known)
+            if not named:
                 raise InputError(f"--exclude-samples: {item!r} names no sample. Name some, or leave the option out.")
-            for where, name in wanted:
+            for where, name in named:
                 if name not in known:
-                    near = difflib.get_close_matches(name, names[:10_000], n=1) or names[:1]
+                    near = difflib.get_close_matches(name, names[:MAX_SUGGESTED_FROM], n=1) or names
                     raise InputError(
                         f"{where}: no sample is called {name!r}. Spell it as the counts do: {near[0]!r}, say."
                     )
@@ -71,69 +82,101 @@ class Selection:
         return np.array([name not in excluded for name in names])
 
     def _inside(self, targets: pa.Table, item: str, option: str) -> np.ndarray:
-        codes = {name: code for code, name in enumerate(contig_names(targets))}
+        """Tell for each target whether it lies in one value of an option: a file, or some typed regions."""
+        axis = _TargetAxis(targets)
         if item in self._tables:
-            regions = self._tables[item].targets
-            contig, start, end = coordinates(regions)
-            known = np.array([codes.get(name, -1) for name in contig_names(regions)])
-            found = {item: _overlaps(targets, known[contig], start, end)}
+            matches = {item: axis.touches_table(self._tables[item])}
         else:
-            found = {}
-            for text in _typed_regions(item):
-                name, first, last = _parse_region(text, codes, option)
-                found[text] = _overlaps(targets, np.array([codes.get(name, -1)]), np.array([first]), np.array([last]))
-        for text, inside_t in found.items():
+            matches = {text: axis.touches_locus(_parse_region(text, axis, option)) for text in _split_regions(item)}
+        for text, inside_t in matches.items():
             if not inside_t.any():
                 raise InputError(
                     f"{option}: {text!r} matches no target. Give a contig, contig:start-end (1-based), or a BED or "
                     "interval_list file that exists, on the genome build of the counts."
                 )
-        return np.logical_or.reduce(list(found.values()))
+        return np.logical_or.reduce(list(matches.values()))
 
 
-def _items(given: Given) -> list[str]:
-    items = [] if given is None else [given] if isinstance(given, str | int | os.PathLike) else given
-    return list(map(str, items))
+class _TargetAxis:
+    """Sorted targets on the one axis of `covmodel.genome.intervals`."""
+
+    def __init__(self, targets: pa.Table) -> None:
+        self._contig_numbers = {name: number for number, name in enumerate(contig_names(targets))}
+        contig_t, start_t, end_t = coordinates(targets)
+        origin_t = contig_origins(contig_t)
+        self._start_t = origin_t + start_t
+        self._end_t = origin_t + np.maximum(start_t, end_t)  # a target of no length lies at its start
+
+    def has_contig(self, name: str) -> bool:
+        """Tell whether any target lies on a contig, however it is spelt."""
+        return canonical_contig(name) in self._contig_numbers
+
+    def touches_table(self, table: TargetTable) -> np.ndarray:
+        """Tell for each target whether it shares a base with any interval of a file."""
+        contig_j, start_j, end_j = coordinates(table.targets)
+        origin_j = self._origins(contig_names(table.targets))[contig_j]
+        has_bases_j = end_j >= start_j
+        return self._touches((origin_j + start_j)[has_bases_j], (origin_j + end_j)[has_bases_j])
+
+    def touches_locus(self, locus: Locus) -> np.ndarray:
+        """Tell for each target whether it shares a base with one interval."""
+        origin_j = self._origins([canonical_contig(locus.contig)])
+        return self._touches(origin_j + locus.start, origin_j + locus.end)
+
+    def _origins(self, canonical_names: list[str]) -> np.ndarray:
+        """Return each contig's origin. One that has no target lies before all others, and so overlaps nothing."""
+        return contig_origins(np.array([self._contig_numbers.get(name, -1) for name in canonical_names]))
+
+    def _touches(self, start_j: np.ndarray, end_j: np.ndarray) -> np.ndarray:
+        return IntervalIndex(start_j, end_j).touches(self._start_t, self._end_t)
+
+
+def _as_list(choice: Choice) -> list[str]:
+    if choice is None:
+        return []
+    if isinstance(choice, str | int | os.PathLike):  # a contig may be given as a number
+        return [str(choice)]
+    return [str(item) for item in choice]
 
 
 def _is_file(item: str) -> bool:
+    """Tell whether an option's value names a file or a pipe."""
     return os.path.exists(item) and not os.path.isdir(item)
 
 
-def _typed_regions(text: str) -> list[str]:
-    """Commas part regions, unless they group the digits of a position."""
-    text = re.sub(r"\s*(-|\u2013|\.\.(?!/))\s*", "-", re.sub(r"\s*:\s*", ":", text)) if ":" in text else text
-    text = re.sub(r"(?<=[:-])\d{1,3}(,\d{3})+(?![\d:])", lambda number: number[0].replace(",", ""), text)
-    return re.findall(r"[^\s,;]+", text) or [text]
+def _split_regions(text: str) -> list[str]:
+    """Return the regions in some typed text. Commas part them, unless they group the digits of a position."""
+    return re.findall(r"[^\s,;]+", tidy_loci(text)) or [text]
 
 
-def _parse_region(text: str, contigs: dict[str, int], option: str) -> tuple[str, int, int]:
-    parts = _TYPED_REGION.fullmatch(text)
-    if canonical_contig(text) in contigs or not parts:  # HLA contigs have colons in their names
-        return canonical_contig(text), 1, limits.MAX_POSITION
-    start = int(parts["start"])
-    end = int(parts["end"] or limits.MAX_POSITION) if parts["dash"] else start
-    if end < start:
+def _parse_region(text: str, axis: _TargetAxis, option: str) -> Locus:
+    """Return the interval that a contig's name or `contig:start-end` stands for."""
+    locus = parse_locus(text)
+    if locus is None or axis.has_contig(text):  # HLA contigs have colons in their names
+        return Locus(contig=text, start=1, end=limits.MAX_POSITION)
+    if locus.end < locus.start:
         raise InputError(f"{option}: the region {text!r} is reversed. Give the lower position first.")
-    return canonical_contig(parts["contig"]), min(start, limits.MAX_POSITION + 1), min(end, limits.MAX_POSITION)
+    return locus
 
 
-def _overlaps(targets: pa.Table, contig_j: np.ndarray, start_j: np.ndarray, end_j: np.ndarray) -> np.ndarray:
-    """Whether each target overlaps any region: whether those that start by its end reach its start."""
-    contig_t, start_t, end_t = coordinates(targets)
-    offset_t, real_j = contig_t.astype(np.int64) << 32, (contig_j >= 0) & (end_j >= start_j)
-    first_j, last_j = ((contig_j[real_j].astype(np.int64) << 32) + ends[real_j] for ends in (start_j, end_j))
-    order = np.argsort(first_j)
-    reach_j = np.maximum.accumulate(np.append(-1, last_j[order]))
-    return (
-        reach_j[np.searchsorted(first_j[order], offset_t + np.maximum(start_t, end_t), "right")] >= offset_t + start_t
-    )
+def _named_samples(item: str, known: set[str]) -> list[tuple[str, str]]:
+    """Return the samples that one value of --exclude-samples names, each after the words for where it does."""
+    option = "--exclude-samples"
+    if item in known:
+        return [(option, item)]
+    if _is_file(item):
+        return [(f"{item}, line {line}", name) for line, name in _listed_samples(Path(item), known)]
+    return [(option, name.strip()) for name in item.split(",") if name.strip()]
 
 
 def _listed_samples(path: Path, known: set[str]) -> list[tuple[int, str]]:
-    """The first cell of each line, below a header if there is one."""
-    listed = [
-        (line, entry if entry in known else re.split(r"[\t,;]", entry)[0].strip('" '))
-        for line, entry in typed_lines(path)
-    ]
-    return listed[1:] if listed and listed[0][1] not in known and is_sample_column(listed[0][1]) else listed
+    """Return each line of a file with the name that it starts with, but for a header."""
+    listed = []
+    for line, entry in typed_lines(path):
+        first_field = re.split(r"[\t,;]", entry)[0].strip('" ')
+        listed.append((line, entry if entry in known else first_field))
+    if listed:
+        _, first_name = listed[0]
+        if first_name not in known and column_key(first_name) in SAMPLE_COLUMNS:
+            return listed[1:]
+    return listed

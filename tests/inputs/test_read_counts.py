@@ -16,9 +16,9 @@ from hypothesis import strategies as st
 from covmodel.blocks.store import MISSING
 from covmodel.core import limits
 from covmodel.errors import CovmodelError, InputError
-from covmodel.inputs import targets as io_targets
+from covmodel.inputs import target_parsing
 from covmodel.inputs.cohort import cohort_from_array, cohort_from_frame, read_cohort
-from covmodel.inputs.counts import read_text
+from covmodel.inputs.counts import text_rows
 from covmodel.io import text
 from covmodel.simulate.cohort import simulate
 
@@ -45,7 +45,7 @@ def contents(cohort):
 @pytest.fixture
 def small_chunks(monkeypatch):
     monkeypatch.setattr(text, "CHUNK_BYTES", 61)
-    monkeypatch.setattr(read_text, "CHUNK_BYTES_PER_COLUMN", 0)
+    monkeypatch.setattr(text_rows, "CHUNK_BYTES_PER_COLUMN", 0)
 
 
 SAVED_AS = {
@@ -75,7 +75,7 @@ SAVED_AS = {
 @pytest.fixture(params=["general", "compiled"])
 def parser(request, monkeypatch):
     if request.param == "compiled":
-        monkeypatch.setattr(read_text, "COMPILED_FROM_CELLS", 0)
+        monkeypatch.setattr(text_rows, "COMPILED_FROM_CELLS", 0)
 
 
 @pytest.mark.parametrize("form", SAVED_AS)
@@ -95,15 +95,15 @@ def test_chunk_borders_do_not_matter(tmp_path, form, small_chunks):
     "form", ["clean", "semicolons and decimal commas", "quoted", "empty rows", "row labels", "12.0"]
 )
 def test_common_forms_need_only_the_compiled_parser(tmp_path, monkeypatch, form):
-    monkeypatch.setattr(read_text, "COMPILED_FROM_CELLS", 0)
-    monkeypatch.delattr(read_text._Parser, "general")
+    monkeypatch.setattr(text_rows, "COMPILED_FROM_CELLS", 0)
+    monkeypatch.delattr(text_rows._Parser, "general")
     content = SAVED_AS.get(form) or re.sub(r"\t(\d+)\b", r"\t\1.0", CLEAN)
     assert contents(read_cohort(write(tmp_path, content))) == (TARGETS, ["A", "B"], COUNTS)
 
 
 def test_the_two_parsers_agree_on_mangled_rows(tmp_path, monkeypatch):
     def outcome(path, compiled_from):
-        monkeypatch.setattr(read_text, "COMPILED_FROM_CELLS", compiled_from)
+        monkeypatch.setattr(text_rows, "COMPILED_FROM_CELLS", compiled_from)
         try:
             return contents(read_cohort(path))
         except InputError as error:
@@ -201,7 +201,7 @@ def test_limits(tmp_path, monkeypatch, limit, value):
 
 def test_too_many_targets_are_refused_before_they_are_parsed(tmp_path, monkeypatch, small_chunks):
     monkeypatch.setattr(limits, "MAX_TARGETS", 5000)
-    monkeypatch.setattr(io_targets, "PROJECTED_AFTER_BYTES", 0)
+    monkeypatch.setattr(target_parsing, "PROJECTED_AFTER_BYTES", 0)
     done = []
     with pytest.raises(InputError, match="limit of 5,000 targets"):
         read_cohort(write(tmp_path, HEADER + "1\t1\t2\tok\t3\t4\n" * 50_000), progress=done.append)

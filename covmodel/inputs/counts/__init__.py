@@ -1,1 +1,1 @@
-"""Readers of count matrices, in each format, and the joining of several."""
+"""Count matrices: `formats.py` lists the formats, `readers/` reads them, and `join.py` joins several inputs."""

@@ -1,29 +1,58 @@
 """The counts of a plainly written matrix, straight from its bytes.
 
 Arrow's parser builds a column at a time, which costs several times as much, and more still where columns are many.
+This one names no fault: at anything out of the ordinary it gives up, and leaves the chunk to the general parser.
+No scan tests for the end of the data, because each stops at a line feed, and a chunk ends in one.
 """
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from covmodel.blocks.store import MISSING
 from covmodel.core import limits
-from covmodel.core.kernels import compiled
+from covmodel.core.kernels import compiled, scalar
 from covmodel.io.text import Chunk
 
-_FEED, _QUOTE, _COMMA, _POINT, _ZERO, _NINE = b'\n",.09'
-_ONE, _TEN = np.uint64(1), np.uint64(10)  # unsigned, so that indices need no test for their sign
+_LINE_FEED = ord("\n")
+_QUOTE = ord('"')
+_COMMA = ord(",")
+_POINT = ord(".")
+_DIGIT_0 = ord("0")
+_DIGIT_9 = ord("9")
+# Places in the data are unsigned, so that Numba need not test each for a negative index.
+_ONE = np.uint64(1)
+_TEN = np.uint64(10)
+_MAX_DIGITS = 10  # those of limits.MAX_COUNT; a far longer number could overflow unnoticed
+_GROUP_DIGITS = 3  # 12.000 may be twelve thousand
+_GAVE_UP = -1
 
 
-def split_counts(chunk: Chunk, delimiter: str, is_count_n: np.ndarray) -> tuple[np.ndarray, np.ndarray, Chunk] | None:
-    """The counts, the line of each row, and the text of the other columns. None if anything is out of the ordinary."""
+@dataclass(frozen=True)
+class SplitChunk:
+    """A chunk whose counts have been parsed."""
+
+    counts_ts: np.ndarray
+    line_t: np.ndarray
+    other_columns: Chunk  # the text of the columns that are not counts
+
+
+def split_counts(chunk: Chunk, delimiter: str, is_count_n: np.ndarray) -> SplitChunk | None:
+    """Parse the columns that `is_count_n` marks. Return None if anything is out of the ordinary."""
     data = np.frombuffer(chunk.data, np.uint8)
-    most = min(chunk.n_lines, len(data) // len(is_count_n) + 1)
-    counts_ts = np.empty((most, np.count_nonzero(is_count_n)), np.int32)
-    lines, rest = np.empty(most, np.int64), np.empty(len(data) + len(is_count_n), np.uint8)
-    n_rows, size = _split(data, ord(delimiter), is_count_n, limits.MAX_COUNT, counts_ts, lines, rest)
-    if n_rows <= 0:
+    n_columns = len(is_count_n)
+    max_rows = min(chunk.n_lines, len(data) // n_columns + 1)  # each column takes at least its delimiter
+    counts_ts = np.empty((max_rows, np.count_nonzero(is_count_n)), np.int32)
+    line_t = np.empty(max_rows, np.int64)
+    rest = np.empty(len(data) + n_columns, np.uint8)
+    n_rows, rest_size = _split(data, ord(delimiter), is_count_n, limits.MAX_COUNT, counts_ts, line_t, rest)
+    if n_rows in (_GAVE_UP, 0):
         return None
-    return counts_ts[:n_rows], lines[:n_rows] + chunk.first_line, Chunk(rest[:size].tobytes(), 0, n_rows)
+    return SplitChunk(
+        counts_ts=counts_ts[:n_rows],
+        line_t=line_t[:n_rows] + chunk.first_line,
+        other_columns=Chunk(data=rest[:rest_size].tobytes(), first_line=0, n_lines=n_rows),
+    )
 
 
 @compiled
@@ -31,60 +60,97 @@ def _split(
     data: np.ndarray,
     delimiter: int,
     is_count_n: np.ndarray,
-    limit: int,
+    max_count: int,
     counts_ts: np.ndarray,
-    lines: np.ndarray,
+    line_t: np.ndarray,
     rest: np.ndarray,
 ) -> tuple[int, int]:
-    """The number of rows, or -1, and the bytes of `rest` in use. Every scan stops at a line feed, as the data does."""
-    at, row, used, line, last = np.uint64(0), 0, 0, -1, len(is_count_n) - 1
+    """Fill the last three arrays. Return the number of rows, or _GAVE_UP, and how many bytes of `rest` are in use."""
+    last_column = len(is_count_n) - 1
+    at = np.uint64(0)
+    line = -1
+    row = 0
+    rest_size = 0
     while at < len(data):
-        line, ahead = line + 1, at
-        while data[ahead] == delimiter:
-            ahead += _ONE
-        if data[ahead] == _FEED:  # an empty row
-            at = ahead + _ONE
+        line += 1
+        first_value = _skip(data, at, delimiter)
+        if data[first_value] == _LINE_FEED:  # an empty row
+            at = first_value + _ONE
             continue
-        counts_s, sample = counts_ts[row], np.uint64(0)
-        for column in range(last + 1):
-            quoted = data[at] == _QUOTE
-            first = at
+        counts_s = counts_ts[row]
+        sample = np.uint64(0)
+        for column in range(last_column + 1):
+            is_quoted = data[at] == _QUOTE
             if is_count_n[column]:
-                at = first = at + np.uint64(quoted)
-                value = np.uint64(0)
-                while _ZERO <= data[at] <= _NINE:
-                    value = value * _TEN + np.uint64(data[at] - _ZERO)
-                    at += _ONE
-                if at - first > 10 or value > limit:
-                    return -1, 0
-                counts_s[sample] = np.int64(value) if at > first else MISSING
+                first_digit = at + np.uint64(is_quoted)
+                count, at = _read_digits(data, first_digit)
+                if at - first_digit > _MAX_DIGITS or count > max_count:
+                    return _GAVE_UP, 0
+                has_digits = at > first_digit
+                counts_s[sample] = np.int64(count) if has_digits else MISSING
                 sample += _ONE
-                if data[at] == delimiter and column < last and not quoted:
+                if data[at] == delimiter and column < last_column and not is_quoted:  # nearly every cell ends here
                     at += _ONE
                     continue
-                if at > first and (data[at] == _POINT or (data[at] == _COMMA and (quoted or delimiter != _COMMA))):
-                    at = first = at + _ONE
-                    while data[at] == _ZERO:
-                        at += _ONE
-                    if at - first == 3:  # 12.000 may be twelve thousand
-                        return -1, 0
-                if quoted:
+                if has_digits and _is_decimal_mark(data[at], delimiter, is_quoted):
+                    first_zero = at + _ONE
+                    at = _skip(data, first_zero, _DIGIT_0)
+                    if at - first_zero == _GROUP_DIGITS:
+                        return _GAVE_UP, 0
+                if is_quoted:
                     if data[at] != _QUOTE:
-                        return -1, 0
+                        return _GAVE_UP, 0
                     at += _ONE
             else:
-                inside = False
-                while data[at] != _FEED and (inside or data[at] != delimiter):
-                    inside ^= quoted and data[at] == _QUOTE
-                    rest[used] = data[at]
-                    at, used = at + _ONE, used + 1
-                rest[used] = delimiter
-                used += 1
-            while column == last and data[at] == delimiter:
-                at += _ONE
-            if data[at] != (_FEED if column == last else delimiter):
-                return -1, 0
+                at, rest_size = _copy_field(data, at, delimiter, rest, rest_size)
+            if column == last_column:
+                at = _skip(data, at, delimiter)  # empty columns at the end
+            separator = _LINE_FEED if column == last_column else delimiter
+            if data[at] != separator:
+                return _GAVE_UP, 0
             at += _ONE
-        rest[used - 1], lines[row] = _FEED, line
+        rest[rest_size - 1] = _LINE_FEED  # in the place of the last delimiter
+        line_t[row] = line
         row += 1
-    return row, used
+    return row, rest_size
+
+
+@scalar
+def _skip(data: np.ndarray, at: np.uint64, byte: int) -> np.uint64:
+    """Return the first place from `at` on that holds another byte."""
+    while data[at] == byte:
+        at += _ONE
+    return at
+
+
+@scalar
+def _read_digits(data: np.ndarray, at: np.uint64) -> tuple[np.uint64, np.uint64]:
+    """Return the number that starts at `at`, and the place after its last digit."""
+    number = np.uint64(0)
+    while _DIGIT_0 <= data[at] <= _DIGIT_9:
+        number = number * _TEN + np.uint64(data[at] - _DIGIT_0)
+        at += _ONE
+    return number, at
+
+
+@scalar
+def _is_decimal_mark(byte: int, delimiter: int, is_quoted: bool) -> bool:
+    """Tell whether a byte is a point, or a comma that cannot be the delimiter."""
+    return byte == _POINT or (byte == _COMMA and (is_quoted or delimiter != _COMMA))
+
+
+@scalar
+def _copy_field(
+    data: np.ndarray, at: np.uint64, delimiter: int, rest: np.ndarray, rest_size: int
+) -> tuple[np.uint64, int]:
+    """Append the field at `at`, and a delimiter, to `rest`. Return the place after the field, and the new size."""
+    is_quoted = data[at] == _QUOTE
+    is_inside_quotes = False
+    while data[at] != _LINE_FEED and (is_inside_quotes or data[at] != delimiter):
+        if is_quoted and data[at] == _QUOTE:
+            is_inside_quotes = not is_inside_quotes
+        rest[rest_size] = data[at]
+        at += _ONE
+        rest_size += 1
+    rest[rest_size] = delimiter
+    return at, rest_size + 1

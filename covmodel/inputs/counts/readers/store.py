@@ -1,4 +1,4 @@
-"""Counts from a store, which stay where they are."""
+"""A store that covmodel saved. Its counts stay where they are."""
 
 import os
 from dataclasses import replace
@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from covmodel.data.cohort_store import open_store
-from covmodel.inputs.counts.matrix import Job, Matrix
+from covmodel.inputs.counts.matrix import Matrix, ReadJob
 from covmodel.inputs.targets import Source, with_column
 from covmodel.io.text import FilePath
 
 
-def read_store(path: FilePath, job: Job) -> Matrix:
+def read_store(path: FilePath, job: ReadJob) -> Matrix:
     """Open a store. It stands for the files that it was made from, and its seal is its checksum."""
     saved = open_store(path)
     source = Source(os.fspath(path), unit="target")
