@@ -1,5 +1,9 @@
-"""Tell reads that plainly come from another assay than the one that they are counted for."""
+"""Tell when reads plainly come from another assay than the one that they are counted for.
 
+Every threshold here is set by judgement, far from what each assay should give, and was tried on simulated reads only.
+"""
+
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -7,55 +11,126 @@ import numpy as np
 from covmodel.core.arrays import changes
 from covmodel.counting.plan import Windows
 
-ENOUGH_READS = 1000
-STRETCH_BASES, DEEP_STRETCH_READS = 128, 20
-STACK_READS, STACK_SHARE = 8, 0.2
-MIN_ENRICHMENT = 2.0
+ENOUGH_READS = 1000  # fewer, as in a blank, show nothing
+
+# The reads of an amplicon all begin at its primers. To find such stacks, the genome is cut into tiles.
+TILE_BASES = 128  # about one short amplicon
+DEEP_TILE_READS = 20
+STACK_READS = 8  # a stack has at least so many reads at one base
+STACK_SHARE = 0.2  # and at least this share of its tile's, so that deep capture has none
+MIN_STACKED_SHARE = 0.1  # of the reads in deep tiles, for amplicons
+
+# A genome's bin is crowded if it has more reads than so many times its share, plus a margin for chance.
+CROWDED_FOLD = 4
+CROWDED_MARGIN_READS = 10
+
+MIN_ENRICHMENT = 2.0  # of the median target over its contig, where a whole genome has 1
+MIN_READS_PER_TARGET = 5  # a contig with fewer is too sparse to show enrichment
 MAX_TARGETED_SHARE = 0.1  # of a contig. Past that, even a perfect capture has little enrichment.
 
 
 class Mismatch(NamedTuple):
+    """How a file's reads differ from those of the stated assay."""
+
     message: str
     could_be_failed_library: bool = False
 
 
-def stacked_reads(five_prime: np.ndarray) -> np.ndarray:
-    """All reads; those in deeply covered stretches; and those in deep stretches where many begin at one base."""
-    if not len(five_prime):
-        return np.zeros(3, np.int64)
-    places, heights = np.unique(five_prime, return_counts=True)
-    opens = np.flatnonzero(changes(places // STRETCH_BASES))
-    total, tallest = np.add.reduceat(heights, opens), np.maximum.reduceat(heights, opens)
-    is_deep = total >= DEEP_STRETCH_READS
-    is_stacked = is_deep & (tallest >= np.maximum(STACK_READS, STACK_SHARE * total))
-    return np.array([total.sum(), total[is_deep].sum(), total[is_stacked].sum()])
+@dataclass(frozen=True)
+class Stacks:
+    """How many reads begin in stacks. The figures of disjoint chunks of reads add."""
+
+    n_reads: int = 0
+    n_in_deep_tiles: int = 0
+    n_in_stacked_tiles: int = 0  # these are deep too
+
+    def __add__(self, other: "Stacks") -> "Stacks":
+        return Stacks(
+            n_reads=self.n_reads + other.n_reads,
+            n_in_deep_tiles=self.n_in_deep_tiles + other.n_in_deep_tiles,
+            n_in_stacked_tiles=self.n_in_stacked_tiles + other.n_in_stacked_tiles,
+        )
+
+
+def count_stacks(five_prime_n: np.ndarray) -> Stacks:
+    """Return how many reads begin in stacks, given the place of each one's 5' end."""
+    if not len(five_prime_n):
+        return Stacks()
+    place_i, height_i = np.unique(five_prime_n, return_counts=True)
+    tile_starts = np.flatnonzero(changes(place_i // TILE_BASES))
+    reads_j = np.add.reduceat(height_i, tile_starts)
+    tallest_j = np.maximum.reduceat(height_i, tile_starts)
+    is_deep_j = reads_j >= DEEP_TILE_READS
+    has_stack_j = tallest_j >= np.maximum(STACK_READS, STACK_SHARE * reads_j)
+    return Stacks(
+        n_reads=len(five_prime_n),
+        n_in_deep_tiles=int(reads_j[is_deep_j].sum()),
+        n_in_stacked_tiles=int(reads_j[is_deep_j & has_stack_j].sum()),
+    )
 
 
 def find_mismatch(
-    assay: str, windows: Windows, reads_t: np.ndarray, per_contig: np.ndarray, stacks: np.ndarray
+    assay: str, windows: Windows, reads_t: np.ndarray, reads_by_contig: np.ndarray, stacks: Stacks
 ) -> Mismatch | None:
-    n_reads, n_deep, n_stacked = stacks
-    if n_reads < ENOUGH_READS:
+    """Return the first sign that a file is of another assay, if there is any.
+
+    `reads_t` counts the reads in each window, and `reads_by_contig` all those on each of the windows' contigs.
+    """
+    if stacks.n_reads < ENOUGH_READS:
         return None
-    if assay != "amplicon" and n_stacked > n_reads / 2:
-        return Mismatch("most reads begin in stacks at a few bases, as amplicons do. Use --assay amplicon")
-    contig_t, width_t = windows.contig_t, windows.last_t - windows.first_t + 1
-    targeted = np.bincount(contig_t, width_t, len(per_contig))
+    if assay != "amplicon" and stacks.n_in_stacked_tiles > stacks.n_reads / 2:
+        return Mismatch(message="most reads begin in stacks at a few bases, as amplicons do. Use --assay amplicon")
     if assay == "genome":
-        mean_t = width_t * np.bincount(contig_t, reads_t, len(per_contig))[contig_t] / targeted[contig_t]
-        if reads_t[reads_t > 4 * mean_t + 10].sum() > max(reads_t.sum() / 2, ENOUGH_READS):
-            return Mismatch("most reads lie in a few bins, as after capture. Use --assay capture with --targets")
-        return None
-    has_reads = per_contig >= 5 * np.bincount(contig_t, minlength=len(per_contig))
-    tells_t = (has_reads & (targeted < MAX_TARGETED_SHARE * windows.lengths))[contig_t]
-    if tells_t.mean() > 0.5:
-        even_t = (width_t * (per_contig / windows.lengths)[contig_t])[tells_t]
-        if (enrichment := np.median(reads_t[tells_t] / even_t)) < MIN_ENRICHMENT:
+        if _reads_crowd_into_few_bins(windows, reads_t):
             return Mismatch(
-                f"its targets are not enriched: the median has {enrichment:.1f} times the depth of its chromosome. "
-                "Check that the targets are of this kit and genome build, or use --assay genome for a whole genome",
-                could_be_failed_library=True,
+                message="most reads lie in a few bins, as after capture. Use --assay capture with --targets"
             )
-    if assay == "amplicon" and n_deep >= ENOUGH_READS and n_stacked < n_deep / 10:
-        return Mismatch("its reads begin all over, and not in stacks at primers. Use --assay capture")
+        return None
+
+    enrichment = _median_enrichment(windows, reads_t, reads_by_contig)
+    if enrichment is not None and enrichment < MIN_ENRICHMENT:
+        return Mismatch(
+            message=(
+                f"its targets are not enriched: the median has {enrichment:.1f} times the depth of its chromosome. "
+                "Check that the targets are of this kit and genome build, or use --assay genome for a whole genome"
+            ),
+            could_be_failed_library=True,
+        )
+    if assay == "amplicon" and _lacks_stacks(stacks):
+        return Mismatch(message="its reads begin all over, and not in stacks at primers. Use --assay capture")
     return None
+
+
+def _lacks_stacks(stacks: Stacks) -> bool:
+    """Tell whether a file is deep enough to show stacks, and has hardly any."""
+    if stacks.n_in_deep_tiles < ENOUGH_READS:
+        return False
+    return stacks.n_in_stacked_tiles / stacks.n_in_deep_tiles < MIN_STACKED_SHARE
+
+
+def _reads_crowd_into_few_bins(windows: Windows, reads_t: np.ndarray) -> bool:
+    """Tell whether most reads lie in bins that have far more than an even share of their contig's."""
+    contig_t = windows.contig_t
+    contig_reads_t = _sum_by_contig(windows, reads_t)[contig_t]
+    contig_bases_t = _sum_by_contig(windows, windows.width_t)[contig_t]
+    even_t = windows.width_t * contig_reads_t / contig_bases_t
+    is_crowded_t = reads_t > CROWDED_FOLD * even_t + CROWDED_MARGIN_READS
+    return bool(reads_t[is_crowded_t].sum() > max(reads_t.sum() / 2, ENOUGH_READS))
+
+
+def _median_enrichment(windows: Windows, reads_t: np.ndarray, reads_by_contig: np.ndarray) -> float | None:
+    """Return the median of the targets' depths over their contigs', or None unless most targets can show it."""
+    contig_t = windows.contig_t
+    targets_by_contig = np.bincount(contig_t, minlength=len(windows.contigs))
+    has_reads = reads_by_contig >= MIN_READS_PER_TARGET * targets_by_contig
+    is_mostly_untargeted = _sum_by_contig(windows, windows.width_t) < MAX_TARGETED_SHARE * windows.lengths
+    can_show_t = (has_reads & is_mostly_untargeted)[contig_t]
+    if can_show_t.mean() <= 0.5:
+        return None
+    reads_per_base = reads_by_contig / windows.lengths
+    even_t = windows.width_t * reads_per_base[contig_t]
+    return float(np.median(reads_t[can_show_t] / even_t[can_show_t]))
+
+
+def _sum_by_contig(windows: Windows, value_t: np.ndarray) -> np.ndarray:
+    return np.bincount(windows.contig_t, weights=value_t, minlength=len(windows.contigs))

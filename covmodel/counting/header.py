@@ -1,118 +1,164 @@
 """What the two ends of a BAM or CRAM file tell: its sample, its contigs, and whether it is whole."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-import pysam
-
-from covmodel.counting.bgzf import MAGIC, BamHeader, Damage, inflate, split_header
+from covmodel.counting.bgzf import BGZF_MAGIC, SIZE_FIELD, BamStream, DamagedFileError, SamHeader
+from covmodel.counting.htslib import read_cram_header
 from covmodel.errors import InputError
 from covmodel.genome.contigs import canonical_contig
 
-END_BYTES = 38
-BAM_END = b"BC\x02\x00\x1b\x00\x03" + bytes(9)  # an empty block
-CRAM_END = b"\xe0EOF"  # an empty container's mock position
+# These come from the specifications of the two formats.
+CRAM_MAGIC = b"CRAM"
+BAM_END = SIZE_FIELD + b"\x1b\x00\x03" + bytes(9)  # the end of an empty block
+CRAM_END = b"\xe0EOF"  # the mock position of an empty container
+END_MARKER_BYTES = 38  # the longer of the two end-of-file markers, which is CRAM's
 
 
 @dataclass(frozen=True)
 class Contig:
+    """A contig of a file's genome, spelt as in that file."""
+
     name: str
     length: int
-    md5: str | None = None
+    md5: str | None = None  # of its bases, if the file is bound to them
+
+
+Contigs = dict[str, Contig]  # by canonical name, in the file's order
+
+
+class FileStamp(NamedTuple):
+    """What changes whenever a file's content does."""
+
+    size: int
+    modified_ns: int
+    changed_ns: int  # no program can set this back, as `cp -p` does the time of modification
 
 
 @dataclass(frozen=True)
 class AlignmentFile:
+    """A BAM or CRAM file whose header has been read."""
+
     path: Path  # as the user gave it
     location: Path  # absolute, so that workers find it and htslib never takes it for a URL
-    stamp: tuple[int, int, int]
-    sample: str | None
+    stamp: FileStamp
+    sample: str | None  # that its read groups name
     is_cram: bool
     has_read_groups: bool
 
 
-def file_stamp(path: Path) -> tuple[int, int, int]:
-    """Changes with the content. No program can set the last one back, as `cp -p` does the second."""
+def file_stamp(path: Path) -> FileStamp:
+    """Return the stamp that a file has at present."""
     status = path.stat()
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return FileStamp(size=status.st_size, modified_ns=status.st_mtime_ns, changed_ns=status.st_ctime_ns)
 
 
-def damaged(path: Path, cause: object) -> InputError:
+def damage_error(path: Path, cause: DamagedFileError) -> InputError:
+    """Return the error that tells the user of a damaged file."""
     return InputError(f"{path}: it is truncated or damaged ({cause}). Copy it again from its source.")
 
 
-@contextmanager
-def quiet_htslib() -> Iterator[None]:
-    """It would print complaints beside ours, and of an index that is not needed."""
-    level = pysam.set_verbosity(0)
-    try:
-        yield
-    finally:
-        pysam.set_verbosity(level)
-
-
-def read_header(path: Path) -> tuple[AlignmentFile, dict[str, Contig]]:
-    """The file, and its contigs by their canonical names."""
+def read_header(path: Path) -> tuple[AlignmentFile, Contigs]:
+    """Check that a file is a whole BAM or CRAM file of one sample, and return its description and its contigs."""
     location = path.resolve()
     try:
         stamp = file_stamp(location)
         if not location.is_file():
             raise InputError(f"{path}: it is not a plain file. Save the reads as a BAM or CRAM file first.")
-        with location.open("rb") as file:
-            magic = file.peek(4)[:4]
-            is_cram = magic == b"CRAM"
-            header = _cram_header(location) if is_cram else split_header(inflate(file)) if magic == MAGIC else None
-            if header is None:
-                raise InputError(f"{path}: it is not a BAM or CRAM file. Give aligned reads.")
-            file.seek(-min(END_BYTES, stamp[0]), os.SEEK_END)
-            if (CRAM_END if is_cram else BAM_END) not in file.read():
-                raise Damage("it has no end-of-file marker")
+        is_cram = _starts_with(location, CRAM_MAGIC)
+        header = read_cram_header(location) if is_cram else _read_bam_header(location)
+        if header is None:
+            raise InputError(f"{path}: it is not a BAM or CRAM file. Give aligned reads.")
+        _require_end_marker(location, stamp.size, CRAM_END if is_cram else BAM_END)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Check its name and permissions.") from None
-    except Damage as error:
-        raise damaged(path, error) from None
-    text, lengths, _ = header
-    if not lengths:
+    except DamagedFileError as error:
+        raise damage_error(path, error) from None
+    if not header.lengths:
         raise InputError(f"{path}: its header lists no contigs, so its reads are not aligned. Align them first.")
-    groups = _lines(text, "@RG")
-    samples = sorted({group.get("SM", "").strip() for group in groups} - {""})
+
+    read_groups = _header_lines(header, "@RG")
+    file = AlignmentFile(
+        path=path,
+        location=location,
+        stamp=stamp,
+        sample=_only_sample(read_groups, path),
+        is_cram=is_cram,
+        has_read_groups=bool(read_groups),
+    )
+    return file, _contigs(header, file)
+
+
+def require_same_build(contigs: Contigs, source: str | Path, other_contigs: Contigs, other_source: str | Path) -> None:
+    """Refuse two files that give a contig different lengths."""
+    for key, contig in contigs.items():
+        if key == "MT":
+            continue  # hg19 and b37 are one build, but for their mitochondria
+        other = other_contigs.get(key)
+        if other and other.length != contig.length:
+            raise InputError(
+                f"{source}: {contig.name} has {contig.length:,} bases, but {other.length:,} in {other_source}, "
+                "so their genome builds differ. Use files of one build."
+            )
+
+
+def _starts_with(location: Path, magic: bytes) -> bool:
+    with location.open("rb") as file:
+        return file.read(len(magic)) == magic
+
+
+def _read_bam_header(location: Path) -> SamHeader | None:
+    """Return a BAM file's header, or None if the file has another format."""
+    if not _starts_with(location, BGZF_MAGIC):
+        return None
+    with location.open("rb") as file:
+        return BamStream(file).read_header()
+
+
+def _require_end_marker(location: Path, size: int, marker: bytes) -> None:
+    with location.open("rb") as file:
+        file.seek(-min(END_MARKER_BYTES, size), os.SEEK_END)
+        if marker not in file.read():
+            raise DamagedFileError("it has no end-of-file marker")
+
+
+def _header_lines(header: SamHeader, kind: str) -> list[dict[str, str]]:
+    """Return the values of each line of one kind, by their tags.
+
+    pysam's own parser refuses a whole header for a flaw in a line that does not matter here.
+    """
+    found = []
+    for line in header.text.splitlines():
+        if line.startswith(kind):
+            fields = line.split("\t")[1:]  # each is like SM:NA12878
+            found.append({field[:2]: field[3:] for field in fields})
+    return found
+
+
+def _only_sample(read_groups: list[dict[str, str]], path: Path) -> str | None:
+    """Return the sample that the read groups name, if any. Refuse several."""
+    names = {group.get("SM", "").strip() for group in read_groups}
+    samples = sorted(names - {""})
     if len(samples) > 1:
         raise InputError(
             f"{path}: its read groups name {len(samples)} samples, such as {samples[0]!r} and {samples[1]!r}. "
             "Make a file for each with `samtools split`, or correct the names with `samtools reheader`."
         )
-    # Only a CRAM is bound to the very bases that it was made with.
-    md5s = {line.get("SN"): line.get("M5", "").lower() for line in _lines(text, "@SQ")} if is_cram else {}
-    contigs: dict[str, Contig] = {}
-    for name, length in lengths.items():
-        if (twin := contigs.setdefault(canonical_contig(name), Contig(name, length, md5s.get(name)))).name != name:
-            raise InputError(f"{path}: it has both the contigs {twin.name} and {name}. Align it to one genome.")
-    return AlignmentFile(path, location, stamp, next(iter(samples), None), is_cram, bool(groups)), contigs
+    return samples[0] if samples else None
 
 
-def _cram_header(location: Path) -> BamHeader:
-    try:
-        with quiet_htslib(), pysam.AlignmentFile(str(location), check_sq=False) as cram:
-            return BamHeader(str(cram.header), dict(zip(cram.references, cram.lengths, strict=True)), bytearray())
-    except (OSError, ValueError):
-        raise Damage("its header cannot be read") from None
-
-
-def _lines(header: str, kind: str) -> list[dict[str, str]]:
-    """pysam's own parser refuses a whole header for a flaw in a line that does not matter here."""
-    return [
-        {field[:2]: field[3:] for field in line.split("\t")[1:]} for line in header.splitlines() if line[:3] == kind
-    ]
-
-
-def require_same_build(contigs: dict[str, Contig], source: object, others: dict[str, Contig], other: object) -> None:
-    for key, contig in contigs.items():
-        # hg19 and b37 are one build, but for their mitochondria.
-        if key != "MT" and key in others and contig.length != others[key].length:
+def _contigs(header: SamHeader, file: AlignmentFile) -> Contigs:
+    md5_by_name = {}
+    if file.is_cram:  # only a CRAM is bound to the very bases that it was made with
+        md5_by_name = {line.get("SN"): line.get("M5", "").lower() for line in _header_lines(header, "@SQ")}
+    contigs: Contigs = {}
+    for name, length in header.lengths.items():
+        key = canonical_contig(name)
+        if key in contigs:
             raise InputError(
-                f"{source}: {contig.name} has {contig.length:,} bases, but {others[key].length:,} in {other}, "
-                "so their genome builds differ. Use files of one build."
+                f"{file.path}: it has both the contigs {contigs[key].name} and {name}. Align it to one genome."
             )
+        contigs[key] = Contig(name=name, length=length, md5=md5_by_name.get(name))
+    return contigs

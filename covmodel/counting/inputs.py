@@ -1,14 +1,14 @@
-"""Lets `covmodel run` take BAM and CRAM files in place of counts, or beside them."""
+"""Let the commands that take counts take BAM and CRAM files in their place, or beside them."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, fields, replace
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from covmodel.counting.options import CountOptions, Recipe
 from covmodel.errors import InputError
@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     from covmodel.data.model import Model
 
 
-class Inputs(NamedTuple):
+@dataclass(frozen=True)
+class Inputs:
     """What to give to `read_cohort`, and notes for the user."""
 
     counts: Sequence[Path]
@@ -42,67 +43,89 @@ def counted_inputs(
     progress: Callable[[float], None] | None = None,
     model: Model | None = None,
 ) -> Iterator[Inputs]:
-    """Counts the BAM and CRAM files among `given`, by the recipe of a `model` if there is one.
+    """Count the BAM and CRAM files among `given`, and yield the inputs with one matrix in their place.
 
-    The block is to make the folder `out`, and the matrix then moves there. Until then, a rerun can reuse the counts.
+    With a `model`, they are counted by its recipe. The caller's block must make the folder `out`, into which the
+    matrix then moves. Until then, a rerun can reuse the counts.
     """
     paths = expand_inputs(given)
     alignments = [path for path in paths if is_alignment(path)]
+    count_files = [path for path in paths if not is_alignment(path)]
     if not alignments:
-        if unused := [name for name, value in asdict(options).items() if value is not None and value is not False]:
-            raise InputError(
-                f"--{unused[0].replace('_', '-')} is for counting BAM and CRAM files, and the inputs are counts. "
-                "Leave it out, or give it to `covmodel count`."
-            )
-        yield Inputs(given, targets)
+        _refuse_counting_options(options)
+        yield Inputs(counts=given, targets=targets)
         return
 
+    # These load pysam, which a run on counts alone need not wait for.
     from covmodel.counting.job import open_job
     from covmodel.counting.saved import WorkFolder
 
-    others, folder = [path for path in paths if not is_alignment(path)], WorkFolder(out)
-    with ExitStack() as stack:
-        counted_on = targets
-        if model:
-            options = _options_of(model, options)
-            if targets is None:
-                counted_on = Path(stack.enter_context(TemporaryDirectory(prefix="covmodel-")), "model's targets.tsv")
-                counted_on.write_bytes(tsv_bytes(model.targets.table()))
-        job = stack.enter_context(open_job(alignments, counted_on, options, folder, client, threads))
-        if model and job.checked.recorded_recipe != model.recipe:
+    if model:
+        options = _with_recipe_of(model, options)
+    folder = WorkFolder(out)
+    with (
+        _targets_to_count(targets, model) as counted_targets,
+        open_job(alignments, counted_targets, options, folder, client, threads) as job,
+    ):
+        recipe = job.checked.recorded_recipe
+        if model and recipe != model.recipe:
             raise InputError(f"{alignments[0]}: the reads were aligned to another genome than the model's samples.")
-        if others:
-            _require_recipe(others[0], job.checked.recorded_recipe)
-        job.count(progress)
-        counted = job.write(folder.path / COUNTED_NAME)
-    others.insert(paths.index(alignments[0]), counted.path)
+        if count_files:
+            _require_recipe(count_files[0], recipe)
+        counted = job.write(job.count(progress), folder.path / COUNTED_NAME)
+
+    count_files.insert(paths.index(alignments[0]), counted.path)
+    # The targets' other columns, such as mappability, describe the counted rows only if those are the file's own.
+    # A pipe has been read already.
+    can_annotate = job.checked.keeps_intervals and targets is not None and targets.is_file()
     try:
-        # Its other columns, such as mappability, describe the counted rows only if those are its own.
-        annotates = job.checked.keeps_intervals and targets is not None and targets.is_file()
-        yield Inputs(others, targets if annotates else None, counted.notes)
+        yield Inputs(counts=count_files, targets=targets if can_annotate else None, notes=counted.notes)
         counted.path.replace(out / COUNTED_NAME)
     finally:
         counted.path.unlink(missing_ok=True)
     folder.remove()
 
 
-def _options_of(model: Model, options: CountOptions) -> CountOptions:
+def _refuse_counting_options(options: CountOptions) -> None:
+    for name, value in asdict(options).items():
+        if value is not None and value is not False:  # 0 counts as given
+            raise InputError(
+                f"--{name.replace('_', '-')} is for counting BAM and CRAM files, and the inputs are counts. "
+                "Leave it out, or give it to `covmodel count`."
+            )
+
+
+def _with_recipe_of(model: Model, options: CountOptions) -> CountOptions:
+    """Return the options that count reads just as the model's samples were counted."""
     if not model.recipe:
         raise InputError(
             "The model's counts were not made by covmodel, so it cannot count BAM or CRAM files alike. "
             "Count them with the tool that counted the model's samples."
         )
-    return replace(options, **{field.name: model.recipe[field.name] for field in fields(Recipe)})
+    recipe = {field.name: model.recipe[field.name] for field in fields(Recipe)}
+    return replace(options, **recipe)
 
 
-def _require_recipe(path: Path, ours: dict[str, Any]) -> None:
-    """The readers refuse a mix too, but only after the hours of counting."""
+@contextmanager
+def _targets_to_count(targets: Path | None, model: Model | None) -> Iterator[Path | None]:
+    """Yield the user's file of targets, or else a temporary one of the model's."""
+    if targets is not None or model is None:
+        yield targets
+        return
+    with TemporaryDirectory(prefix="covmodel-") as folder:
+        path = Path(folder, "model's targets.tsv")  # messages show this name
+        path.write_bytes(tsv_bytes(model.targets.table()))
+        yield path
+
+
+def _require_recipe(path: Path, recipe: dict[str, Any]) -> None:
+    """Refuse a file of counts that has another recipe. The readers would too, but only after hours of counting."""
     if path.is_fifo():  # it can be read only once
         return
     with read_cohort(path) as cohort:
-        if cohort.recipe != ours:
-            theirs = f"the recipe {json.dumps(cohort.recipe)}" if cohort.recipe else "no recipe of `covmodel count`"
+        if cohort.recipe != recipe:
+            found = f"the recipe {json.dumps(cohort.recipe)}" if cohort.recipe else "no recipe of `covmodel count`"
             raise InputError(
-                f"{path} has {theirs}, but the BAM and CRAM files would be counted by {json.dumps(ours)}. "
+                f"{path} has {found}, but the BAM and CRAM files would be counted by {json.dumps(recipe)}. "
                 "Count all samples in the same way."
             )

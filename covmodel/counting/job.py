@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from covmodel.blocks.cluster.watch import Watch
 from covmodel.blocks.cluster.workers import check_workers
-from covmodel.blocks.pool import Pool
+from covmodel.blocks.pool import Future, Pool
+from covmodel.core.log import get_logger
+from covmodel.counting.header import AlignmentFile
 from covmodel.counting.matrix import write_matrix
 from covmodel.counting.options import CountOptions
+from covmodel.counting.plan import Plan
 from covmodel.counting.preflight import Preflight, shortened
-from covmodel.counting.saved import SavedTally, WorkFolder, count_and_save
+from covmodel.counting.saved import SavedTally, WorkFolder
+from covmodel.counting.task import FileOutcome, count_and_save
 from covmodel.errors import CovmodelError, InputError
 from covmodel.io.atomic import existing_parent
 from covmodel.io.paths import expand_inputs
@@ -26,17 +30,34 @@ from covmodel.io.text import FilePath
 if TYPE_CHECKING:
     from distributed import Client
 
-PATIENCE = 8  # if the first so many files all fit another assay, the others would too
+logger = get_logger(__name__)
+
+MISMATCHES_TO_STOP = 8  # by judgement: if the first so many files all fit another assay, the others would too
+DRAIN_SECONDS = 1  # to wait for a cluster's tasks after an error. By judgement short, since a file may take minutes.
 
 
 @dataclass(frozen=True)
 class Counted:
-    """What `count_reads` wrote."""
+    """What `count_reads` wrote.
+
+    Attributes
+    ----------
+    path
+        The count matrix.
+    samples
+        The names of its samples, in the order of its columns.
+    n_targets
+        The number of its rows.
+    n_reused
+        The number of files whose counts were taken from an earlier, unfinished run.
+    notes
+        What the user should know, such as that overlapping targets were merged.
+    """
 
     path: Path
     samples: list[str]
     n_targets: int
-    n_reused: int  # files that an earlier, unfinished run had counted
+    n_reused: int
     notes: list[str]
 
 
@@ -51,21 +72,53 @@ def count_reads(
     progress: Callable[[float], None] | None = None,
     **options: Any,
 ) -> Counted:
-    """Count BAM and CRAM files into the matrix `out`, on the workers of `client` or on `threads` threads.
+    """Count the reads of BAM and CRAM files, and write them as a count matrix.
 
-    `options` are those of `covmodel count`: assay, padding, bin_size, min_mapq, reference, name_by_file and
-    trust_assay. Bad input raises InputError, and a rerun then goes on from the files that were counted.
+    Parameters
+    ----------
+    files
+        BAM or CRAM files that are sorted by position and have one sample each, or folders or lists of them.
+    out
+        The matrix to be written. It is gzipped if its name ends in `.gz`.
+    targets
+        A BED file, an interval_list or a table. Only the assay "genome" can do without.
+    client
+        A Dask client whose workers count the files. Without one, they are counted on threads.
+    threads
+        The number of files that are counted at once if there is no client.
+    overwrite
+        Whether an existing `out` may be replaced.
+    progress
+        A function that is called with the share of the files that are done.
+    **options
+        The options of `covmodel count`: `assay`, `padding`, `bin_size`, `min_mapq`, `reference`, `name_by_file` and
+        `trust_assay`.
+
+    Returns
+    -------
+    Counted
+        The matrix's path, samples and size, and notes for the user.
+
+    Raises
+    ------
+    InputError
+        If an option or an input is bad. A bad file does not stop the others, and a rerun takes up their counts.
+    CovmodelError
+        If `out` exists or cannot be written.
     """
-    chosen, out = CountOptions(**options), Path(out)
-    paths = [Path(path) for path in expand_inputs([files] if isinstance(files, str | os.PathLike) else files)]
-    inputs = [path for path in (*paths, targets, chosen.reference) if path]
+    count_options = CountOptions(**options)
+    out = Path(out)
+    paths = expand_inputs(files)
+    inputs = [path for path in (*paths, targets, count_options.reference) if path]
     _check_out(out, overwrite, inputs)
     check_workers(client, existing_parent(out), "cpu")
-    with open_job(paths, targets, chosen, WorkFolder(out), client, threads) as job:
-        job.count(progress)
+
+    folder = WorkFolder(out)
+    with open_job(paths, targets, count_options, folder, client, threads) as job:
+        tallied = job.count(progress)
         _check_out(out, overwrite, inputs)  # another job may have got there first
-        counted = job.write(out)
-    job.folder.remove()
+        counted = job.write(tallied, out)
+    folder.remove()
     return counted
 
 
@@ -89,68 +142,178 @@ def open_job(
     client: Client | None,
     threads: int,
 ) -> Iterator[Job]:
-    pool, stop = Pool(client, threads), threading.Event()
-    shared = existing_parent(folder.path)
+    """Check the inputs, and yield the job that counts them. Its tasks are stopped when the block ends."""
+    pool = Pool(client, threads)
+    stop = threading.Event()
     try:
-        with Watch(client, pool.tag, shared, shared, "cpu").stage(drain_seconds=1) if client else nullcontext():
-            yield Job(Preflight(paths, targets, options, pool), folder, pool, None if client else stop)
+        with ExitStack() as stack:
+            if client:
+                shared = existing_parent(folder.path)
+                watch = Watch(client, pool.tag, shared, shared, "cpu")
+                stack.enter_context(watch.stage(drain_seconds=DRAIN_SECONDS))
+            checked = Preflight(paths, targets, options, pool)
+            yield Job(checked, folder, pool, stop=None if client else stop)  # an Event cannot go to another process
     finally:
         stop.set()  # or Ctrl-C would wait for the files that are being read
         pool.cancel()
         folder.remove_if_empty()
 
 
+@dataclass(frozen=True)
+class Tallied:
+    """A cohort whose files all have a saved tally."""
+
+    plan: Plan
+    tallies: dict[str, SavedTally]  # by sample
+    n_reused: int
+    notes: list[str]
+
+
+@dataclass
+class _Outcomes:
+    """What has become of the files so far. Each list has a line for the user about each of its files."""
+
+    faults: list[str]
+    other_assay: list[str] = field(default_factory=list)
+    unenriched: list[str] = field(default_factory=list)  # which may be of another assay, or failed libraries
+    n_files_counted: int = 0  # with those of an earlier run
+    n_mapped_reads: int = 0  # in the files that this run read
+
+    def add(self, file: AlignmentFile, saved: SavedTally, outcome: FileOutcome, trust_assay: bool) -> None:
+        """Record one file."""
+        if outcome.fault:
+            self.faults.append(outcome.fault)
+            return
+        self.n_files_counted += 1
+        self.n_mapped_reads += outcome.n_mapped
+        mismatch = None if trust_assay else saved.mismatch()
+        if mismatch:
+            lines = self.unenriched if mismatch.could_be_failed_library else self.other_assay
+            lines.append(f"{file.path}: {mismatch.message}.")
+
+    @property
+    def is_hopeless(self) -> bool:
+        """Whether enough files were counted, and all of them fit another assay."""
+        n_mismatches = len(self.other_assay) + len(self.unenriched)
+        return n_mismatches == self.n_files_counted and n_mismatches >= MISMATCHES_TO_STOP
+
+    @property
+    def wrong_assay(self) -> list[str]:
+        """The mismatches that are errors. A few unenriched files are failed libraries or blanks, which a fit flags."""
+        if 2 * len(self.unenriched) > self.n_files_counted:
+            return self.other_assay + self.unenriched
+        return self.other_assay
+
+
 class Job:
+    """The counting of files that have been checked: first `count`, and then `write`."""
+
     def __init__(self, checked: Preflight, folder: WorkFolder, pool: Pool, stop: threading.Event | None) -> None:
-        self.checked, self.folder, self._pool, self._stop = checked, folder, pool, stop
-        self._tallies: list[SavedTally] = []
-        self._n_reused = 0
+        self.checked = checked
+        self._folder = folder
+        self._pool = pool
+        self._stop = stop
 
-    def count(self, progress: Callable[[float], None] | None) -> None:
-        """Counts every file that can be counted, and then raises the faults of all the others."""
-        checked, files = self.checked, list(self.checked.files.values())
-        self.folder.create()
+    def count(self, progress: Callable[[float], None] | None) -> Tallied:
+        """Count every file that can be counted, and then raise the faults of all the others."""
+        started = time.perf_counter()
+        checked = self.checked
+        self._folder.create()
         if checked.faults:
-            logging.getLogger("covmodel").warning(
-                "Some files cannot be counted. The others are counted first.\n%s", "\n".join(shortened(checked.faults))
-            )
-        checked.add_reference()
-        self._tallies = self.folder.tallies(files, checked.windows, checked.recipe)
-        task = self.folder, self._pool.share(checked.windows), checked.recipe, self._stop
-        futures = [
-            None if saved.is_whole() else self._pool.submit(count_and_save, file, saved, *task)
-            for file, saved in zip(files, self._tallies, strict=True)
-        ]
-        self._n_reused = futures.count(None)
+            listed = "\n".join(shortened(checked.faults))
+            logger.warning("Some files cannot be counted. The others are counted first.\n%s", listed)
+        plan = self._final_plan()
+        files = list(checked.files.values())
+        logger.info(f"Counting {len(files):,} files on {len(plan.targets):,} targets, by {checked.recorded_recipe}.")
 
-        faults, n_counted = list(checked.faults), 0
-        other_assay: list[str] = []
-        unenriched: list[str] = []
-        for index, (file, saved, future) in enumerate(zip(files, self._tallies, futures, strict=True)):
-            if future is not None and (fault := future.result()):
-                faults.append(fault)
-            else:
-                n_counted += 1
-                if not checked.options.trust_assay and (mismatch := saved.mismatch()):
-                    found = unenriched if mismatch.could_be_failed_library else other_assay
-                    found.append(f"{file.path}: {mismatch.message}.")
+        tallies = self._folder.tallies(files, plan.windows, checked.recipe)
+        futures = self._start_tasks(files, tallies, plan)
+        outcomes = _Outcomes(faults=list(checked.faults))
+        for index, file in enumerate(files):
+            outcome = _wait_for(file, futures.get(index))
+            outcomes.add(file, tallies[index], outcome, checked.options.trust_assay)
             if progress:
                 progress((index + 1) / len(files))
-            if len(other_assay) + len(unenriched) == n_counted >= PATIENCE:
+            if outcomes.is_hopeless:
                 break
-        # A few files without enrichment are failed libraries or blanks, which the fit flags.
-        (other_assay if 2 * len(unenriched) > n_counted else checked.notes).extend(unenriched)
-        if lines := shortened(faults + other_assay):
-            if other_assay:
-                lines.append(f"If the reads are right for --assay {checked.recipe.assay}, add --trust-assay.")
-            if n_counted:
-                lines.append(
-                    f"Files counted so far: {n_counted:,}. A rerun takes their counts from {self.folder.path}."
-                )
-            raise InputError("\n".join(lines))
+        self._raise_any_faults(outcomes)
 
-    def write(self, out: Path) -> Counted:
-        checked, tallies = self.checked, dict(zip(self.checked.files, self._tallies, strict=True))
-        with self.folder.whole_file(out.resolve()) as stream:
-            write_matrix(stream, out.suffix.lower() == ".gz", checked.recorded_recipe, checked.targets, tallies)
-        return Counted(out, list(tallies), len(checked.targets), self._n_reused, shortened(checked.notes))
+        n_reused = len(files) - len(futures)
+        logger.info(
+            f"Counted {len(futures):,} files with {outcomes.n_mapped_reads:,} mapped reads "
+            f"in {time.perf_counter() - started:.1f} s. Files taken from an earlier run: {n_reused:,}."
+        )
+        return Tallied(
+            plan=plan,
+            tallies=dict(zip(checked.files, tallies, strict=True)),
+            n_reused=n_reused,
+            notes=checked.notes + outcomes.unenriched,
+        )
+
+    def write(self, tallied: Tallied, out: Path) -> Counted:
+        """Join the tallies into the matrix `out`, which appears only when it is whole."""
+        started = time.perf_counter()
+        with self._folder.writing(out.resolve()) as file:
+            write_matrix(
+                file,
+                tallied.plan.targets,
+                tallied.tallies,
+                recipe=self.checked.recorded_recipe,
+                compress=out.suffix.lower() == ".gz",
+            )
+        logger.info(f"Wrote the count matrix in {time.perf_counter() - started:.1f} s.")
+        return Counted(
+            path=out,
+            samples=list(tallied.tallies),
+            n_targets=len(tallied.plan.targets),
+            n_reused=tallied.n_reused,
+            notes=shortened(tallied.notes),
+        )
+
+    def _final_plan(self) -> Plan:
+        """Return the plan with what a reference adds. That reads the FASTA, so it waits for all the checks."""
+        reference = self.checked.reference
+        if reference is None:
+            return self.checked.plan
+        plan = reference.with_gc(self.checked.plan)
+        if self.checked.recipe.bin_size:
+            return reference.without_gaps(plan)
+        return plan
+
+    def _start_tasks(self, files: list[AlignmentFile], tallies: list[SavedTally], plan: Plan) -> dict[int, Future]:
+        """Start to count each file that has no whole tally, and return the futures by their files' indexes."""
+        windows = self._pool.share(plan.windows)
+        futures = {}
+        for index, saved in enumerate(tallies):
+            if not saved.is_whole():
+                futures[index] = self._pool.submit(
+                    count_and_save, files[index], saved, self._folder, windows, self.checked.recipe, self._stop
+                )
+        return futures
+
+    def _raise_any_faults(self, outcomes: _Outcomes) -> None:
+        lines = shortened(outcomes.faults + outcomes.wrong_assay)
+        if not lines:
+            return
+        if outcomes.wrong_assay:
+            lines.append(f"If the reads are right for --assay {self.checked.recipe.assay}, add --trust-assay.")
+        if outcomes.n_files_counted:
+            lines.append(
+                f"Files counted so far: {outcomes.n_files_counted:,}. "
+                f"A rerun takes their counts from {self._folder.path}."
+            )
+        raise InputError("\n".join(lines))
+
+
+def _wait_for(file: AlignmentFile, future: Future | None) -> FileOutcome:
+    """Return and log the outcome of a file's task. A file that an earlier run counted has no future."""
+    if future is None:
+        logger.debug(f"{file.path}: an earlier run counted it.")
+        return FileOutcome()
+    outcome = future.result()
+    if not outcome.fault:
+        logger.debug(
+            f"{file.path}: {outcome.n_mapped:,} mapped reads gave {outcome.n_counted:,} counts "
+            f"in {outcome.seconds:.1f} s."
+        )
+    return outcome

@@ -3,11 +3,18 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from covmodel.core.limits import MAX_POSITION
 from covmodel.errors import InputError
 
 ASSAYS = ("capture", "amplicon", "genome")
-PADDING, BIN_SIZE, MIN_MAPQ = 250, 1000, 30
-MAX_PADDING, MIN_BIN_SIZE = 1_000_000, 50
+# The defaults are GATK's, so that the counts of the two tools agree.
+PADDING = 250  # as in PreprocessIntervals
+BIN_SIZE = 1000  # as in PreprocessIntervals
+MIN_MAPQ = 30  # as in CollectReadCounts
+
+MAX_PADDING = 1_000_000  # by judgement: more must be a slip of the keyboard
+MIN_BIN_SIZE = 50  # by judgement: a bin is then already shorter than a read
+MAX_MAPQ = 255  # BAM stores it in one byte
 
 
 @dataclass(frozen=True)
@@ -15,14 +22,14 @@ class Recipe:
     """All that decides the counts, besides the reads and the targets."""
 
     assay: str
-    padding: int
-    bin_size: int | None
+    padding: int  # 0 unless the assay is capture
+    bin_size: int | None  # None unless the assay is genome
     min_mapq: int
 
 
 @dataclass(frozen=True)
 class CountOptions:
-    """The options of `covmodel count`, by the same names. None is the assay's default."""
+    """The options of `covmodel count`, by the same names. None stands for the assay's default."""
 
     assay: str | None = None
     padding: int | None = None
@@ -33,6 +40,7 @@ class CountOptions:
     trust_assay: bool = False
 
     def recipe(self) -> Recipe:
+        """Check the options, and return their recipe with the defaults filled in."""
         assay = (self.assay or "capture").lower()
         if assay not in ASSAYS:
             raise InputError(f"{self.assay!r} is not an assay. Use capture, amplicon or genome.")
@@ -40,15 +48,19 @@ class CountOptions:
             raise InputError(f"--padding is for --assay capture. Leave it out with --assay {assay}.")
         if self.bin_size is not None and assay != "genome":
             raise InputError(f"--bin-size is for --assay genome. Leave it out with --assay {assay}.")
-        return Recipe(
-            assay,
-            _within("--padding", self.padding, PADDING, 0, MAX_PADDING) if assay == "capture" else 0,
-            _within("--bin-size", self.bin_size, BIN_SIZE, MIN_BIN_SIZE, 2**31 - 1) if assay == "genome" else None,
-            _within("--min-mapq", self.min_mapq, MIN_MAPQ, 0, 255),
-        )
+
+        padding = 0
+        if assay == "capture":
+            padding = _whole_number("--padding", self.padding, default=PADDING, low=0, high=MAX_PADDING)
+        bin_size = None
+        if assay == "genome":
+            bin_size = _whole_number("--bin-size", self.bin_size, default=BIN_SIZE, low=MIN_BIN_SIZE, high=MAX_POSITION)
+        min_mapq = _whole_number("--min-mapq", self.min_mapq, default=MIN_MAPQ, low=0, high=MAX_MAPQ)
+        return Recipe(assay=assay, padding=padding, bin_size=bin_size, min_mapq=min_mapq)
 
 
-def _within(option: str, value: int | None, default: int, low: int, high: int) -> int:
+def _whole_number(option: str, value: int | None, *, default: int, low: int, high: int) -> int:
+    """Return an option's value, which must lie from `low` to `high`, or its default if it was not given."""
     if value is None:
         return default
     if value != int(value) or not low <= value <= high:

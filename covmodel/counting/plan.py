@@ -1,81 +1,145 @@
-"""The rows of the count matrix, and the stretch of the genome that each takes its reads from."""
+"""Plan the rows of the count matrix, and the window of the genome that each takes its reads from.
 
-from dataclasses import dataclass
+A *place* is one number for a contig and a position, on the axis of `genome/intervals.py`.
+"""
+
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from covmodel.core import limits
-from covmodel.core.arrays import spans
-from covmodel.counting.header import Contig
+from covmodel.core.arrays import changes, spans
+from covmodel.counting.header import Contig, Contigs
 from covmodel.counting.options import Recipe
 from covmodel.errors import InputError
 from covmodel.genome.contigs import canonical_contig, contig_rank
+from covmodel.genome.intervals import CONTIG_SHIFT, contig_origins
+from covmodel.io.text import FilePath
 
-CONTIG_STRIDE = 2**32  # a place in the genome is its contig's number times this, plus its position
+
+def contig_numbers(place_n: np.ndarray) -> np.ndarray:
+    """Return the number of each place's contig."""
+    return place_n >> CONTIG_SHIFT
+
+
+def positions(place_n: np.ndarray) -> np.ndarray:
+    """Return each place's position within its contig."""
+    return place_n - contig_origins(contig_numbers(place_n))
 
 
 @dataclass(frozen=True)
 class Windows:
-    """Sorted places, with both ends included. Only amplicons overlap."""
+    """The first and the last place of each target's window. Windows are sorted, and only amplicons overlap."""
 
-    contigs: tuple[str, ...]  # canonical
-    lengths: np.ndarray  # of the contigs
+    contigs: tuple[str, ...]  # the canonical names of those that hold targets, by their numbers
+    lengths: np.ndarray  # of those contigs
     first_t: np.ndarray
     last_t: np.ndarray
 
+    def __len__(self) -> int:
+        return len(self.first_t)
+
     @property
     def contig_t(self) -> np.ndarray:
-        return self.first_t // CONTIG_STRIDE
+        """The number of each window's contig."""
+        return contig_numbers(self.first_t)
 
-    def take(self, rows: np.ndarray) -> "Windows":
-        return Windows(self.contigs, self.lengths, self.first_t[rows], self.last_t[rows])
+    @property
+    def width_t(self) -> np.ndarray:
+        """The number of bases in each window."""
+        return self.last_t - self.first_t + 1
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The rows of a count matrix."""
+
+    targets: pd.DataFrame  # contig, start, end, name and perhaps gc; unpadded, and spelt as in the first BAM or CRAM
+    windows: Windows
+
+    def take(self, is_kept_t: np.ndarray) -> "Plan":
+        """Return the plan of some of the rows."""
+        windows = replace(self.windows, first_t=self.windows.first_t[is_kept_t], last_t=self.windows.last_t[is_kept_t])
+        return Plan(targets=self.targets[is_kept_t], windows=windows)
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """Named intervals from place to place, in the order of the genome."""
+
+    first_t: np.ndarray
+    last_t: np.ndarray
+    name_t: np.ndarray
 
 
 def make_plan(
-    intervals: pd.DataFrame | None, source: object, contigs: dict[str, Contig], bam: Path, recipe: Recipe
-) -> tuple[pd.DataFrame, Windows]:
-    """The targets (contig, start, end, name), unpadded and spelt as in `bam`, and their windows."""
-    if intervals is None:
-        intervals = _chromosomes(contigs)
-    codes, spellings = pd.factorize(intervals["contig"])
-    spelling = {canonical_contig(name): name for name in spellings}
-    keys = sorted(spelling, key=contig_rank)
-    number = {key: index for index, key in enumerate(keys)}
-    contig_t = np.array([number[canonical_contig(name)] for name in spellings], np.int64)[codes]
-    # A contig that the reads' genome lacks has no end to check.
-    known = [contigs.get(key, Contig(spelling[key], limits.MAX_POSITION)) for key in keys]
-    lengths = np.array([contig.length for contig in known], np.int64)
-    _check_fit(intervals, np.where(np.array(keys) == "MT", limits.MAX_POSITION, lengths)[contig_t], source, bam)
+    intervals: pd.DataFrame | None, source: FilePath | None, contigs: Contigs, bam: Path, recipe: Recipe
+) -> Plan:
+    """Sort, merge, cut and pad the user's intervals as the recipe says. Without any, whole chromosomes are cut.
 
-    first_t, last_t = (contig_t * CONTIG_STRIDE + intervals[end].to_numpy(np.int64) for end in ("start", "end"))
-    name_t = intervals["name"].to_numpy(object)
-    order = np.lexsort((pd.factorize(name_t, sort=True)[0], last_t, first_t))
-    first_t, last_t, name_t = _merge(first_t[order], last_t[order], name_t[order], recipe.assay == "amplicon")
+    The intervals were read from `source`, and the contigs from `bam`. Messages name both.
+    """
+    if intervals is None:
+        intervals = _whole_chromosomes(contigs)
+    targeted, contig_t = _targeted_contigs(intervals, contigs)
+    _require_within_contigs(intervals, targeted, contig_t, source, bam)
+
+    rows = _sorted_rows(intervals, contig_t)
+    rows = _merged(rows, only_equal=recipe.assay == "amplicon")
     if recipe.bin_size:
-        first_t, last_t, name_t = _bins(first_t, last_t, name_t, recipe.bin_size)
+        rows = _cut_into_bins(rows, recipe.bin_size)
+
+    spellings = np.array([contig.name for contig in targeted.values()], object)
     targets = pd.DataFrame(
         {
-            "contig": np.array([contig.name for contig in known], object)[first_t // CONTIG_STRIDE],
-            "start": first_t % CONTIG_STRIDE,
-            "end": last_t % CONTIG_STRIDE,
-            "name": name_t,
+            "contig": spellings[contig_numbers(rows.first_t)],
+            "start": positions(rows.first_t),
+            "end": positions(rows.last_t),
+            "name": rows.name_t,
         }
     )
+    windows = Windows(
+        contigs=tuple(targeted),
+        lengths=np.array([contig.length for contig in targeted.values()], np.int64),
+        first_t=rows.first_t,
+        last_t=rows.last_t,
+    )
     if recipe.padding:
-        first_t, last_t = _pad(first_t, last_t, lengths, recipe.padding)
-    return targets, Windows(tuple(keys), lengths, first_t, last_t)
+        windows = _padded(windows, recipe.padding)
+    return Plan(targets=targets, windows=windows)
 
 
-def _chromosomes(contigs: dict[str, Contig]) -> pd.DataFrame:
-    """Without alternate, decoy and unplaced contigs, where names tell them apart."""
-    keys = [key for key in contigs if key.isdecimal() or key in ("X", "Y") or "1" not in contigs]
-    return pd.DataFrame([(key, 1, contigs[key].length, "") for key in keys], columns=["contig", "start", "end", "name"])
+def _whole_chromosomes(contigs: Contigs) -> pd.DataFrame:
+    """Return an interval for each chromosome. If no contig is named 1, names tell nothing, and all contigs count."""
+    keys = list(contigs)
+    if "1" in contigs:
+        keys = [key for key in keys if key.isdecimal() or key in ("X", "Y")]
+    return pd.DataFrame({"contig": keys, "start": 1, "end": [contigs[key].length for key in keys], "name": ""})
 
 
-def _check_fit(intervals: pd.DataFrame, length_t: np.ndarray, source: object, bam: Path) -> None:
-    if len(beyond := np.flatnonzero(intervals["end"].to_numpy() > length_t)):
+def _targeted_contigs(intervals: pd.DataFrame, contigs: Contigs) -> tuple[Contigs, np.ndarray]:
+    """Return the contigs that hold intervals, in the order of the genome, and each interval's number among them."""
+    spelling_t, spellings = pd.factorize(intervals["contig"])
+    spelling_by_key = {canonical_contig(name): name for name in spellings}
+    targeted = {}
+    for key in sorted(spelling_by_key, key=contig_rank):
+        # A contig that the reads' genome lacks has no known end.
+        targeted[key] = contigs.get(key, Contig(name=spelling_by_key[key], length=limits.MAX_POSITION))
+    number_by_key = {key: number for number, key in enumerate(targeted)}
+    numbers = np.array([number_by_key[canonical_contig(name)] for name in spellings], np.int64)
+    return targeted, numbers[spelling_t]
+
+
+def _require_within_contigs(
+    intervals: pd.DataFrame, targeted: Contigs, contig_t: np.ndarray, source: FilePath | None, bam: Path
+) -> None:
+    """Refuse intervals that end past their contig, but for the mitochondrion, whose length varies within a build."""
+    lengths = [limits.MAX_POSITION if key == "MT" else contig.length for key, contig in targeted.items()]
+    length_t = np.array(lengths, np.int64)[contig_t]
+    beyond = np.flatnonzero(intervals["end"].to_numpy() > length_t)
+    if len(beyond):
         target = intervals.iloc[beyond[0]]
         raise InputError(
             f"{source}: the target {target['contig']}:{target['start']}-{target['end']} lies past the end of that "
@@ -84,36 +148,62 @@ def _check_fit(intervals: pd.DataFrame, length_t: np.ndarray, source: object, ba
         )
 
 
-def _merge(first_t: np.ndarray, last_t: np.ndarray, name_t: np.ndarray, only_equal: bool) -> tuple[np.ndarray, ...]:
-    """Overlapping targets become one, which has the first name among them. Abutting ones stay apart."""
+def _sorted_rows(intervals: pd.DataFrame, contig_t: np.ndarray) -> _Rows:
+    """Sort by start, end and name, so that the order of the user's file does not matter."""
+    origin_t = contig_origins(contig_t)
+    first_t = origin_t + intervals["start"].to_numpy(np.int64)
+    last_t = origin_t + intervals["end"].to_numpy(np.int64)
+    name_t = intervals["name"].to_numpy(object)
+    name_rank_t, _ = pd.factorize(name_t, sort=True)
+    order = np.lexsort((name_rank_t, last_t, first_t))
+    return _Rows(first_t=first_t[order], last_t=last_t[order], name_t=name_t[order])
+
+
+def _merged(rows: _Rows, only_equal: bool) -> _Rows:
+    """Merge the rows that overlap, or only those that are equal, under their first name. Abutting rows stay apart."""
     if only_equal:
-        is_new = (np.diff(first_t) != 0) | (np.diff(last_t) != 0)
+        starts_group_t = changes(rows.first_t, rows.last_t)
     else:
-        is_new = first_t[1:] > np.maximum.accumulate(last_t)[:-1]
-    opens = np.flatnonzero(np.r_[True, is_new])
-    named = np.minimum.reduceat(np.where(name_t == "", len(name_t), np.arange(len(name_t))), opens)
-    return first_t[opens], np.maximum.reduceat(last_t, opens), np.append(name_t, "")[named]
+        reach_t = np.maximum.accumulate(rows.last_t)
+        starts_group_t = np.r_[True, rows.first_t[1:] > reach_t[:-1]]
+    group_starts = np.flatnonzero(starts_group_t)
+
+    # A row without a name points past all the others, at an empty one.
+    n_rows = len(rows.name_t)
+    name_row_t = np.where(rows.name_t == "", n_rows, np.arange(n_rows))
+    first_named = np.minimum.reduceat(name_row_t, group_starts)
+    return _Rows(
+        first_t=rows.first_t[group_starts],
+        last_t=np.maximum.reduceat(rows.last_t, group_starts),
+        name_t=np.append(rows.name_t, "")[first_named],
+    )
 
 
-def _bins(first_t: np.ndarray, last_t: np.ndarray, name_t: np.ndarray, size: int) -> tuple[np.ndarray, ...]:
-    n_bins_t = (last_t - first_t) // size + 1
+def _cut_into_bins(rows: _Rows, size: int) -> _Rows:
+    """Cut each row into bins of `size` bases, of which the last may be shorter."""
+    n_bins_t = (rows.last_t - rows.first_t) // size + 1
     if n_bins_t.sum() > limits.MAX_TARGETS:
         raise InputError(
             f"Bins of {size:,} bases make {n_bins_t.sum():,} targets, past the limit of {limits.MAX_TARGETS:,}. "
             "Give a larger --bin-size."
         )
-    row = np.repeat(np.arange(len(first_t)), n_bins_t)
-    first = first_t[row] + size * spans(np.zeros_like(n_bins_t), n_bins_t)
-    return first, np.minimum(first + size - 1, last_t[row]), name_t[row]
+    row_n = np.repeat(np.arange(len(n_bins_t)), n_bins_t)
+    bin_in_row_n = spans(np.zeros_like(n_bins_t), n_bins_t)
+    first_n = rows.first_t[row_n] + size * bin_in_row_n
+    last_n = np.minimum(first_n + size - 1, rows.last_t[row_n])
+    return _Rows(first_t=first_n, last_t=last_n, name_t=rows.name_t[row_n])
 
 
-def _pad(first_t: np.ndarray, last_t: np.ndarray, lengths: np.ndarray, padding: int) -> tuple[np.ndarray, np.ndarray]:
-    """Pads end at the contig's ends, and halfway to a neighbour, so that no base is in two windows."""
-    contig_t = first_t // CONTIG_STRIDE
-    origin_t = contig_t * CONTIG_STRIDE
-    first = np.maximum(first_t - padding, origin_t + 1)
-    last = np.maximum(last_t, np.minimum(last_t + padding, origin_t + lengths[contig_t]))
-    left = np.flatnonzero(last[:-1] >= first[1:])
-    last[left] = (last_t[left] + first_t[left + 1]) // 2
-    first[left + 1] = last[left] + 1
-    return first, last
+def _padded(windows: Windows, padding: int) -> Windows:
+    """Widen the windows, but not past a contig's ends or halfway to a neighbour, so that no base is in two."""
+    origin_t = contig_origins(windows.contig_t)
+    contig_end_t = origin_t + windows.lengths[windows.contig_t]
+    first_t = np.maximum(windows.first_t - padding, origin_t + 1)
+    last_t = np.minimum(windows.last_t + padding, contig_end_t)
+    last_t = np.maximum(last_t, windows.last_t)  # a mitochondrial target may itself pass the end
+
+    left = np.flatnonzero(last_t[:-1] >= first_t[1:])
+    right = left + 1
+    last_t[left] = (windows.last_t[left] + windows.first_t[right]) // 2
+    first_t[right] = last_t[left] + 1
+    return replace(windows, first_t=first_t, last_t=last_t)

@@ -1,13 +1,15 @@
-"""All that can be checked before any read is counted: the targets, the reference and the files' headers."""
+"""Check all that can be checked before any read is counted: the targets, the reference and the files' headers."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from covmodel.blocks.pool import Pool
-from covmodel.counting.header import AlignmentFile, Contig, read_header, require_same_build
+from covmodel.counting.header import AlignmentFile, Contigs, read_header, require_same_build
 from covmodel.counting.options import CountOptions
 from covmodel.counting.plan import make_plan
 from covmodel.counting.reference import Reference
@@ -17,108 +19,147 @@ from covmodel.inputs.columns import COORDINATES, check_sample_names, find_column
 from covmodel.inputs.intervals import read_intervals
 from covmodel.io.text import FilePath
 
-LINES_SHOWN = 20
+LINES_SHOWN = 20  # of faults or notes. By judgement: they fit on one screen.
 
 
 class Preflight:
-    """A fault of one file goes to `faults`, so that the others can be counted. Any other is raised."""
+    """A cohort's inputs, which are checked as this is made.
+
+    A fault of one file goes to `faults`, so that the others can be counted. Any other fault is raised. The first file
+    whose header can be read sets the genome, which all the others must share.
+    """
 
     def __init__(self, paths: Sequence[Path], targets: FilePath | None, options: CountOptions, pool: Pool) -> None:
-        self.options, self.recipe = options, options.recipe()
+        self.options = options
+        self.recipe = options.recipe()
         if targets is None and self.recipe.assay != "genome":
             raise InputError("Counting needs the kit's targets. Give --targets FILE, or --assay genome for genomes.")
         intervals = None if targets is None else read_intervals(targets)
         self.reference = None if options.reference is None else Reference(options.reference, pool)
-        self.files: dict[str, AlignmentFile] = {}  # by sample
+        self._genome_file, self._genome = _first_genome(paths)
+        self.plan = make_plan(intervals, targets, self._genome, self._genome_file, self.recipe)
+        self._targets_by_contig = np.bincount(self.plan.windows.contig_t)
+
+        self.files: dict[str, AlignmentFile] = {}  # those that can be counted, by sample
         self.faults: list[str] = []
         self.notes: list[str] = []
-        origins: dict[str, str] = {}
-        first: tuple[dict[str, Contig], Path] | None = None
+        self.keeps_intervals = False  # whether the matrix's rows are just the user's intervals
+        if intervals is not None and not self.recipe.bin_size:
+            self._note_merging(intervals, targets)
+        self._check_files(paths)
+        if not self.files:
+            raise InputError("\n".join(shortened(self.faults)))
+
+    @property
+    def recorded_recipe(self) -> dict[str, Any]:
+        """The recipe as a matrix and a model record it, with the reads' genome build."""
+        return asdict(self.recipe) | {"genome": _build_name(self._genome)}
+
+    def _note_merging(self, intervals: pd.DataFrame, source: FilePath | None) -> None:
+        n_rows = len(self.plan.targets)
+        self.keeps_intervals = n_rows == len(intervals)
+        if not self.keeps_intervals:
+            kind = "repeated" if self.recipe.assay == "amplicon" else "overlapping"
+            self.notes.append(f"{source}: merging {kind} targets left {n_rows:,} of {len(intervals):,}.")
+
+    def _check_files(self, paths: Sequence[Path]) -> None:
+        """Put each file in `files`, or its fault in `faults`. Two files of one sample are an error at once."""
+        origin_by_sample: dict[str, str] = {}
         for path in paths:
             try:
                 file, contigs = read_header(path)
-            except InputError as error:
-                self.faults.append(str(error))
-                continue
-            if first is None:
-                first = contigs, path
-                self.targets, self.windows = make_plan(intervals, targets, *first, self.recipe)
-                self._targets_per_contig = np.bincount(self.windows.contig_t)
-            try:
-                require_same_build(contigs, path, *first)
-                self._check_contigs(contigs, path)
-                name = self._name(file)
+                self._check_genome(contigs, path)
+                sample = self._sample_name(file)
             except InputError as error:
                 self.faults.append(str(error))
                 continue
             try:
-                check_sample_names([name], str(path), origins)
+                check_sample_names([sample], str(path), origin_by_sample)
             except InputError as error:
                 raise InputError(f"{error} With --name-by-file, samples are named after their files.") from None
-            self.files[name] = file
-        if first is None or not self.files:
-            raise InputError("\n".join(shortened(self.faults)) or "No BAM or CRAM files were given. Give at least one.")
-        self.recorded_recipe = asdict(self.recipe) | {"genome": _build(first[0])}
-        self.keeps_intervals = False
-        if intervals is not None and not self.recipe.bin_size:
-            self.keeps_intervals = len(self.targets) == len(intervals)
-            if not self.keeps_intervals:
-                what = "repeated" if self.recipe.assay == "amplicon" else "overlapping"
-                self.notes.insert(
-                    0, f"{targets}: merging {what} targets left {len(self.targets):,} of {len(intervals):,}."
-                )
+            self.files[sample] = file
 
-    def _name(self, file: AlignmentFile) -> str:
-        name = file.path.stem.strip() if self.options.name_by_file or not file.sample else file.sample
-        if not file.sample and not self.options.name_by_file:
+    def _check_genome(self, contigs: Contigs, path: Path) -> None:
+        """Refuse a file whose contigs disagree with the first file, the targets or the reference."""
+        require_same_build(contigs, path, self._genome, self._genome_file)
+        self._check_lacking_contigs(contigs, path)
+        if self.reference:
+            targeted = {key: contigs[key] for key in self.plan.windows.contigs if key in contigs}
+            self.reference.require_match(targeted, path)
+
+    def _check_lacking_contigs(self, contigs: Contigs, path: Path) -> None:
+        """Refuse a file that lacks the contigs of most targets, and note one that lacks those of some."""
+        lacking = [number for number, key in enumerate(self.plan.windows.contigs) if key not in contigs]
+        if not lacking:
+            return
+        n_targets = len(self.plan.targets)
+        n_lacking = self._targets_by_contig[lacking].sum()
+        first_lacking_row = self._targets_by_contig[: lacking[0]].sum()
+        example = self.plan.targets["contig"].iloc[first_lacking_row]
+        finding = f"{path}: it lacks the contigs of {n_lacking:,} of {n_targets:,} targets, such as {example}"
+        if 2 * n_lacking > n_targets:
+            first_contig = next(iter(contigs.values()))
+            raise InputError(
+                f"{finding}; its first is {first_contig.name}. "
+                "Give targets for the genome that the reads were aligned to."
+            )
+        self.notes.append(f"{finding}. They are no-calls.")
+
+    def _sample_name(self, file: AlignmentFile) -> str:
+        """Return the name of a file's column in the matrix."""
+        if self.options.name_by_file:
+            name = file.path.stem.strip()
+        elif file.sample:
+            name = file.sample
+        else:
+            name = file.path.stem.strip()
             self.notes.append(f"{file.path}: no read group names its sample, so it is named {name!r}.")
-        try:
-            is_sample = bool(find_columns([*COORDINATES, name], "").samples)
-        except InputError:
-            is_sample = False
-        if not is_sample:
+        if not _is_read_as_sample(name):
             raise InputError(
                 f"{file.path}: the sample name {name!r} would pass for a column that describes the targets. "
                 "Use --name-by-file, with a file of another name."
             )
         return name
 
-    def _check_contigs(self, contigs: dict[str, Contig], path: Path) -> None:
-        keys = self.windows.contigs
-        if lacking := [number for number, key in enumerate(keys) if key not in contigs]:
-            n_lacking = self._targets_per_contig[lacking].sum()
-            example = self.targets["contig"].iloc[self._targets_per_contig[: lacking[0]].sum()]
-            what = f"{path}: it lacks the contigs of {n_lacking:,} of {len(self.targets):,} targets, such as {example}"
-            if 2 * n_lacking > len(self.targets):
-                raise InputError(
-                    f"{what}; its first is {next(iter(contigs.values())).name}. "
-                    "Give targets for the genome that the reads were aligned to."
-                )
-            self.notes.append(f"{what}. They are no-calls.")
-        if self.reference:
-            self.reference.require_match({key: contigs[key] for key in keys if key in contigs}, path)
-
-    def add_reference(self) -> None:
-        """Gives the targets their GC, and drops the bins that lie wholly in gaps."""
-        if not self.reference:
-            return
-        self.targets["gc"] = self.reference.gc(self.windows).round(4)
-        if self.recipe.bin_size:
-            is_known = np.isin(self.windows.contigs, list(self.reference.contigs))[self.windows.contig_t]
-            is_kept = self.targets["gc"].notna().to_numpy() | ~is_known
-            if not is_kept.any():
-                raise InputError(f"{self.reference.path}: every bin lies in a gap. Check it and the targets.")
-            self.targets, self.windows = self.targets[is_kept], self.windows.take(is_kept)
-
-
-def _build(contigs: dict[str, Contig]) -> str | None:
-    for name, build in BUILDS.items():
-        lengths = zip(CHROMOSOMES, build.lengths, strict=True)
-        if (matches := [contigs[key].length == length for key, length in lengths if key in contigs]) and all(matches):
-            return name
-    return None
-
 
 def shortened(lines: list[str]) -> list[str]:
-    more = len(lines) - LINES_SHOWN
-    return lines if more <= 0 else [*lines[:LINES_SHOWN], f"... and {more:,} more."]
+    """Return the first of some lines for the user, and a line that says how many more there are."""
+    n_more = len(lines) - LINES_SHOWN
+    if n_more <= 0:
+        return list(lines)
+    return [*lines[:LINES_SHOWN], f"... and {n_more:,} more."]
+
+
+def _first_genome(paths: Sequence[Path]) -> tuple[Path, Contigs]:
+    """Return the first file whose header can be read, and its contigs. If there is none, raise all the faults."""
+    if not paths:
+        raise InputError("No BAM or CRAM files were given. Give at least one.")
+    faults = []
+    for path in paths:
+        try:
+            _, contigs = read_header(path)
+        except InputError as error:
+            faults.append(str(error))
+        else:
+            return path, contigs
+    raise InputError("\n".join(shortened(faults)))
+
+
+def _is_read_as_sample(name: str) -> bool:
+    """Tell whether the readers of counts would take a column of this name for a sample."""
+    try:
+        return bool(find_columns([*COORDINATES, name], "").samples)
+    except InputError:
+        return False
+
+
+def _build_name(contigs: Contigs) -> str | None:
+    """Return the known genome build whose lengths all the chromosomes among `contigs` have, if there is one."""
+    present = [key for key in CHROMOSOMES if key in contigs]
+    if not present:
+        return None
+    for name, build in BUILDS.items():
+        length_by_key = dict(zip(CHROMOSOMES, build.lengths, strict=True))
+        if all(contigs[key].length == length_by_key[key] for key in present):
+            return name
+    return None

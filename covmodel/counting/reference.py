@@ -9,78 +9,112 @@ import numpy as np
 import pysam
 
 from covmodel.blocks.pool import Pool
-from covmodel.counting.header import Contig, quiet_htslib, require_same_build
-from covmodel.counting.plan import CONTIG_STRIDE, Windows
+from covmodel.counting.header import Contig, Contigs, require_same_build
+from covmodel.counting.htslib import quiet_htslib
+from covmodel.counting.plan import Plan, Windows, positions
 from covmodel.errors import InputError
 from covmodel.genome.contigs import canonical_contig
 
-PIECE_BASES = 2**22
+HASHED_BASES = 2**22  # at a time. By judgement: a few MB, in place of a whole chromosome.
+GC_DECIMALS = 4  # by judgement: one base in a window of up to 10,000
+
+# For `bytes.translate`: G and C become 1, A and T become 0, and all else is deleted.
+_BASES = b"GCgcATat"
+_GC_AS_ONE = bytes.maketrans(_BASES, bytes([1, 1, 1, 1, 0, 0, 0, 0]))
+_NOT_BASES = bytes(code for code in range(256) if code not in _BASES)
 
 
 class Reference:
-    def __init__(self, path: str | Path, pool: Pool) -> None:
-        self.path, self._location, self._pool = path, Path(path).resolve(), pool
-        with quiet_htslib(), _open(self._location) as fasta:
-            contigs = map(Contig, fasta.references, fasta.lengths)
-            self.contigs = {canonical_contig(contig.name): contig for contig in contigs}
-        self._md5s: dict[str, str] = {}
+    """An indexed FASTA file, whose contigs are read side by side on a pool's workers."""
 
-    def require_match(self, contigs: dict[str, Contig], bam: Path) -> None:
-        """`contigs` are those of `bam` that hold targets."""
-        require_same_build(contigs, bam, self.contigs, self.path)
-        lacking = [contig.name for key, contig in contigs.items() if key not in self.contigs]
-        if len(lacking) == len(contigs) or any(canonical_contig(name).isdecimal() for name in lacking):
+    def __init__(self, path: str | Path, pool: Pool) -> None:
+        self.path = path
+        self._location = Path(path).resolve()
+        self._pool = pool
+        self._md5_by_key: dict[str, str] = {}  # filled as CRAM files need them
+        self._contigs: Contigs = {}
+        with quiet_htslib(), _open_fasta(self._location) as fasta:
+            for name, length in zip(fasta.references, fasta.lengths, strict=True):
+                self._contigs[canonical_contig(name)] = Contig(name=name, length=length)
+
+    def require_match(self, contigs: Contigs, bam: Path) -> None:
+        """Refuse a file that was aligned to another genome, given those of its contigs that hold targets."""
+        require_same_build(contigs, bam, self._contigs, self.path)
+        # A reference may do without a decoy or the like, but not without an autosome.
+        lacking = [key for key in contigs if key not in self._contigs]
+        if len(lacking) == len(contigs) or any(key.isdecimal() for key in lacking):
             raise InputError(
-                f"{bam}: the reference {self.path} lacks its contig {lacking[0]}. "
+                f"{bam}: the reference {self.path} lacks its contig {contigs[lacking[0]].name}. "
                 "Give the reference that the reads were aligned to."
             )
-        checked = [key for key, contig in contigs.items() if contig.md5 and key in self.contigs]
-        new = [key for key in checked if key not in self._md5s]
-        digests = self._pool.map(_md5, [self.contigs[key] for key in new], path=self._location)
-        self._md5s.update(zip(new, self._pool.gather(digests), strict=True))
-        for key in checked:
-            if contigs[key].md5 != self._md5s[key]:
+
+        with_checksum = [key for key, contig in contigs.items() if contig.md5 and key in self._contigs]
+        self._compute_checksums(with_checksum)
+        for key in with_checksum:
+            if contigs[key].md5 != self._md5_by_key[key]:
                 raise InputError(
                     f"{bam}: it was not made with the reference {self.path}: the checksums of {contigs[key].name} "
                     "differ. Give the reference that it was made with, or none."
                 )
 
-    def gc(self, windows: Windows) -> np.ndarray:
-        """The share of G and C among each window's A, C, G and T. NaN if there are none, or the contig is absent."""
-        borders = np.searchsorted(windows.contig_t, np.arange(1, len(windows.contigs)))
-        names = [self.contigs[key].name if key in self.contigs else None for key in windows.contigs]
-        firsts, lasts = (np.split(places % CONTIG_STRIDE, borders) for places in (windows.first_t, windows.last_t))
-        return np.concatenate(self._pool.gather(self._pool.map(_gc, names, firsts, lasts, path=self._location)))
+    def with_gc(self, plan: Plan) -> Plan:
+        """Return the plan with a column `gc`, which is NaN for a window in a gap or on a contig that is not here."""
+        gc_t = self._gc(plan.windows).round(GC_DECIMALS)
+        return Plan(targets=plan.targets.assign(gc=gc_t), windows=plan.windows)
+
+    def without_gaps(self, plan: Plan) -> Plan:
+        """Return a plan that `with_gc` made, without the bins that lie wholly in gaps."""
+        has_contig_t = np.isin(plan.windows.contigs, list(self._contigs))[plan.windows.contig_t]
+        is_gap_t = has_contig_t & plan.targets["gc"].isna().to_numpy()
+        if is_gap_t.all():
+            raise InputError(f"{self.path}: every bin lies in a gap. Check it and the targets.")
+        return plan.take(~is_gap_t)
+
+    def _compute_checksums(self, keys: list[str]) -> None:
+        new_keys = [key for key in keys if key not in self._md5_by_key]
+        futures = self._pool.map(_contig_md5, [self._contigs[key] for key in new_keys], location=self._location)
+        self._md5_by_key.update(zip(new_keys, self._pool.gather(futures), strict=True))
+
+    def _gc(self, windows: Windows) -> np.ndarray:
+        contigs = [self._contigs.get(key) for key in windows.contigs]
+        borders = np.searchsorted(windows.contig_t, np.arange(1, len(contigs)))
+        starts_by_contig = np.split(positions(windows.first_t), borders)
+        ends_by_contig = np.split(positions(windows.last_t), borders)
+        futures = self._pool.map(_contig_gc, contigs, starts_by_contig, ends_by_contig, location=self._location)
+        return np.concatenate(self._pool.gather(futures))
 
 
 @contextmanager
-def _open(path: Path) -> Iterator[pysam.FastaFile]:
+def _open_fasta(location: Path) -> Iterator[pysam.FastaFile]:
     try:
-        with pysam.FastaFile(str(path)) as fasta:
+        with pysam.FastaFile(str(location)) as fasta:
             yield fasta
     except (OSError, ValueError):
-        cause = "it cannot be read as an indexed FASTA file" if path.exists() else "there is no such file"
+        cause = "it cannot be read as an indexed FASTA file" if location.exists() else "there is no such file"
         raise InputError(
-            f"{path}: {cause}. Give a whole FASTA file, plain or bgzipped, and index it with `samtools faidx`."
+            f"{location}: {cause}. Give a whole FASTA file, plain or bgzipped, and index it with `samtools faidx`."
         ) from None
 
 
-def _md5(contig: Contig, path: Path) -> str:
+def _contig_md5(contig: Contig, location: Path) -> str:
+    """Return a contig's checksum as a SAM header gives it: that of its bases in upper case."""
     digest = hashlib.md5(usedforsecurity=False)
-    with _open(path) as fasta:
-        for low in range(0, contig.length, PIECE_BASES):
-            digest.update(fasta.fetch(contig.name, low, low + PIECE_BASES).upper().encode())
+    with _open_fasta(location) as fasta:
+        for start in range(0, contig.length, HASHED_BASES):
+            bases = fasta.fetch(contig.name, start, start + HASHED_BASES)
+            digest.update(bases.upper().encode())
     return digest.hexdigest()
 
 
-def _gc(contig: str | None, first_t: np.ndarray, last_t: np.ndarray, path: Path) -> np.ndarray:
-    gc_t = np.full(len(first_t), np.nan)
-    strong, weak = b"GCgc", b"ATat"
-    others = bytes(set(range(256)).difference(strong, weak))
-    as_bits = bytes.maketrans(strong + weak, bytes([1] * 4 + [0] * 4))
-    if contig:
-        with _open(path) as fasta:
-            for row, (first, last) in enumerate(zip(first_t.tolist(), last_t.tolist(), strict=True)):
-                if bits := fasta.fetch(contig, first - 1, last).encode().translate(as_bits, others):
-                    gc_t[row] = np.count_nonzero(np.frombuffer(bits, np.uint8)) / len(bits)
+def _contig_gc(contig: Contig | None, start_t: np.ndarray, end_t: np.ndarray, location: Path) -> np.ndarray:
+    """Return the share of G and C among each window's A, C, G and T, or NaN if it has none or there is no contig."""
+    gc_t = np.full(len(start_t), np.nan)
+    if contig is None:
+        return gc_t
+    with _open_fasta(location) as fasta:
+        for row, (start, end) in enumerate(zip(start_t.tolist(), end_t.tolist(), strict=True)):
+            bases = fasta.fetch(contig.name, start - 1, end).encode()
+            is_gc = bases.translate(_GC_AS_ONE, _NOT_BASES)
+            if is_gc:
+                gc_t[row] = np.count_nonzero(np.frombuffer(is_gc, np.uint8)) / len(is_gc)
     return gc_t

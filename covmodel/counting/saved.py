@@ -1,46 +1,48 @@
-"""Each file's counts are saved as soon as they are made, so that a rerun goes on from there."""
+"""Save each file's counts as soon as they are made, so that a rerun goes on from there."""
 
 import hashlib
 import json
-import os
-import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
-from uuid import uuid4
+from typing import BinaryIO
 
 import numpy as np
 
+from covmodel.core.files import UNFINISHED, whole_file
 from covmodel.counting.assay import Mismatch
-from covmodel.counting.header import AlignmentFile, file_stamp
+from covmodel.counting.header import AlignmentFile
 from covmodel.counting.options import Recipe
 from covmodel.counting.plan import Windows
-from covmodel.counting.tally import tally_reads
-from covmodel.errors import CovmodelError, InputError
+from covmodel.counting.tally import Tally
+from covmodel.errors import CovmodelError
 from covmodel.version import __version__
 
-CELL = np.dtype([("count", "<i4"), ("all", "<i4"), ("poorly_mapped", "<i4")])
+CELL = np.dtype([("count", "<i4"), ("primary", "<i4"), ("poorly_mapped", "<i4")])  # the arrays of a `Tally`
+TALLY_SUFFIX = ".tally"
 
 
 @dataclass(frozen=True)
 class SavedTally:
-    """A CELL for each target, then any mismatch with the assay as JSON."""
+    """The file for one sample's tally. It holds a `CELL` for each target, and then the `Mismatch` or null as JSON."""
 
     path: Path
     n_targets: int
 
-    def read(self, low: int, high: int) -> np.ndarray:
-        return np.fromfile(self.path, CELL, high - low, offset=low * CELL.itemsize)
+    def read(self, first: int, stop: int) -> np.ndarray:
+        """Return the cells of the rows from `first` up to `stop`."""
+        return np.fromfile(self.path, CELL, count=stop - first, offset=first * CELL.itemsize)
 
     def mismatch(self) -> Mismatch | None:
+        """Return the sign that the reads were of another assay, if there was any."""
         with self.path.open("rb") as file:
             file.seek(self.n_targets * CELL.itemsize)
-            fields = json.load(file)
-        return fields and Mismatch(*fields)
+            values = json.load(file)
+        return Mismatch(*values) if values else None
 
     def is_whole(self) -> bool:
+        """Tell whether the file exists, and can be read to its end."""
         try:
             self.mismatch()
         except (OSError, ValueError):
@@ -49,72 +51,60 @@ class SavedTally:
 
 
 class WorkFolder:
-    """Lies beside the output. A tally's name is a digest of all that decides it, so that none is ever stale."""
+    """The folder beside an output that holds the tallies until the output is whole."""
 
     def __init__(self, out: Path) -> None:
         self.path = Path(f"{out.resolve()}.counting")
 
-    def tallies(self, files: list[AlignmentFile], windows: Windows, recipe: Recipe) -> list[SavedTally]:
+    def create(self) -> None:
+        """Make the folder, unless an earlier run has."""
+        with self._explaining_errors():
+            self.path.mkdir(parents=True, exist_ok=True)
+
+    def tallies(self, files: Iterable[AlignmentFile], windows: Windows, recipe: Recipe) -> list[SavedTally]:
+        """Return where each file's tally belongs. Its name is a digest of all that decides it, so none is stale."""
         plan = hashlib.sha256(repr((__version__, recipe, windows.contigs)).encode())
         plan.update(np.concatenate([windows.lengths, windows.first_t, windows.last_t]).data)
-        names = (hashlib.sha256(plan.digest() + repr((file.location, file.stamp)).encode()) for file in files)
-        return [SavedTally(self.path / f"{name.hexdigest()}.tally", len(windows.first_t)) for name in names]
+        tallies = []
+        for file in files:
+            identity = repr((file.location, file.stamp)).encode()
+            name = hashlib.sha256(plan.digest() + identity).hexdigest()
+            tallies.append(SavedTally(path=self.path / f"{name}{TALLY_SUFFIX}", n_targets=len(windows)))
+        return tallies
 
-    def create(self) -> None:
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise self._unwritable(error) from None
+    def save(self, tally: Tally, saved: SavedTally) -> None:
+        """Write a tally to the place that `tallies` gave for it."""
+        cell_t = np.empty(saved.n_targets, CELL)
+        cell_t["count"] = tally.count_t
+        cell_t["primary"] = tally.primary_t
+        cell_t["poorly_mapped"] = tally.poorly_mapped_t
+        with self.writing(saved.path) as file:
+            file.write(cell_t.tobytes())
+            file.write(json.dumps(tally.mismatch).encode())
+
+    @contextmanager
+    def writing(self, path: Path) -> Iterator[BinaryIO]:
+        """Open a file that stays in this folder until it is whole and on the disk, and then becomes `path`."""
+        with self._explaining_errors(), whole_file(path, staging=self.path, sync=True) as file:
+            yield file
 
     def remove(self) -> None:
-        """Only what counting wrote."""
-        for path in (*self.path.glob("*.tally"), *self.path.glob("*.unfinished")):
+        """Delete what counting wrote, and the folder if that leaves it empty."""
+        for path in [*self.path.glob(f"*{TALLY_SUFFIX}"), *self.path.glob(UNFINISHED)]:
             path.unlink(missing_ok=True)
         self.remove_if_empty()
 
     def remove_if_empty(self) -> None:
+        """Delete the folder if it holds nothing."""
         with suppress(OSError):
             self.path.rmdir()
 
     @contextmanager
-    def whole_file(self, path: Path) -> Iterator[IO[bytes]]:
-        unfinished = self.path / f"{uuid4().hex}.unfinished"
+    def _explaining_errors(self) -> Iterator[None]:
         try:
-            with unfinished.open("wb") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            unfinished.replace(path)
+            yield
         except OSError as error:
-            raise self._unwritable(error) from None
-        finally:
-            unfinished.unlink(missing_ok=True)
-
-    def _unwritable(self, error: OSError) -> CovmodelError:
-        return CovmodelError(
-            f"Cannot write to {self.path}: {error.strerror}. Put the output where there is room, "
-            "and where you and every worker can write."
-        )
-
-
-def count_and_save(
-    file: AlignmentFile,
-    saved: SavedTally,
-    folder: WorkFolder,
-    windows: Windows,
-    recipe: Recipe,
-    stop: threading.Event | None,
-) -> str | None:
-    """A worker's task. Gives what is wrong with the file, if anything."""
-    try:
-        tally = tally_reads(file, windows, recipe, stop)
-        if file_stamp(file.location) != file.stamp:
-            return f"{file.path}: it changed while it was counted. Wait until it is written."
-    except InputError as error:
-        return str(error)
-    except OSError as error:
-        return f"{file.path}: {error.strerror}. Check that every worker can read it, at {file.location}."
-    with folder.whole_file(saved.path) as stream:
-        stream.write(np.rec.fromarrays([tally.count_t, tally.all_t, tally.poorly_mapped_t], dtype=CELL).tobytes())
-        stream.write(json.dumps(tally.mismatch).encode())
-    return None
+            raise CovmodelError(
+                f"Cannot write to {self.path}: {error.strerror}. Put the output where there is room, "
+                "and where you and every worker can write."
+            ) from None

@@ -1,107 +1,120 @@
-"""Count one file's reads."""
+"""Count one file's reads, by the rule of GATK CollectReadCounts."""
 
 import threading
 from dataclasses import dataclass
 
 import numpy as np
 
-from covmodel.core.kernels import compiled
-from covmodel.counting.assay import Mismatch, find_mismatch, stacked_reads
+from covmodel.counting.assay import Mismatch, Stacks, count_stacks, find_mismatch
+from covmodel.counting.assign import amplicon_rows, window_rows
 from covmodel.counting.header import AlignmentFile
 from covmodel.counting.options import Recipe
-from covmodel.counting.plan import CONTIG_STRIDE, Windows
-from covmodel.counting.records import DUPLICATE, REVERSE, SECONDARY, open_reads
+from covmodel.counting.plan import Windows
+from covmodel.counting.reads import Reads, open_reads
 from covmodel.errors import InputError
 from covmodel.genome.contigs import canonical_contig
+from covmodel.genome.intervals import contig_origins
 
 NO_CALL = -1
-POOR_MAPQ = 30  # whatever --min-mapq is, or a low one would hide that a target is duplicated
+POOR_MAPQ = 30  # the default of --min-mapq. It stays so, or a lower one would hide that a target is duplicated.
 
 
 @dataclass(frozen=True)
 class Tally:
+    """What was counted in one file."""
+
     count_t: np.ndarray  # NO_CALL on a contig that the file's genome lacks
-    all_t: np.ndarray  # reads of any mapping quality, without their secondary alignments
-    poorly_mapped_t: np.ndarray  # of those
+    primary_t: np.ndarray  # reads of any mapping quality, without their secondary alignments
+    poorly_mapped_t: np.ndarray  # those of `primary_t` under POOR_MAPQ
+    n_mapped: int  # reads anywhere in the genome, without their secondary alignments
     mismatch: Mismatch | None
 
 
 def tally_reads(file: AlignmentFile, windows: Windows, recipe: Recipe, stop: threading.Event | None = None) -> Tally:
-    n_targets = len(windows.first_t)
-    count_t, all_t, poor_t = np.zeros((3, n_targets + 1), np.int64)  # the last takes the reads of no target
-    per_contig = np.zeros(len(windows.contigs) + 1, np.int64)  # and here, of a contig without targets
-    stacks = np.zeros(3, np.int64)
-    n_mapped = n_well_formed = previous = 0
-    reach_t = np.maximum.accumulate(windows.last_t)
-    with open_reads(file) as (names, batches):
-        number = {key: index for index, key in enumerate(windows.contigs)}
-        numbers = np.array([number.get(canonical_contig(name), len(number)) for name in names])
-        for reads in batches:
+    """Read a file from end to end, and return its counts. Raise InterruptedError soon after `stop` is set."""
+    with open_reads(file) as (contig_names, chunks):
+        counter = _Counter(file, contig_names, windows, recipe)
+        for reads in chunks:
             if stop and stop.is_set():
                 raise InterruptedError
-            order = reads.contig * CONTIG_STRIDE + reads.first
-            if order[0] < previous or (order[1:] < order[:-1]).any():
-                raise InputError(f"{file.path}: its reads are not sorted by position. Sort it with `samtools sort`.")
-            previous = order[-1]
+            counter.add(reads)
+    return counter.finish()
 
-            contig = numbers[reads.contig]
-            first, last = contig * CONTIG_STRIDE + reads.first, contig * CONTIG_STRIDE + reads.last
-            is_reverse, is_primary = reads.flag & REVERSE != 0, reads.flag & SECONDARY == 0
-            is_usable = reads.is_well_formed != 0
-            n_mapped += int(np.count_nonzero(is_primary))
-            n_well_formed += int(np.count_nonzero(is_primary & is_usable))
-            stacks += stacked_reads(np.where(is_reverse, last, first)[contig < len(number)])
-            if recipe.assay == "amplicon":
-                row = _amplicon_rows(first, last, is_reverse, windows.first_t, windows.last_t, reach_t)
-            else:
-                row = _window_rows(first, windows.first_t, windows.last_t)
-                is_usable &= reads.flag & DUPLICATE == 0
-            np.add.at(count_t, row[is_usable & (reads.mapq >= recipe.min_mapq)], 1)
-            is_usable &= is_primary
-            np.add.at(all_t, row[is_usable], 1)
-            np.add.at(poor_t, row[is_usable & (reads.mapq < POOR_MAPQ)], 1)
-            np.add.at(per_contig, contig[is_usable], 1)
-    if 2 * n_well_formed < n_mapped:
-        raise InputError(
-            f"{file.path}: {1 - n_well_formed / n_mapped:.0%} of its reads cannot be counted: they lack a read group "
-            "or their bases, or are spliced as in RNA-seq. If the first, run `samtools addreplacerg`."
+
+class _Counter:
+    """The running sums over one file's reads."""
+
+    def __init__(self, file: AlignmentFile, contig_names: list[str], windows: Windows, recipe: Recipe) -> None:
+        self._file = file
+        self._windows = windows
+        self._recipe = recipe
+        self._reach_t = np.maximum.accumulate(windows.last_t)
+
+        # The windows' number for each of the file's contigs. All contigs without targets share one more number.
+        self._untargeted = len(windows.contigs)
+        number_by_key = {key: number for number, key in enumerate(windows.contigs)}
+        numbers = [number_by_key.get(canonical_contig(name), self._untargeted) for name in contig_names]
+        self._contig_numbers = np.array(numbers)
+
+        # Each array has a spare last element, which takes the reads of no target (the row -1) or no targeted contig.
+        self._count_t = np.zeros(len(windows) + 1, np.int64)
+        self._primary_t = np.zeros(len(windows) + 1, np.int64)
+        self._poorly_mapped_t = np.zeros(len(windows) + 1, np.int64)
+        self._reads_by_contig = np.zeros(len(windows.contigs) + 1, np.int64)
+        self._stacks = Stacks()
+        self._n_mapped = 0
+        self._n_well_formed = 0
+        self._last_place = 0  # of the last read so far, with contigs in the file's own order
+
+    def add(self, reads: Reads) -> None:
+        """Add the file's next reads to the sums."""
+        self._require_sorted(reads)
+        contig_n = self._contig_numbers[reads.contig_n]
+        origin_n = contig_origins(contig_n)
+        first_n = origin_n + reads.first_n
+        last_n = origin_n + reads.last_n
+
+        windows = self._windows
+        if self._recipe.assay == "amplicon":
+            row_n = amplicon_rows(first_n, last_n, reads.is_reverse_n, windows.first_t, windows.last_t, self._reach_t)
+            is_usable_n = reads.is_well_formed_n  # all the reads of an amplicon look like duplicates
+        else:
+            row_n = window_rows(first_n, windows.first_t, windows.last_t)
+            is_usable_n = reads.is_well_formed_n & ~reads.is_duplicate_n
+        np.add.at(self._count_t, row_n[is_usable_n & (reads.mapq_n >= self._recipe.min_mapq)], 1)
+
+        # The other sums serve the checks of the file, and the matrix's column `duplicated`.
+        is_primary_n = ~reads.is_secondary_n
+        is_usable_primary_n = is_usable_n & is_primary_n
+        np.add.at(self._primary_t, row_n[is_usable_primary_n], 1)
+        np.add.at(self._poorly_mapped_t, row_n[is_usable_primary_n & (reads.mapq_n < POOR_MAPQ)], 1)
+        np.add.at(self._reads_by_contig, contig_n[is_usable_primary_n], 1)
+        self._n_mapped += int(np.count_nonzero(is_primary_n))
+        self._n_well_formed += int(np.count_nonzero(is_primary_n & reads.is_well_formed_n))
+        five_prime_n = np.where(reads.is_reverse_n, last_n, first_n)
+        self._stacks += count_stacks(five_prime_n[contig_n != self._untargeted])
+
+    def finish(self) -> Tally:
+        """Return the sums, unless most of the file's reads could not be counted."""
+        if 2 * self._n_well_formed < self._n_mapped:
+            lost_share = 1 - self._n_well_formed / self._n_mapped
+            raise InputError(
+                f"{self._file.path}: {lost_share:.0%} of its reads cannot be counted: they lack a read group "
+                "or their bases, or are spliced as in RNA-seq. If the first, run `samtools addreplacerg`."
+            )
+        primary_t = self._primary_t[:-1]
+        mismatch = find_mismatch(self._recipe.assay, self._windows, primary_t, self._reads_by_contig[:-1], self._stacks)
+        has_contig_t = np.isin(self._windows.contig_t, self._contig_numbers)
+        return Tally(
+            count_t=np.where(has_contig_t, self._count_t[:-1], NO_CALL),
+            primary_t=primary_t,
+            poorly_mapped_t=self._poorly_mapped_t[:-1],
+            n_mapped=self._n_mapped,
+            mismatch=mismatch,
         )
-    mismatch = find_mismatch(recipe.assay, windows, all_t[:-1], per_contig[:-1], stacks)
-    return Tally(np.where(np.isin(windows.contig_t, numbers), count_t[:-1], NO_CALL), all_t[:-1], poor_t[:-1], mismatch)
 
-
-@compiled
-def _window_rows(first: np.ndarray, first_t: np.ndarray, last_t: np.ndarray) -> np.ndarray:
-    """The window that holds each read's leftmost aligned base, or -1."""
-    rows, row = np.full(len(first), -1), 0
-    for read, place in enumerate(first):
-        # Reads are sorted, so the last one's row mostly serves.
-        if (row < len(last_t) and place > last_t[row]) or (row > 0 and place <= last_t[row - 1]):
-            row = np.searchsorted(last_t, place)
-        if row < len(last_t) and place >= first_t[row]:
-            rows[read] = row
-    return rows
-
-
-@compiled
-def _amplicon_rows(
-    first: np.ndarray,
-    last: np.ndarray,
-    is_reverse: np.ndarray,
-    first_t: np.ndarray,
-    last_t: np.ndarray,
-    reach_t: np.ndarray,
-) -> np.ndarray:
-    """Each read's amplicon, or -1: of those that it half overlaps, the one whose primer is nearest to its 5' end."""
-    rows = np.full(len(first), -1)
-    for read in range(len(first)):
-        best = (CONTIG_STRIDE, CONTIG_STRIDE)
-        for row in range(np.searchsorted(reach_t, first[read]), len(first_t)):
-            if first_t[row] > last[read]:
-                break
-            overlap = min(last[read], last_t[row]) - max(first[read], first_t[row]) + 1
-            left, right = abs(first[read] - first_t[row]), abs(last[read] - last_t[row])
-            distance = (right, left) if is_reverse[read] else (left, right)
-            if 2 * overlap > min(last[read] - first[read], last_t[row] - first_t[row]) and distance < best:
-                best, rows[read] = distance, row
-    return rows
+    def _require_sorted(self, reads: Reads) -> None:
+        place_n = contig_origins(reads.contig_n) + reads.first_n
+        if place_n[0] < self._last_place or (place_n[1:] < place_n[:-1]).any():
+            raise InputError(f"{self._file.path}: its reads are not sorted by position. Sort it with `samtools sort`.")
+        self._last_place = place_n[-1]

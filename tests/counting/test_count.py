@@ -9,7 +9,8 @@ import pysam
 import pytest
 
 from covmodel import InputError
-from covmodel.counting import matrix, records
+from covmodel.counting import matrix
+from covmodel.counting import reads as reading
 from covmodel.counting.job import count_reads
 from tests.support.bams import (
     CONTIGS,
@@ -91,8 +92,8 @@ def test_each_filter_in_bam_and_cram(count, tmp_path):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_random_targets_match_a_plain_loop(count, monkeypatch, seed):
-    monkeypatch.setattr(records, "BATCH_READS", 1)
-    monkeypatch.setattr(matrix, "CHUNK_CELLS", 7)
+    monkeypatch.setattr(reading, "CHUNK_READS", 1)
+    monkeypatch.setattr(matrix, "PIECE_CELLS", 7)
     random, contigs = np.random.default_rng(seed), {"chr2": 3000, "chrX": 2000, "chr1": 2500}
     padding = [0, 1, 20, 60, 250, 5000][seed]
     targets = [

@@ -12,7 +12,7 @@ import pytest
 
 from covmodel import CovmodelError, InputError, read_cohort
 from covmodel.blocks.cluster.connection import connect
-from covmodel.counting import job, saved
+from covmodel.counting import job, task
 from covmodel.counting.job import count_reads
 from tests.support.bams import (
     CONTIGS,
@@ -114,14 +114,14 @@ def test_stale_counts_are_never_reused(count, tmp_path, change):
 
 
 def test_a_file_that_changes_meanwhile_is_refused(count, tmp_path, monkeypatch):
-    tally_reads = saved.tally_reads
-    monkeypatch.setattr(saved, "tally_reads", lambda *given: (tally_reads(*given), write_bam("A.bam", []))[0])
+    tally_reads = task.tally_reads
+    monkeypatch.setattr(task, "tally_reads", lambda *given: (tally_reads(*given), write_bam("A.bam", []))[0])
     with pytest.raises(InputError, match="changed while"):
         count(write_bam(tmp_path / "A.bam", reads()))
 
 
 def test_a_cohort_of_another_assay_is_refused_early(count, tmp_path, monkeypatch):
-    monkeypatch.setattr(job, "PATIENCE", 2)
+    monkeypatch.setattr(job, "MISMATCHES_TO_STOP", 2)
     files = [write_bam(tmp_path / f"{name}.bam", reads(), name) for name in "ABCD"]
     with pytest.raises(InputError, match="counted so far: 2"):
         count(files, assay="amplicon")
@@ -152,7 +152,7 @@ def test_nothing_is_overwritten_unasked(count, tmp_path):
 
 
 def test_a_full_disk_leaves_no_matrix(count, tmp_path, monkeypatch):
-    def fill(stream, *_):
+    def fill(stream, *_, **__):
         stream.write(b"half")
         raise OSError(28, "No space left on device")
 

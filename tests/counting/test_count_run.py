@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from covmodel import InputError, read_cohort
 from covmodel.cli.commands import app
-from covmodel.counting import saved
+from covmodel.counting import task
 
 TUTORIAL = runpy.run_path(str(Path(__file__).parents[2] / "examples/simulate_bams.py"))
 OPTIONS = "--targets targets.bed --reference genome.fa"
@@ -68,9 +68,9 @@ def test_counts_join_bam_files_and_a_rerun_goes_on(tutorial, monkeypatch):
         covmodel(command)
 
     Path("bams/S09.bam").write_bytes(whole)
-    counted, tally_reads = [], saved.tally_reads
+    counted, tally_reads = [], task.tally_reads
     monkeypatch.setattr(
-        saved, "tally_reads", lambda file, *rest: counted.append(file.sample) or tally_reads(file, *rest)
+        task, "tally_reads", lambda file, *rest: counted.append(file.sample) or tally_reads(file, *rest)
     )
     covmodel(command)
     assert counted == ["S09"]
