@@ -9,33 +9,79 @@ from pathlib import Path
 import numpy as np
 import pysam
 
-N_SAMPLES, N_GENES, N_EXONS, DEPTH = 24, 30, 6, 120
-SPACING, WIDTH, READ_LENGTH = 8000, 150, 75
-CARRIER, DELETED = "S07", ["GENE12_2", "GENE12_3", "GENE12_4"]
+# A panel that is small enough to be made and called in seconds.
+N_SAMPLES = 24
+N_GENES = 30
+EXONS_PER_GENE = 6
+N_EXONS = N_GENES * EXONS_PER_GENE
+EXON_BASES = 150
+EXON_SPACING = 8000
+CHROMOSOME_BASES = EXON_SPACING * (N_EXONS + 1)
+READ_LENGTH = 75
+DEPTH = 120  # reads in a typical exon
+
+CARRIER = "S07"
+DELETED_EXONS = ["GENE12_2", "GENE12_3", "GENE12_4"]
 
 
 def main(folder: Path) -> None:
+    """Write all the files into a folder that has none of them."""
     (folder / "bams").mkdir(parents=True)
-    random = np.random.default_rng(1)
-    names = [f"GENE{gene + 1}_{exon + 1}" for gene in range(N_GENES) for exon in range(N_EXONS)]
-    starts, length = SPACING * np.arange(1, len(names) + 1), SPACING * (len(names) + 1)
-    with open(folder / "targets.bed", "x") as bed, open(folder / "genome.fa", "x") as fasta:
-        bed.writelines(f"chr1\t{start}\t{start + WIDTH}\t{name}\n" for start, name in zip(starts, names, strict=True))
-        fasta.write(f">chr1\n{''.join(random.choice(list('ACGT'), length))}\n")
-    pysam.faidx(str(folder / "genome.fa"))
-    efficiency, bias = random.lognormal(0, 0.3, len(names)), random.normal(0, 0.15, len(names))
-    for sample in (f"S{number + 1:02}" for number in range(N_SAMPLES)):
-        copies = np.where(np.isin(names, DELETED) & (sample == CARRIER), 1, 2)
-        depths = DEPTH * random.lognormal(0, 0.2) * efficiency * np.exp(bias * random.normal()) * copies / 2
-        places = np.repeat(starts, random.poisson(depths))
-        places += random.integers(-READ_LENGTH, WIDTH, len(places))
-        header = {"SQ": [{"SN": "chr1", "LN": length}], "RG": [{"ID": "1", "SM": sample}]}
-        with pysam.AlignmentFile(folder / "bams" / f"{sample}.bam", "wb", header=header) as bam:
-            line = f"read\t0\tchr1\t1\t60\t{READ_LENGTH}M\t*\t0\t0\t{'N' * READ_LENGTH}\t*\tRG:Z:1"
-            read = pysam.AlignedSegment.fromstring(line, bam.header)
-            for place in np.sort(places).tolist():
-                read.reference_start = place
-                bam.write(read)
+    rng = np.random.default_rng(1)
+    names = exon_names()
+    start_t = EXON_SPACING * np.arange(1, N_EXONS + 1)  # 0-based, as in BED and pysam
+    write_targets(folder / "targets.bed", start_t, names)
+    write_genome(folder / "genome.fa", rng)
+
+    # Exons differ in how well they are captured, and in how they respond to one factor that varies between samples.
+    efficiency_t = rng.lognormal(0, 0.3, N_EXONS)
+    loading_t = rng.normal(0, 0.15, N_EXONS)
+    for number in range(1, N_SAMPLES + 1):
+        sample = f"S{number:02}"
+        copies_t = np.full(N_EXONS, 2)
+        if sample == CARRIER:
+            copies_t[np.isin(names, DELETED_EXONS)] = 1
+        depth = DEPTH * rng.lognormal(0, 0.2)
+        factor = rng.normal()
+        mean_t = depth * efficiency_t * np.exp(loading_t * factor) * copies_t / 2
+        read_starts = np.repeat(start_t, rng.poisson(mean_t))
+        read_starts += rng.integers(-READ_LENGTH, EXON_BASES, len(read_starts))
+        write_bam(folder / "bams" / f"{sample}.bam", sample, np.sort(read_starts))
+
+
+def exon_names() -> list[str]:
+    """Return GENE1_1, GENE1_2 and so on."""
+    names = []
+    for gene in range(1, N_GENES + 1):
+        for exon in range(1, EXONS_PER_GENE + 1):
+            names.append(f"GENE{gene}_{exon}")
+    return names
+
+
+def write_targets(path: Path, start_t: np.ndarray, names: list[str]) -> None:
+    """Write the exons as a BED file."""
+    with open(path, "x") as bed:
+        for start, name in zip(start_t, names, strict=True):
+            bed.write(f"chr1\t{start}\t{start + EXON_BASES}\t{name}\n")
+
+
+def write_genome(path: Path, rng: np.random.Generator) -> None:
+    """Write and index one chromosome of random bases."""
+    bases = "".join(rng.choice(list("ACGT"), CHROMOSOME_BASES))
+    with open(path, "x") as fasta:
+        fasta.write(f">chr1\n{bases}\n")
+    pysam.faidx(str(path))
+
+
+def write_bam(path: Path, sample: str, read_starts: np.ndarray) -> None:
+    """Write a read at each of some sorted positions. Counting never looks at the bases, so all are N."""
+    header = {"SQ": [{"SN": "chr1", "LN": CHROMOSOME_BASES}], "RG": [{"ID": "1", "SM": sample}]}
+    sam_line = f"read\t0\tchr1\t1\t60\t{READ_LENGTH}M\t*\t0\t0\t{'N' * READ_LENGTH}\t*\tRG:Z:1"
+    with pysam.AlignmentFile(path, "wb", header=header) as bam:
+        read = pysam.AlignedSegment.fromstring(sam_line, bam.header)
+        for start in read_starts.tolist():
+            read.reference_start = start
+            bam.write(read)
 
 
 if __name__ == "__main__":

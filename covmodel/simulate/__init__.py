@@ -1,5 +1,6 @@
 """Simulated cohorts with known CNVs."""
 
-from covmodel.simulate.cohort import Simulation, simulate
+from covmodel.simulate.cohort import simulate
+from covmodel.simulate.simulation import Simulation
 
 __all__ = ["Simulation", "simulate"]

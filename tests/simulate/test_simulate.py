@@ -7,13 +7,14 @@ import pytest
 from covmodel.core.limits import MAX_SAMPLES, MAX_TARGETS
 from covmodel.errors import InputError
 from covmodel.inputs.cohort import read_cohort
-from covmodel.simulate.cohort import SPANS, simulate
+from covmodel.simulate.cohort import simulate
 from covmodel.simulate.files import SIMULATION_FILES, write_simulated_store, write_simulation
+from covmodel.simulate.targets import SPANS
 
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(importlib.import_module("covmodel.simulate.cohort"), "CHUNK_CELLS", 1000)
+    monkeypatch.setattr(importlib.import_module("covmodel.simulate.simulation"), "CHUNK_CELLS", 1000)
 
 
 def rows_of(targets, event):
