@@ -1,6 +1,8 @@
-"""`covmodel run` with one worker for each GPU of this machine, or for each in CUDA_VISIBLE_DEVICES. Needs dask-cuda.
+"""Start `covmodel run` with one worker for each GPU of this machine, or for each in CUDA_VISIBLE_DEVICES.
 
 python cluster/gpus.py counts.tsv.gz -o OUT
+
+It needs dask-cuda.
 """
 
 import sys

@@ -1,6 +1,4 @@
-"""What the scripts that start a cluster share: `covmodel run` does the rest, with all its options."""
-
-import sys
+"""Hands a cluster that a script has started to `covmodel run`, which does the rest with all its options."""
 
 import dask.config
 from distributed.deploy import Cluster
@@ -9,9 +7,13 @@ from covmodel import cli
 
 
 def run_on(cluster: Cluster, arguments: list[str]) -> None:
+    """Run `covmodel run` with the given arguments on the cluster, and exit with its status."""
     # Through Dask's configuration, the run's own key is handed over without a file or a command line.
     keys = cluster.security.get_tls_config_for_role("client")
-    settings = {"ca-file": keys["ca_file"], "client.cert": keys["cert"], "client.key": keys["key"]}
-    with dask.config.set({f"distributed.comm.tls.{name}": text for name, text in settings.items()}):
-        sys.argv = ["covmodel", "run", "--scheduler", cluster.scheduler_address, *arguments]
-        cli.main()
+    settings = {
+        "distributed.comm.tls.ca-file": keys["ca_file"],
+        "distributed.comm.tls.client.cert": keys["cert"],
+        "distributed.comm.tls.client.key": keys["key"],
+    }
+    with dask.config.set(settings):
+        cli.main(["run", "--scheduler", cluster.scheduler_address, *arguments])

@@ -7,9 +7,12 @@ usage="usage: hosts.sh keys      FOLDER                             once
        hosts.sh run       FOLDER COUNTS -o OUT [OPTIONS]     anywhere"
 set -eu
 [ $# -ge 2 ] || { echo "$usage" >&2; exit 2; }
-role=$1 folder=$2
+role=$1
+folder=$2
 shift 2
-key=$folder/key.pem cert=$folder/cert.pem address=$folder/scheduler.json
+key=$folder/key.pem
+cert=$folder/cert.pem
+address=$folder/scheduler.json
 
 serve() {
     # Dask's HTTP ports ask for no certificate, so they stay on loopback and have no pages.

@@ -12,6 +12,7 @@ from covmodel.io.atomic import check_destination, existing_parent
 
 
 def main() -> None:
+    """Fit and call the cohort that the command line names."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("workers", type=int, help="number of worker processes")
     parser.add_argument("counts", type=Path, nargs="+")

@@ -1,1 +1,1 @@
-"""Target blocks: their store, their device, and map and reduce over them."""
+"""Blocks of targets: how they are cut and stored, and map and reduce over them on threads or on a cluster."""

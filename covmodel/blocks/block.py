@@ -1,4 +1,8 @@
-"""Blocks of targets. Their cuts follow from the cohort's shape alone, never from the number of workers."""
+"""Blocks of targets, and the tiles in which a task works through one.
+
+The cuts follow from the cohort's shape alone, and never from the number of workers, so results do not depend on that.
+The sizes here were chosen for speed and memory, by judgement.
+"""
 
 import math
 from dataclasses import dataclass
@@ -9,68 +13,98 @@ import numpy as np
 from covmodel.core.arrays import Array, Columns, spans
 from covmodel.core.device import array_module, is_on_gpu
 
-BLOCK_CELLS = (60_000, 1_600_000)  # each task costs a cluster some milliseconds, so blocks are large
+# Each task costs a cluster some milliseconds, so blocks are large. But there should be enough to share out.
+MIN_BLOCK_CELLS = 60_000
+MAX_BLOCK_CELLS = 1_600_000
 MIN_BLOCKS = 8
-# With many samples a block has this many targets all the same, or its borders and sums would cost more than its cells.
-WIDE_BLOCK_TARGETS = (128, 2048)
+
+# With many samples, those cells are so few targets that a block's borders and sums would cost more than its cells.
+# Such a wide block may have more cells, to reach a number of targets in this range.
 WIDE_BLOCK_CELLS = 6_000_000
+MIN_WIDE_BLOCK_TARGETS = 128
+MAX_WIDE_BLOCK_TARGETS = 2048
+
 TILE_CELLS = 200_000  # smaller tiles would suit a core's cache, but threads would then queue for the GIL
-MIN_TILE_TARGETS = 32
-MIN_TILE_SAMPLES = 256
-STRETCH_TARGETS = 64
+MIN_TILE_TARGETS = 32  # so that the work that a tile does once for each sample is shared by many cells
+MIN_TILE_SAMPLES = 256  # so that the HMM's loops over samples are long enough to gain from SIMD
+TILE_MULTIPLE = 8  # the float32 numbers in an AVX2 register
+
+STRETCH_TARGETS = 64  # enough adjacent targets for the HMM to see an event with its flanks
 
 
 class Block(Protocol):
-    """Some rows of the masked counts, which are held or can be read."""
+    """Some rows of the masked counts, which are held in memory or can be read."""
 
     @property
-    def rows(self) -> np.ndarray: ...
+    def rows(self) -> np.ndarray:
+        """The block's targets, as rows of the cohort."""
 
-    def __getitem__(self, index: Any) -> Self: ...
+    def __getitem__(self, index: Any) -> Self:
+        """Return a block of some of these targets."""
 
-    def load(self) -> "HeldBlock": ...
+    def load(self) -> "HeldBlock":
+        """Return the block with its counts in memory."""
 
 
 @dataclass(frozen=True)
 class HeldBlock(Columns):
+    """A block whose counts are in the memory of its device."""
+
     rows: np.ndarray
     counts_ts: Array  # negative where masked
 
     def __getitem__(self, index: Any) -> Self:
-        return type(self)(self.rows[index], self.counts_ts[array_module(self.counts_ts).asarray(index)])
+        """Return a block of some of these targets."""
+        index_on_device = array_module(self.counts_ts).asarray(index)
+        return type(self)(rows=self.rows[index], counts_ts=self.counts_ts[index_on_device])
 
     def load(self) -> Self:
+        """Return this block, whose counts are in memory already."""
         return self
 
 
 def block_size(n_targets: int, n_samples: int) -> int:
-    cells = np.clip(n_targets * n_samples // MIN_BLOCKS, *BLOCK_CELLS)
-    least = np.clip(min(WIDE_BLOCK_CELLS / n_samples, n_targets / MIN_BLOCKS), *WIDE_BLOCK_TARGETS)
-    return math.ceil(max(cells / n_samples, least) / STRETCH_TARGETS) * STRETCH_TARGETS
+    """Return the number of targets in a block, for a cohort of this shape. It is a whole number of stretches."""
+    cells = np.clip(n_targets * n_samples // MIN_BLOCKS, MIN_BLOCK_CELLS, MAX_BLOCK_CELLS)
+    wide_targets = min(WIDE_BLOCK_CELLS / n_samples, n_targets / MIN_BLOCKS)
+    wide_targets = np.clip(wide_targets, MIN_WIDE_BLOCK_TARGETS, MAX_WIDE_BLOCK_TARGETS)
+    return _round_up(max(cells / n_samples, wide_targets), STRETCH_TARGETS)
 
 
 def cut(rows: np.ndarray, size: int) -> list[np.ndarray]:
-    return [rows[first : first + size] for first in range(0, len(rows), size)]
+    """Return the rows in pieces of `size`. The last piece may be shorter."""
+    return [rows[piece] for piece in _slices(len(rows), size)]
 
 
 def tiles(array_ts: Array, least: int = MIN_TILE_TARGETS) -> list[slice]:
-    """Slices of targets to work on at a time. A GPU takes them all at once."""
+    """Return slices of at least `least` targets, to work on one at a time. A GPU takes all targets at once."""
     n_targets, n_samples = array_ts.shape
-    size = n_targets if is_on_gpu(array_ts) else max(least, TILE_CELLS // n_samples // 8 * 8)
-    return [slice(first, min(first + size, n_targets)) for first in range(0, n_targets, size)]
+    if is_on_gpu(array_ts):
+        return _slices(n_targets, n_targets)
+    size = TILE_CELLS // n_samples // TILE_MULTIPLE * TILE_MULTIPLE
+    return _slices(n_targets, max(size, least))
 
 
 def sample_tiles(array_ts: Array) -> list[slice]:
-    """Slices of samples, for the HMM. It needs all of a block's targets at once, and 60 bytes for each cell."""
+    """Return slices of samples for the HMM, which needs all of a block's targets at once, and 60 bytes a cell."""
     n_targets, n_samples = array_ts.shape
-    count = 1 if is_on_gpu(array_ts) else max(1, n_targets * n_samples // TILE_CELLS)
-    size = max(math.ceil(n_samples / count / 8) * 8, MIN_TILE_SAMPLES)
-    return [slice(first, min(first + size, n_samples)) for first in range(0, n_samples, size)]
+    n_tiles = 1 if is_on_gpu(array_ts) else max(1, n_targets * n_samples // TILE_CELLS)
+    size = _round_up(n_samples / n_tiles, TILE_MULTIPLE)
+    return _slices(n_samples, max(size, MIN_TILE_SAMPLES))
 
 
 def spread_stretches(n_targets: int, wanted: int) -> np.ndarray:
-    """About `wanted` rows, in evenly spaced runs that let the HMM see events. All rows, if that saves little."""
+    """Return about `wanted` rows in evenly spaced stretches, or all rows if they are at most twice as many."""
     if n_targets <= 2 * wanted:
         return np.arange(n_targets)
-    starts = np.linspace(0, n_targets - STRETCH_TARGETS, max(1, wanted // STRETCH_TARGETS)).astype(np.int64)
+    n_stretches = max(1, wanted // STRETCH_TARGETS)
+    starts = np.linspace(0, n_targets - STRETCH_TARGETS, n_stretches).astype(np.int64)
     return spans(starts, starts + STRETCH_TARGETS)
+
+
+def _slices(length: int, size: int) -> list[slice]:
+    return [slice(first, min(first + size, length)) for first in range(0, length, size)]
+
+
+def _round_up(value: float, multiple: int) -> int:
+    return math.ceil(value / multiple) * multiple

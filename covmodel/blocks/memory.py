@@ -1,4 +1,7 @@
-"""How much the workers can hold. It decides which blocks stay resident, and how large a GPU's blocks are."""
+"""How much the workers can hold. It decides which blocks stay in memory, and how large a GPU's blocks are.
+
+The shares and sizes here were chosen by judgement. Those for GPUs have not been tuned on one.
+"""
 
 import socket
 from collections import Counter
@@ -6,57 +9,78 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from covmodel.blocks.cluster import dask_internals
 from covmodel.blocks.cluster.workers import ask_workers
 from covmodel.blocks.pool import Pool
 from covmodel.core.device import resolve_device
 
 IN_PROCESS_BYTES = 2**29  # a block is quick to read again, so holding more gains little
-HOST_SHARE, GPU_SHARE = 0.25, 0.5  # of a worker's memory, for resident blocks. The rest is for their tasks.
-GPU_TASK_BYTES_PER_CELL = 160
+# These shares of a worker's memory are for resident blocks. The rest is for their tasks.
+HOST_SHARE = 0.25
+GPU_SHARE = 0.5
+GPU_TASK_BYTES_PER_CELL = 160  # an allowance for all the temporary arrays of a task
 MAX_GPU_BLOCK_CELLS = 16_000_000  # enough to fill a GPU, and few enough that reading one block overlaps the last
 
 
 @dataclass(frozen=True)
-class Room:
-    resident_bytes: int  # over all workers
-    gpu_block_cells: int  # 0 unless every worker has a GPU
+class MemoryBudget:
+    """The memory that a fit may use for its blocks."""
+
+    resident_bytes: int  # for blocks that stay in memory, over all workers
+    gpu_block_cells: int  # the most cells in a block, or 0 unless every worker has a GPU
 
 
 @dataclass(frozen=True)
-class _Memory:
+class _WorkerMemory:
+    """The memory in which one worker computes: that of its GPU, or else that of its host."""
+
     free_bytes: int
     threads: int
-    gpu: tuple[str, str] | None  # host and bus
+    gpu: tuple[str, str] | None  # its host and bus, which show whether workers share it
 
 
-def _gpu_memory(threads: int) -> _Memory:
+def measure_room(pool: Pool, device: str) -> MemoryBudget:
+    """Ask the pool's workers about their memory, and return how much of it blocks may use."""
+    if pool.client is not None:
+        answers = ask_workers(pool.client, partial(_worker_memory, device))
+        return _budget(list(answers.values()))
+    if resolve_device(device) == "gpu":
+        return _budget([_gpu_memory(pool.threads)])
+    return MemoryBudget(resident_bytes=IN_PROCESS_BYTES, gpu_block_cells=0)
+
+
+def _budget(workers: list[_WorkerMemory]) -> MemoryBudget:
+    """Return what the smallest worker allows, because blocks are spread evenly."""
+    workers_on_gpu = Counter(worker.gpu for worker in workers)
+    bytes_for_blocks = []
+    bytes_for_a_task = []
+    for worker in workers:
+        if worker.gpu is None:
+            bytes_for_blocks.append(worker.free_bytes * HOST_SHARE)
+            bytes_for_a_task.append(0.0)
+        else:
+            n_sharing = workers_on_gpu[worker.gpu]
+            bytes_for_blocks.append(worker.free_bytes * (GPU_SHARE / n_sharing))
+            bytes_for_a_task.append(worker.free_bytes * (1 - GPU_SHARE) / n_sharing / worker.threads)
+    cells = int(min(bytes_for_a_task) / GPU_TASK_BYTES_PER_CELL)
+    return MemoryBudget(
+        resident_bytes=int(min(bytes_for_blocks) * len(workers)),
+        gpu_block_cells=min(cells, MAX_GPU_BLOCK_CELLS),
+    )
+
+
+def _worker_memory(device: str, dask_worker: Any) -> _WorkerMemory:
+    """Return the memory of the Dask worker on which this runs. Dask supplies an argument named `dask_worker`."""
+    threads = dask_internals.thread_count(dask_worker)
+    if resolve_device(device) == "gpu":
+        return _gpu_memory(threads)
+    return _WorkerMemory(free_bytes=dask_internals.memory_limit(dask_worker), threads=threads, gpu=None)
+
+
+def _gpu_memory(threads: int) -> _WorkerMemory:
+    """Return the memory of this process's GPU. What CuPy keeps for reuse counts as free."""
     import cupy
 
     card = cupy.cuda.Device()
-    free = card.mem_info[0] + cupy.get_default_memory_pool().free_bytes()
-    return _Memory(free, threads, (socket.gethostname(), card.pci_bus_id))
-
-
-def _worker_memory(device: str, dask_worker: Any) -> _Memory:
-    from distributed.system import MEMORY_LIMIT
-
-    if resolve_device(device) == "gpu":
-        return _gpu_memory(dask_worker.state.nthreads)
-    return _Memory(dask_worker.memory_manager.memory_limit or MEMORY_LIMIT, dask_worker.state.nthreads, None)
-
-
-def measure_room(pool: Pool, device: str) -> Room:
-    if pool.client is not None:
-        memories = list(ask_workers(pool.client, partial(_worker_memory, device)).values())
-    elif resolve_device(device) == "gpu":
-        memories = [_gpu_memory(pool.threads)]
-    else:
-        return Room(IN_PROCESS_BYTES, 0)
-    sharing = Counter(memory.gpu for memory in memories)
-    held = [each.free_bytes * (GPU_SHARE / sharing[each.gpu] if each.gpu else HOST_SHARE) for each in memories]
-    # Blocks spread evenly, so the smallest worker sets the pace.
-    resident_bytes = int(min(held) * len(held))
-    if None in sharing:
-        return Room(resident_bytes, 0)
-    task_bytes = min(each.free_bytes * (1 - GPU_SHARE) / sharing[each.gpu] / each.threads for each in memories)
-    return Room(resident_bytes, min(int(task_bytes / GPU_TASK_BYTES_PER_CELL), MAX_GPU_BLOCK_CELLS))
+    free_bytes = card.mem_info[0] + cupy.get_default_memory_pool().free_bytes()
+    return _WorkerMemory(free_bytes=free_bytes, threads=threads, gpu=(socket.gethostname(), card.pci_bus_id))

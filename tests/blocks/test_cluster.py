@@ -8,6 +8,7 @@ import stat
 import subprocess
 import sys
 from http.client import HTTPConnection
+from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -18,7 +19,7 @@ from distributed import LocalCluster, Security
 
 import covmodel
 from covmodel import cli
-from covmodel.blocks.cluster import connection as cluster
+from covmodel.blocks.cluster import connection
 from covmodel.blocks.cluster.connection import connect
 from covmodel.blocks.cluster.watch import Watch
 from covmodel.blocks.memory import measure_room
@@ -50,16 +51,16 @@ def make_keys(folder):
 def secured(tmp_path_factory):
     """A scheduler and a worker as hosts.sh starts them, its keys, and those of a stranger."""
     folder = tmp_path_factory.mktemp("tls")
-    keys, strangers = make_keys(folder / "ours"), make_keys(folder / "theirs")
+    keys = make_keys(folder / "ours")
+    strangers = make_keys(folder / "theirs")
     with Processes(folder / "ours") as processes:
-        started = [
-            processes.start(HOSTS, role, processes.folder, "--host", "127.0.0.1", *options)
-            for role, *options in (["scheduler", "--port", "0"], ["worker", "--no-nanny", "--nthreads", "1"])
-        ]
+        scheduler = processes.start(HOSTS, "scheduler", processes.folder, "--host", "127.0.0.1", "--port", "0")
+        worker_options = ["--host", "127.0.0.1", "--no-nanny", "--nthreads", "1"]
+        worker = processes.start(HOSTS, "worker", processes.folder, *worker_options)
         with connect(scheduler=processes.address, **keys):
             pass
         yield SimpleNamespace(
-            address=processes.address, processes=processes, started=started, keys=keys, strangers=strangers
+            address=processes.address, processes=processes, started=[scheduler, worker], keys=keys, strangers=strangers
         )
 
 
@@ -75,11 +76,14 @@ def script(tmp_path, monkeypatch):
 
     def run(name, *arguments):
         monkeypatch.setattr(sys, "argv", [name, *arguments])
+        code = compile((SCRIPTS / name).read_text(), name, "exec")
+        status = 0
         try:
-            exec(compile((SCRIPTS / name).read_text(), name, "exec"), {"__name__": "__main__"})
+            exec(code, {"__name__": "__main__"})
         except SystemExit as stop:
-            return stop.code
-        return 0
+            status = stop.code
+        assert sys.argv == [name, *arguments]
+        return status
 
     return run
 
@@ -91,15 +95,24 @@ def assert_is_private(processes, http_ports):
     assert http_ports and set(http_ports) < {port.port for port in ports}
     for port in http_ports:
         for page in ("/health", "/json/identity.json", "/info/main/logs.html"):
-            connection = HTTPConnection("127.0.0.1", port, timeout=PATIENCE)
-            connection.request("GET", page)
-            assert connection.getresponse().status == 404
-            connection.close()
+            http = HTTPConnection("127.0.0.1", port, timeout=PATIENCE)
+            http.request("GET", page)
+            assert http.getresponse().status == 404
+            http.close()
 
 
 def http_ports(client):
     of_workers = client.run(lambda dask_worker: dask_worker.http_server.port).values()
     return [client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.http_server.port), *of_workers]
+
+
+def test_the_names_that_copies_of_the_scripts_import_stay():
+    names_by_module = {
+        "covmodel.blocks.cluster": ["connect", "private_cluster", "NO_HTTP_PAGES", "quiet_dask"],
+        "covmodel.io.atomic": ["check_destination", "existing_parent"],
+    }
+    for module, names in names_by_module.items():
+        assert set(names) <= set(dir(import_module(module)))
 
 
 def test_no_cluster_unless_asked():
@@ -135,7 +148,7 @@ def test_tls_in_dasks_configuration_never_goes_in_the_clear(setting):
 
 @pytest.mark.parametrize("form", ["tcp://127.0.0.1:{port}", "nonsense://127.0.0.1:{port}", "127.0.0.1:port"])
 def test_an_unreachable_scheduler_is_a_clear_error(monkeypatch, form):
-    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr(connection, "CONNECT_SECONDS", 0.2)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))  # ours, and never listening
         with (
@@ -149,13 +162,9 @@ def test_a_local_cluster_is_private_and_leaves_no_worker(tmp_path):
     with dask.config.set({"distributed.scheduler.allowed-failures": 0}), connect(workers=2, threads=5) as client:
         assert list(client.nthreads().values()) == [2, 2]
         assert 0 < measure_room(Pool(client, 1), "cpu").resident_bytes <= psutil.virtual_memory().total // 4
+        other = Security.temporary()
+        keys = {"tls_ca_file": other.tls_ca_file, "tls_cert": other.tls_client_cert, "tls_key": other.tls_client_key}
         with pytest.raises(CovmodelError, match="cannot be trusted"):
-            other = Security.temporary()
-            keys = {
-                "tls_ca_file": other.tls_ca_file,
-                "tls_cert": other.tls_client_cert,
-                "tls_key": other.tls_client_key,
-            }
             connect(scheduler=client.scheduler.address, **keys).__enter__()
 
         pool = Pool(client, 1)
@@ -172,7 +181,8 @@ def test_a_local_cluster_is_private_and_leaves_no_worker(tmp_path):
             worker.send_signal(signal.SIGTERM)
         assert set(client.run(os.getpid).values()) == {worker.pid for worker in workers}
         assert_is_private([psutil.Process(), *workers], http_ports(client))
-    assert not psutil.wait_procs(workers, timeout=PATIENCE)[1]
+    _, alive = psutil.wait_procs(workers, timeout=PATIENCE)
+    assert not alive
 
 
 def test_hosts_script_runs_a_cohort_under_tls(secured, tmp_path):
@@ -187,8 +197,11 @@ def test_hosts_script_runs_a_cohort_under_tls(secured, tmp_path):
 
 
 def test_tls_settings_come_from_dasks_variables_and_choose_the_protocol(secured):
-    names = ("CA_FILE", "CLIENT__CERT", "CLIENT__KEY")
-    variables = {f"DASK_DISTRIBUTED__COMM__TLS__{n}": str(f) for n, f in zip(names, secured.keys.values(), strict=True)}
+    variables = {
+        "DASK_DISTRIBUTED__COMM__TLS__CA_FILE": str(secured.keys["tls_ca_file"]),
+        "DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT": str(secured.keys["tls_cert"]),
+        "DASK_DISTRIBUTED__COMM__TLS__CLIENT__KEY": str(secured.keys["tls_key"]),
+    }
     settings = dask.config.collect_env(variables)["distributed"]["comm"]["tls"]
     with (
         dask.config.set({"distributed.comm.tls": dask.config.merge(dask.config.get("distributed.comm.tls"), settings)}),
@@ -221,16 +234,20 @@ def test_a_missing_or_unfit_file_is_a_clear_error(secured, name, file, message):
 
 
 def test_a_clear_address_of_a_tls_scheduler_is_a_clear_error(secured, monkeypatch):
-    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr(connection, "CONNECT_SECONDS", 0.5)
     with pytest.raises(CovmodelError, match="tls://"), connect(scheduler=secured.address.replace("tls", "tcp")):
         pass
 
 
 def test_local_script_gives_the_same_calls(script, secured, monkeypatch):
-    # tests/test_faults.py pays for a run on new local workers. These are warm already.
     asked = []
-    joining = connect(scheduler=secured.address, **secured.keys)
-    monkeypatch.setattr(cluster, "connect", lambda **options: asked.append(options) or joining)
+
+    def join_instead(**options):
+        """Use workers that are warm already. test_faults.py pays for a run on new local ones."""
+        asked.append(options)
+        return connect(scheduler=secured.address, **secured.keys)
+
+    monkeypatch.setattr("covmodel.blocks.cluster.connect", join_instead)
     assert script("local.py", "2", counts(), "-o", "out") == 0
     assert asked == [{"workers": 2}] and os.listdir() == ["out"]
     assert Path("out/calls.tsv").read_bytes() == expected_calls()
@@ -266,7 +283,8 @@ def test_slurm_script_gives_the_same_calls_and_cancels_its_jobs(script, slurm):
     job = (slurm / "job.sh").read_text()
     assert "#SBATCH -p short" in job and " tls://127.0.0.1:" in job and "PRIVATE KEY" not in job
     assert (slurm / "cancelled").exists()
-    eventually(lambda: not alive_in_session(int((slurm / "job.id").read_text().split()[-1])))
+    job_id = int((slurm / "job.id").read_text().split()[-1])
+    eventually(lambda: not alive_in_session(job_id))
 
 
 def test_a_job_that_slurm_refuses_ends_the_run(script, slurm):

@@ -15,13 +15,14 @@ import numpy as np
 import pytest
 
 from covmodel import CovmodelError, Options, Workspace, connect, read_cohort
-from covmodel.blocks.cluster import workers
+from covmodel.blocks.cluster import dask_internals, workers
 from covmodel.blocks.cluster.watch import Watch
 from covmodel.blocks.cluster.workers import check_workers
 from covmodel.blocks.memory import measure_room
 from covmodel.blocks.pool import Pool
 from covmodel.cli.pipeline import RunOptions, run_cohort
 from covmodel.core.files import UNFINISHED
+from covmodel.errors import DependencyError
 from tests.support.clusters import (
     PATIENCE,
     ROOT,
@@ -52,6 +53,7 @@ def client(processes):
 
 
 def watched(client, folder, device="auto"):
+    """Return a pool on the cluster, and a watch on its tasks."""
     pool = Pool(client, 1)
     return pool, Watch(client, pool.tag, folder, folder, device)
 
@@ -62,33 +64,44 @@ def dismiss(client, worker):
 
 
 def files_of(result):
-    paths = (path for path in result.rglob("*") if path.is_file())
-    # run.json and the report hold times, and a zip file holds dates.
-    stable = (path for path in paths if path.name != "run.json" and path.suffix not in (".html", ".npz"))
-    return {path.relative_to(result): path.read_bytes() for path in stable}
+    """Return the content of a result's files, but for those that hold times or dates."""
+    contents = {}
+    for path in result.rglob("*"):
+        holds_times = path.name in ("run.json", "run.log") or path.suffix in (".html", ".npz")
+        if path.is_file() and not holds_times:
+            contents[path.relative_to(result)] = path.read_bytes()
+    return contents
 
 
 def test_workers_that_join_and_are_killed_change_no_byte(processes, client, tmp_path, monkeypatch):
-    submit, submitted, options = Pool.submit_at, count(), Options(block_targets=128)
+    submit_at = Pool.submit_at
+    submitted = count()
+    guest = SimpleNamespace()
+
+    def count_tasks(*arguments, **options):
+        next(submitted)
+        return submit_at(*arguments, **options)
+
+    def disturb(pool, home, *arguments, **options):
+        """Give the second quarter of the tasks to a worker that joins for them, and then kill it."""
+        number = next(submitted) - total
+        if number == total // 4:
+            guest.process = processes.worker()
+            guest.address = joined(client, guest.process)
+        if total // 4 <= number < total // 2:  # Dask would leave so small a job where it is
+            home = guest.address
+        if number == total // 2:
+            eventually(lambda: client.has_what()[guest.address])
+            guest.process.kill()
+        return submit_at(pool, home, *arguments, **options)
+
+    small_blocks = Options(block_targets=128)
     with read_cohort(counts(), scratch=tmp_path) as cohort:
-        monkeypatch.setattr(Pool, "submit_at", lambda *given, **named: (next(submitted), submit(*given, **named))[1])
-        Workspace(cohort, threads=1, options=options).save(tmp_path / "alone")
-        total, guest = next(submitted), SimpleNamespace()
-
-        def disturb(pool, home, *given, **named):
-            number = next(submitted) - total
-            if number == total // 4:
-                guest.process = processes.worker()
-                guest.address = joined(client, guest.process)
-            if total // 4 <= number < total // 2:  # Dask would leave so small a job where it is
-                home = guest.address
-            if number == total // 2:
-                eventually(lambda: client.has_what()[guest.address])
-                guest.process.kill()
-            return submit(pool, home, *given, **named)
-
+        monkeypatch.setattr(Pool, "submit_at", count_tasks)
+        Workspace(cohort, threads=1, options=small_blocks).save(tmp_path / "alone")
+        total = next(submitted)
         monkeypatch.setattr(Pool, "submit_at", disturb)
-        Workspace(cohort, client, options=options).save(tmp_path / "disturbed")
+        Workspace(cohort, client, options=small_blocks).save(tmp_path / "disturbed")
     assert guest.process.wait(PATIENCE) == -signal.SIGKILL
     assert files_of(tmp_path / "disturbed") == files_of(tmp_path / "alone")
     assert (tmp_path / "alone" / "calls.tsv").read_text().count("PASS") > 10
@@ -96,29 +109,35 @@ def test_workers_that_join_and_are_killed_change_no_byte(processes, client, tmp_
 
 def test_a_task_that_runs_again_never_touches_a_file_in_use(tmp_path, monkeypatch):
     """Each task runs twice, and whoever has opened a file of its first run must see no change."""
-    submit, written = Pool.submit, []
+    submit = Pool.submit
+    written = []
+    disturbed = []
 
-    def twice(function, *given, **named):
-        def stamps():
-            found = (path for path in tmp_path.rglob("*") if path.is_file())
-            return {path: (path.stat().st_ino, path.stat().st_mtime_ns) for path in found}
+    def stamps():
+        files = [path for path in tmp_path.rglob("*") if path.is_file()]
+        return {path: (path.stat().st_ino, path.stat().st_mtime_ns) for path in files}
 
+    def twice(function, *arguments, **options):
         before = stamps()
-        function(*given, **named)
-        first = [path for path, stamp in stamps().items() if before.get(path) != stamp]
-        readers = [(path.read_bytes(), path.open("a+b", buffering=0)) for path in first]
-        for _, reader in readers:
+        function(*arguments, **options)
+        paths = [path for path, stamp in stamps().items() if before.get(path) != stamp]
+        written.extend(paths)
+        contents = {path: path.read_bytes() for path in paths}
+        readers = {path: path.open("a+b", buffering=0) for path in paths}
+        for reader in readers.values():
             reader.write(b"mark")  # lost if the file is emptied and written anew
-        value = function(*given, **named)
-        for path, (content, reader) in zip(first, readers, strict=True):
+
+        value = function(*arguments, **options)
+        for path, reader in readers.items():
             with reader:
                 reader.seek(0)
-                written.append((path.name, reader.read() != content + b"mark"))
-                reader.truncate(len(content))
+                if reader.read() != contents[path] + b"mark":
+                    disturbed.append(path)
+                reader.truncate(len(contents[path]))
         return value
 
-    def submit_twice(pool, function, *given, **named):
-        future = submit(pool, twice, function, *given, **named)
+    def submit_twice(pool, function, *arguments, **options):
+        future = submit(pool, twice, function, *arguments, **options)
         future.result()  # so that the driver writes nothing meanwhile
         return future
 
@@ -130,7 +149,7 @@ def test_a_task_that_runs_again_never_touches_a_file_in_use(tmp_path, monkeypatc
         monkeypatch.setattr(Pool, "submit", submit_twice)
         result = workspace.call()
     assert len(written) > 4
-    assert [name for name, disturbed in written if disturbed] == []
+    assert disturbed == []
 
     (result.evidence.array("counts").path / UNFINISHED.replace("*", "left")).touch()
     result.save(tmp_path / "out")
@@ -139,6 +158,7 @@ def test_a_task_that_runs_again_never_touches_a_file_in_use(tmp_path, monkeypatc
 
 
 def another_checkout(folder):
+    """Make an edited copy of covmodel, and return the code with which a worker uses it."""
     package = shutil.copytree(ROOT / "covmodel", folder / "covmodel", ignore=shutil.ignore_patterns("__pycache__"))
     with open(package / "options.py", "a") as source:
         source.write("# edited\n")
@@ -150,7 +170,7 @@ def another_checkout(folder):
     [
         (lambda folder: "import sys; sys.modules['covmodel'] = None", "covmodel cannot be imported"),
         (another_checkout, "another version of covmodel"),
-        (lambda folder: "from covmodel.blocks import device; device._why_no_gpu = lambda: None", "the device `cpu`"),
+        (lambda folder: "from covmodel.core import device; device._why_no_gpu = lambda: None", "the device `cpu`"),
     ],
     ids=["no covmodel", "another version", "a GPU among CPUs"],
 )
@@ -185,8 +205,9 @@ def test_a_worker_that_cannot_see_the_store_is_named(processes, client, tmp_path
 
 @needs_linux
 def test_a_worker_that_cannot_write_is_named(client):
-    with pytest.raises(CovmodelError, match=r"worker at tcp.* /proc cannot be written"):
-        watched(client, Path("/proc"))[1].stage().__enter__()
+    _, watch = watched(client, Path("/proc"))
+    with pytest.raises(CovmodelError, match=r"worker at tcp.* /proc cannot be written"), watch.stage():
+        pass
 
 
 def test_a_scheduler_with_another_version_or_python_is_named(client, tmp_path, monkeypatch):
@@ -198,7 +219,15 @@ def test_a_scheduler_with_another_version_or_python_is_named(client, tmp_path, m
         check_workers(client, tmp_path, "auto")
 
 
-def test_room_follows_the_smallest_worker(client):
+@pytest.mark.parametrize("needs", ["CLIENT_ATTRIBUTES", "SCHEDULER_ATTRIBUTES", "WORKER_ATTRIBUTES"])
+def test_a_dask_whose_private_api_has_changed_is_refused_before_any_work(client, tmp_path, monkeypatch, needs):
+    monkeypatch.setattr(dask_internals, needs, ("renamed_since",))
+    _, watch = watched(client, tmp_path)
+    with pytest.raises(DependencyError, match=r"renamed_since.* pip install 'distributed=="), watch.stage():
+        pytest.fail("The stage began.")
+
+
+def test_the_memory_budget_follows_the_smallest_worker(client):
     assert measure_room(Pool(client, 1), "cpu").resident_bytes == len(client.nthreads()) * 3 * 10**9 // 4
 
 
@@ -216,7 +245,9 @@ def test_an_interruption_waits_for_running_tasks_and_spares_those_of_others(clie
         eventually(lambda: os.listdir(tmp_path))
         raise KeyboardInterrupt
     begun = sorted(path.stem for path in tmp_path.glob("*.begun"))
-    assert sorted(path.name for path in tmp_path.glob("*[0-9]")) == begun and len(begun) < 50
+    ended = sorted(path.name for path in tmp_path.glob("*[0-9]"))
+    assert ended == begun
+    assert len(begun) < 50
     assert client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.tasks)) == [others.key]
     assert others.result().sum() == 3
 
@@ -256,26 +287,33 @@ from covmodel.cli import main
 def fill_disk():
     resource.setrlimit(resource.RLIMIT_FSIZE, (100, resource.getrlimit(resource.RLIMIT_FSIZE)[1]))
 
-def submit(pool, *given, submit=Pool.submit, faults=[sys.argv.pop(1)], **named):
+def strike(pool):
+    if fault == "SIGKILL":
+        os.kill(os.getpid(), signal.SIGKILL)
+    elif fault != "full":
+        os.killpg(0, getattr(signal, fault))
+    elif pool.client:
+        pool.client.run(fill_disk)
+    else:
+        fill_disk()
+
+def submit_and_strike(pool, *given, **named):
     future = submit(pool, *given, **named)
-    if faults and (faults == ["SIGKILL"] or glob.glob("covmodel-*/**/evidence", recursive=True)):
-        fault = faults.pop()
-        if fault == "full":
-            pool.client.run(fill_disk) if pool.client else fill_disk()
-        elif fault == "SIGKILL":
-            os.kill(os.getpid(), signal.SIGKILL)
-        else:
-            os.killpg(0, getattr(signal, fault))
+    if fault == "SIGKILL" or glob.glob("covmodel-*/**/evidence", recursive=True):
+        Pool.submit = submit
+        strike(pool)
     return future
 
+fault, *arguments = sys.argv[1:]
+submit = Pool.submit
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
-Pool.submit = submit
-main()
+Pool.submit = submit_and_strike
+main(arguments)
 """
 
 
 def run_with_fault(folder, fault, *options):
-    """The exit status and the messages, once every process has ended."""
+    """Return the command's exit status and messages, once every process has ended."""
     (folder / "tmp").mkdir()
     command = [sys.executable, "-c", FAULTY_RUN, fault, "run", counts(), "-o", "out", *options]
     environment = os.environ | {"TMPDIR": str(folder / "tmp")}
@@ -283,7 +321,7 @@ def run_with_fault(folder, fault, *options):
         command, cwd=folder, env=environment, stderr=subprocess.PIPE, text=True, start_new_session=True
     ) as driver:
         try:
-            errors = driver.communicate(timeout=PATIENCE)[1]
+            _, errors = driver.communicate(timeout=PATIENCE)
             eventually(lambda: not alive_in_session(driver.pid))
         finally:
             for stray in alive_in_session(driver.pid):
@@ -291,10 +329,9 @@ def run_with_fault(folder, fault, *options):
     assert not (folder / "out").exists()
     if fault != "SIGKILL":
         assert set(os.listdir(folder)) <= {"tmp", "out.checkpoint"} and os.listdir(folder / "tmp") == []
-    # Progress aside, and Python's note that it has cleaned up after a worker that was signalled too.
-    return driver.returncode, [
-        line for line in errors.splitlines() if line[:1] != "[" and "resource_tracker" not in line
-    ]
+    # Progress is left out, and so is Python's note that it has cleaned up after a worker that was signalled too.
+    messages = [line for line in errors.splitlines() if not line.startswith("[") and "resource_tracker" not in line]
+    return driver.returncode, messages
 
 
 @pytest.mark.parametrize(
@@ -310,8 +347,9 @@ def run_with_fault(folder, fault, *options):
 )
 def test_an_interruption_or_a_full_disk_leaves_nothing(processes, client, tmp_path, where, fault):
     expected_calls()  # compiles the kernels
+    value = processes.address if where == "--scheduler" else "1"
     try:
-        status, errors = run_with_fault(tmp_path, fault, where, processes.address if where == "--scheduler" else "1")
+        status, errors = run_with_fault(tmp_path, fault, where, value)
     finally:
         client.run(exec, "from resource import *; setrlimit(RLIMIT_FSIZE, getrlimit(RLIMIT_FSIZE)[1:] * 2)")
     if fault == "full":
@@ -319,8 +357,11 @@ def test_an_interruption_or_a_full_disk_leaves_nothing(processes, client, tmp_pa
         assert errors[0].startswith(f"error: {tmp_path}") and "File too large" in errors[0]
     else:
         assert (status, errors) == (128 + getattr(signal, fault), [])
-    left = lambda dask_scheduler: [*dask_scheduler.tasks, *dask_scheduler.worker_plugins]  # noqa: E731
-    eventually(lambda: client.run_on_scheduler(left) == ["shuffle"])
+
+    def tasks_and_plugins(dask_scheduler):
+        return [*dask_scheduler.tasks, *dask_scheduler.worker_plugins]
+
+    eventually(lambda: client.run_on_scheduler(tasks_and_plugins) == ["shuffle"])  # Dask's own plugin
 
 
 def test_local_workers_end_when_the_driver_is_killed(tmp_path):

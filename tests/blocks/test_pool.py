@@ -27,3 +27,12 @@ def test_long_lived_input_does_not_keep_later_results_alive():
     pool.submit(int).result()
     assert later() is None
     assert block.result().sum() == 3
+
+
+def test_the_number_of_parts_alone_fixes_the_tree_of_sums():
+    class Brackets(str):
+        def __add__(self, other):
+            return Brackets(f"({self}{other})")
+
+    pool = Pool(None, 3)
+    assert pool.reduce(pool.lazy_map(Brackets, "abcdefghij")) == "((((((ab)c)d)(((ef)g)h))i)j)"

@@ -1,3 +1,5 @@
+"""The stored matrix gives back what was written, and refuses what is lost or damaged."""
+
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 

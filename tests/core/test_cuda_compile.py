@@ -6,6 +6,7 @@ from importlib import import_module, metadata
 from types import SimpleNamespace
 
 import numba
+import numpy as np
 import pytest
 
 import covmodel
@@ -19,18 +20,23 @@ ARCHITECTURE = "sm_90"
 
 @pytest.fixture
 def to_cubin(monkeypatch, tmp_path):
+    """Return a function that compiles a kernel for some argument types, and returns its machine code."""
     try:
-        metadata.distribution("numba-cuda"), metadata.distribution("nvidia-cuda-nvrtc-cu12")
+        metadata.distribution("numba-cuda")
+        metadata.distribution("nvidia-cuda-nvrtc-cu12")
         ptxas = metadata.distribution("nvidia-cuda-nvcc-cu12").locate_file("nvidia/cuda_nvcc/bin/ptxas")
     except metadata.PackageNotFoundError as error:
         pytest.skip(f"{error.name} is not installed")
+    if np.lib.NumpyVersion(np.__version__) >= "2.5.0":
+        pytest.skip("numba-cuda needs NumPy below 2.5")
     from numba.cuda import compile_ptx, dispatcher
 
     # Functions that a kernel calls are compiled for "the current device".
     monkeypatch.setattr(dispatcher, "get_current_device", lambda: SimpleNamespace(compute_capability=CAPABILITY))
 
     def to_cubin(kernel, types):
-        (tmp_path / "kernel.ptx").write_text(compile_ptx(kernel.gpu.py_func, types, cc=CAPABILITY)[0])
+        ptx, _ = compile_ptx(kernel.gpu.py_func, types, cc=CAPABILITY)
+        (tmp_path / "kernel.ptx").write_text(ptx)
         subprocess.run([ptxas, "-arch", ARCHITECTURE, "kernel.ptx", "-o", "kernel.cubin"], cwd=tmp_path, check=True)
         return (tmp_path / "kernel.cubin").read_bytes()
 
@@ -43,7 +49,9 @@ def every_kernel():
 
 
 def types_in_a_run(monkeypatch):
-    found, run = {}, Kernel.__call__
+    """Return the argument types with which a run calls each kernel."""
+    found = {}
+    run = Kernel.__call__
 
     def record(kernel, *arguments):
         found.setdefault(kernel, set()).add(tuple(map(numba.typeof, arguments)))

@@ -41,11 +41,13 @@ def calls_on(chosen, truth, counts, **options):
 
 def assert_gpu_agrees_with_cpu(n_samples, **options):
     truth = Truth(WITH_SEX, n_samples)
-    truth.copies[122:132], truth.copies[600:800, 4] = 2 - truth.rng.binomial(2, 0.3, n_samples), 1.6
+    truth.copies[122:132] = 2 - truth.rng.binomial(2, 0.3, n_samples)  # a common deletion
+    truth.copies[600:800, 4] = 1.6  # a mosaic loss
     plant(truth, [(0, 250, 262, 1), (3, 830, 835, 0)])
     counts = truth.counts()
     counts[:, 29] = 0
-    on_cpu, on_gpu = (calls_on(name, truth, counts, learning_targets=400, **options) for name in ("cpu", "gpu"))
+    on_cpu = calls_on("cpu", truth, counts, learning_targets=400, **options)
+    on_gpu = calls_on("gpu", truth, counts, learning_targets=400, **options)
     assert on_gpu.run["devices"] == ["gpu"]
     assert len(passing(on_gpu)) > 10
     pd.testing.assert_frame_equal(passing(on_gpu), passing(on_cpu), rtol=1e-2, atol=0.11)
@@ -58,9 +60,22 @@ def test_real_gpu(n_samples):
 
 
 def pretend_gpu(monkeypatch, free_bytes):
+    """Give this process a GPU whose arrays are the stand-in's, and whose kernels run on the CPU."""
     monkeypatch.setitem(sys.modules, "cupy", StrictCupy(free_bytes))
     monkeypatch.setattr(device, "_why_no_gpu", lambda: None)
     monkeypatch.setattr(Kernel, "launch", lambda kernel, *arrays: kernel.cpu(*unwrap(arrays)))
+
+
+def test_the_stand_in_refuses_what_cupy_refuses():
+    cupy = StrictCupy(free_bytes=0)
+    values = cupy.arange(6.0)
+    with pytest.raises(TypeError, match="host array"):
+        values + np.ones(6)
+    with pytest.raises(TypeError, match="device array"):
+        np.asarray(values)
+    with pytest.raises(NotImplementedError, match="contiguous"):
+        cupy.interp(values[::2], values, values)
+    assert cupy.interp(values[::2].copy(), values, values).get().tolist() == [0, 2, 4]
 
 
 @small_and_large
@@ -77,13 +92,18 @@ def test_blocks_follow_free_gpu_memory(monkeypatch, free_bytes, n_blocks):
     with cohort_from_array(truth.counts(), truth.targets, truth.names) as cohort:
         workspace = Workspace(cohort, device="gpu", threads=2, options=Options(learning_targets=256))
         assert events(workspace.call()) == {(0, 1020, 1030, 1)}
-    assert len(workspace._fit.all_blocks.rows) == n_blocks
+    assert len(workspace._driver.problem.all_blocks.rows) == n_blocks
 
 
 def test_a_sweep_returns_nothing_per_target_to_the_host(monkeypatch):
     pretend_gpu(monkeypatch, 2**34)
     fetched = []
-    monkeypatch.setattr(DeviceArray, "get", lambda array: fetched.append(array.host.shape) or array.host.copy())
+
+    def fetch(array):
+        fetched.append(array.host.shape)
+        return array.host.copy()
+
+    monkeypatch.setattr(DeviceArray, "get", fetch)
     truth = Truth({"1": 3001}, 20)
     with cohort_from_array(truth.counts(), truth.targets, truth.names) as cohort:
         workspace = Workspace(cohort, device="gpu", threads=1)
@@ -95,7 +115,8 @@ def test_a_sweep_returns_nothing_per_target_to_the_host(monkeypatch):
 
 
 def test_every_kernel_in_the_cuda_simulator(monkeypatch):
-    first_calls, run = {}, Kernel.__call__
+    first_calls = {}
+    run = Kernel.__call__
 
     def record(kernel, *arrays):
         # Arrays that are not filled yet may hold anything.
@@ -130,6 +151,7 @@ def test_an_update_keeps_host_and_device_apart(monkeypatch):
     counts = truth.counts()
     settings = {"model": truth.run(counts[:, :30]).model, "update": True, "options": Options(learning_targets=400)}
     with cohort_from_array(counts[:, 30:], truth.targets, truth.names[30:]) as cohort:
-        on_cpu, on_gpu = (Workspace(cohort, device=name, threads=1, **settings).call() for name in ("cpu", "gpu"))
+        on_cpu = Workspace(cohort, device="cpu", threads=1, **settings).call()
+        on_gpu = Workspace(cohort, device="gpu", threads=1, **settings).call()
     assert events(on_gpu) == events(on_cpu) == {(1, 250, 262, 1)}
     np.testing.assert_allclose(on_gpu.model.bias_t, on_cpu.model.bias_t, atol=1e-3)

@@ -17,8 +17,9 @@ CONFINED_RUN = """
 import builtins, io, json, os, sys, threading
 import psutil
 
+limit, *arguments = sys.argv[1:]
 os.cpu_count = lambda: 64
-if sys.argv.pop(1) == "affinity":
+if limit == "affinity":
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 else:
     os.sched_getaffinity = lambda pid: set(range(64))
@@ -36,9 +37,10 @@ def look(*_):
 
 from covmodel.cli import main
 from covmodel.cli import progress
-threads, progress.PlainProgress.__call__ = [], look
+threads = []
+progress.PlainProgress.__call__ = look
 try:
-    main()
+    main(arguments)
 finally:
     import numcodecs.blosc, pyarrow, threadpoolctl
     pools = {
@@ -82,7 +84,8 @@ from covmodel.core.kernels import load_compiler
 def job(kind, hits):
     for number in range(2):
         sys.modules.pop("install", None)
-        kernel, values = importlib.import_module("install").double, np.arange(3, dtype=kind)
+        kernel = importlib.import_module("install").double
+        values = np.arange(3, dtype=kind)
         kernel(values)
         assert values.tolist() == [0, 2, 4]
         assert len(kernel.cpu.stats.cache_hits) == hits * number
@@ -90,23 +93,34 @@ def job(kind, hits):
 
 def run_jobs(hits):
     jobs = [context.Process(target=job, args=(kind, hits)) for kind in ("int32", "float32", "float64")]
-    [each.start() for each in jobs]
-    [each.join() for each in jobs]
+    for each in jobs:
+        each.start()
+    for each in jobs:
+        each.join()
     assert [each.exitcode for each in jobs] == [0, 0, 0]
 
 load_compiler()
 context = multiprocessing.get_context("fork")
 together = context.Barrier(3, timeout=int(sys.argv[1]))
-os.replace = lambda *paths, replace=os.replace: (together.wait(), replace(*paths))
+replace = os.replace
 
+def replace_together(*paths):
+    together.wait()
+    replace(*paths)
+
+os.replace = replace_together
+
+# No folder can be written.
 os.environ["XDG_CACHE_HOME"] = os.environ["HOME"] = os.path.abspath("__pycache__/home")
 run_jobs(hits=0)
 
+# The user's cache folder is on a full disk.
 os.environ["XDG_CACHE_HOME"] = os.environ["HOME"] = os.path.abspath("home")
 limits = resource.getrlimit(resource.RLIMIT_FSIZE)
 resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
 run_jobs(hits=0)
 
+# It has room, and is empty.
 resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 run_jobs(hits=1)
 """

@@ -23,13 +23,14 @@ _folder = TemporaryDirectory(prefix="covmodel-tests-")
 
 @cache
 def counts():
+    """Return the path of a small cohort's count matrix."""
     write_simulation(simulate(12, 400), Path(_folder.name))
     return str(Path(_folder.name, "counts.tsv.gz"))
 
 
 @cache
 def expected_calls():
-    """The bytes of calls.tsv, without a cluster."""
+    """Return the bytes of that cohort's calls.tsv, from a run without a cluster."""
     with read_cohort(counts()) as cohort:
         result = Workspace(cohort, threads=1).save(Path(_folder.name, "out"))
     assert (result.calls["filter"] == "PASS").sum() > 10
@@ -37,19 +38,23 @@ def expected_calls():
 
 
 def eventually(condition):
+    """Call a function until it returns something true, and return that."""
     deadline = time.monotonic() + PATIENCE
-    while not (value := condition()):
+    while True:
+        value = condition()
+        if value:
+            return value
         assert time.monotonic() < deadline
         time.sleep(0.05)
-    return value
 
 
 def listens_on(process):
+    """Return the addresses on which a process listens."""
     return [each.laddr for each in process.net_connections() if each.status == psutil.CONN_LISTEN]
 
 
 def alive_in_session(leader):
-    """What is left of a process that was started in a new session, and of all that it started."""
+    """Return what is left of a process that was started in a new session, and of all that it started."""
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
@@ -63,9 +68,11 @@ class Processes(ExitStack):
 
     def __init__(self, folder):
         super().__init__()
-        self.folder, self.file = folder, folder / "scheduler.json"
+        self.folder = folder
+        self.file = folder / "scheduler.json"
 
     def start(self, *command, **variables):
+        """Start a command with further environment variables. It is killed when the context ends."""
         tools = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         environment = os.environ | {"DASK_TEMPORARY_DIRECTORY": str(self.folder), "PATH": tools} | variables
         with open(self.folder / "dask.log", "a") as log:
@@ -75,9 +82,11 @@ class Processes(ExitStack):
         return process
 
     def scheduler(self):
+        """Start a scheduler on a free port."""
         return self._dask("scheduler", "--port", "0")
 
     def worker(self, *options, **variables):
+        """Start a worker of one thread, which nothing restarts."""
         return self._dask("worker", "--no-nanny", "--nthreads", "1", *options, **variables)
 
     def _dask(self, *arguments, **variables):
@@ -88,14 +97,16 @@ class Processes(ExitStack):
 
     @property
     def address(self):
+        """The scheduler's address, once it has started."""
         eventually(lambda: self.file.exists() and self.file.read_text().endswith("}"))
         return json.loads(self.file.read_text())["address"]
 
 
 def addresses(client):
+    """Return the workers' addresses by process id."""
     return {pid: address for address, pid in client.run(os.getpid, on_error="ignore").items()}
 
 
 def joined(client, worker):
-    """The address of a worker's process, once it has joined."""
+    """Return the address of a worker's process, once it has joined."""
     return eventually(lambda: addresses(client).get(worker.pid))

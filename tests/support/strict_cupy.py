@@ -6,6 +6,7 @@ import numpy as np
 
 
 def unwrap(value, strict=True):
+    """Return the NumPy arrays behind any device arrays in a value. If `strict`, a host array is refused."""
     if isinstance(value, DeviceArray):
         return value.host
     if isinstance(value, list | tuple):
@@ -16,19 +17,28 @@ def unwrap(value, strict=True):
 
 
 def wrap(value):
+    """Return a result of NumPy's as device arrays. As in CuPy, a single number is an array too."""
     if isinstance(value, tuple):
         return tuple(map(wrap, value))
-    return DeviceArray(np.asarray(value)) if isinstance(value, np.ndarray | np.generic) else value
+    if isinstance(value, np.ndarray | np.generic):
+        return DeviceArray(np.asarray(value))
+    return value
 
 
 def on_device(function, strict=True):
+    """Return a NumPy function as one that takes and gives device arrays."""
+
     def call(*arguments, **options):
-        return wrap(function(*unwrap(arguments, strict), **{key: unwrap(value) for key, value in options.items()}))
+        host_arguments = unwrap(arguments, strict)
+        host_options = {name: unwrap(value) for name, value in options.items()}
+        return wrap(function(*host_arguments, **host_options))
 
     return call
 
 
 class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
+    """An array that stands for one on a GPU. NumPy can reach its values only through `get`."""
+
     __cuda_array_interface__ = None
 
     def __init__(self, host):
@@ -71,12 +81,23 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
 
 
 class StrictCupy(ModuleType):
+    """The `cupy` module of a machine whose one GPU has `free_bytes` of memory."""
+
     def __init__(self, free_bytes):
         super().__init__("cupy")
-        self.cuda = SimpleNamespace(Device=lambda: SimpleNamespace(mem_info=(free_bytes, free_bytes), pci_bus_id="0"))
-        self.get_default_memory_pool = lambda: SimpleNamespace(free_bytes=lambda: 0)
+        card = SimpleNamespace(mem_info=(free_bytes, free_bytes), pci_bus_id="0")
+        memory_pool = SimpleNamespace(free_bytes=lambda: 0)
+        self.cuda = SimpleNamespace(Device=lambda: card)
+        self.get_default_memory_pool = lambda: memory_pool
+
+    def interp(self, x, xp, fp, *arguments, **options):
+        """Interpolate as NumPy does, but refuse a strided `x`, as CuPy does."""
+        if not unwrap(x).flags.c_contiguous:
+            raise NotImplementedError("interp takes only a C-contiguous x")
+        return on_device(np.interp)(x, xp, fp, *arguments, **options)
 
     def __getattr__(self, name):
         if name.startswith("__"):
             raise AttributeError(name)
-        return on_device(getattr(np, name), strict=name not in ("asarray", "array"))
+        takes_host_arrays = name in ("asarray", "array")
+        return on_device(getattr(np, name), strict=not takes_host_arrays)

@@ -1,5 +1,10 @@
-"""Dask clusters: starting or joining one, TLS, and watching its workers."""
+"""Dask clusters: starting or joining one, TLS, and checking and watching its workers.
 
-from covmodel.blocks.cluster.connection import NO_HTTP_PAGES, connect, private_cluster, quiet_dask
+The names here are those that the scripts in cluster/ import, and so do users' copies of them.
+"""
+
+from covmodel.blocks.cluster.connection import connect
+from covmodel.blocks.cluster.local import NO_HTTP_PAGES, private_cluster
+from covmodel.blocks.cluster.quiet import quiet_dask
 
 __all__ = ["NO_HTTP_PAGES", "connect", "private_cluster", "quiet_dask"]

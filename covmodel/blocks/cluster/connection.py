@@ -1,37 +1,27 @@
-"""Start a local Dask cluster, or join a running one."""
+"""Gives a client of a new local cluster or of a running one, and explains why a scheduler cannot be joined."""
 
 from __future__ import annotations
 
 import json
-import logging
-import signal
 import ssl
-import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
-from multiprocessing import resource_tracker
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import dask.config
-import psutil
 from dask.system import cpu_count
 
+from covmodel.blocks.cluster import dask_internals
+from covmodel.blocks.cluster.local import local_client
+from covmodel.blocks.cluster.quiet import quiet_dask
 from covmodel.errors import CovmodelError
 
 if TYPE_CHECKING:
-    from distributed import Client, LocalCluster, Security
+    from distributed import Client, Security
 
     from covmodel.blocks.cluster.tls import File
 
-CONNECT_SECONDS = 10.0
-CLOSE_SECONDS = 20.0
-LOOPBACK = "127.0.0.1"
-NOISY_LOGGERS = ("distributed", "distributed.client", "tornado.application", "tornado.general")
-# Dask's HTTP ports cannot be closed and ask for no certificate, so they are left with nothing to serve.
-NO_HTTP_PAGES: dict[str, Any] = {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
-NO_PROFILER = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "500ms"}
+CONNECT_SECONDS = 10.0  # by judgement: a mistyped address should fail soon
 
 
 def connect(
@@ -44,113 +34,69 @@ def connect(
     tls_cert: File = None,
     tls_key: File = None,
 ) -> AbstractContextManager[Client | None]:
-    """A context that gives a client of `workers` local processes, or of a running scheduler, or else None.
+    """Start a local Dask cluster or join a running one, for the length of a `with` block.
 
-    Local workers share `threads` between them, by default the cores that affinity and cgroup quota allow.
-    TLS settings that are left out come from Dask's configuration.
+    Give at most one of `workers`, `scheduler` and `scheduler_file`.
+
+    Parameters
+    ----------
+    workers
+        The number of worker processes to start on this machine. They end with the block.
+    scheduler
+        The address of a running scheduler, such as `tls://HOST:8786`. Its cluster is left running.
+    threads
+        The number of threads that local workers share. By default, the cores that this process may use.
+    scheduler_file
+        A file that `dask scheduler --scheduler-file` wrote, which holds the address.
+    tls_ca_file, tls_cert, tls_key
+        The PEM files of the authority that signed the scheduler's certificate, of this client's certificate, and of
+        its key. Those that are left out come from Dask's configuration.
+
+    Returns
+    -------
+    context manager
+        It gives a `distributed.Client`, or None if no cluster was asked for. `Workspace` takes either.
+
+    Raises
+    ------
+    CovmodelError
+        If the arguments conflict, a TLS file is unfit, or the scheduler cannot be reached or gets no worker.
     """
-    if sum(choice is not None for choice in (workers, scheduler, scheduler_file)) > 1:
+    n_choices = sum(choice is not None for choice in (workers, scheduler, scheduler_file))
+    if n_choices > 1:
         raise CovmodelError(
             "--workers starts a cluster, and --scheduler or --scheduler-file joins one. Give only one of them."
         )
     if scheduler_file is not None:
         scheduler = _address_in(Path(scheduler_file))
     if scheduler is not None:
-        from covmodel.blocks.cluster.tls import secure
+        from covmodel.blocks.cluster.tls import address_and_security
 
-        return _join(*secure(scheduler, tls_ca_file, tls_cert, tls_key))
+        address, security = address_and_security(scheduler, tls_ca_file, tls_cert, tls_key)
+        return _join(address, security)
     if tls_ca_file or tls_cert or tls_key:
         raise CovmodelError("The --tls options are for joining a cluster. Give --scheduler too, or leave them out.")
-    return nullcontext() if workers is None else _start(workers, threads or cpu_count())
+    if workers is None:
+        return nullcontext()
+    return local_client(workers, threads or cpu_count())
 
 
 def _address_in(scheduler_file: Path) -> str:
-    """Dask would wait for ever for a file that is not there."""
+    """Read the address from a scheduler's file. Dask itself would wait for ever for a file that is not there."""
     try:
         return str(json.loads(scheduler_file.read_bytes())["address"])
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        cause = error.strerror if isinstance(error, OSError) else "it holds no address"
-        raise CovmodelError(
-            f"Cannot read {scheduler_file}: {cause}. Give the file that `dask scheduler --scheduler-file` writes."
-        ) from None
-
-
-@contextmanager
-def _start(workers: int, threads: int) -> Iterator[Client]:
-    from distributed import Client, LocalCluster
-
-    with (
-        private_cluster(LocalCluster, n_workers=workers, threads_per_worker=max(1, threads // workers)) as cluster,
-        Client(cluster, direct_to_workers=True) as client,
-    ):
-        yield client
-
-
-@contextmanager
-def private_cluster(kind: type[LocalCluster], **options: Any) -> Iterator[LocalCluster]:
-    """A cluster on this machine that no other host or user can reach, and that leaves nothing behind."""
-    with ExitStack() as stack:
-        spill = stack.enter_context(TemporaryDirectory(prefix="covmodel-dask-"))
-        stack.enter_context(dask.config.set(NO_HTTP_PAGES | NO_PROFILER, temporary_directory=spill))
-        stack.enter_context(quiet_dask())
-        with _deaf_to_interrupts():
-            cluster = kind(
-                **options,
-                security=True,  # a key for this run alone, or other users of the machine could run code as this one
-                # `host` covers the workers' HTTP ports, but the scheduler's would listen on every interface.
-                host=LOOPBACK,
-                dashboard_address=f"{LOOPBACK}:0",
-                scheduler_kwargs={"dashboard": False},
-                silence_logs=logging.CRITICAL,
-            )
-            stack.callback(_close, cluster)
-        yield cluster
-
-
-def _close(cluster: LocalCluster) -> None:
-    """Dask can wait for ever for a worker that died, and was being restarted, just as the run ended."""
-    nannies = list(cluster.workers.values())
-    try:
-        with suppress(TimeoutError):
-            cluster.close(timeout=CLOSE_SECONDS)
-    finally:
-        for pid in filter(None, (nanny.pid for nanny in nannies)):
-            with suppress(psutil.NoSuchProcess):
-                psutil.Process(pid).kill()
-
-
-@contextmanager
-def _deaf_to_interrupts() -> Iterator[None]:
-    """Ctrl-C or a job's SIGTERM reaches the workers too, and Dask would restart them. The driver ends them instead.
-
-    Dask's thread starts in this context and keeps its signal mask, as does every worker that it starts or restarts.
-    """
-    if sys.platform == "win32":
-        yield
-        return
-    resource_tracker.ensure_running()  # its start would unblock the signals
-    earlier = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
-
-
-@contextmanager
-def quiet_dask() -> Iterator[None]:
-    """Dask logs a traceback for each broken connection. Whatever matters reaches the driver as an exception."""
-    levels = {logger: logger.level for logger in map(logging.getLogger, NOISY_LOGGERS)}
-    for logger in levels:
-        logger.setLevel(logging.CRITICAL)
-    try:
-        yield
-    finally:
-        for logger, level in levels.items():
-            logger.setLevel(level)
+    except OSError as error:
+        cause = error.strerror
+    except (ValueError, KeyError, TypeError):
+        cause = "it holds no address"
+    raise CovmodelError(
+        f"Cannot read {scheduler_file}: {cause}. Give the file that `dask scheduler --scheduler-file` writes."
+    )
 
 
 @contextmanager
 def _join(address: str, security: Security) -> Iterator[Client]:
+    """Yield a client of a running scheduler, once that has a worker."""
     from distributed import Client
 
     from covmodel.blocks.cluster.workers import wait_for_worker
@@ -166,20 +112,17 @@ def _join(address: str, security: Security) -> Iterator[Client]:
 
 
 def _why_unreachable(address: str, error: Exception, uses_tls: bool) -> str:
-    from distributed.comm.core import CommClosedError
-
+    """Return the message for a failed connection, with what to do about it."""
     if isinstance(error.__cause__, ssl.SSLCertVerificationError):
         return (
             f"The scheduler at {address} cannot be trusted: {error.__cause__.verify_message}. "
             "Give the certificate that signed the scheduler's as --tls-ca-file."
         )
-    if isinstance(error, CommClosedError):  # something answered
-        advice = (
-            "Check that it uses TLS, and that its --tls-ca-file signed your --tls-cert."
-            if uses_tls
-            else "If it uses TLS, give its tls:// address and the --tls options."
-        )
-        return f"The scheduler at {address} refused the connection. {advice}"
+    if dask_internals.is_refusal(error):
+        refused = f"The scheduler at {address} refused the connection."
+        if uses_tls:
+            return f"{refused} Check that it uses TLS, and that its --tls-ca-file signed your --tls-cert."
+        return f"{refused} If it uses TLS, give its tls:// address and the --tls options."
     return (
         f"Cannot reach a Dask scheduler at {address!r}: {error}. "
         "Check that `dask scheduler` is running, and give the address that it prints, such as tls://HOST:8786."

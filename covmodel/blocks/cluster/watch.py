@@ -7,8 +7,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
+from covmodel.blocks.cluster import dask_internals
 from covmodel.blocks.cluster.workers import (
     POLL_SECONDS,
     WAIT_HINT,
@@ -17,124 +18,136 @@ from covmodel.blocks.cluster.workers import (
     check_cluster,
     check_host,
     make_probe,
-    patience,
+    worker_wait_seconds,
 )
+from covmodel.core.blas import one_blas_thread
 from covmodel.errors import CovmodelError
 
 if TYPE_CHECKING:
     from distributed import Client
 
-WATCH_SECONDS = 0.5
-DRAIN_SECONDS = 20.0
+# These times were chosen by judgement.
+WATCH_SECONDS = 0.5  # a fault is seen soon, and the scheduler is hardly burdened
+DRAIN_SECONDS = 20.0  # enough for a task to end, without holding up an exit for long
 
 
 class Watch:
-    """Watches the tasks whose keys hold `tag`. They read the folder `reads`, and write in or beside `writes`."""
+    """Watches the hosts that run a job's tasks: those of `client`, or without one, this process.
+
+    The tasks' keys hold `tag`. They read the folder `reads`, write in or beside `writes`, and ask for `device`.
+    """
 
     def __init__(self, client: Client | None, tag: str, reads: Path, writes: Path, device: str) -> None:
-        self._client, self._tag, self._needs = client, tag, (reads, writes, device)
-        self._topic = ""  # where workers that join report their faults
-        self._lease: Any = None
-        self._fault: CovmodelError | None = None
         self.device = ""  # `cpu` or `gpu`, once a stage has begun
+        self._client = client
+        self._tag = tag
+        self._reads = reads
+        self._writes = writes
+        self._asked_device = device
+        self._topic = ""  # where workers that join report their faults, once the cluster has been checked
+        self._lease: Any = None  # the plugin that checks new workers stays for as long as this future does
+        self._fault: CovmodelError | None = None
 
     @contextmanager
     def stage(self, drain_seconds: float = DRAIN_SECONDS) -> Iterator[None]:
-        """Check the workers, and keep checking. A failure or an interruption drops the tasks, and waits for them."""
-        client = self._client
-        if client is None:
-            self.device, fault = check_host(*map(str, self._needs))
-            if fault:
-                raise CovmodelError(fault)
-            yield
-            return
+        """Check the hosts, and keep checking them during the block, in which the driver's BLAS has one thread.
+
+        If the block fails or is interrupted, its tasks on a cluster are dropped. Those that have started get
+        `drain_seconds` to end.
+        """
+        with one_blas_thread():
+            if self._client is None:
+                self.device = check_host(self._reads, self._writes, self._asked_device)
+                yield
+            else:
+                with self._cluster_stage(self._client, drain_seconds):
+                    yield
+
+    @contextmanager
+    def _cluster_stage(self, client: Client, drain_seconds: float) -> Iterator[None]:
         self._fault = None
-        if not _is_connected(client):
+        if not dask_internals.is_connected(client):
             raise CovmodelError("The connection to the Dask scheduler is closed. Connect again, and start over.")
-        address, loop = client.scheduler.address, cast(Any, client.loop).asyncio_loop
-        watching = asyncio.run_coroutine_threadsafe(self._watch(client, patience()), loop)
+        dask_internals.check_client(client)
+        address = client.scheduler.address
+        watching = dask_internals.start_on_loop(client, self._watch(client, worker_wait_seconds()))
         try:
             if not self._topic:
-                self._enlist(client)
+                self._check_present_and_future_workers(client)
             yield
-            client.sync(self._check_joiners, client)  # a worker's report always arrives before its results
+            # A worker's report always arrives before its results.
+            dask_internals.run_on_loop(client, self._check_new_workers, client)
         except BaseException as error:
-            if _is_connected(client):
-                with suppress(OSError):
-                    client.sync(self._drain, client, callback_timeout=drain_seconds)
+            if dask_internals.is_connected(client):
+                with suppress(OSError):  # which includes running out of time
+                    dask_internals.run_on_loop(client, self._drain, client, timeout=drain_seconds)
             self._topic = ""
-            if isinstance(error, Exception) and (cause := self._fault or _explain(error, client, address)):
-                raise cause from None
+            if isinstance(error, Exception):  # an interruption needs no explanation
+                cause = self._fault or _explain(error, client, address)
+                if cause is not None:
+                    raise cause from None
             raise
         finally:
             watching.cancel()
 
-    def _enlist(self, client: Client) -> None:
-        probe = make_probe(*self._needs)
+    def _check_present_and_future_workers(self, client: Client) -> None:
+        """Check the cluster as it is, and install a plugin that checks each worker that joins later."""
+        probe = make_probe(self._reads, self._writes, self._asked_device)
         self.device = check_cluster(client, probe)
-        self._topic = topic = f"covmodel-{time.monotonic_ns()}-{self._tag}"
-        self._lease = client.submit(int, key=topic)
+        # The topic's name is also that of the lease's task and of the plugin.
+        self._topic = f"covmodel-{time.monotonic_ns()}-{self._tag}"
+        self._lease = client.submit(int, key=self._topic)
         self._lease.result()
-        client.run_on_scheduler(_remover(topic), wait=False)
+        dask_internals.remove_plugin_with_task(client, self._topic, WATCH_SECONDS)
         with suppress(OSError):  # a worker died meanwhile
-            client.register_plugin(_doorkeeper(probe, self.device, topic), name=topic)
-        client.sync(self._check_joiners, client)
+            client.register_plugin(_probe_plugin(probe, self.device, self._topic), name=self._topic)
+        dask_internals.run_on_loop(client, self._check_new_workers, client)
 
-    async def _check_joiners(self, client: Client) -> None:
+    async def _check_new_workers(self, client: Client) -> None:
+        """Raise an error if a worker that joined has reported that it cannot do the job."""
         if self._topic:
             for _, report in await client.get_events(self._topic):
                 check_answer(report["address"], report["device"], report["fault"], self.device)
 
-    async def _watch(self, client: Client, limit: float) -> None:
-        seen = time.monotonic()
+    async def _watch(self, client: Client, wait_seconds: float) -> None:
+        """Look for faults until cancelled. After one, release the tasks, so that the driver stops waiting for them."""
+        last_had_worker = time.monotonic()
         while True:
             await asyncio.sleep(WATCH_SECONDS)
-            if self._fault or not _is_connected(client):
-                self._cancel(client)  # again and again, as the driver may still be submitting
+            if self._fault or not dask_internals.is_connected(client):
+                dask_internals.release_tasks(client, self._tag)  # again and again, as the driver may submit more
                 continue
             try:
-                async with asyncio.timeout(max(limit, DRAIN_SECONDS)):
-                    await self._check_joiners(client)
-                    if await client.scheduler.ncores_running():
-                        seen = time.monotonic()
+                async with asyncio.timeout(max(wait_seconds, DRAIN_SECONDS)):
+                    await self._check_new_workers(client)
+                    if await dask_internals.has_running_worker(client):
+                        last_had_worker = time.monotonic()
             except CovmodelError as fault:
                 self._fault = fault
             except OSError:
-                pass
-            if time.monotonic() - seen > limit and not self._fault:
+                pass  # the next round notices a lost connection
+            if not self._fault and time.monotonic() - last_had_worker > wait_seconds:
                 self._fault = CovmodelError(
-                    f"For {limit:g} seconds the cluster has had no worker that takes tasks: all were lost, or have "
-                    f"paused for lack of memory. Their logs say which. {WAIT_HINT}"
+                    f"For {wait_seconds:g} seconds the cluster has had no worker that takes tasks: all were lost, or "
+                    f"have paused for lack of memory. Their logs say which. {WAIT_HINT}"
                 )
 
-    def _cancel(self, client: Client) -> None:
-        """Wakes the driver even if the scheduler is gone. `Client.cancel` trips over a task that no future holds."""
-        for key in list(client.futures):
-            if self._tag in str(key):
-                client._release_key(key)
-
     async def _drain(self, client: Client) -> None:
-        """A task that has started cannot be stopped, and would write into folders while they are being removed."""
-        tag = self._tag
+        """Drop the job's tasks, and wait for those that have started.
 
-        def is_busy(dask_worker: Any) -> bool:
-            return any(tag in str(key) for key in dask_worker.state.tasks)
-
-        self._cancel(client)
+        They cannot be stopped, and would write into folders while those are being removed.
+        """
+        dask_internals.release_tasks(client, self._tag)
         try:
-            await self._check_joiners(client)
+            await self._check_new_workers(client)
         except CovmodelError as fault:
             self._fault = fault
-        while self._topic and any((await client.run(is_busy, on_error="ignore")).values()):
+        while self._topic and await dask_internals.workers_hold_tasks(client, self._tag):
             await asyncio.sleep(POLL_SECONDS)
 
 
-def _is_connected(client: Client) -> bool:
-    stream = client.scheduler_comm
-    return client.status == "running" and stream is not None and not stream.comm.closed()
-
-
 def _explain(error: Exception, client: Client, address: str) -> CovmodelError | None:
+    """Return a clear error in place of one that a lost worker or scheduler caused, or else None."""
     from distributed import KilledWorker
 
     if isinstance(error, KilledWorker):
@@ -143,31 +156,22 @@ def _explain(error: Exception, client: Client, address: str) -> CovmodelError | 
             "They probably ran out of memory: give each more, or fewer threads. Their logs have the cause."
         )
     # Dask gives up the futures on any loss of the connection, even if it then connects again.
-    if not _is_connected(client) or "scheduler-" in str(error):
+    if not dask_internals.is_connected(client) or dask_internals.blames_scheduler(error):
         return CovmodelError(f"The Dask scheduler at {address} was lost or restarted. See its log, and run again.")
     return None
 
 
-def _doorkeeper(probe: Probe, wanted: str, topic: str) -> Any:
-    """Runs on each worker that joins, before its first task. It is nested so that it needs no covmodel there."""
+def _probe_plugin(probe: Probe, wanted_device: str, topic: str) -> Any:
+    """Return a plugin that probes each worker before its first task, and reports an unfit one under `topic`.
+
+    Its class is nested, so that Dask sends its code and the worker needs no covmodel to run it.
+    """
     from distributed import WorkerPlugin
 
-    class Doorkeeper(WorkerPlugin):
+    class ProbePlugin(WorkerPlugin):
         def setup(self, worker: Any) -> None:
             device, fault = probe()
-            if device != wanted:
+            if device != wanted_device:
                 worker.log_event(topic, {"address": worker.address, "device": device, "fault": fault})
 
-    return Doorkeeper()
-
-
-def _remover(lease: str) -> Any:
-    """Takes the plugin off a shared cluster once the driver has let go of `lease`, even by being killed."""
-
-    async def remove_plugin(dask_scheduler: Any) -> None:
-        while lease in dask_scheduler.tasks:
-            await asyncio.sleep(WATCH_SECONDS)
-        if lease in dask_scheduler.worker_plugins:
-            await dask_scheduler.unregister_worker_plugin(None, lease)
-
-    return remove_plugin
+    return ProbePlugin()

@@ -1,9 +1,8 @@
-"""Whether a cluster can do a job: it has workers, and each has this covmodel, the job's files and the same device."""
+"""Checks that a cluster can do a job: it has workers, and each has this covmodel, the job's files and one device."""
 
 from __future__ import annotations
 
 import hashlib
-import logging
 import os
 import sys
 import time
@@ -17,24 +16,36 @@ from typing import TYPE_CHECKING, Any
 import dask.config
 from dask.utils import parse_timedelta
 
+from covmodel.blocks.cluster import dask_internals
 from covmodel.core.device import resolve_device
+from covmodel.core.log import get_logger
 from covmodel.errors import CovmodelError
 from covmodel.version import __version__
 
 if TYPE_CHECKING:
     from distributed import Client
 
-Probe = Callable[..., tuple[str, str]]  # gives a host's device and its fault, of which one is empty
+logger = get_logger(__name__)
+
+# A probe runs on a host, and returns its device and its fault, of which one is empty. These are plain strings,
+# because the host may have no covmodel from which to import a record's class.
+Probe = Callable[..., tuple[str, str]]
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}."
-POLL_SECONDS = 0.1
-QUIET_SECONDS = 5.0
+# These times were chosen by judgement.
+DEFAULT_WORKER_WAIT = "10 minutes"  # enough for workers to be started by hand, or to be restarted
+POLL_SECONDS = 0.1  # short enough that nobody notices the delay
+QUIET_SECONDS = 5.0  # a shorter wait needs no message
 WAIT_HINT = "To wait longer, set DASK_COVMODEL__WORKER_WAIT, for example to 2h."
+STORAGE_HINT = (
+    "Keep the cohort open while it is in use. On a cluster, the counts' store and OUT (in Python, `scratch`) "
+    "must be on storage that every worker sees under the same path, and workers must run as your user."
+)
 
 
-def patience() -> float:
-    """How long a cluster may be without workers, as when its jobs are still in a queue."""
-    setting = dask.config.get("covmodel.worker-wait", "10 minutes")
+def worker_wait_seconds() -> float:
+    """Return how long a cluster may be without workers, as when its jobs are still in a queue."""
+    setting = dask.config.get("covmodel.worker-wait", DEFAULT_WORKER_WAIT)
     try:
         return parse_timedelta(setting)
     except (ValueError, KeyError):
@@ -42,87 +53,108 @@ def patience() -> float:
 
 
 def wait_for_worker(client: Client) -> None:
-    address, limit, started, told = client.scheduler.address, patience(), time.monotonic(), False
-    while not client.sync(client.scheduler.ncores_running):
-        if (waited := time.monotonic() - started) > limit:
+    """Wait until the cluster has a worker that takes tasks, or raise an error if that takes too long."""
+    dask_internals.check_client(client)
+    address = client.scheduler.address
+    limit = worker_wait_seconds()
+    started = time.monotonic()
+    has_warned = False
+    while not dask_internals.run_on_loop(client, dask_internals.has_running_worker, client):
+        waited = time.monotonic() - started
+        if waited > limit:
             raise CovmodelError(
                 f"The Dask scheduler at {address} has no workers after {limit:g} seconds. "
                 f"Start some with `dask worker {address}`. {WAIT_HINT}"
             )
-        if waited > QUIET_SECONDS and not told:
-            logging.getLogger("covmodel").warning("Waiting up to %g seconds for a worker to join %s", limit, address)
-            told = True
+        if waited > QUIET_SECONDS and not has_warned:
+            logger.warning("Waiting up to %g seconds for a worker to join %s", limit, address)
+            has_warned = True
         time.sleep(POLL_SECONDS)
 
 
 def ask_workers(client: Client, question: Callable[..., Any]) -> dict[str, Any]:
-    """The answers of one or more workers. Those that die meanwhile are left out."""
-    while True:
+    """Call a function on every worker, and return one or more answers by address. Workers that die are left out."""
+    answers: dict[str, Any] = {}
+    while not answers:
         wait_for_worker(client)
-        answers = {}
         for address, answer in client.run(question, on_error="return").items():
             if not isinstance(answer, Exception):
                 answers[address] = answer
             elif not isinstance(answer, OSError):
                 raise CovmodelError(f"The worker at {address} cannot be checked: {answer!r}")
-        if answers:
-            return answers
+    return answers
 
 
 @cache
 def edition() -> str:
-    """The version, and a digest of the source, which tells two checkouts of one version apart."""
-    sources = sorted(Path(__file__).parents[2].rglob("*.py"))
-    return f"{__version__} ({hashlib.sha256(b''.join(path.read_bytes() for path in sources)).hexdigest()[:8]})"
+    """Return covmodel's version with a digest of its source, which tells two checkouts of one version apart."""
+    package = Path(__file__).parents[2]
+    digest = hashlib.sha256()
+    for path in sorted(package.rglob("*.py")):
+        digest.update(path.read_bytes())
+    return f"{__version__} ({digest.hexdigest()[:8]})"
 
 
-def check_host(reads: str, writes: str, device: str) -> tuple[str, str]:
-    advice = (
-        "Keep the cohort open while it is in use. On a cluster, the counts' store and OUT (in Python, `scratch`) "
-        "must be on storage that every worker sees under the same path, and workers must run as your user."
-    )
+def check_host(reads: Path | str, writes: Path | str, device: str) -> str:
+    """Check that this process can read one folder and write in another, and return the device that it would use."""
     try:
-        doing = f"{reads} cannot be seen"
         os.scandir(reads).close()
-        doing = f"{writes} cannot be written"
-        TemporaryFile(dir=writes).close()
-        return resolve_device(device), ""
     except OSError as error:
-        return "", f"{doing} ({error.strerror}). {advice}"
-    except CovmodelError as error:
-        return "", str(error)
+        raise CovmodelError(f"{reads} cannot be seen ({error.strerror}). {STORAGE_HINT}") from None
+    try:
+        TemporaryFile(dir=writes).close()
+    except OSError as error:
+        raise CovmodelError(f"{writes} cannot be written ({error.strerror}). {STORAGE_HINT}") from None
+    return resolve_device(device)
 
 
 def make_probe(reads: Path, writes: Path, device: str) -> Probe:
-    """Dask sends a nested function by value, so this one also runs where covmodel is missing."""
-    ours, needs = edition(), (str(reads), str(writes), device)
+    """Return a function that checks a host's covmodel, and on a host that computes, its folders and device too.
+
+    Dask sends a nested function with its code, so this one also runs where covmodel is missing.
+    """
+    # Paths go as text, which any host can unpickle.
+    read_folder = str(reads)
+    write_folder = str(writes)
+    drivers_version = edition()
+    advice = f"Install the driver's covmodel, {drivers_version}, on the scheduler and every worker, and restart them."
 
     def probe(computes: bool = True) -> tuple[str, str]:
-        advice = f"Install the driver's covmodel, {ours}, on the scheduler and every worker, and restart them."
         try:
             from covmodel.blocks.cluster.workers import check_host, edition
+            from covmodel.errors import CovmodelError
         except ImportError as error:
             return "", f"covmodel cannot be imported ({error}). {advice}"
-        if edition() != ours:
+        if edition() != drivers_version:
             return "", f"It runs another version of covmodel, {edition()}. {advice}"
-        return check_host(*needs) if computes else ("", "")
+        if not computes:
+            return "", ""
+        try:
+            return check_host(read_folder, write_folder, device), ""
+        except CovmodelError as error:
+            return "", str(error)
 
     return probe
 
 
 def check_cluster(client: Client, probe: Probe) -> str:
-    """The device that all workers use. The first host that cannot do the job is an error."""
+    """Return the device that all workers use, or raise an error that names a host that cannot do the job."""
+    dask_internals.check_client(client)
     _check_python(client)
-    if fault := client.run_on_scheduler(probe, computes=False)[1]:  # it unpickles every task
+    dask_internals.check_hosts(client)
+    _, fault = client.run_on_scheduler(probe, computes=False)  # the scheduler needs covmodel to unpickle the tasks
+    if fault:
         raise CovmodelError(f"The scheduler at {client.scheduler.address} cannot take this job. {fault}")
     answers = ask_workers(client, probe)
-    device = next((device for device, _ in answers.values() if device), "")
-    for address, answer in answers.items():
-        check_answer(address, answer[0], answer[1], device)
-    return device
+    devices = [device for device, _ in answers.values() if device]
+    wanted = devices[0] if devices else ""
+    for address, (device, fault) in answers.items():
+        check_answer(address, device, fault, wanted)
+    return wanted
 
 
 def check_answer(address: str, device: str, fault: str, wanted: str) -> None:
+    """Raise an error if a worker's probe found a fault, or another device than the `wanted` one."""
     if not fault and device != wanted:
         # Blocks move between workers, and the calls must not depend on where each happens to be.
         fault = (
@@ -133,29 +165,28 @@ def check_answer(address: str, device: str, fault: str, wanted: str) -> None:
         raise CovmodelError(f"The worker at {address} cannot take this job. {fault}")
 
 
-def _check_python(client: Client) -> None:
-    """Another Python would crash on the probe's bytecode."""
-    for host, found in client.sync(_versions, client).items():
-        if not (theirs := found["host"]["python"]).startswith(PYTHON):
-            raise CovmodelError(f"The {host} runs Python {theirs}, and the driver {PYTHON}x. Use the same on all.")
-
-
-async def _versions(client: Client) -> dict[str, Any]:
-    workers = await client.scheduler.broadcast(msg={"op": "versions"}, on_error="ignore")
-    named = {f"worker at {address}": versions for address, versions in workers.items()}
-    return {f"scheduler at {client.scheduler.address}": await client.scheduler.versions(), **named}
-
-
 def check_workers(client: Client | None, shared: Path, device: str) -> None:
-    """Before the inputs are read: can every worker use a new folder in `shared`, and the device?"""
+    """Check that every worker can use the device and a new folder in `shared`. This needs no input to be read."""
     if client is None:
         resolve_device(device)
         return
     with TemporaryDirectory(dir=shared.absolute(), prefix="covmodel-") as folder:
-        check_cluster(client, make_probe(Path(folder), Path(folder), device))
+        probe = make_probe(reads=Path(folder), writes=Path(folder), device=device)
+        check_cluster(client, probe)
     client.run(_load_numerics, on_error="ignore")
 
 
+def _check_python(client: Client) -> None:
+    """Check that every host has the driver's minor version of Python. Another would crash on a probe's bytecode."""
+    versions = dask_internals.run_on_loop(client, dask_internals.python_versions, client)
+    for host, version in versions.items():
+        if not version.startswith(PYTHON):
+            raise CovmodelError(f"The {host} runs Python {version}, and the driver {PYTHON}x. Use the same on all.")
+
+
 def _load_numerics() -> None:
-    """Else each worker would do this in its first task, while the tasks that need that one wait."""
-    import_module("covmodel.workspace").load_compiler()
+    """Import what the tasks need. Otherwise a worker does so in its first task, while the tasks after that one wait."""
+    from covmodel.core.kernels import load_compiler
+
+    import_module("covmodel.workspace")
+    load_compiler()
