@@ -1,4 +1,4 @@
-"""What the targets' coordinates and annotations say: regions of one ploidy, the genome build, covariates."""
+"""The targets' coordinates, and their *regions*: the parts of the genome in which a sample has one ploidy."""
 
 import numpy as np
 import pandas as pd
@@ -8,88 +8,126 @@ from covmodel.errors import InputError
 from covmodel.genome.builds import BUILDS
 from covmodel.genome.contigs import canonical_contig
 
-# Regions. Each chromosome after these has its own.
-SCRAPS, PAR, X, Y, FIRST_AUTOSOME = range(5)
+# The numbers of the regions. Saved models and results hold them, so they must not change.
+SCRAPS = 0  # the mitochondrion, and all small contigs without a number
+PAR = 1  # the pseudoautosomal regions
+X = 2
+Y = 3
+FIRST_AUTOSOME = 4  # each autosome has a region of its own, from this one on
+
+# The rest are by judgement.
 MIN_CONTIG_TARGETS = 1000  # for a contig without a number to count as a chromosome
-CHROMOSOME_SPAN, CHROMOSOME_TARGETS = 5_000_000, 200  # either shows that targets stand for more than one locus
-LOCUS_GAP, LOCUS_SPAN = 500_000, 2_500_000
-MIN_CHROMOSOME_TARGETS = 16
-MIN_CONTRARY_VOTES = 3
+# Targets stand for a chromosome, and not for one locus, if they span this many bases or are this many.
+CHROMOSOME_SPAN = 5_000_000
+CHROMOSOME_TARGETS = 200
+MIN_CHROMOSOME_TARGETS = 16  # fewer cannot show an aneuploidy, however far apart they lie
+MAX_LOCUS_GAP_BASES = 500_000  # longer than nearly any intron
+MAX_LOCUS_BASES = 2_500_000  # about the length of the longest genes
 
 
 class Coordinates:
-    """The targets' places, as arrays."""
+    """The places of sorted targets, as arrays.
+
+    Attributes
+    ----------
+    names
+        The canonical names of the contigs, in the targets' order.
+    contig_t
+        Each target's index in `names`.
+    start_t, end_t
+        Each target's first and last base.
+    is_x, is_y, is_mitochondrial
+        Whether each target lies on that contig.
+    """
 
     def __init__(self, targets: pd.DataFrame) -> None:
         spelling_t, spellings = pd.factorize(targets["contig"])
-        contig_of_spelling, names = pd.factorize(np.array([canonical_contig(name) for name in spellings], object))
+        canonical = np.array([canonical_contig(name) for name in spellings], object)
+        contig_of_spelling, names = pd.factorize(canonical)
         self.names: list[str] = list(names)
         self.contig_t = contig_of_spelling[spelling_t]
-        self.start_t, self.end_t = targets["start"].to_numpy(np.int64), targets["end"].to_numpy(np.int64)
-        self.is_x, self.is_y, self.is_mitochondrial = (self._on(name) for name in ("X", "Y", "MT"))
+        self.start_t = targets["start"].to_numpy(np.int64)
+        self.end_t = targets["end"].to_numpy(np.int64)
+        self.is_x = self._is_on("X")
+        self.is_y = self._is_on("Y")
+        self.is_mitochondrial = self._is_on("MT")
 
-    def _on(self, name: str) -> np.ndarray:
-        return self.contig_t == (self.names.index(name) if name in self.names else -1)
+    def _is_on(self, name: str) -> np.ndarray:
+        if name not in self.names:
+            return np.zeros(len(self.contig_t), bool)
+        return self.contig_t == self.names.index(name)
 
     @property
     def is_autosomal(self) -> np.ndarray:
+        """Whether each target lies on neither X, Y nor the mitochondrion."""
         return ~(self.is_x | self.is_y | self.is_mitochondrial)
 
     def loci(self, rows: np.ndarray) -> np.ndarray:
-        """Numbers these rows of one contig by locus: a stretch without a wide gap, and no longer than a gene can be."""
-        locus_t, first = np.zeros(len(rows), np.int64), 0
-        for i in range(1, len(rows)):
-            start = self.start_t[rows[i]]
-            opens = start - self.start_t[rows[i - 1]] > LOCUS_GAP or start - self.start_t[rows[first]] > LOCUS_SPAN
-            locus_t[i], first = locus_t[i - 1] + opens, i if opens else first
-        return locus_t
+        """Return the number of the locus of each of some rows on one contig.
+
+        A locus has no wide gap, and is no longer than a gene can be.
+        """
+        start_t = self.start_t[rows]
+        opens_t = np.zeros(len(rows), bool)
+        first = 0
+        for t in range(1, len(rows)):
+            follows_gap = start_t[t] - start_t[t - 1] > MAX_LOCUS_GAP_BASES
+            is_too_far = start_t[t] - start_t[first] > MAX_LOCUS_BASES
+            if follows_gap or is_too_far:
+                opens_t[t] = True
+                first = t
+        return np.cumsum(opens_t)
 
     def spans_chromosome(self, chosen_t: np.ndarray) -> bool:
-        start = self.start_t[chosen_t]
-        return len(start) >= CHROMOSOME_TARGETS or (len(start) > 0 and np.ptp(start) >= CHROMOSOME_SPAN)
+        """Tell whether some targets of one contig stand for more than a single locus."""
+        start_t = self.start_t[chosen_t]
+        if len(start_t) >= CHROMOSOME_TARGETS:
+            return True
+        return len(start_t) > 0 and bool(np.ptp(start_t) >= CHROMOSOME_SPAN)
 
     def par_by_build(self, genome: str | None) -> dict[str, np.ndarray]:
-        """For each build that the targets may be on, which of them are pseudoautosomal."""
+        """Return, for each build that the targets may be on, whether each target is pseudoautosomal in it."""
+        middle_t = (self.start_t + self.end_t) // 2
+        return {name: BUILDS[name].in_par(self.is_x, self.is_y, middle_t) for name in self._possible_builds(genome)}
+
+    def _possible_builds(self, genome: str | None) -> list[str]:
+        """Return the given build, or else those whose chromosomes are long enough. If none is, any may be meant."""
         if genome is not None and genome not in BUILDS:
             raise InputError(f"The genome is {genome!r}. Choose one of {', '.join(BUILDS)}.")
         ends = np.maximum.reduceat(self.end_t, np.flatnonzero(changes(self.contig_t)))
-        fitting = [name for name, build in BUILDS.items() if build.holds(dict(zip(self.names, ends, strict=True)))]
-        if genome and fitting and genome not in fitting:
+        end_by_contig = dict(zip(self.names, ends, strict=True))
+        fitting = [name for name, build in BUILDS.items() if build.holds(end_by_contig)]
+        if genome is None:
+            return fitting or list(BUILDS)
+        if fitting and genome not in fitting:
             raise InputError(
                 f"The genome is given as {genome}, but some targets lie past the end of their chromosome in it. "
                 f"They fit {' or '.join(fitting)}. Correct --genome, or leave it out."
             )
-        middle_t = (self.start_t + self.end_t) // 2
-        names = [genome] if genome else fitting or list(BUILDS)
-        return {name: BUILDS[name].in_par(self.is_x, self.is_y, middle_t) for name in names}
+        return [genome]
 
     def regions(self, par_t: np.ndarray) -> np.ndarray:
-        large = np.bincount(self.contig_t) >= MIN_CONTIG_TARGETS
-        own = np.array([name.isdecimal() for name in self.names]) | large
-        region_t = np.where(own, FIRST_AUTOSOME + np.cumsum(own) - 1, SCRAPS)[self.contig_t]
-        return np.select([par_t, self.is_x, self.is_y, self.is_mitochondrial], [PAR, X, Y, SCRAPS], region_t)
+        """Return each target's region, given which targets are pseudoautosomal."""
+        is_numbered = np.array([name.isdecimal() for name in self.names])
+        is_chromosome = is_numbered | (np.bincount(self.contig_t) >= MIN_CONTIG_TARGETS)
+        region_of_contig = np.where(is_chromosome, FIRST_AUTOSOME + np.cumsum(is_chromosome) - 1, SCRAPS)
+        region_t = region_of_contig[self.contig_t]
+        region_t[self.is_mitochondrial] = SCRAPS
+        region_t[self.is_x] = X
+        region_t[self.is_y] = Y
+        region_t[par_t] = PAR
+        return region_t
 
     def whole_chromosomes(self, region_t: np.ndarray, usable_t: np.ndarray) -> np.ndarray:
-        """For each region, whether a change in all its targets means a change of ploidy."""
-        whole_r = np.zeros(max(region_t.max() + 1, FIRST_AUTOSOME), bool)
-        for region in range(X, len(whole_r)):
+        """Tell for each region whether a change in all of its usable targets means a change of ploidy."""
+        is_whole_r = np.zeros(count_regions(region_t), bool)
+        is_whole_r[Y] = True
+        for region in (X, *range(FIRST_AUTOSOME, len(is_whole_r))):
             chosen_t = (region_t == region) & usable_t
-            whole_r[region] = region == Y or (
-                chosen_t.sum() >= MIN_CHROMOSOME_TARGETS and self.spans_chromosome(chosen_t)
-            )
-        return whole_r
+            is_whole_r[region] = chosen_t.sum() >= MIN_CHROMOSOME_TARGETS and self.spans_chromosome(chosen_t)
+        return is_whole_r
 
 
-def choose_builds(
-    par_by_build: dict[str, np.ndarray], all_builds: dict[str, np.ndarray], rows: np.ndarray, votes: np.ndarray
-) -> list[str]:
-    """The builds whose PARs agree best with the rows' votes (1 pseudoautosomal, -1 not)."""
-    against = {name: int((np.where(par_t[rows], -votes, votes) > 0).sum()) for name, par_t in all_builds.items()}
-    best, best_allowed = min(against.values()), min(against[name] for name in par_by_build)
-    if best_allowed >= best + MIN_CONTRARY_VOTES:
-        raise InputError(
-            f"The genome is given as {', '.join(par_by_build)}, but the depth of {best_allowed - best} targets "
-            f"near its pseudoautosomal borders fits {min(against, key=lambda name: against[name])}. "
-            "Correct --genome, or leave it out."
-        )
-    return [name for name in par_by_build if against[name] == best_allowed]
+def count_regions(region_t: np.ndarray) -> int:
+    """Return the length of an array over regions. It always has room for the PARs, X and Y."""
+    return max(int(region_t.max()) + 1, FIRST_AUTOSOME)

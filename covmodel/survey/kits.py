@@ -1,6 +1,11 @@
-"""Targets that some samples' capture kit lacks. Their zeros are no-calls, not deletions."""
+"""Finds the targets that some samples' capture kit lacks. Their zeros are no-calls, and not deletions.
+
+A *dropout* is a cell with almost no reads, at a target that is well covered in other samples. Samples that drop out
+together are a kit, unless a homozygous deletion could explain that.
+"""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
@@ -11,91 +16,152 @@ from covmodel.core.arrays import F32, Columns
 from covmodel.core.kernels import bits_of, compiled, float_of
 from covmodel.core.stats import row_quantile
 
-DROPOUT = 0.1  # of the depth of the samples that have the target
-MIN_DEPTH = 40  # for zeros to mean something
-USEFUL_DEPTH = 10  # a group with more reads than this has a bias, which the factors learn
+# All of these are by judgement.
+DROPOUT_SHARE = 0.1  # of the depth of the samples that have the target
+WELL_COVERED = 40  # reads in the deepest sample, for zeros to mean something
+USEFUL_DEPTH = 10  # a kit with more reads than this has only a bias there, which the factors learn
 MAX_KITS = 32
-LOCUS_GAP = 10  # well-covered targets between two loci
-MIN_LOCI, MIN_SURPRISE = 3, 12  # the second is the log of the number of groups of that size
-MANY_LOCI, MANY_TARGETS = 20, 0.02
-MIN_GROUP, MIN_GROUP_SHARE = 10, 0.2
-MIN_MISSING_GENOTYPES, LONG_LOCUS = 6, 20  # a locus with that many targets needs a third as many
-ONE_LEVEL = 1.65  # a spread of depths that has no room for both one and two copies
-PROFILE_TARGETS = 64
 
-
-@compiled
-def _depth_ranges(counts_ts: np.ndarray, scale_s: np.ndarray, top_t: np.ndarray, bottom_t: np.ndarray) -> None:
-    for t in range(len(counts_ts)):
-        row_s, top, bottom = counts_ts[t], np.int32(0), bits_of(F32(1e30))
-        for s in range(len(row_s)):
-            # The bits of floats without a sign sort as the floats do, and integer extremes vectorize.
-            depth = bits_of(F32(row_s[s]) * scale_s[s])
-            known = (row_s[s] >= 0) & (scale_s[s] > 0)
-            top, bottom = max(top, depth), min(bottom, depth if known else bits_of(F32(1e30)))
-        top_t[t], bottom_t[t] = float_of(top), float_of(bottom)
+# A group is a kit if it lacks a few separate loci, and there are too many groups of its size for that to be chance.
+LOCUS_GAP_TARGETS = 10  # well-covered ones between two loci
+MIN_SHARED_LOCI = 3
+MIN_LOG_GROUPS = 12
+# So is a group, even of one sample, that lacks this many stretches and this share of the well-covered targets.
+MANY_STRETCHES = 20
+MANY_TARGETS_SHARE = 0.02
+# So is a large group, if the other samples lack the genotypes that a deletion so common would give them.
+MIN_GROUP = 10
+MIN_GROUP_SHARE = 0.2
+MIN_EXPECTED_SAMPLES = 6  # with the rarer of those genotypes, for its absence to count
+LONG_LOCUS_TARGETS = 20  # these give surer genotypes, so fewer samples will do
+MIN_EXPECTED_AT_LONG_LOCUS = 2
+ONE_GENOTYPE_SPREAD = 1.65  # depths within this ratio have no room for both one and two copies
+GENOTYPED_TARGETS = 64  # the most that are read for that
 
 
 @dataclass(frozen=True)
 class Dropouts(Columns):
-    """For each well-covered target, which samples have almost no reads."""
+    """The well-covered targets, and the samples that drop out at each."""
 
     row_t: np.ndarray
-    pattern_t: np.ndarray  # bytes of packed bits, or None for no sample
+    pattern_t: np.ndarray  # bytes with one bit for each sample, or None where no sample drops out
 
     @classmethod
     def of(cls, rows: np.ndarray, counts_ts: np.ndarray, scale_s: np.ndarray) -> Self:
-        """`scale_s` is one over the read depth, or 0 for a sample that says nothing."""
-        top_t, bottom_t = np.empty((2, len(rows)), F32)
-        _depth_ranges(counts_ts, scale_s, top_t, bottom_t)
-        some = np.flatnonzero((bottom_t < DROPOUT * top_t) & (top_t >= MIN_DEPTH))
-        depth_ts = np.where((counts_ts[some] >= 0) & (scale_s > 0), counts_ts[some].astype(F32) * scale_s, F32(np.nan))
-        dropped_ts = depth_ts < DROPOUT * top_t[some, None]
-        low_t = row_quantile(np.where(dropped_ts, np.nan, depth_ts), 0.1)
-        # The tail of a strong bias reaches as low, but leaves no gap.
-        gap_t = row_quantile(np.where(dropped_ts, depth_ts, np.nan)) < DROPOUT * low_t
+        """Return the dropouts of one block. `scale_s` is one over the depth, or 0 for a sample to leave out."""
+        highest_t, lowest_t = _depth_ranges(counts_ts, scale_s)
+        is_covered_t = highest_t >= WELL_COVERED
+        suspects = np.flatnonzero(is_covered_t & (lowest_t < DROPOUT_SHARE * highest_t))
+
+        suspect_ts = counts_ts[suspects]
+        is_known_ts = (suspect_ts >= 0) & (scale_s > 0)
+        depth_ts = np.where(is_known_ts, suspect_ts.astype(F32) * scale_s, F32(np.nan))
+        is_dropped_ts = depth_ts < DROPOUT_SHARE * highest_t[suspects, None]
+        # The tail of a strong bias reaches as low as a dropout, but leaves no gap below the other samples.
+        dropped_median_t = row_quantile(np.where(is_dropped_ts, depth_ts, np.nan))
+        others_low_t = row_quantile(np.where(is_dropped_ts, np.nan, depth_ts), 0.1)
+        has_gap_t = dropped_median_t < DROPOUT_SHARE * others_low_t
+
+        patterns = [bits.tobytes() for bits in np.packbits(is_dropped_ts[has_gap_t], axis=1)]
         pattern_t = np.full(len(rows), None)
-        pattern_t[some[gap_t]] = np.array([bits.tobytes() for bits in np.packbits(dropped_ts[gap_t], axis=1)], object)
-        return cls(rows, pattern_t)[top_t >= MIN_DEPTH]
+        pattern_t[suspects[has_gap_t]] = np.array(patterns, object)
+        return cls(row_t=rows, pattern_t=pattern_t)[is_covered_t]
 
 
-def find_kits(dropouts: Dropouts, judged_s: np.ndarray, depths_of: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    """Groups x samples: the groups whose shared zeros cannot be homozygous deletions."""
-    places: dict[bytes, list[int]] = {}
+@compiled
+def _depth_ranges(counts_ts: np.ndarray, scale_s: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each target's highest and lowest scaled count."""
+    highest_t = np.empty(len(counts_ts), F32)
+    lowest_t = np.empty(len(counts_ts), F32)
+    # The bits of floats without a sign sort as the floats do, and the extremes of integers vectorize.
+    huge = bits_of(F32(1e30))
+    for t in range(len(counts_ts)):
+        counts_s = counts_ts[t]
+        highest = np.int32(0)
+        lowest = huge
+        for s in range(len(counts_s)):
+            depth = bits_of(F32(counts_s[s]) * scale_s[s])
+            is_known = (counts_s[s] >= 0) & (scale_s[s] > 0)
+            highest = max(highest, depth)
+            lowest = min(lowest, depth if is_known else huge)
+        highest_t[t] = float_of(highest)
+        lowest_t[t] = float_of(lowest)
+    return highest_t, lowest_t
+
+
+def find_kits(dropouts: Dropouts, good_s: np.ndarray, read_depths: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """Return kits x samples: the groups whose shared dropouts cannot be homozygous deletions.
+
+    `read_depths` takes rows, and returns their relative depths. The kits that lack the most targets come first.
+    """
+    n_good = int(good_s.sum())
+    kits = []
+    for member_s, places in _groups(dropouts, len(good_s)):
+        n_members = int(member_s.sum())
+        if _share_unlinked_loci(places, n_members, n_good) or _lack_many_targets(places, len(dropouts.row_t)):
+            kits.append(member_s)
+        elif n_members >= max(MIN_GROUP, MIN_GROUP_SHARE * n_good):
+            depth_ts = read_depths(dropouts.row_t[places][:GENOTYPED_TARGETS])
+            if _others_have_one_genotype(depth_ts[:, good_s & ~member_s], n_members):
+                kits.append(member_s)
+    return np.array(kits[:MAX_KITS], bool).reshape(-1, len(good_s))
+
+
+def _groups(dropouts: Dropouts, n_samples: int) -> list[tuple[np.ndarray, list[int]]]:
+    """Return each set of samples that drop out together, and where among the well-covered targets they do."""
+    places_by_pattern = defaultdict(list)
     for place in np.flatnonzero(dropouts.pattern_t.astype(bool)):
-        places.setdefault(dropouts.pattern_t[place], []).append(int(place))
-    groups, n_judged = [], int(judged_s.sum())
-    for pattern, found in sorted(places.items(), key=lambda item: -len(item[1])):
-        member_s = np.unpackbits(np.frombuffer(pattern, np.uint8), count=len(judged_s)).astype(bool)
-        size, steps = int(member_s.sum()), np.diff(found, prepend=-2 * LOCUS_GAP)
-        # Unlinked deletions do not have the same homozygotes, and no person has very many.
-        is_kit = (steps > LOCUS_GAP).sum() >= MIN_LOCI and math.log(math.comb(n_judged, size)) >= MIN_SURPRISE
-        is_kit |= (steps > 1).sum() >= MANY_LOCI and len(found) >= MANY_TARGETS * len(dropouts.row_t)
-        if not is_kit and size >= max(MIN_GROUP, MIN_GROUP_SHARE * n_judged):
-            rows = dropouts.row_t[found][:PROFILE_TARGETS]
-            is_kit = _lacks_carriers(depths_of(rows)[:, judged_s & ~member_s], size)
-        if is_kit:
-            groups.append(member_s)
-    return np.array(groups[:MAX_KITS], bool).reshape(-1, len(judged_s))
+        places_by_pattern[dropouts.pattern_t[place]].append(int(place))
+    groups = []
+    for pattern, places in places_by_pattern.items():
+        member_s = np.unpackbits(np.frombuffer(pattern, np.uint8), count=n_samples).astype(bool)
+        groups.append((member_s, places))
+    return sorted(groups, key=lambda group: -len(group[1]))
 
 
-def _lacks_carriers(rest_ts: np.ndarray, n_zeros: int) -> bool:
-    """A deletion with that many homozygotes would leave the other samples at both one and two copies."""
-    n_targets, n_rest = rest_ts.shape
-    frequency = math.sqrt(n_zeros / (n_zeros + n_rest))
-    two_copies = (1 - frequency) / (1 + frequency)
-    rarer = min(two_copies, 1 - two_copies)
-    if rarer * n_rest < MIN_MISSING_GENOTYPES / (3 if n_targets >= LONG_LOCUS else 1):
+def _share_unlinked_loci(places: list[int], n_members: int, n_samples: int) -> bool:
+    """Tell whether a group lacks several separate loci. Unlinked deletions would not have the same homozygotes."""
+    n_loci = 1 + np.count_nonzero(np.diff(places) > LOCUS_GAP_TARGETS)
+    return n_loci >= MIN_SHARED_LOCI and math.log(math.comb(n_samples, n_members)) >= MIN_LOG_GROUPS
+
+
+def _lack_many_targets(places: list[int], n_covered: int) -> bool:
+    """Tell whether a group lacks more than any person's homozygous deletions would take."""
+    n_stretches = 1 + np.count_nonzero(np.diff(places) > 1)
+    return n_stretches >= MANY_STRETCHES and len(places) >= MANY_TARGETS_SHARE * n_covered
+
+
+def _others_have_one_genotype(others_ts: np.ndarray, n_members: int) -> bool:
+    """Tell whether the samples outside a group all have one depth where the group has none.
+
+    By Hardy and Weinberg, a deletion with so many homozygotes would leave some of them one copy, and some two.
+    """
+    n_targets, n_others = others_ts.shape
+    allele_frequency = math.sqrt(n_members / (n_members + n_others))
+    two_copy_share = (1 - allele_frequency) / (1 + allele_frequency)
+    rarer_share = min(two_copy_share, 1 - two_copy_share)
+    needed = MIN_EXPECTED_AT_LONG_LOCUS if n_targets >= LONG_LOCUS_TARGETS else MIN_EXPECTED_SAMPLES
+    if rarer_share * n_others < needed:
         return False
-    level_s = row_quantile((rest_ts / row_quantile(rest_ts)[:, None]).T)
-    low, high = np.quantile(level_s, [rarer / 3, 1 - rarer / 3])
-    return bool(high < ONE_LEVEL * low)
+    ratio_ts = others_ts / row_quantile(others_ts)[:, None]
+    level_s = row_quantile(ratio_ts.T)
+    # One of these quantiles would lie well inside the rarer genotype.
+    low, high = np.quantile(level_s, [rarer_share / 3, 1 - rarer_share / 3])
+    return bool(high < ONE_GENOTYPE_SPREAD * low)
 
 
 def lacking_targets(depth_ts: np.ndarray, member_gs: np.ndarray) -> np.ndarray:
-    """Targets x groups: where the group as a whole has almost no reads."""
-    known_ts, weight_sg = ~np.isnan(depth_ts), np.concatenate([member_gs, ~member_gs]).T.astype(depth_ts.dtype)
-    own_tg, others_tg = np.split(
-        np.where(known_ts, depth_ts, 0) @ weight_sg / (known_ts @ weight_sg).clip(1), 2, axis=1
-    )
-    return own_tg < np.minimum(DROPOUT * others_tg, USEFUL_DEPTH)
+    """Return targets x kits: whether the kit's samples, taken together, have almost no reads there."""
+    is_known_ts = ~np.isnan(depth_ts)
+    # One product gives the means of each kit's members, and after those the means of each kit's other samples.
+    weight_sg = np.concatenate([member_gs, ~member_gs]).T.astype(depth_ts.dtype)
+    total_tg = np.where(is_known_ts, depth_ts, 0) @ weight_sg
+    n_cells_tg = is_known_ts @ weight_sg
+    members_tg, others_tg = np.split(total_tg / n_cells_tg.clip(1), 2, axis=1)
+    return members_tg < np.minimum(DROPOUT_SHARE * others_tg, USEFUL_DEPTH)
+
+
+def kit_members(depth_ts: np.ndarray, typical_t: np.ndarray) -> np.ndarray:
+    """Tell for each sample whether it drops out at nine in ten of these targets, which a known kit lacks."""
+    ratio_ts = depth_ts / typical_t[:, None]
+    return row_quantile(ratio_ts.T, 0.9) < DROPOUT_SHARE
