@@ -1,4 +1,7 @@
-"""Small cohorts whose truth a test sets cell by cell, and ways to read the calls."""
+"""Small cohorts whose truth a test sets cell by cell, and ways to read the calls.
+
+An event is a tuple of the sample's column, the first row, the row after the last, and the copy number.
+"""
 
 from pathlib import Path
 
@@ -7,6 +10,7 @@ import pandas as pd
 import pytest
 
 from covmodel import Options, Workspace, cohort_from_array
+from covmodel.data.findings import PASS
 
 SHARED = Path(__file__).parents[3] / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the real cohorts in ../shared are absent")
@@ -15,75 +19,90 @@ WITH_SEX = AUTOSOMES | {"X": 120, "Y": 16}
 
 
 def layout(sizes, gene_gap=600_000, first=3_000_000):
-    """Genes of ten exons."""
+    """Return the given number of targets on each contig, in genes of ten exons. `G2x0_1` is the first on contig 2."""
     parts = []
     for contig, size in sizes.items():
-        index = np.arange(size)
-        start = first + index // 10 * gene_gap + index % 10 * 2000
-        names = [f"G{contig}x{i // 10}_{i % 10 + 1}" for i in index]
-        parts.append(pd.DataFrame({"contig": contig, "start": start, "end": start + 149, "name": names}))
+        gene_t, exon_t = np.divmod(np.arange(size), 10)
+        start_t = first + gene_t * gene_gap + exon_t * 2000
+        names = [f"G{contig}x{gene}_{exon + 1}" for gene, exon in zip(gene_t, exon_t, strict=True)]
+        parts.append(pd.DataFrame({"contig": contig, "start": start_t, "end": start_t + 149, "name": names}))
     return pd.concat(parts, ignore_index=True)
 
 
 class Truth:
-    """Set `copies` and `log_bias` (targets x samples), then draw counts or run."""
+    """A cohort with three bias factors and no CNVs, in which women and men take turns.
+
+    Change `copies`, `log_bias` or `dispersion`, each targets x samples. Then draw `counts`, or `run`.
+    """
 
     def __init__(self, targets=AUTOSOMES, n_samples=40, *, seed=0, depth=400, karyotypes=None):
-        self.rng = rng = np.random.default_rng(seed)
+        self.rng = np.random.default_rng(seed)
         self.targets = layout(targets) if isinstance(targets, dict) else targets
         self.names = [f"s{i}" for i in range(n_samples)]
-        self.karyotypes = karyotypes or ["XX", "XY"] * (n_samples // 2) + ["XX"] * (n_samples % 2)
+        self.karyotypes = karyotypes or ["XY" if i % 2 else "XX" for i in range(n_samples)]
         n_targets = len(self.targets)
         self.copies = np.full((n_targets, n_samples), 2.0)
         for letter in "XY":
             self.copies[self.on(letter)] = [karyotype.count(letter) for karyotype in self.karyotypes]
-        factors = rng.normal(size=(n_targets, 3)) * [0.15, 0.1, 0.05] @ rng.normal(size=(3, n_samples))
-        self.log_bias = np.log(depth) + rng.normal(0, 0.3, (n_targets, 1)) + rng.normal(0, 0.2, n_samples) + factors
+
+        loading_tk = self.rng.normal(size=(n_targets, 3)) * [0.15, 0.1, 0.05]
+        factor_ks = self.rng.normal(size=(3, n_samples))
+        bias_t1 = self.rng.normal(0, 0.3, (n_targets, 1))
+        log_depth_s = self.rng.normal(0, 0.2, n_samples)
+        self.log_bias = np.log(depth) + bias_t1 + log_depth_s + loading_tk @ factor_ks
         self.dispersion = np.full((n_targets, n_samples), 0.002)
 
     def on(self, contig):
+        """Tell for each target whether it lies on this contig."""
         return (self.targets["contig"] == contig).to_numpy()
 
     def counts(self):
-        mean = np.exp(self.log_bias) * np.maximum(self.copies, 0.005) / 2
-        counts = self.rng.poisson(mean * self.rng.gamma(1 / self.dispersion, self.dispersion))
-        # No chance outliers, so that a test can demand exactly the planted events.
-        reach = 3 * np.sqrt(mean + self.dispersion * mean**2)
-        return counts.clip(np.floor(mean - reach), np.ceil(mean + reach)).astype(np.int64)
+        """Draw negative binomial counts. Each call gives new ones."""
+        mean_ts = np.exp(self.log_bias) * np.maximum(self.copies, 0.005) / 2
+        counts_ts = self.rng.poisson(mean_ts * self.rng.gamma(1 / self.dispersion, self.dispersion))
+        # Chance outliers are clipped, so that a test can demand exactly the planted events.
+        reach_ts = 3 * np.sqrt(mean_ts + self.dispersion * mean_ts**2)
+        return counts_ts.clip(np.floor(mean_ts - reach_ts), np.ceil(mean_ts + reach_ts)).astype(np.int64)
 
     def run(self, counts=None, *, sex=None, genome=None, names=None, threads=2, **options):
-        counts = self.counts() if counts is None else counts
+        """Call the given counts, or new ones, and return the result."""
+        if counts is None:
+            counts = self.counts()
         names = names or [f"s{i}" for i in range(counts.shape[1])]
         with cohort_from_array(counts, self.targets, names, sex=sex) as cohort:
             return Workspace(cohort, threads=threads, genome=genome, options=Options(**options)).call()
 
     def interval(self, first, stop):
+        """Return a table of the one interval that these rows span."""
         rows = self.targets.iloc[first:stop]
-        return pd.DataFrame(
-            {"contig": [rows["contig"].iloc[0]], "start": rows["start"].min(), "end": rows["end"].max()}
-        )
+        contig = rows["contig"].iloc[0]
+        return pd.DataFrame({"contig": [contig], "start": rows["start"].min(), "end": rows["end"].max()})
 
 
 def passing(result):
-    return result.calls[result.calls["filter"] == "PASS"]
+    """Return the table of PASS calls."""
+    return result.calls[result.calls["filter"] == PASS]
 
 
 def events(result):
-    """The PASS calls, as (sample's column, first row, stop row, copy number)."""
-    targets, column = result.targets, {name: i for i, name in enumerate(result.samples["sample"])}
+    """Return the PASS calls as a set of events. Their rows are found from the coordinates that users see."""
+    targets = result.targets
+    column_by_name = {name: i for i, name in enumerate(result.samples["sample"])}
     found = set()
     for call in passing(result).itertuples():
-        inside = (targets["contig"] == call.contig) & (targets["start"] >= call.start) & (targets["end"] <= call.end)
-        rows = np.flatnonzero(inside)
-        found.add((column[call.sample], int(rows[0]), int(rows[-1]) + 1, call.cn))
+        inside_t = (targets["contig"] == call.contig) & (targets["start"] >= call.start) & (targets["end"] <= call.end)
+        rows = np.flatnonzero(inside_t)
+        found.add((column_by_name[call.sample], int(rows[0]), int(rows[-1]) + 1, call.cn))
     return found
 
 
 def plant(truth, planted):
+    """Give the cohort these events, and return them as a set."""
     for sample, first, stop, cn in planted:
         truth.copies[first:stop, sample] = cn
     return set(planted)
 
 
 def flags(result):
-    return {i: status for i, status in enumerate(result.samples["status"]) if status != "PASS"}
+    """Return the status of each sample that has one other than PASS, by its column."""
+    return {i: status for i, status in enumerate(result.samples["status"]) if status != PASS}

@@ -1,13 +1,17 @@
 """Samples and targets that must be found out, and must not change the others' calls."""
 
+import logging
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from covmodel import InputError
-from tests.support.cohorts import AUTOSOMES, Truth, events, flags, layout, passing, plant
+from tests.support.cohorts import AUTOSOMES, WITH_SEX, Truth, events, flags, layout, passing, plant
 
-PLANTED = [(s, 11 + 30 * s, 14 + 30 * s, 1 + 2 * (s % 2)) for s in range(12)]
+# Twelve samples have an event of three targets each. Deletions and duplications take turns.
+PLANTED = [(s, 11 + 30 * s, 14 + 30 * s, 3 if s % 2 else 1) for s in range(12)]
+# How to spoil one sample's counts, and the status that it should then get.
 EXTRA_SAMPLES = {
     "no reads": (lambda counts, rng: 0 * counts, "empty"),
     "water": (lambda counts, rng: rng.poisson(0.3, len(counts)), "empty"),
@@ -21,21 +25,26 @@ EXTRA_SAMPLES = {
 
 @pytest.mark.parametrize("kind", EXTRA_SAMPLES)
 def test_failed_sample_is_flagged_and_changes_nothing_else(kind):
-    truth, (spoil, status) = Truth(n_samples=31), EXTRA_SAMPLES[kind]
-    planted, counts = plant(truth, PLANTED), truth.counts()
+    spoil, status = EXTRA_SAMPLES[kind]
+    truth = Truth(n_samples=31)
+    planted = plant(truth, PLANTED)
+    counts = truth.counts()
     result = truth.run(np.column_stack([counts[:, :30], spoil(counts[:, 30], truth.rng)]))
     assert flags(result) == {30: status}
     assert events(result) == planted
     assert result.samples["callable"][30] == 0
     assert result.genotype().query("sample == 's30'")["cn"].isna().all()
-    assert status != "empty" or "s30" not in set(result.calls["sample"])
+    if status == "empty":
+        assert "s30" not in set(result.calls["sample"])
 
 
 def test_copy_of_a_sample_is_flagged_and_both_are_called():
     truth = Truth(n_samples=20)
-    planted, counts = plant(truth, PLANTED), truth.counts()
+    planted = plant(truth, PLANTED)
+    counts = truth.counts()
     result = truth.run(np.column_stack([counts, counts[:, 2]]))
-    assert (flags(result), result.samples["same_as"][20]) == ({20: "duplicate"}, "s2")
+    assert flags(result) == {20: "duplicate"}
+    assert result.samples["same_as"][20] == "s2"
     assert events(result) == planted | {(20, *PLANTED[2][1:])}
 
 
@@ -67,7 +76,8 @@ def test_one_sample_of_another_kit_gives_no_flood():
     truth.log_bias[:, 9] += truth.rng.normal(0, 0.5, 800)
     truth.log_bias[::7, 9] = -3
     result = truth.run()
-    assert (flags(result), events(result)) == ({9: "noisy"}, set())
+    assert flags(result) == {9: "noisy"}
+    assert not events(result)
 
 
 def test_many_homozygous_deletions_in_one_sample_are_not_a_kit():
@@ -82,8 +92,25 @@ def test_few_samples_run_and_say_that_power_is_low(n_samples):
     planted = plant(truth, [(1, 100, 110, 0), (2, 400, 410, 1)])
     result = truth.run()
     assert planted <= events(result)
-    assert len({first for _, first, *_ in events(result) - planted}) <= 1
+    false_places = {first for _, first, _, _ in events(result) - planted}
+    assert len(false_places) <= 1
     assert any("Power is low" in note for note in result.notes)
+
+
+def test_outcome_of_the_survey_is_logged(caplog):
+    truth = Truth(WITH_SEX, n_samples=20)
+    truth.log_bias[np.ix_(range(20, 800, 30), range(4, 14))] = -3
+    counts = truth.counts()
+    counts[:, 0] = 0
+    counts[:, 1] //= 10
+    counts[7] = 0
+    with caplog.at_level(logging.INFO, "covmodel"):
+        truth.run(np.column_stack([counts, counts[:, 2]]))
+    assert "Surveyed 21 samples against one another" in caplog.text
+    assert "1 empty, 1 of low depth, 1 duplicated." in caplog.text
+    assert "Sex: 10 XY, 10 XX." in caplog.text
+    assert "Targets: 935 PASS, 1 no_reads." in caplog.text
+    assert "A kit of 10 samples lacks 26 targets." in caplog.text
 
 
 def test_one_sample_needs_a_model():
@@ -93,12 +120,18 @@ def test_one_sample_needs_a_model():
 
 def test_unusable_targets_are_listed_with_their_reasons():
     truth = Truth(AUTOSOMES | {"MT": 2, "HLA-A*01:01": 1, "chr1_KI270706v1_random": 3, "22": 1})
-    truth.targets = truth.targets.iloc[[*range(800), 806, 800, 801, 803, 804, 805, 802]].reset_index(drop=True)
-    planted, counts = plant(truth, [(1, 10, 16, 1)]), truth.counts().astype(float)
+    genome_order = [*range(800), 806, 800, 801, 803, 804, 805, 802]
+    truth.targets = truth.targets.iloc[genome_order].reset_index(drop=True)
+    planted = plant(truth, [(1, 10, 16, 1)])
+    counts = truth.counts().astype(float)
     counts[801:803] *= truth.rng.integers(1, 50, 40)
-    counts[12], counts[20], counts[30], counts[40, 1:] = 0, truth.rng.poisson(0.4, 40), 77, np.nan
+    counts[12] = 0
+    counts[20] = truth.rng.poisson(0.4, 40)
+    counts[30] = 77
+    counts[40, 1:] = np.nan
     result = truth.run(counts)
-    assert result.targets["status"][result.targets["status"] != "PASS"].to_dict() == {
+    status = result.targets["status"]
+    assert status[status != "PASS"].to_dict() == {
         12: "no_reads",
         20: "low_coverage",
         30: "constant",
@@ -116,11 +149,15 @@ def test_masked_cells_weigh_nothing():
     plant(truth, PLANTED)
     counts = truth.counts().astype(float)
     counts[truth.rng.random(counts.shape) < 0.05] = np.nan
-    counts[500], counts[:, 39] = 0, 0
+    counts[500] = 0
+    counts[:, 39] = 0
+    # These few reads leave that target and that sample masked.
     other = counts.copy()
-    other[500, :20], other[::50, 39] = 1, 2
-    first, second = truth.run(counts), truth.run(other)
-    assert not flags(first).keys() - {39}
+    other[500, :20] = 1
+    other[::50, 39] = 2
+    first = truth.run(counts)
+    second = truth.run(other)
+    assert flags(first) == {39: "empty"}
     assert len(passing(first)) == len(PLANTED)
     pd.testing.assert_frame_equal(first.calls, second.calls, rtol=1e-3, atol=0.11)
 
@@ -130,7 +167,8 @@ def test_row_order_overlaps_and_repeats_do_not_matter():
     targets.loc[targets.index % 3 == 0, "end"] += 5000
     truth = Truth(pd.concat([targets, targets[100:103]]).sort_index().reset_index(drop=True))
     plant(truth, PLANTED)
-    counts, order = truth.counts(), truth.rng.permutation(803)
+    counts = truth.counts()
+    order = truth.rng.permutation(803)
     ordered = truth.run(counts)
     truth.targets = truth.targets.iloc[order].reset_index(drop=True)
     assert len(passing(ordered)) == len(PLANTED)
@@ -149,10 +187,11 @@ def test_misleading_targets_caution_their_calls_and_are_blind_spots():
     assert list(blind.min()[["G1x1", "G1x4"]]) == [1, 10]
 
 
-@pytest.mark.parametrize("shape", [(1, 5), (2, 2), (5, 3), (3, 200), (30, 2)])
-def test_tiny_matrices_run(shape):
-    result = Truth({"1": shape[0]}, shape[1]).run()
-    assert (len(result.targets), len(result.samples)) == shape
+@pytest.mark.parametrize(("n_targets", "n_samples"), [(1, 5), (2, 2), (5, 3), (3, 200), (30, 2)])
+def test_tiny_matrices_run(n_targets, n_samples):
+    result = Truth({"1": n_targets}, n_samples).run()
+    assert len(result.targets) == n_targets
+    assert len(result.samples) == n_samples
     assert not events(result)
 
 
@@ -160,6 +199,6 @@ def test_tiny_matrices_run(shape):
 def test_extreme_depths(depth):
     truth = Truth(depth=depth)
     truth.copies[100:200, 3] = 0
-    ((sample, first, stop, cn),) = events(truth.run())
+    [(sample, first, stop, cn)] = events(truth.run())
     assert (sample, cn) == (3, 0)
     assert (first, stop) == pytest.approx((100, 200), abs=3)

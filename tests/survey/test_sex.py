@@ -7,6 +7,12 @@ import pytest
 from covmodel import InputError
 from tests.support.cohorts import AUTOSOMES, WITH_SEX, Truth, events, flags, layout, passing, plant
 
+PAR1_ENDS = {"GRCh37": 2_699_520, "GRCh38": 2_781_479, "CHM13": 2_394_410}
+
+
+def true_sexes(truth):
+    return dict(zip(truth.names, truth.karyotypes, strict=True))
+
 
 @pytest.mark.parametrize("karyotypes", [["XX", "XY"] * 15, ["XX"] * 30, ["XY"] * 30, ["XY"] + ["XX"] * 29])
 @pytest.mark.parametrize("contigs", [WITH_SEX, AUTOSOMES | {"X": 120}], ids=["with Y", "without Y"])
@@ -27,7 +33,8 @@ def test_sex_that_follows_the_batch_and_events_on_y():
     result = truth.run()
     assert list(result.samples["sex"]) == truth.karyotypes
     assert events(result) == planted
-    assert not (result.blind_spots["contig"] == "Y")[result.blind_spots["sample"] == "s0"].any()
+    womans_blind_spots = result.blind_spots.query("sample == 's0'")
+    assert "Y" not in set(womans_blind_spots["contig"])
 
 
 def test_karyotypes_are_reported_and_not_cut_into_calls():
@@ -45,14 +52,15 @@ def test_mosaic_loss_of_y(lost):
     truth = Truth(WITH_SEX)
     truth.copies[truth.on("Y"), 1] = 1 - lost
     result = truth.run()
-    assert (result.samples["sex"][1], flags(result)) == ("XY", {1: "fractional_ploidy"})
+    assert result.samples["sex"][1] == "XY"
+    assert flags(result) == {1: "fractional_ploidy"}
     assert events(result) == {(1, 920, 936, 0)}
     assert passing(result)["fraction"].item() == pytest.approx(lost, abs=0.06)
 
 
 def test_declared_sex_that_disagrees_is_flagged_and_overruled():
     truth = Truth(WITH_SEX)
-    result = truth.run(sex=dict(zip(truth.names, truth.karyotypes, strict=True)) | {"s0": "M", "s1": "F"})
+    result = truth.run(sex=true_sexes(truth) | {"s0": "M", "s1": "F"})
     assert flags(result) == {0: "sex_mismatch", 1: "sex_mismatch"}
     assert list(result.samples["sex"]) == truth.karyotypes
     assert not events(result)
@@ -70,7 +78,7 @@ def test_one_gene_on_x_and_nothing_else():
     assert set(result.samples["sex"]) == {"unknown"}
     assert events(result) == {(0, 12, 16, 1), (1, 42, 46, 0), (3, 62, 66, 4)}
     assert any("do not tell sex" in note for note in result.notes)
-    declared = truth.run(counts, sex=dict(zip(truth.names, truth.karyotypes, strict=True)))
+    declared = truth.run(counts, sex=true_sexes(truth))
     assert events(declared) == {(0, 12, 16, 1), (1, 42, 46, 0), (3, 62, 66, 2)}
 
 
@@ -78,11 +86,13 @@ def test_one_gene_on_x_and_nothing_else():
 def test_deletion_of_a_panels_only_x_gene_is_not_taken_for_a_male(declare):
     truth = Truth(AUTOSOMES | {"X": 10}, karyotypes=["XX"] * 40)
     planted = plant(truth, [(2, 800, 810, 1)])
-    assert events(truth.run(sex=dict.fromkeys(truth.names, "F") if declare else None)) == planted
+    declared = true_sexes(truth) if declare else None
+    assert events(truth.run(sex=declared)) == planted
 
 
 def test_deletion_of_the_x_gene_with_most_targets_is_not_taken_for_a_male():
-    large, small = layout({"X": 80}, gene_gap=20_000), layout({"X": 30}, gene_gap=9_000_000, first=40_000_000)
+    large = layout({"X": 80}, gene_gap=20_000)
+    small = layout({"X": 30}, gene_gap=9_000_000, first=40_000_000)
     truth = Truth(pd.concat([layout(AUTOSOMES), large, small], ignore_index=True))
     planted = plant(truth, [(2, 800, 880, 1)])
     result = truth.run()
@@ -90,16 +100,15 @@ def test_deletion_of_the_x_gene_with_most_targets_is_not_taken_for_a_male():
     assert events(result) == planted
 
 
-PAR1_ENDS = {"GRCh37": 2_699_520, "GRCh38": 2_781_479, "CHM13": 2_394_410}
-
-
 def with_par(genome, karyotypes=None):
-    """X begins with 40 targets that the builds disagree on in part."""
-    start = np.r_[np.linspace(2e6, 2.39e6, 10), np.linspace(2.4e6, 2.69e6, 15), np.linspace(2.7e6, 2.78e6, 15)]
-    par = pd.DataFrame({"contig": "X", "start": start.astype(int), "end": start.astype(int) + 149, "name": "P"})
-    truth = Truth(
-        pd.concat([layout(AUTOSOMES), par, layout({"X": 120, "Y": 16})], ignore_index=True), karyotypes=karyotypes
-    )
+    """Return a cohort on this build, whose X begins with 40 targets around the end of the first PAR."""
+    in_all_builds = np.linspace(2e6, 2.39e6, 10)
+    in_grch37_and_grch38 = np.linspace(2.4e6, 2.69e6, 15)
+    in_grch38 = np.linspace(2.7e6, 2.78e6, 15)
+    start = np.r_[in_all_builds, in_grch37_and_grch38, in_grch38].astype(int)
+    par = pd.DataFrame({"contig": "X", "start": start, "end": start + 149, "name": "P"})
+    targets = pd.concat([layout(AUTOSOMES), par, layout({"X": 120, "Y": 16})], ignore_index=True)
+    truth = Truth(targets, karyotypes=karyotypes)
     truth.copies[truth.on("X") & (truth.targets["end"] < PAR1_ENDS[genome])] = 2
     return truth
 

@@ -6,20 +6,26 @@ import pytest
 from tests.support.cohorts import Truth, events, flags, layout, passing, plant
 
 
+def plant_common_deletion(truth, first, stop, frequency):
+    """Draw each sample's two alleles, with one frequency or its own, and return the carriers' events."""
+    copies_s = 2 - truth.rng.binomial(2, frequency, len(truth.names))
+    return plant(truth, [(sample, first, stop, cn) for sample, cn in enumerate(copies_s) if cn != 2])
+
+
 @pytest.mark.parametrize(("n_samples", "carriers"), [(20, 3), (20, 6), (90, 4)])
 @pytest.mark.parametrize("cn", [1, 3])
 def test_every_relative_with_a_shared_cnv_is_called(n_samples, carriers, cn):
     truth = Truth(n_samples=n_samples)
-    planted = plant(truth, [(s, first, stop, cn) for s in range(carriers) for first, stop in [(102, 106), (400, 440)]])
-    assert events(truth.run()) == planted
+    short = plant(truth, [(sample, 102, 106, cn) for sample in range(carriers)])
+    long = plant(truth, [(sample, 400, 440, cn) for sample in range(carriers)])
+    assert events(truth.run()) == short | long
 
 
 @pytest.mark.parametrize("frequency", [0.1, 0.25, 0.4, 0.6])
 @pytest.mark.parametrize("length", [1, 5, 30])
 def test_common_deletion_gets_zero_one_or_two_copies(frequency, length):
     truth = Truth(n_samples=60, seed=length)
-    copies = 2 - truth.rng.binomial(2, frequency, 60)
-    planted = plant(truth, [(s, 100, 100 + length, cn) for s, cn in enumerate(copies) if cn != 2])
+    planted = plant_common_deletion(truth, 100, 100 + length, frequency)
     result = truth.run()
     assert events(result) == planted
     assert list(result.sites["frequency"]) == [pytest.approx(len(planted) / 60, abs=0.03)]
@@ -29,16 +35,14 @@ def test_common_deletion_that_follows_the_batch():
     truth = Truth(n_samples=80)
     batch = np.arange(80) < 40
     truth.log_bias += truth.rng.normal(0, 0.5, (800, 1)) * batch
-    copies = 2 - truth.rng.binomial(2, np.where(batch, 0.45, 0.05))
-    planted = plant(truth, [(s, 310, 330, cn) for s, cn in enumerate(copies) if cn != 2])
+    planted = plant_common_deletion(truth, 310, 330, np.where(batch, 0.45, 0.05))
     assert events(truth.run()) == planted
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_common_deletion_over_a_fifth_of_a_small_panel(seed):
     truth = Truth({"1": 80, "2": 70}, n_samples=100, seed=seed)
-    copies = 2 - truth.rng.binomial(2, 0.2, 100)
-    planted = plant(truth, [(s, 20, 50, cn) for s, cn in enumerate(copies) if cn != 2])
+    planted = plant_common_deletion(truth, 20, 50, 0.2)
     assert events(truth.run()) == planted
 
 
@@ -51,8 +55,8 @@ def test_noisy_targets_are_not_taken_for_polymorphisms():
 
 def test_neighbouring_polymorphisms_keep_their_own_carriers():
     truth = Truth(n_samples=60)
-    for first, stop in [(100, 105), (105, 110)]:
-        truth.copies[first:stop] = 2 - truth.rng.binomial(2, 0.3, 60)
+    plant_common_deletion(truth, 100, 105, 0.3)
+    plant_common_deletion(truth, 105, 110, 0.3)
     result = truth.run()
     called = np.full(truth.copies.shape, 2)
     for sample, first, stop, cn in events(result):
@@ -98,11 +102,12 @@ def test_mosaic_is_one_call_with_its_fraction(fraction, sign, first, stop):
     truth = Truth({"1": 300, "2": 300, "3": 200, "4": 400})
     truth.copies[first:stop, 4] += sign * fraction
     result = truth.run()
-    ((sample, low, high, cn),) = events(result)
+    [(sample, called_first, called_stop, cn)] = events(result)
     assert (sample, cn) == (4, 2 + sign)
-    assert (low, high) == pytest.approx((first, stop), abs=8)
+    assert (called_first, called_stop) == pytest.approx((first, stop), abs=8)
     assert passing(result)["fraction"].item() == pytest.approx(fraction, abs=0.05)
-    assert flags(result) == ({4: "fractional_ploidy"} if first == 600 else {})
+    is_whole_chromosome = first == 600
+    assert flags(result) == ({4: "fractional_ploidy"} if is_whole_chromosome else {})
 
 
 def test_zero_copies_with_stray_reads_and_high_copy_numbers():
@@ -118,7 +123,8 @@ def test_zero_copies_with_stray_reads_and_high_copy_numbers():
 
 def test_single_exon_events_are_called_and_rank_by_their_evidence():
     truth = Truth()
-    truth.log_bias[[15, 45]] += [[1.5], [-0.7]]
+    truth.log_bias[15] += 1.5
+    truth.log_bias[45] -= 0.7
     planted = plant(truth, [(1, 15, 16, 1), (2, 45, 46, 1), (3, 71, 79, 1), (4, 100, 300, 0)])
     result = truth.run()
     assert events(result) == planted
@@ -131,7 +137,8 @@ def test_chromosome_that_holds_much_of_a_panel_does_not_make_its_sample_noisy(cn
     truth = Truth({"1": 300, "2": 200, "3": 200}, 24)
     planted = plant(truth, [(0, 0, 300, cn), (0, 520, 524, 1)])
     result = truth.run()
-    assert (flags(result), events(result)) == ({}, planted)
+    assert not flags(result)
+    assert events(result) == planted
 
 
 def test_target_in_two_genes_names_each_once():

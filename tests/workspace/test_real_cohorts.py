@@ -11,28 +11,34 @@ pytestmark = needs_shared
 
 
 def table(cohort, name):
+    """Read one of a cohort's files."""
     return pd.read_csv(SHARED / "data" / cohort / name, sep="\t", dtype={"contig": str})
 
 
 def run(cohort, counts="counts.tsv.gz", targets=None):
+    """Call a cohort at the defaults."""
     folder = SHARED / "data" / cohort
-    with read_cohort(folder / counts, targets=targets and folder / targets) as counted:
+    targets_file = folder / targets if targets else None
+    with read_cohort(folder / counts, targets=targets_file) as counted:
         return Workspace(counted).call()
 
 
 def copies_at(result, contig, position):
-    """By sample, as the PASS calls give it."""
+    """Return each sample's copy number at an autosomal position, as the PASS calls give it."""
     calls = passing(result).query("contig == @contig and start <= @position <= end")
     return calls.set_index("sample")["cn"].reindex(result.samples["sample"], fill_value=2)
 
 
 @pytest.mark.parametrize("prefix", ["", "calling_"])
 def test_simulated_100(prefix):
-    result, sex = run("simulated-100", f"{prefix}counts.tsv.gz"), table("simulated-100", f"{prefix}samples.tsv")["sex"]
+    result = run("simulated-100", f"{prefix}counts.tsv.gz")
+    sex = table("simulated-100", f"{prefix}samples.tsv")["sex"]
     truth = table("simulated-100", f"{prefix}copy_number.tsv.gz")
-    contig, wanted = truth["contig"].to_numpy(object)[:, None], truth.iloc[:, 4:].to_numpy()
-    male = (sex == "XY").to_numpy()
-    ploidy = np.where(contig == "X", 2 - male, np.where(contig == "Y", male, 2))
+    wanted = truth.iloc[:, 4:].to_numpy()
+    is_male = (sex == "XY").to_numpy()
+    ploidy = np.full(wanted.shape, 2)
+    ploidy[truth["contig"] == "X"] = np.where(is_male, 1, 2)
+    ploidy[truth["contig"] == "Y"] = np.where(is_male, 1, 0)
     called = ploidy.copy()
     for sample, first, stop, cn in events(result):
         called[first:stop, sample] = cn
@@ -56,12 +62,16 @@ def test_the_carriers_in_exome_90(targets):
 
 
 def test_snca_and_park2_in_amplicon_236():
-    result, reported = run("amplicon-236"), table("amplicon-236", "reported.tsv")
-    wanted = reported[(reported["gene"] == "SNCA") | ((reported["gene"] == "PARK2") & (reported["depth_ratio"] < 0.05))]
-    assert {"S020", "S131", "S132", "S231", "S232", "S177", "S180"} <= set(wanted["sample"])
-    for event in wanted.itertuples():
-        cn = copies_at(result, event.contig, event.start + 1)[event.sample]
-        assert cn > 2 if event.gene == "SNCA" else cn == 0, event
+    result = run("amplicon-236")
+    reported = table("amplicon-236", "reported.tsv")
+    gains = reported.query("gene == 'SNCA'")
+    homozygous_losses = reported.query("gene == 'PARK2' and depth_ratio < 0.05")
+    carriers = {*gains["sample"], *homozygous_losses["sample"]}
+    assert {"S020", "S131", "S132", "S231", "S232", "S177", "S180"} <= carriers
+    for event in gains.itertuples():
+        assert copies_at(result, event.contig, event.start + 1)[event.sample] > 2, event
+    for event in homozygous_losses.itertuples():
+        assert copies_at(result, event.contig, event.start + 1)[event.sample] == 0, event
 
 
 @pytest.mark.parametrize("targets", [None, "targets.tsv"])
@@ -76,25 +86,36 @@ def test_sexes_in_sex_169():
 
 
 def test_sexes_and_biased_samples_in_panel_76():
-    result, sex = run("panel-76"), table("panel-76", "samples.tsv")["sex"].dropna()
+    result = run("panel-76")
+    sex = table("panel-76", "samples.tsv")["sex"].dropna()
     assert list(result.samples["sex"][sex.index]) == list(sex)
     assert {14: "noisy", 19: "noisy", 52: "fractional_ploidy"}.items() <= flags(result).items()
 
 
 def test_empty_samples_in_chrx_107():
-    result, empty = run("chrx-107"), {"S070", "S089", "S094", "S095", "S096"}
+    result = run("chrx-107")
+    empty = {"S070", "S089", "S094", "S095", "S096"}
     assert set(result.samples.query("status == 'empty'")["sample"]) == empty
     assert not empty & set(result.calls["sample"])
 
 
+def is_among(event, others):
+    """Tell whether another event of the same sample and copy number overlaps this one."""
+    sample, first, stop, cn = event
+    for other_sample, other_first, other_stop, other_cn in others:
+        if other_sample == sample and other_cn == cn and first < other_stop and other_first < stop:
+            return True
+    return False
+
+
 @pytest.mark.parametrize("cohort", ["exome-22", "amplicon-236"])
 def test_extra_bad_samples_leave_the_others_calls(cohort):
-    counts, rng = table(cohort, "counts.tsv.gz"), np.random.default_rng(0)
-    before, column = events(Workspace(cohort_from_frame(counts)).call()), counts.iloc[:, 10]
-    for extra in (0 * column, rng.poisson(column * rng.lognormal(0, 0.8, len(column))), column):
+    counts = table(cohort, "counts.tsv.gz")
+    before = events(Workspace(cohort_from_frame(counts)).call())
+    rng = np.random.default_rng(0)
+    duplicate = counts.iloc[:, 10]
+    empty = 0 * duplicate
+    noisy = rng.poisson(duplicate * rng.lognormal(0, 0.8, len(duplicate)))
+    for extra in (empty, noisy, duplicate):
         after = events(Workspace(cohort_from_frame(counts.copy().assign(extra=extra))).call())
-        kept = [
-            any(s == other[0] and cn == other[3] and low < other[2] and other[1] < high for other in after)
-            for s, low, high, cn in before
-        ]
-        assert np.mean(kept) >= 0.95
+        assert np.mean([is_among(event, after) for event in before]) >= 0.95
