@@ -82,8 +82,13 @@ def _split(
         for column in range(last_column + 1):
             is_quoted = data[at] == _QUOTE
             if is_count_n[column]:
-                first_digit = at + np.uint64(is_quoted)
-                count, at = _read_digits(data, first_digit)
+                at += np.uint64(is_quoted)
+                first_digit = at
+                count = np.uint64(0)
+                # As a function of its own, this loop would make the parser take about 1.5 times as long.
+                while _DIGIT_0 <= data[at] <= _DIGIT_9:
+                    count = count * _TEN + np.uint64(data[at] - _DIGIT_0)
+                    at += _ONE
                 if at - first_digit > _MAX_DIGITS or count > max_count:
                     return _GAVE_UP, 0
                 has_digits = at > first_digit
@@ -121,16 +126,6 @@ def _skip(data: np.ndarray, at: np.uint64, byte: int) -> np.uint64:
     while data[at] == byte:
         at += _ONE
     return at
-
-
-@scalar
-def _read_digits(data: np.ndarray, at: np.uint64) -> tuple[np.uint64, np.uint64]:
-    """Return the number that starts at `at`, and the place after its last digit."""
-    number = np.uint64(0)
-    while _DIGIT_0 <= data[at] <= _DIGIT_9:
-        number = number * _TEN + np.uint64(data[at] - _DIGIT_0)
-        at += _ONE
-    return number, at
 
 
 @scalar
