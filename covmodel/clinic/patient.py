@@ -1,4 +1,4 @@
-"""What can be said of one patient's requested genes. Nothing here may hold another sample or gene."""
+"""What can be said of the genes that were requested for one patient. None of it may name another sample or gene."""
 
 import re
 from collections.abc import Iterable
@@ -9,95 +9,109 @@ import numpy as np
 import pandas as pd
 
 from covmodel.calls.blind_spots import CALLABLE_PERCENT
-from covmodel.calls.exons import exon_ranges, transcripts
+from covmodel.calls.exons import exon_ranges
+from covmodel.clinic.gene_parts import NO_TARGET, gene_source
+from covmodel.core.arrays import spans
 from covmodel.data.evidence import NO_COPY
-from covmodel.data.findings import Findings
+from covmodel.data.findings import PASS, Findings
 from covmodel.errors import InputError
-from covmodel.genome.genes import EXON_SUFFIX
-from covmodel.genome.intervals import overlaps
 from covmodel.io.paths import typed_lines
+from covmodel.report.cells import read_sample_power
 from covmodel.version import __version__
 
-FOUND, NEGATIVE, INCOMPLETE, NOT_TARGETED = "cnv_found", "negative", "incomplete", "not_targeted"
-WEAK_QUALITY = 3  # a filtered call that is more likely there than not
-MAX_GENES = 30_000
-HEADINGS = ("gene", "genes", "symbol", "gene_symbol", "gene symbol", "gene_name", "gene name", "hgnc_symbol")
-SHOWN = ["contig", "start", "end", "type", "cn", "ploidy", "fraction", "quality", "frequency", "caution"]
-DATE = re.compile(r"\d{1,2}-[A-Za-z]{3}(-\d+)?|[A-Za-z]{3}-\d{2}|\d{4}-\d\d-\d\d")
+# The results that a gene can have.
+FOUND = "cnv_found"
+NEGATIVE = "negative"
+INCOMPLETE = "incomplete"
+NOT_TARGETED = "not_targeted"
+
+MIN_DOUBTING_QUALITY = 3  # a filtered call of this quality is as likely real as not, so its targets are not negative
+MAX_GENES = 30_000  # more than a genome has protein-coding genes
+REPORTED_COLUMNS = ["contig", "start", "end", "type", "cn", "ploidy", "fraction", "quality", "frequency", "caution"]
+GENE_HEADINGS = ("gene", "genes", "symbol", "gene_symbol", "gene symbol", "gene_name", "gene name", "hgnc_symbol")
+_DATE = re.compile(r"\d{1,2}-[A-Za-z]{3}(-\d+)?|[A-Za-z]{3}-\d{2}|\d{4}-\d\d-\d\d")  # such as 2-Sep, for SEPT2
 
 
 def read_genes(path: Path) -> list[str]:
-    """Names on lines or between commas, or the column of a table that is headed `gene` or `symbol`."""
-    rows = [[cell.strip(' "') for cell in re.split("[\t,;]", text)] for _, text in typed_lines(path)]
-    for number, row in enumerate(rows):
-        if columns := [i for i, cell in enumerate(row) if cell.lower() in HEADINGS]:
-            rows = [cells[columns[0] : columns[0] + 1] for cells in rows[number + 1 :]]
-            break
-    names = [name for row in rows for cell in row for name in cell.split()]
-    for name in filter(DATE.fullmatch, names):
-        raise InputError(f"{path}: {name!r} looks like a gene that a spreadsheet turned into a date. Type it again.")
+    """Return the genes in a file: all its names, or only those of a column with a heading like `gene` or `symbol`."""
+    rows = []
+    for _, line in typed_lines(path):
+        rows.append([field.strip(' "') for field in re.split("[\t,;]", line)])
+    names = " ".join(_gene_fields(rows)).split()
+    for name in names:
+        if _DATE.fullmatch(name):
+            raise InputError(
+                f"{path}: {name!r} looks like a gene that a spreadsheet turned into a date. Type it again."
+            )
     return names
 
 
+def _gene_fields(rows: list[list[str]]) -> list[str]:
+    """Return the fields under the first heading of genes, or all fields if there is no such heading."""
+    for number, row in enumerate(rows):
+        for column, field in enumerate(row):
+            if field.lower() in GENE_HEADINGS:
+                return [later[column] for later in rows[number + 1 :] if column < len(later)]
+    return [field for row in rows for field in row]
+
+
 class Patient:
-    def __init__(self, result: Findings, sample: str) -> None:
-        exons = result.exons
-        self.result, self.exons, self.column = result, exons, int(result.sample_columns(sample)[0])
-        self.sample = result.samples.iloc[self.column]
-        self.calls = result.calls[result.calls["sample"] == sample]
-        power, n_targets = result.evidence.array("power"), len(result.targets)
-        chunks = np.split(np.arange(n_targets), np.arange(power.chunk_rows, n_targets, power.chunk_rows))
-        self._percent_t = np.concatenate([power.read(rows)[:, self.column].copy() for rows in chunks])
-        self._is_doubted_t = (self._percent_t < CALLABLE_PERCENT) | self.sample["failed"]
-        weak = self.calls[(self.calls["filter"] != "PASS") & (self.calls["quality"] >= WEAK_QUALITY)]
-        self._is_doubted_t[overlaps(weak, result.targets)[1]] = True
-        self._passing = self.calls[self.calls["filter"] == "PASS"]
-        self._call_n, self._called_row_n = overlaps(self._passing, result.targets)
-        if exons is None:
-            parts = result.targets["name"].str.split(",").explode()
-            whole = parts.str.replace(EXON_SUFFIX, "", regex=True).str.upper()
-            fields = pd.concat([whole, whole.str.split(r"[_:|]").explode()])  # as in ref|BRCA1
-            self._by_gene = fields.groupby(fields.to_numpy(object)).groups
-        else:
-            self._by_gene = exons.groupby(exons["gene"].str.upper()).groups
-            self._exon_n, self._row_n = overlaps(exons, result.targets)
+    """One sample of a run, whose genes can be judged.
+
+    Attributes
+    ----------
+    findings
+        What the run found.
+    column
+        The patient's position among the run's samples.
+    """
+
+    def __init__(self, findings: Findings, sample: str) -> None:
+        self.findings = findings
+        self.column = int(findings.sample_columns(sample)[0])
+        self._sample = findings.samples.iloc[self.column]
+        self._genes = gene_source(findings)
+
+        calls = findings.events[findings.events["sample"] == sample]
+        self._passing = calls[calls["filter"] == PASS]
+        doubting = calls[(calls["filter"] != PASS) & (calls["quality"] >= MIN_DOUBTING_QUALITY)]
+        percent_t = read_sample_power(findings, np.arange(len(findings.targets)), self.column)
+        self._has_copy_t = percent_t != NO_COPY
+        self._is_doubted_t = (percent_t < CALLABLE_PERCENT) | self._sample["failed"]
+        self._is_doubted_t[_rows_of(doubting)] = True
 
     def describe(self, genes: Iterable[str]) -> dict[str, Any]:
+        """Return the content of report.json for some genes. A gene that is named twice, in any case, appears once."""
         names = list({name.upper(): name for name in genes}.values())
         if not 0 < len(names) <= MAX_GENES:
             raise InputError(f"{len(names):,} genes were asked for. Give 1 to {MAX_GENES:,}.")
-        run = self.result.run
+        run = self.findings.run
         return {
-            **{name: str(self.sample[name]) for name in ("sample", "sex", "status")},
-            "failed": bool(self.sample["failed"]),
-            "depth": float(self.sample["depth"]),
+            "sample": str(self._sample["sample"]),
+            "sex": str(self._sample["sex"]),
+            "status": str(self._sample["status"]),
+            "failed": bool(self._sample["failed"]),
+            "depth": float(self._sample["depth"]),
             "covmodel": run["version"],
             "reported_by": __version__,
             "model": run["model"],
             "genome": run["genome"],
-            "genes_from": "target names" if self.exons is None else "annotation",
-            "genes": [self._gene(name) for name in names],
+            "genes_from": self._genes.source,
+            "genes": [self._describe_gene(name) for name in names],
         }
 
     def parts(self, gene: str) -> pd.DataFrame:
-        """A gene's pairs of `exon` and target `row`, which is -1 for a coding exon without one."""
-        own = np.unique(self._by_gene.get(gene.upper(), np.zeros(0, int)))
-        if self.exons is None:
-            parts = pd.DataFrame(
-                {"exon": [_exon_in(name, gene) for name in self.result.targets["name"].iloc[own]], "row": own}
-            )
-        else:
-            pairs = slice(*np.searchsorted(self._exon_n, [own.min(), own.max() + 1])) if len(own) else slice(0)
-            hits = pd.DataFrame({"place": self._exon_n[pairs], "row": self._row_n[pairs]})
-            exons = self.exons.loc[own].reset_index(names="place").merge(hits, how="left")
-            # A gene of the PARs is listed on Y too, where it has no targets.
-            exons = exons[exons.groupby("contig")["row"].transform("count") > 0]
-            parts = exons[exons["coding"] | exons["row"].notna()].fillna({"row": -1}).astype({"row": int})
-        return parts[(parts["row"] < 0) | (self._percent_t[parts["row"]] != NO_COPY)]
+        """Return a gene's pairs of an `exon` and a target's `row`, without targets that the patient has no copy of."""
+        parts = self._genes.parts(gene)
+        return parts[(parts["row"] == NO_TARGET) | self._has_copy_t[parts["row"]]]
 
-    def _gene(self, gene: str) -> dict[str, Any]:
-        parts, targets = self.parts(gene), self.result.targets
-        rows = np.unique(parts["row"][parts["row"] >= 0])
+    def calls_in(self, gene: str, parts: pd.DataFrame) -> pd.DataFrame:
+        """Return the patient's PASS calls in a gene that has these parts, with their `first` and `stop` rows."""
+        return self._passing.iloc[self._genes.calls_in(gene, parts, self._passing)]
+
+    def _describe_gene(self, gene: str) -> dict[str, Any]:
+        parts = self.parts(gene)
+        has_target = parts["row"] != NO_TARGET
         entry: dict[str, Any] = {
             "gene": gene,
             "result": NOT_TARGETED,
@@ -105,39 +119,45 @@ class Patient:
             "calls": [],
             "not_judged": [],
         }
-        if not len(rows):
-            is_known = gene.upper() in self._by_gene
-            return entry | {"note": "No target covers it in this sample." if is_known else "This name was not found."}
-        own = targets.iloc[rows]
-        if self.exons is not None:
-            own = transcripts(self.exons.loc[self._by_gene[gene.upper()]])
-            entry["transcript"] = parts["transcript"].iloc[0]
-        calls = np.unique(overlaps(self._passing, own)[0])
-        is_called = np.isin(parts["row"], self._called_row_n[np.isin(self._call_n, calls)])
-        doubted = parts[((parts["row"] < 0) | self._is_doubted_t[parts["row"]]) & ~is_called]
+        if not has_target.any():
+            note = "No target covers it in this sample." if self._genes.knows(gene) else "This name was not found."
+            return entry | {"note": note}
+
+        calls = self.calls_in(gene, parts)
+        is_called = parts["row"].isin(_rows_of(calls))
+        is_doubted = ~has_target | self._is_doubted_t[parts["row"]]
+        not_judged = parts[is_doubted & ~is_called]
+        if len(calls):
+            result = FOUND
+        elif len(not_judged):
+            result = INCOMPLETE
+        else:
+            result = NEGATIVE
         return entry | {
-            "result": FOUND if len(calls) else INCOMPLETE if len(doubted) else NEGATIVE,
-            "targets": len(rows),
-            "calls": [self._call(number, parts) for number in calls],
-            "not_judged": self._listed(doubted),
+            "result": result,
+            "transcript": self._genes.transcript(parts),
+            "targets": parts["row"][has_target].nunique(),
+            "calls": [self._describe_call(calls.iloc[[i]], parts) for i in range(len(calls))],
+            "not_judged": self._list_parts(not_judged),
         }
 
-    def _call(self, number: int, parts: pd.DataFrame) -> dict[str, Any]:
-        call, rows = self._passing.iloc[[number]], self._called_row_n[self._call_n == number]
-        inside = parts[parts["row"].isin(rows)] if self.exons is None else parts.iloc[overlaps(call, parts)[1]]
-        shown = call[SHOWN + [name for name in call.columns if name.startswith("inheritance")]].astype(object)
-        described = {str(name): value for name, value in shown.where(shown.notna(), None).iloc[0].items()}
-        return described | {"exons": self._listed(inside)}
+    def _describe_call(self, call: pd.DataFrame, parts: pd.DataFrame) -> dict[str, Any]:
+        """Return a call, given as a table of one row, with the exons that it takes in of one gene."""
+        inheritance_columns = [name for name in call.columns if name.startswith("inheritance")]
+        values = call[REPORTED_COLUMNS + inheritance_columns].astype(object).iloc[0]
+        described = {str(name): None if pd.isna(value) else value for name, value in values.items()}
+        return described | {"exons": self._list_parts(self._genes.parts_in(parts, call))}
 
-    def _listed(self, parts: pd.DataFrame) -> list[str]:
-        """Exon numbers, or the coordinates of targets that have none."""
-        numbered, unnumbered = parts["exon"].dropna(), self.result.targets.iloc[parts["row"][parts["exon"].isna()]]
-        places = unnumbered[["contig", "start", "end"]].itertuples(index=False)
-        ranges = exon_ranges(list(map(int, numbered))).split("+")
-        return [*filter(None, ranges), *(f"{contig}:{start}-{end}" for contig, start, end in places)]
+    def _list_parts(self, parts: pd.DataFrame) -> list[str]:
+        """Return the parts' exons as ranges like 2-4, followed by the coordinates of targets without a number."""
+        numbers = [int(number) for number in parts["exon"].dropna()]
+        listed = exon_ranges(numbers).split("+") if numbers else []
+        unnumbered = self.findings.targets.iloc[parts["row"][parts["exon"].isna()]]
+        for contig, start, end in unnumbered[["contig", "start", "end"]].itertuples(index=False):
+            listed.append(f"{contig}:{start}-{end}")
+        return listed
 
 
-def _exon_in(name: str, gene: str) -> float:
-    own = next((part for part in name.split(",") if gene.upper() in part.upper()), "")
-    suffix = re.search(EXON_SUFFIX, own)
-    return float(re.sub(r"\D", "", suffix[0])) if suffix else np.nan
+def _rows_of(calls: pd.DataFrame) -> np.ndarray:
+    """Return the rows of all targets that some calls were found on."""
+    return spans(calls["first"].to_numpy(), calls["stop"].to_numpy())

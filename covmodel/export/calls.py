@@ -11,44 +11,47 @@ from covmodel.io import bgzf
 from covmodel.io.names import label
 from covmodel.io.tsv import tsv_bytes
 from covmodel.vcf import text
-from covmodel.vcf.cohort import index_records
-from covmodel.vcf.records import contig_lengths, find_records
+from covmodel.vcf.header import contig_lengths, contig_name, header_bytes
+from covmodel.vcf.records import find_records, last_position
 
-COLOURS = {"DEL": "200,30,30", "DUP": "30,80,200"}
-MAX_BED_SCORE = 1000
-LEAST_RATIO = 1 / 32  # no copies would have no logarithm
+BED_COLOURS = {"DEL": "200,30,30", "DUP": "30,80,200"}  # red and blue
+MAX_BED_SCORE = 1000  # the format's limit
+MIN_SEGMENT_RATIO = 1 / 32  # a ratio of 0 has no logarithm, so it is written as -5; by judgement
 
 
 def write_vcfs(selection: Selection, folder: Path) -> None:
-    result, genome = selection.result, selection.result.model.genome
-    lengths = contig_lengths(result.targets, genome)
-    records, calls = find_records(result.events, result.site_events, result.targets, lengths)
-    chosen = calls[calls["sample"].isin(selection.names)]
-    records = records.iloc[chosen["record"]].assign(quality=chosen["quality"].to_numpy())
-    words = zip(text.fixed_columns(records), records["frequency"], text.call_columns(chosen), strict=True)
-    lines = [f"{before}{frequency:g}{after}{call}\n".encode() for (before, after), frequency, call in words]
-    own_lines = chosen.groupby("sample").indices
+    """Write an indexed VCF for each sample into vcf/. Its records are those of the cohort's VCF that it carries."""
+    findings = selection.findings
+    genome = findings.model.genome
+    lengths = contig_lengths(findings.targets, genome)
+    all_records, all_calls = find_records(findings.events, findings.site_events, findings.targets, lengths)
+    calls = all_calls[all_calls["sample"].isin(selection.names)]
+    # Each call gets a copy of its record, with the call's own quality.
+    records = all_records.iloc[calls["record"]].assign(quality=calls["quality"].to_numpy())
+    pieces = zip(text.fixed_columns(records), records["frequency"], text.carrier_columns(calls), strict=True)
+    lines = [f"{fixed.with_frequency(frequency)}{carrier}\n" for fixed, frequency, carrier in pieces]
+    lines_by_sample = calls.groupby("sample").indices
+
     (folder / "vcf").mkdir()
-    for name, stem, status in zip(
-        selection.names, selection.stems, result.samples["status"].iloc[selection.columns], strict=True
-    ):
-        own, path = np.asarray(own_lines.get(name, []), np.int64), folder / "vcf" / f"{stem}.vcf.gz"
+    for name, stem, status in zip(selection.names, selection.stems, selection.samples["status"], strict=True):
+        own_lines = np.asarray(lines_by_sample.get(name, []), np.int64)
+        path = folder / "vcf" / f"{stem}.vcf.gz"
         with open(path, "wb") as file:
             # A failed sample has no records, and must not pass for a normal one.
-            bgzf.write_blocks(file, text.header([name], lengths, genome, f"##sampleStatus={status}"))
-            offsets = bgzf.write_blocks(
-                file, b"".join(lines[i] for i in own), np.cumsum([0, *(len(lines[i]) for i in own)])
-            )
+            bgzf.write_blocks(file, header_bytes([name], lengths, genome, f"##sampleStatus={status}"))
+            bgzf.write_blocks(file, "".join(lines[i] for i in own_lines).encode())
             file.write(bgzf.END_OF_FILE)
-        index_records(path, records.iloc[own], offsets)
+        bgzf.index_vcf(path, last_position(records.iloc[own_lines]))
 
 
 def write_bed(selection: Selection, folder: Path) -> None:
+    """Write calls.bed, in genome order. It has BED's first nine columns, and then the sample and the type."""
     calls = selection.passing
-    calls = calls.iloc[np.lexsort((calls["end"], calls["start"], TargetIndex(selection.result.targets).origins(calls)))]
+    origin_j = TargetIndex(selection.findings.targets).origins(calls)
+    calls = calls.iloc[np.lexsort((calls["end"], calls["start"], origin_j))]
     labels = [label(name) for name in calls["sample"].tolist()]
     columns = {
-        "#chrom": [text.contig_name(name) for name in calls["contig"].tolist()],
+        "#chrom": [contig_name(name) for name in calls["contig"].tolist()],
         "chromStart": calls["start"] - 1,
         "chromEnd": calls["end"],
         "name": [f"{name}:CN{cn}" for name, cn in zip(labels, calls["cn"], strict=True)],
@@ -56,7 +59,7 @@ def write_bed(selection: Selection, folder: Path) -> None:
         "strand": ".",
         "thickStart": calls["start"] - 1,
         "thickEnd": calls["end"],
-        "itemRgb": calls["type"].map(COLOURS),
+        "itemRgb": calls["type"].map(BED_COLOURS),
         "sample": labels,
         "type": calls["type"],
     }
@@ -64,13 +67,15 @@ def write_bed(selection: Selection, folder: Path) -> None:
 
 
 def write_seg(selection: Selection, folder: Path) -> None:
+    """Write calls.seg, in which a segment's mean is the log2 of the call's copy ratio."""
     calls = selection.passing
+    ratios = calls["ratio"].astype(float).clip(lower=MIN_SEGMENT_RATIO)
     columns = {
         "ID": [label(name) for name in calls["sample"].tolist()],
-        "chrom": [text.contig_name(name) for name in calls["contig"].tolist()],
+        "chrom": [contig_name(name) for name in calls["contig"].tolist()],
         "loc.start": calls["start"],
         "loc.end": calls["end"],
         "num.mark": calls["targets"],
-        "seg.mean": np.log2(calls["ratio"].astype(float).clip(lower=LEAST_RATIO)).round(3),
+        "seg.mean": np.log2(ratios).round(3),
     }
     (folder / "calls.seg").write_bytes(tsv_bytes(pd.DataFrame(columns)))

@@ -12,41 +12,57 @@ from covmodel.data.cohort import ScratchFolder
 from covmodel.data.findings import Findings
 from covmodel.data.ratios import read_counts, read_power
 
+RowReader = Callable[[np.ndarray], np.ndarray]
+
 
 @dataclass(frozen=True, eq=False)
-class _Matrix:
-    """What Dask needs of an array."""
+class _LazyMatrix:
+    """A matrix of targets by samples that is read on demand. It has just what Dask needs of an array."""
 
-    read: Callable[[np.ndarray], np.ndarray]
+    read_rows: RowReader
     shape: tuple[int, int]
     dtype: np.dtype
     scratch: ScratchFolder | None  # an unsaved result's files must last as long as the Dataset
     ndim = 2
 
     def __getitem__(self, index: tuple[slice, slice]) -> np.ndarray:
-        return self.read(np.arange(*index[0].indices(self.shape[0])))[:, index[1]]
+        rows, columns = index
+        return self.read_rows(np.arange(*rows.indices(self.shape[0])))[:, columns]
 
 
-def dataset(result: Findings) -> xr.Dataset:
-    store, targets, samples = result.evidence, result.targets, result.samples
-    failed_s, chunks = samples["failed"].to_numpy(), (store.array("counts").chunk_rows, len(samples))
-
-    def variable(read: Callable[[np.ndarray], np.ndarray], dtype: str, meaning: str) -> xr.Variable:
-        matrix = _Matrix(read, (len(targets), len(samples)), np.dtype(dtype), result.scratch)
-        lazy = da.from_array(matrix, chunks, name=False, getitem=_chunk, meta=np.empty((0, 0), dtype))
-        return xr.Variable(("target", "sample"), lazy, {"long_name": meaning})
-
+def dataset(findings: Findings) -> xr.Dataset:
+    """Return the counts, expected counts, copy ratios and power, each by target and sample."""
+    store = findings.evidence
+    ratios = findings.copy_ratios
+    counts_reader = partial(read_counts, store)
+    power_reader = partial(read_power, store, findings.failed_s)
     variables = {
-        "counts": variable(partial(read_counts, store), "f8", "reads"),
-        "expected": variable(result.copy_ratios.expected, "f4", "expected reads at the normal ploidy"),
-        "copy_ratio": variable(result.copy_ratios.read, "f4", "copy ratio"),
-        "power": variable(partial(read_power, store, failed_s), "f8", "chance of seeing a one-copy deletion"),
+        "counts": _variable(findings, counts_reader, "float64", "reads"),
+        "expected": _variable(findings, ratios.expected, "float32", "expected reads at the normal ploidy"),
+        "copy_ratio": _variable(findings, ratios.read, "float32", "copy ratio"),
+        "power": _variable(findings, power_reader, "float64", "chance of seeing a one-copy deletion"),
     }
-    coordinates = {name: ("target", targets[name].to_numpy()) for name in ("contig", "start", "end", "name")}
-    coordinates |= {name: ("sample", samples[name].to_numpy()) for name in ("sample", "sex", "failed")}
-    return xr.Dataset(variables, {"target": np.arange(len(targets)), **coordinates})
+    coordinates = {"target": ("target", np.arange(len(findings.targets)))}
+    for name in ("contig", "start", "end", "name"):
+        coordinates[name] = ("target", findings.targets[name].to_numpy())
+    for name in ("sample", "sex", "failed"):
+        coordinates[name] = ("sample", findings.samples[name].to_numpy())
+    return xr.Dataset(variables, coordinates)
 
 
-def _chunk(matrix: _Matrix, index: tuple[slice, slice]) -> np.ndarray:
-    """Dask would merge a user's index into its own getter, and `_Matrix` takes only forward slices."""
+def _variable(findings: Findings, read_rows: RowReader, dtype: str, long_name: str) -> xr.Variable:
+    n_samples = len(findings.samples)
+    matrix = _LazyMatrix(
+        read_rows=read_rows,
+        shape=(len(findings.targets), n_samples),
+        dtype=np.dtype(dtype),
+        scratch=findings.scratch,
+    )
+    chunk_shape = (findings.evidence.array("counts").chunk_rows, n_samples)
+    lazy = da.from_array(matrix, chunk_shape, name=False, getitem=_read_chunk, meta=np.empty((0, 0), dtype))
+    return xr.Variable(("target", "sample"), lazy, {"long_name": long_name})
+
+
+def _read_chunk(matrix: _LazyMatrix, index: tuple[slice, slice]) -> np.ndarray:
+    """Return one chunk. Dask would merge a user's index into its own getter, but the matrix takes only plain slices."""
     return matrix[index]

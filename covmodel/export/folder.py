@@ -8,34 +8,40 @@ import pandas as pd
 
 from covmodel.data.findings import Findings
 from covmodel.errors import InputError
-from covmodel.export import calls, ratios, studies, workbook
+from covmodel.export import calls, gene_matrix, plink, ratios, workbook
 from covmodel.export.selection import Selection
 from covmodel.io.atomic import require_new_folder, whole_folder
 from covmodel.io.tsv import tsv_bytes
 
+# Each format's writer, in the order in which they run.
 WRITERS: dict[str, Callable[[Selection, Path], None]] = {
-    "xlsx": workbook.write_workbook,  # first, as it alone can refuse
+    "xlsx": workbook.write_workbook,  # first, because it alone can refuse
     "vcf": calls.write_vcfs,
     "bed": calls.write_bed,
     "seg": calls.write_seg,
     "ratios": ratios.write_matrix,
     "tracks": ratios.write_tracks,
-    "genes": studies.write_gene_matrix,
-    "plink": studies.write_plink,
+    "genes": gene_matrix.write_gene_matrix,
+    "plink": plink.write_plink,
 }
+FORMATS_WITH_A_FILE_PER_SAMPLE = {"vcf", "tracks"}
 
 
-def export(result: Findings, out: Path, formats: list[str], columns: np.ndarray) -> None:
+def export(findings: Findings, out: Path, formats: list[str], columns: np.ndarray) -> None:
+    """Write the samples at the positions `columns` in some formats. The folder appears whole or not at all."""
     wanted = {name.lower() for name in formats}
-    if not wanted or wanted - set(WRITERS):
-        raise InputError(f"Cannot export {min(wanted - set(WRITERS), default='')!r}. Choose from {', '.join(WRITERS)}.")
+    unknown = wanted - set(WRITERS)
+    if unknown or not wanted:
+        raise InputError(f"Cannot export {min(unknown, default='')!r}. Choose from {', '.join(WRITERS)}.")
     if not len(columns):
         raise InputError("The list of samples to export is empty. Name some, or give no list to export all.")
     require_new_folder(out)
-    selection = Selection(result, columns)
+
+    selection = Selection(findings=findings, columns=columns)
     with whole_folder(out) as folder:
-        for name in filter(wanted.__contains__, WRITERS):
-            WRITERS[name](selection, folder)
-        if wanted & {"vcf", "tracks"}:
-            stems = pd.DataFrame({"sample": selection.names, "file": selection.stems})
-            (folder / "files.tsv").write_bytes(tsv_bytes(stems))
+        for name, write in WRITERS.items():
+            if name in wanted:
+                write(selection, folder)
+        if wanted & FORMATS_WITH_A_FILE_PER_SAMPLE:
+            file_names = pd.DataFrame({"sample": selection.names, "file": selection.stems})
+            (folder / "files.tsv").write_bytes(tsv_bytes(file_names))

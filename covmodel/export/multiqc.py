@@ -18,7 +18,11 @@ _COLUMNS = {
 
 
 def write_multiqc(samples: pd.DataFrame, path: Path) -> None:
-    table = samples[list(_COLUMNS)].assign(callable=(samples["callable"] * 100).round(2))
+    """Write the main columns of the table of samples as JSON."""
+    percent_callable = (samples["callable"] * 100).round(2)
+    table = samples[list(_COLUMNS)].assign(callable=percent_callable)
+    table = table.set_axis(samples["sample"].map(label))
+    rows_by_sample = json.loads(table.to_json(orient="index"))
     content = {
         "id": "covmodel",
         "section_name": "covmodel",
@@ -27,6 +31,6 @@ def write_multiqc(samples: pd.DataFrame, path: Path) -> None:
         "pconfig": {"id": "covmodel_samples", "title": "covmodel: samples"},
         "headers": _COLUMNS,
         # Outside a list, MultiQC would trim the names, and merge the rows of S1 and S1.sorted.
-        "data": [json.loads(table.set_axis(samples["sample"].map(label)).to_json(orient="index"))],
+        "data": [rows_by_sample],
     }
     path.write_text(json.dumps(content) + "\n")

@@ -1,4 +1,4 @@
-"""The samples to export."""
+"""The samples that an export is of."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,29 +6,40 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from covmodel.data.findings import Findings
+from covmodel.data.findings import PASS, Findings
 from covmodel.io.names import file_stems
 
 
 @dataclass(frozen=True)
 class Selection:
-    result: Findings
+    """A run's findings, and the positions in its `samples` of those to export. Each format's writer takes this."""
+
+    findings: Findings
     columns: np.ndarray
 
     @cached_property
+    def samples(self) -> pd.DataFrame:
+        """The chosen rows of the table of samples."""
+        return self.findings.samples.iloc[self.columns]
+
+    @cached_property
     def names(self) -> list[str]:
-        return self.result.samples["sample"].iloc[self.columns].tolist()
+        """The chosen samples' names."""
+        return self.samples["sample"].tolist()
 
     @cached_property
     def stems(self) -> list[str]:
-        """The same whichever other samples are chosen."""
-        stems = file_stems(self.result.samples["sample"].tolist())
-        return [stems[column] for column in self.columns]
+        """The chosen samples' file names, without suffixes. They do not depend on which other samples are chosen."""
+        all_stems = file_stems(self.findings.samples["sample"].tolist())
+        return [all_stems[column] for column in self.columns]
 
     @cached_property
     def calls(self) -> pd.DataFrame:
-        return self.result.calls[self.result.calls["sample"].isin(self.names)]
+        """All calls of the chosen samples."""
+        calls = self.findings.calls
+        return calls[calls["sample"].isin(self.names)]
 
     @cached_property
     def passing(self) -> pd.DataFrame:
-        return self.calls[self.calls["filter"] == "PASS"]
+        """The PASS calls of the chosen samples."""
+        return self.calls[self.calls["filter"] == PASS]

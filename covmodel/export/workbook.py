@@ -1,32 +1,50 @@
-"""The calls and samples for a spreadsheet. Cells have types there, so `=1+1`, `007` and `SEPT2` stay text."""
+"""The calls and samples for a spreadsheet. Values have types there, so `=1+1`, `007` and `SEPT2` stay text."""
 
+import math
 from pathlib import Path
+from typing import Any
 
+import pandas as pd
 from xlsxwriter import Workbook
+from xlsxwriter.worksheet import Worksheet
 
 from covmodel.errors import CovmodelError
 from covmodel.export.selection import Selection
 
-MAX_ROWS = 2**20 - 1  # of a sheet, below its header
+MAX_ROWS = 2**20 - 1  # Excel's limit for a sheet, less the header
+COLUMN_WIDTH = 14  # characters, which is room for most headings
 
 
 def write_workbook(selection: Selection, folder: Path) -> None:
-    tables = {"calls": selection.calls, "samples": selection.result.samples.iloc[selection.columns]}
+    """Write calls.xlsx, with a sheet of all the chosen samples' calls and a sheet of those samples."""
     if len(selection.calls) > MAX_ROWS:
         raise CovmodelError(
             f"A spreadsheet holds {MAX_ROWS:,} rows, and there are {len(selection.calls):,} calls. "
             "Choose fewer samples with --sample."
         )
     with Workbook(folder / "calls.xlsx", {"constant_memory": True, "tmpdir": folder, "use_zip64": True}) as book:
-        for title, table in tables.items():
-            sheet = book.add_worksheet(title)
-            # `write` alone would take some text for a formula or a link.
-            sheet.add_write_handler(
-                str, lambda sheet, row, column, text, *_: sheet.write_string(row, column, text) if text else 0
-            )
-            sheet.write_row(0, 0, table.columns, book.add_format({"bold": True}))
-            for row, values in enumerate(table.itertuples(index=False), 1):
-                sheet.write_row(row, 0, [value if value == value else None for value in values])
-            sheet.set_column(0, len(table.columns) - 1, 14)
-            sheet.freeze_panes(1, 1)
-            sheet.autofilter(0, 0, len(table), len(table.columns) - 1)
+        _add_sheet(book, "calls", selection.calls)
+        _add_sheet(book, "samples", selection.samples)
+
+
+def _add_sheet(book: Workbook, title: str, table: pd.DataFrame) -> None:
+    sheet = book.add_worksheet(title)
+    sheet.add_write_handler(str, _write_text)
+    sheet.write_row(0, 0, table.columns, book.add_format({"bold": True}))
+    for row, values in enumerate(table.itertuples(index=False), 1):
+        sheet.write_row(row, 0, [None if _is_nan(value) else value for value in values])
+    last_column = len(table.columns) - 1
+    sheet.set_column(0, last_column, COLUMN_WIDTH)
+    sheet.freeze_panes(1, 1)
+    sheet.autofilter(0, 0, len(table), last_column)
+
+
+def _is_nan(value: object) -> bool:
+    return isinstance(value, float) and math.isnan(value)
+
+
+def _write_text(sheet: Worksheet, row: int, column: int, text: str, *_format: Any) -> int:
+    """Write text as text, where xlsxwriter would take some for a formula or a link. Return its code, 0 for success."""
+    if not text:
+        return 0
+    return sheet.write_string(row, column, text)

@@ -22,13 +22,20 @@ def genes_in(name: str) -> list[str]:
     return list(dict.fromkeys(re.sub(EXON_SUFFIX, "", part) for part in name.split(",")))
 
 
-def exon_number(name: str, gene: str) -> int | None:
-    """Return the number of the exon of `gene` that a target's name gives, if it gives one."""
-    for part in name.split(","):
-        if _holds(re.sub(EXON_SUFFIX, "", part), gene):
-            suffix = re.search(EXON_SUFFIX, part)
-            return int(re.sub(r"\D", "", suffix[0])) if suffix else None
-    return None
+def exon_number(name: str, gene: str | None = None) -> int | None:
+    """Return the exon number at the end of a target's name, or None if it has none.
+
+    A target in several genes has a number for each. `gene` says which is meant, and without it there is no answer.
+    """
+    parts = name.split(",")
+    if gene is not None:
+        parts = [part for part in parts if _holds(re.sub(EXON_SUFFIX, "", part), gene)][:1]
+    if len(parts) != 1:
+        return None
+    suffix = re.search(EXON_SUFFIX, parts[0])
+    if suffix is None:
+        return None
+    return int(re.sub(r"\D", "", suffix[0]))
 
 
 def _fields(name: str) -> list[str]:
@@ -40,7 +47,9 @@ def _holds(name: str, gene: str) -> bool:
 
     This is the one rule that finds a gene in a name: BRCA1 is in `ref|BRCA1` and `BRCA1_exon2a`, and not in `BRCA10`.
     """
-    return f"_{'_'.join(_fields(gene))}_" in f"_{'_'.join(_fields(name))}_"
+    gene_fields = "_".join(_fields(gene))
+    name_fields = "_".join(_fields(name))
+    return f"_{gene_fields}_" in f"_{name_fields}_"
 
 
 class Genes:
@@ -57,7 +66,8 @@ class Genes:
     """
 
     def __init__(self, targets: pd.DataFrame) -> None:
-        names = targets["name"].str.replace(_EXON_NUMBER + "(,|$)", r"\1", regex=True).replace([".", "-"], "")
+        names = targets["name"].str.replace(_EXON_NUMBER + "(,|$)", r"\1", regex=True)
+        names = names.replace([".", "-"], "")  # what BED files hold in place of a name
         self.code_t, distinct = pd.factorize(names)
         self.names = np.asarray(distinct, object)
         is_unnamed_t = (self.names == "")[self.code_t]
@@ -78,11 +88,12 @@ class Genes:
 
     def rows_of(self, gene: str) -> np.ndarray:
         """Return the sorted rows of the targets whose name holds this gene."""
-        candidates = self._codes_by_field.get(_fields(gene)[0], [])
-        codes = [code for code in candidates if any(_holds(part, gene) for part in self.names[code].split(","))]
-        if not codes:
-            return np.zeros(0, np.int64)
-        return np.sort(np.concatenate([self._rows_by_code[code] for code in codes]))
+        rows = [np.zeros(0, np.int64)]
+        longest_field = max(_fields(gene), key=len)
+        for code in self._codes_by_field.get(longest_field, []):
+            if any(_holds(part, gene) for part in self.names[code].split(",")):
+                rows.append(self._rows_by_code[code])
+        return np.sort(np.concatenate(rows))
 
     @cached_property
     def _codes_by_field(self) -> dict[str, list[int]]:

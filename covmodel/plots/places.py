@@ -1,63 +1,86 @@
-"""The targets that a gene's name, a contig or a region stands for."""
-
-import re
+"""The targets that a plot shows for a contig, a region or a gene."""
 
 import numpy as np
 import pandas as pd
 
+from covmodel.data.findings import Findings
 from covmodel.errors import InputError
 from covmodel.genome.contigs import canonical_contig
-from covmodel.genome.genes import EXON_SUFFIX
-from covmodel.genome.regions import Coordinates
+from covmodel.genome.intervals import overlaps
+from covmodel.genome.loci import Locus, parse_locus
 
-REGION = re.compile(r"(.+):(\d[\d,]{0,14})(?:[-\N{EN DASH}](\d[\d,]{0,14}))?")
-GENE_FLANK = 5
-
-
-def genes_in(name: str) -> list[str]:
-    """A target that lies in several genes is named like A_3,B_7."""
-    return list(dict.fromkeys(re.sub(EXON_SUFFIX, "", part) for part in name.split(",")))
+GENE_FLANK_TARGETS = 5  # on each side, to show whether a CNV ends within the gene; by judgement
+MAX_SUGGESTED_REGIONS = 5
 
 
-def find_rows(targets: pd.DataFrame, place: str, exons: pd.DataFrame | None = None) -> np.ndarray:
-    """Consecutive rows of one contig. A gene comes with a few targets on each side."""
-    text, places = place.strip(), Coordinates(targets)
-    is_contig, match = canonical_contig(text) in places.names, REGION.fullmatch(text)
-    is_region = match is not None and canonical_contig(match[1]) in places.names
-    if text and not (is_contig or is_region) and len(rows := _named_rows(targets["name"], text)):
-        if len(np.unique(places.contig_t[rows])) > 1:
-            extents = targets.iloc[rows].groupby("contig", sort=False).agg({"start": "min", "end": "max"})
-            listed = ", ".join(f"{contig}:{start}-{end}" for contig, start, end in extents.head(5).itertuples())
-            raise InputError(f"{text} lies on several contigs. Give one region, such as {listed}.")
-        around = np.arange(max(rows[0] - GENE_FLANK, 0), min(rows[-1] + 1 + GENE_FLANK, len(targets)))
-        return around[places.contig_t[around] == places.contig_t[rows[0]]]
-    if (
-        exons is not None
-        and not (is_contig or is_region)
-        and len(own := exons[exons["gene"].str.upper() == text.upper()])
-    ):
-        own = own[own["contig"] == own["contig"].iloc[0]]
-        return find_rows(targets, f"{own['contig'].iloc[0]}:{own['start'].min()}-{own['end'].max()}")
-    contig, start, end = text, 0, np.iinfo(np.int64).max
-    if match and not is_contig:
-        contig, (start, end) = match[1], (int(digits.replace(",", "")) for digits in (match[2], match[3] or match[2]))
-    if canonical_contig(contig) not in places.names:
+def find_rows(findings: Findings, place: str) -> np.ndarray:
+    """Return the rows of the targets at a place that a user typed. They are adjacent, and on one contig.
+
+    The text is tried as a contig, a region, a gene in the targets' names, a target's whole name, and a gene of the
+    annotation, in that order.
+    """
+    text = place.strip()
+    targets = findings.targets
+    contigs = {canonical_contig(name): name for name in targets["contig"].unique()}
+    if canonical_contig(text) in contigs:
+        return np.flatnonzero(targets["contig"] == contigs[canonical_contig(text)])
+
+    locus = parse_locus(text)
+    if locus is None or canonical_contig(locus.contig) not in contigs:
+        named_rows = _named_rows(findings, text)
+        if len(named_rows):
+            return _with_flanks(targets, named_rows, text)
+        annotated = _annotated_extent(findings.exons, text)
+        if annotated is not None:
+            locus = annotated
+            text = f"{locus.contig}:{locus.start}-{locus.end}"
+
+    if locus is None or canonical_contig(locus.contig) not in contigs:
+        unknown = text if locus is None else locus.contig
         raise InputError(
-            f"No target lies in a gene or on a contig named {contig!r}. Give a gene from the names in targets.tsv, "
+            f"No target lies in a gene or on a contig named {unknown!r}. Give a gene from the names in targets.tsv, "
             "or a region like chr17:41,196,312-41,277,500."
         )
-    if start > end:
+    return _rows_in(targets, locus, text)
+
+
+def _named_rows(findings: Findings, text: str) -> np.ndarray:
+    """Return the rows of a gene, or else of the targets that have this whole name."""
+    rows = findings.genes.rows_of(text)
+    if len(rows) or not text:
+        return rows
+    return np.flatnonzero(findings.targets["name"].str.upper() == text.upper())
+
+
+def _with_flanks(targets: pd.DataFrame, rows: np.ndarray, gene: str) -> np.ndarray:
+    """Return the rows from a gene's first to its last, with a few more of the same contig on each side."""
+    extents = targets.iloc[rows].groupby("contig", sort=False).agg({"start": "min", "end": "max"})
+    if len(extents) > 1:
+        suggested = extents.head(MAX_SUGGESTED_REGIONS).itertuples()
+        regions = ", ".join(f"{contig}:{start}-{end}" for contig, start, end in suggested)
+        raise InputError(f"{gene} lies on several contigs. Give one region, such as {regions}.")
+    low = max(rows[0] - GENE_FLANK_TARGETS, 0)
+    high = rows[-1] + 1 + GENE_FLANK_TARGETS
+    return low + np.flatnonzero(targets["contig"].iloc[low:high] == extents.index[0])
+
+
+def _annotated_extent(exons: pd.DataFrame | None, gene: str) -> Locus | None:
+    """Return a gene's extent in the annotation, on the first contig that has it."""
+    if exons is None:
+        return None
+    own = exons[exons["gene"].str.upper() == gene.upper()]
+    if own.empty:
+        return None
+    contig = own["contig"].iloc[0]
+    own = own[own["contig"] == contig]
+    return Locus(contig=contig, start=int(own["start"].min()), end=int(own["end"].max()))
+
+
+def _rows_in(targets: pd.DataFrame, locus: Locus, text: str) -> np.ndarray:
+    """Return the rows from the first target that touches a region to the last."""
+    if locus.start > locus.end:
         raise InputError(f"{text} ends before it starts. Swap the two positions.")
-    on_contig_t = places.contig_t == places.names.index(canonical_contig(contig))
-    if not len(rows := np.flatnonzero(on_contig_t & (places.start_t <= end) & (places.end_t >= start))):
+    _, rows = overlaps(pd.DataFrame([locus]), targets)
+    if not len(rows):
         raise InputError(f"No target lies in {text}. Widen the region, and check that it is on the run's genome build.")
-    return np.arange(rows[0], rows[-1] + 1)
-
-
-def _named_rows(names: pd.Series, gene: str) -> np.ndarray:
-    """Names such as ref|BRCA1, BRCA1_exon2a and A_3,BRCA1_7 hold the gene as one field."""
-    return np.flatnonzero(_fields(names).str.contains(_fields(pd.Series([gene]))[0], regex=False))
-
-
-def _fields(names: pd.Series) -> pd.Series:
-    return "_" + names.str.upper().str.replace("[:|,]", "_", regex=True) + "_"
+    return np.arange(rows.min(), rows.max() + 1)

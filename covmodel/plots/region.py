@@ -1,6 +1,6 @@
 """One sample's copy ratios over a gene or a region, against the cohort's spread."""
 
-import re
+import math
 from typing import Any
 
 import numpy as np
@@ -8,172 +8,183 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from covmodel.calls.blind_spots import CALLABLE_PERCENT
-from covmodel.core.arrays import changes, stretches
 from covmodel.data.evidence import NO_COPY
-from covmodel.data.findings import Findings
-from covmodel.genome.genes import EXON_SUFFIX, Genes
-from covmodel.plots.places import find_rows, genes_in
-from covmodel.plots.style import BLIND, INK, INNER, OUTER, QUIET, TYPE_COLOURS, VERBATIM, axes
-from covmodel.report.cells import read_cells
+from covmodel.data.findings import PASS, Findings
+from covmodel.plots.gene_track import TRACK_TOP, draw_gene_track
+from covmodel.plots.places import find_rows
+from covmodel.plots.style import INK, INNER_BAND, OUTER_BAND, QUIET, TYPE_COLOURS, VERBATIM, given_or_new_axes
+from covmodel.plots.title import region_title
+from covmodel.report.cells import read_sample_cells, read_sample_power
 
-SIZE = (11, 4.8)
-MAX_RATIO = 4  # higher points are drawn as arrows at the top
-DENSE_POINTS = 150
-MAX_BAND_STEPS = 1500  # more are finer than a pixel, and are averaged
-MAX_TITLED_CALLS, MAX_TITLE_NAME = 2, 60
-WIDE_GAP = 1_000_000  # bases between neighbours, which the even spacing would hide
-LETTER_INCHES = 0.075
-GOLDEN_RATIO = (1 + 5**0.5) / 2
+# These were chosen by eye.
+SIZE = (11, 4.8)  # inches
+MAX_PLOTTED_RATIO = 4  # higher points are drawn as arrows at the top
+HEADROOM = 0.15  # above the highest point
+MASKED_RATIO = -0.07  # masked targets are marked just under the scale
+MAX_SPARSE_TARGETS = 150  # a plot with more is dense: it has small points and a running median
+MAX_BAND_STEPS = 1500  # more would be finer than a pixel, and are averaged
+WIDE_GAP_BASES = 1_000_000  # a gap between targets that is marked, because their even spacing would hide it
 
 
 def plot_region(result: Findings, sample: str, place: str, ax: Axes | None = None) -> Axes:
-    """`place` is a gene, a contig, or a region like `chr17:41,196,312-41,277,500`. Targets are evenly spaced."""
-    column, rows = int(result.sample_columns(sample)[0]), find_rows(result.targets, place, result.exons)
-    targets, failed_s = result.targets.iloc[rows].reset_index(drop=True), result.samples["failed"].to_numpy()
-    cells = read_cells(result, rows, np.full(len(rows), column), np.flatnonzero(~failed_s))
-    ratio_t = np.divide(cells.count_j, cells.expected_j, out=np.full(len(rows), np.nan), where=cells.count_j >= 0)
-    own = result.calls[(result.calls["sample"] == sample) & (result.calls["contig"] == targets["contig"].iloc[0])]
-    first_j, stop_j = (result.call_rows.loc[own.index, name].to_numpy() - rows[0] for name in ("first", "stop"))
-    calls = own.assign(first=first_j.clip(0), stop=stop_j.clip(None, len(rows)))[(stop_j > 0) & (first_j < len(rows))]
+    """Draw one sample's copy ratios and calls at a place, against the cohort's spread. Targets are evenly spaced.
 
-    ax = axes(ax, SIZE)
-    top = float(np.clip(np.nanmax(ratio_t, initial=0) + 0.15, 2, MAX_RATIO + 0.15))
-    ax.set(xlim=(-0.5, len(rows) - 0.5), ylim=(-0.2 * top, top), yticks=np.arange(0, top + 1e-6, 0.5))
-    ax.set_ylabel("Copy ratio (observed / expected)")
-    _draw_cohort(ax, cells.spread_tn, (~failed_s).sum())
-    _draw_sample(ax, ratio_t, calls)
-    _draw_genes(ax, targets, blind_t := _blind(result, rows, column))
-    if len(rows) <= DENSE_POINTS:
+    Parameters
+    ----------
+    result
+        What the run found.
+    sample
+        The sample's name.
+    place
+        A gene, a contig, or a region like `chr17:41,196,312-41,277,500`.
+    ax
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Raises
+    ------
+    InputError
+        If the result has no such sample, or no target at that place.
+    """
+    column = int(result.sample_columns(sample)[0])
+    rows = find_rows(result, place)
+    targets = result.targets.iloc[rows].reset_index(drop=True)
+    cells = read_sample_cells(result, rows, column)
+    calls = _calls_in(result, sample, rows)
+    is_blind_t = _blind_spots(result, rows, column)
+    ratios = result.copy_ratios
+    ploidies = np.unique(ratios.normal_rs[ratios.region_t[rows], column]).tolist()
+    is_dense = len(rows) > MAX_SPARSE_TARGETS
+
+    ax = given_or_new_axes(ax, SIZE)
+    top = _set_scales(ax, cells.ratio_j)
+    _draw_cohort(ax, cells.spread_tn, n_samples=np.count_nonzero(~result.failed_s))
+    called_type_t = _draw_calls(ax, calls, len(rows))
+    _draw_ratios(ax, cells.ratio_j, called_type_t, is_dense)
+    draw_gene_track(ax, targets, is_blind_t, is_dense)
+    if not is_dense:
         _draw_gaps(ax, targets)
-    normal = np.unique(result.copy_ratios.normal_rs[result.copy_ratios.region_t[rows], column]).tolist()
-    if len(normal) == 1 and (ploidy := normal[0]):
-        copies = ax.secondary_yaxis(
-            "right", functions=(lambda y: np.multiply(y, ploidy), lambda y: np.divide(y, ploidy))
-        )
-        copies.set_ticks(np.arange(int(top * ploidy) + 1))
-        copies.set_ylabel(f"Copies (normal is {ploidy})")
+    if len(ploidies) == 1 and ploidies[0] > 0:
+        _add_axis_of_copies(ax, ploidies[0], top)
+
     extent = f"{targets['contig'].iloc[0]}:{targets['start'].min():,}-{targets['end'].max():,}"
     ax.set_xlabel(f"{len(rows):,} targets in {extent}, evenly spaced", **VERBATIM)
-    verdict = "No copy in this sample" if normal == [0] else _verdict(result.samples.iloc[column], calls, blind_t)
-    name = sample if len(sample) <= MAX_TITLE_NAME else sample[:MAX_TITLE_NAME] + "…"
-    ax.set_title(f"{name}: {place.strip()}\n{verdict}", loc="left", size=10, **VERBATIM)
-    entries = dict(zip(*ax.get_legend_handles_labels()[::-1], strict=True))
-    ax.legend(
-        entries.values(), entries, loc="upper center", bbox_to_anchor=(0.5, -0.14), ncols=5, frameon=False, fontsize=8
-    )
+    title = region_title(result.samples.iloc[column], place, calls, is_blind_t, has_copies=any(ploidies))
+    ax.set_title(title, loc="left", size=10, **VERBATIM)
+    _add_legend(ax)
     return ax
 
 
-def _blind(result: Findings, rows: np.ndarray, column: int) -> np.ndarray:
-    power = result.evidence.array("power")
-    parts = np.split(rows, stretches(changes(rows // power.chunk_rows))[0][1:])
-    percent_t = np.concatenate([power.read(part)[:, column].copy() for part in parts])
-    return (percent_t != NO_COPY) & ((percent_t < CALLABLE_PERCENT) | result.samples["failed"].iloc[column])
+def _calls_in(findings: Findings, sample: str, rows: np.ndarray) -> pd.DataFrame:
+    """Return a sample's calls that hold any of some adjacent rows, with `first` and `stop` counted among those."""
+    calls = findings.events[findings.events["sample"] == sample]
+    first_j = (calls["first"] - rows[0]).clip(lower=0)
+    stop_j = (calls["stop"] - rows[0]).clip(upper=len(rows))
+    return calls.assign(first=first_j, stop=stop_j)[first_j < stop_j]
 
 
-def _verdict(sample: pd.Series, calls: pd.DataFrame, blind_t: np.ndarray) -> str:
-    if sample["failed"]:
-        return f"FAILED SAMPLE ({sample['status']}): neither a call nor the lack of one can be trusted"
-    passing = calls[calls["filter"] == "PASS"]
-    texts = [
-        f"{call['type']} at {call['start']:,}-{call['end']:,}, "
-        + f"{call['ploidy']} → {'≥5' if call['cn'] == 5 else call['cn']} copies"
-        + (f" in {call['fraction']:.0%} of cells" if call["fraction"] < 1 else "")
-        + f", quality {call['quality']:,.0f}"
-        for call in passing.head(MAX_TITLED_CALLS).to_dict("records")
-    ]
-    verdict = f"{len(passing):,} PASS calls" if len(passing) > MAX_TITLED_CALLS else "; ".join(texts) or "No PASS call"
-    if passing.empty and blind_t.any():
-        verdict += f", but {blind_t.sum():,} of these targets are blind spots"
-    return verdict + ("" if sample["status"] == "PASS" else f" (sample flagged: {sample['status']})")
+def _blind_spots(findings: Findings, rows: np.ndarray, column: int) -> np.ndarray:
+    """Tell for each row whether a sample has a copy there whose loss could have been missed."""
+    percent_t = read_sample_power(findings, rows, column)
+    could_miss_t = (percent_t < CALLABLE_PERCENT) | findings.failed_s[column]
+    return could_miss_t & (percent_t != NO_COPY)
+
+
+def _set_scales(ax: Axes, ratio_t: np.ndarray) -> float:
+    """Set both scales, with room for the genes under the ratios, and return the top of the ratios' scale."""
+    highest = np.nanmax(ratio_t, initial=0)
+    top = float(np.clip(highest + HEADROOM, 2, MAX_PLOTTED_RATIO + HEADROOM))
+    ax.set(xlim=(-0.5, len(ratio_t) - 0.5), ylim=(-0.2 * top, top), yticks=np.arange(0, top + 1e-6, 0.5))
+    ax.set_ylabel("Copy ratio (observed / expected)")
+    return top
 
 
 def _draw_cohort(ax: Axes, spread_tn: np.ndarray, n_samples: int) -> None:
-    size = -(-len(spread_tn) // MAX_BAND_STEPS)
-    steps = pd.DataFrame(spread_tn).groupby(np.arange(len(spread_tn)) // size).mean().to_numpy()
-    edges = np.minimum(np.arange(len(steps) + 1) * size, len(spread_tn)) - 0.5
-    for low, high, colour, share in ((0, 3, OUTER, 90), (1, 2, INNER, 50)):
-        bounds = np.repeat(edges, 2)[1:-1], np.repeat(steps[:, low], 2), np.repeat(steps[:, high], 2)
-        ax.fill_between(*bounds, color=colour, linewidth=0, label=f"Middle {share}% of {n_samples:,} samples")
+    """Draw the cohort's spread as two bands of steps."""
+    n_targets = len(spread_tn)
+    step_targets = math.ceil(n_targets / MAX_BAND_STEPS)
+    steps = pd.DataFrame(spread_tn).groupby(np.arange(n_targets) // step_targets).mean().to_numpy()
+    edges = np.minimum(np.arange(len(steps) + 1) * step_targets, n_targets) - 0.5
+    # Each step has a point at its left edge and one at its right.
+    x = np.repeat(edges, 2)[1:-1]
+    outer_low, inner_low, inner_high, outer_high = np.repeat(steps, 2, axis=0).T
+    cohort = f"{n_samples:,} samples"
+    ax.fill_between(x, outer_low, outer_high, color=OUTER_BAND, linewidth=0, label=f"Middle 90% of {cohort}")
+    ax.fill_between(x, inner_low, inner_high, color=INNER_BAND, linewidth=0, label=f"Middle 50% of {cohort}")
     ax.axhline(1, color=QUIET, linewidth=0.6)
 
 
-def _draw_sample(ax: Axes, ratio_t: np.ndarray, calls: pd.DataFrame) -> None:
-    x_t, y_t, dense = np.arange(len(ratio_t)), ratio_t.clip(None, MAX_RATIO), len(ratio_t) > DENSE_POINTS
-    type_t = np.full(len(ratio_t), "", object)
+def _draw_calls(ax: Axes, calls: pd.DataFrame, n_targets: int) -> np.ndarray:
+    """Draw each call as a line at its ratio. Return the type of each target's PASS call, or "" if it has none."""
+    called_type_t = np.full(n_targets, "", object)
+    # A call inside another comes later, and so decides the type of its targets.
     for call in calls.sort_values("targets", ascending=False).to_dict("records"):
-        ends, colour, passes = (
-            (call["first"] - 0.5, call["stop"] - 0.5),
-            TYPE_COLOURS[call["type"]],
-            call["filter"] == "PASS",
-        )
-        label = f"{call['type']}, {'PASS' if passes else 'filtered'}"
-        ax.plot(ends, [min(call["ratio"], MAX_RATIO)] * 2, "--" if passes else ":", color=colour, label=label, zorder=4)
-        if passes:
-            ax.axvspan(*ends, 0.13, color=colour, alpha=0.09, linewidth=0, zorder=0)
-            type_t[call["first"] : call["stop"]] = call["type"]
-    style: dict[str, Any] = {"markersize": 2, "alpha": 0.45, "rasterized": True} if dense else {"markersize": 6}
-    for kind, colour in {"": INK, **TYPE_COLOURS}.items():
-        shown_t = (type_t == kind) & (ratio_t <= MAX_RATIO)
-        ax.plot(
-            x_t[shown_t], y_t[shown_t], "o", color=colour, markeredgewidth=0, zorder=3, gid=f"ratios{kind}", **style
-        )
-    if dense:
-        median_t = pd.Series(y_t).rolling(len(y_t) // 80 * 2 + 1, center=True, min_periods=1).median()
+        left = call["first"] - 0.5
+        right = call["stop"] - 0.5
+        height = min(call["ratio"], MAX_PLOTTED_RATIO)
+        colour = TYPE_COLOURS[call["type"]]
+        if call["filter"] == PASS:
+            ax.plot([left, right], [height, height], "--", color=colour, label=f"{call['type']}, PASS", zorder=4)
+            ax.axvspan(left, right, TRACK_TOP, color=colour, alpha=0.09, linewidth=0, zorder=0)
+            called_type_t[call["first"] : call["stop"]] = call["type"]
+        else:
+            ax.plot([left, right], [height, height], ":", color=colour, label=f"{call['type']}, filtered", zorder=4)
+    return called_type_t
+
+
+def _draw_ratios(ax: Axes, ratio_t: np.ndarray, called_type_t: np.ndarray, is_dense: bool) -> None:
+    """Draw the sample's points, each in the colour of its call, and a line through them."""
+    x_t = np.arange(len(ratio_t))
+    y_t = ratio_t.clip(max=MAX_PLOTTED_RATIO)
+    style: dict[str, Any] = {"markersize": 6, "markeredgewidth": 0, "zorder": 3}
+    if is_dense:
+        style.update(markersize=2, alpha=0.45, rasterized=True)
+    for call_type, colour in {"": INK, **TYPE_COLOURS}.items():
+        is_shown_t = (called_type_t == call_type) & (ratio_t <= MAX_PLOTTED_RATIO)
+        ax.plot(x_t[is_shown_t], y_t[is_shown_t], "o", color=colour, gid=f"ratios{call_type}", **style)
+
+    if is_dense:
+        window = len(y_t) // 80 * 2 + 1  # an odd number, and about a fortieth of the plot
+        median_t = pd.Series(y_t).rolling(window, center=True, min_periods=1).median()
         ax.plot(x_t, median_t, color=INK, linewidth=1.2, label="Running median", zorder=5)
     else:
         ax.plot(x_t, y_t, color=INK, alpha=0.35, linewidth=0.8)
-    for chosen_t, y, marker, label in (
-        (ratio_t > MAX_RATIO, MAX_RATIO, "^", "Above the scale"),
-        (np.isnan(ratio_t), -0.07, "x", "Masked"),
-    ):
-        if chosen_t.any():
-            ax.plot(x_t[chosen_t], np.full(chosen_t.sum(), y), marker, color=QUIET, markersize=4, label=label)
+    _draw_off_scale(ax, x_t[ratio_t > MAX_PLOTTED_RATIO], MAX_PLOTTED_RATIO, "^", "Above the scale")
+    _draw_off_scale(ax, x_t[np.isnan(ratio_t)], MASKED_RATIO, "x", "Masked")
+
+
+def _draw_off_scale(ax: Axes, x: np.ndarray, height: float, marker: str, label: str) -> None:
+    if len(x):
+        ax.plot(x, np.full(len(x), height), marker, color=QUIET, markersize=4, label=label)
 
 
 def _draw_gaps(ax: Axes, targets: pd.DataFrame) -> None:
     gap_t = targets["start"].to_numpy()[1:] - targets["end"].to_numpy()[:-1]
     style: dict[str, Any] = {"size": 7, "color": QUIET, "rotation": 90, "ha": "right", "va": "top"}
-    for t in np.flatnonzero(gap_t >= WIDE_GAP).tolist():
-        ax.axvline(t + 0.5, 0.13, color=QUIET, linestyle="--", linewidth=0.6)
+    for t in np.flatnonzero(gap_t >= WIDE_GAP_BASES).tolist():
+        ax.axvline(t + 0.5, TRACK_TOP, color=QUIET, linestyle="--", linewidth=0.6)
         ax.text(t + 0.5, 0.98, f"{gap_t[t] / 1e6:.1f} Mb gap", transform=ax.get_xaxis_transform(), **style)
 
 
-def _draw_genes(ax: Axes, targets: pd.DataFrame, blind_t: np.ndarray) -> None:
-    """Under the ratios: a mark for each target, the genes' names, and exon numbers as ticks."""
-    n_targets, genes, track = len(targets), Genes(targets), ax.get_xaxis_transform()
-    starts, stops = stretches(genes.opens_t)
-    x_t, dense = np.arange(n_targets), n_targets > DENSE_POINTS
-    slot = ax.bbox.width / ax.figure.dpi / n_targets  # in inches
-    marks: dict[str, Any] = {"transform": track, "rasterized": dense, "markersize": 6 if dense else min(50 * slot, 8)}
-    if not dense:
-        ax.hlines(np.full(len(starts), 0.095), starts, stops - 1, color=QUIET, linewidth=0.8, transform=track)
-    ax.plot(
-        x_t[~blind_t], np.full((~blind_t).sum(), 0.11 if dense else 0.095), "|" if dense else "s", color=QUIET, **marks
+def _add_axis_of_copies(ax: Axes, ploidy: int, top: float) -> None:
+    def to_copies(ratio: Any) -> Any:
+        return np.multiply(ratio, ploidy)
+
+    def to_ratio(copies: Any) -> Any:
+        return np.divide(copies, ploidy)
+
+    axis = ax.secondary_yaxis("right", functions=(to_copies, to_ratio))
+    axis.set_ticks(np.arange(int(top * ploidy) + 1))
+    axis.set_ylabel(f"Copies (normal is {ploidy})")
+
+
+def _add_legend(ax: Axes) -> None:
+    """Put a legend under the plot, with one entry for each label, however many calls share it."""
+    handles, labels = ax.get_legend_handles_labels()
+    entries = dict(zip(labels, handles, strict=True))
+    ax.legend(
+        entries.values(), entries, loc="upper center", bbox_to_anchor=(0.5, -0.14), ncols=5, frameon=False, fontsize=8
     )
-    if blind_t.any():
-        y_t = np.full(blind_t.sum(), 0.08 if dense else 0.095)
-        ax.plot(
-            x_t[blind_t], y_t, "|" if dense else "s", color=BLIND, markerfacecolor="white", label="Blind spot", **marks
-        )
-    # The largest genes choose their places first, and those of one size in an order that spreads them out.
-    taken: list[tuple[float, float]] = []
-    for g in np.lexsort((np.arange(len(starts)) * GOLDEN_RATIO % 1, starts - stops))[:DENSE_POINTS]:
-        name = ", ".join(genes_in(genes.names[genes.code_t[starts[g]]]))
-        half = (len(name) + 1) * LETTER_INCHES / slot / 2
-        x = min(max((starts[g] + stops[g] - 1) / 2, half - 0.5), n_targets - 0.5 - half)
-        if name and all(abs(x - other) >= half + reach for other, reach in taken):
-            taken.append((x, half))
-            ax.text(x, 0.02, name, ha="center", size=8, style="italic", transform=track, clip_on=True, **VERBATIM)
-    if dense:
-        ticks = np.linspace(0, n_targets - 1, 6).round().astype(np.int64)
-        ax.set_xticks(ticks, [f"{start:,}" for start in targets["start"].iloc[ticks]], size=8)
-    else:
-        numbers = [_exon_number(name) for name in targets["name"]]
-        ticks = np.flatnonzero(numbers)[:: int(np.ceil((max(map(len, numbers)) + 0.5) * LETTER_INCHES / slot))]
-        ax.set_xticks(ticks, [numbers[tick] for tick in ticks], size=8)
-
-
-def _exon_number(name: str) -> str:
-    suffix = None if "," in name else re.search(EXON_SUFFIX, name)
-    return re.sub(r"\D", "", suffix[0]) if suffix else ""

@@ -1,4 +1,4 @@
-"""What a plot needs from the evidence: one sample's cells, and the spread of the cohort's copy ratios beside them."""
+"""What a plot needs from the evidence: some cells, and the spread of the cohort's copy ratios at their targets."""
 
 from dataclasses import dataclass
 
@@ -8,50 +8,95 @@ from covmodel.core.arrays import F32, changes, stretches
 from covmodel.data.evidence import STEPS_PER_LOG
 from covmodel.data.findings import Findings
 
-SPREAD = np.array([0.05, 0.25, 0.75, 0.95])
+SPREAD = np.array([0.05, 0.25, 0.75, 0.95])  # the quantiles that bound the middle 90% and the middle 50%
 LOG_STEP = F32(1 / STEPS_PER_LOG["log_expected"])
 
 
 @dataclass(frozen=True)
-class Cells:
-    count_j: np.ndarray  # negative where masked
+class PlottedCells:
+    """The cells that were asked for, on axis j, and the cohort's spread at each of their targets."""
+
+    count_j: np.ndarray  # negative where the cell is masked
     expected_j: np.ndarray  # at the sample's normal ploidy
-    row_t: np.ndarray  # the cells' distinct rows
-    spread_tn: np.ndarray  # the quantiles SPREAD
+    row_t: np.ndarray  # the cells' distinct rows, sorted
+    spread_tn: np.ndarray  # the quantiles in SPREAD
+
+    @property
+    def ratio_j(self) -> np.ndarray:
+        """The cells' copy ratios, with NaN where they are masked."""
+        masked_j = np.full(len(self.count_j), np.nan)
+        return np.divide(self.count_j, self.expected_j, out=masked_j, where=self.count_j >= 0)
 
 
-def read_cells(result: Findings, row_j: np.ndarray, sample_j: np.ndarray, cohort: np.ndarray) -> Cells:
-    """The spread is that of the samples in `cohort`. Each chunk is read once, and only if a cell lies in it."""
-    counts, logs = result.evidence.array("counts"), result.evidence.array("log_expected")
-    region_t, normal_rs = result.copy_ratios.region_t, result.copy_ratios.normal_rs
-    order = np.argsort(row_j.astype(np.int32))
-    opens = changes(row_j[order])
-    row_t, place = row_j[order][opens], np.cumsum(opens) - 1
-    count_j, log_j = np.empty(len(order), np.int32), np.empty(len(order), F32)
+def read_sample_cells(findings: Findings, rows: np.ndarray, column: int) -> PlottedCells:
+    """Return one sample's cells in some sorted rows, with the spread of all samples that did not fail."""
+    return read_cells(findings, rows, np.full(len(rows), column), np.flatnonzero(~findings.failed_s))
+
+
+def read_sample_power(findings: Findings, rows: np.ndarray, column: int) -> np.ndarray:
+    """Return one sample's power in some sorted rows, as it is stored: in percent, or as NO_COPY."""
+    power = findings.evidence.array("power")
+    lows, highs = stretches(changes(rows // power.chunk_rows))
+    percent_t = np.empty(len(rows), np.int8)
+    for low, high in zip(lows, highs, strict=True):
+        percent_t[low:high] = power.read(rows[low:high])[:, column]
+    return percent_t
+
+
+def read_cells(findings: Findings, row_j: np.ndarray, sample_j: np.ndarray, cohort: np.ndarray) -> PlottedCells:
+    """Return the cells at any pairs of a row and a sample, with the spread of the samples in `cohort`.
+
+    Each chunk of the evidence is read once, and only if one of the cells lies in it.
+    """
+    counts = findings.evidence.array("counts")
+    log_expected = findings.evidence.array("log_expected")
+    region_t = findings.copy_ratios.region_t
+    normal_rs = findings.copy_ratios.normal_rs
+    # The evidence holds the expectation at two copies.
+    to_normal_rs = F32(2) / normal_rs.take(cohort, axis=1).clip(1).astype(F32)
+
+    by_row = np.argsort(row_j.astype(np.int32))
+    opens_row = changes(row_j[by_row])
+    row_t = row_j[by_row][opens_row]
+    place_in_row_t = np.cumsum(opens_row) - 1  # of each cell, in the order `by_row`
+
+    count_j = np.empty(len(row_j), np.int32)
+    log_steps_j = np.empty(len(row_j), F32)
     spread_tn = np.empty((len(row_t), len(SPREAD)), F32)
-    per_copy_rs = F32(2) / normal_rs.take(cohort, axis=1).clip(1).astype(F32)
-    for low, high in zip(*stretches(changes(row_t // counts.chunk_rows)), strict=True):
-        counts_ts, logs_ts = counts.read(row_t[low:high]), logs.read(row_t[low:high])
-        part = slice(*np.searchsorted(place, [low, high]))
-        at = (place[part] - low) * counts.shape[1] + sample_j[order[part]]
-        count_j[order[part]], log_j[order[part]] = counts_ts.take(at), logs_ts.take(at)
-        ratio_ts = np.exp(logs_ts.take(cohort, axis=1).astype(F32) * -LOG_STEP)
+    lows, highs = stretches(changes(row_t // counts.chunk_rows))
+    for low, high in zip(lows, highs, strict=True):
+        rows = row_t[low:high]
+        counts_ts = counts.read(rows)
+        log_steps_ts = log_expected.read(rows)
+
+        in_chunk = slice(*np.searchsorted(place_in_row_t, [low, high]))
+        cells = by_row[in_chunk]
+        flat_index = (place_in_row_t[in_chunk] - low) * counts.shape[1] + sample_j[cells]
+        count_j[cells] = counts_ts.take(flat_index)
+        log_steps_j[cells] = log_steps_ts.take(flat_index)
+
+        ratio_ts = np.exp(log_steps_ts.take(cohort, axis=1).astype(F32) * -LOG_STEP)
         ratio_ts *= counts_ts.take(cohort, axis=1).astype(F32)
-        ratio_ts *= per_copy_rs.take(region_t[row_t[low:high]], axis=0)
+        ratio_ts *= to_normal_rs.take(region_t[rows], axis=0)
         spread_tn[low:high] = _spread(ratio_ts)
-    copies_j = normal_rs[region_t[row_j], sample_j].astype(F32)
-    return Cells(count_j, np.exp(log_j * LOG_STEP) * copies_j / F32(2), row_t, spread_tn)
+
+    normal_j = normal_rs[region_t[row_j], sample_j].astype(F32)
+    expected_j = np.exp(log_steps_j * LOG_STEP) * normal_j / F32(2)
+    return PlottedCells(count_j=count_j, expected_j=expected_j, row_t=row_t, spread_tn=spread_tn)
 
 
 def _spread(ratio_ts: np.ndarray) -> np.ndarray:
-    """Without the masked cells, which are negative and so sort first. NaN where there are only those."""
+    """Return the quantiles of each row's unmasked ratios, or NaN if it has none. The rows are sorted in place."""
     last = ratio_ts.shape[1] - 1
     if last < 0:
         return np.full((len(ratio_ts), len(SPREAD)), np.nan)
     ratio_ts.sort(axis=1)
     spread_tn = ratio_ts[:, np.rint(SPREAD * last).astype(np.int64)]
-    if len(gappy := np.flatnonzero(ratio_ts[:, 0] < 0)):
-        masked_t1 = (ratio_ts[gappy] < 0).sum(axis=1, keepdims=True)
-        rank_tn = np.rint(masked_t1 + SPREAD * (last - masked_t1)).astype(np.int64).clip(0, last)
-        spread_tn[gappy] = np.where(masked_t1 > last, np.nan, ratio_ts[gappy[:, None], rank_tn])
+
+    # Masked cells are negative, so they sort first. Only the rows that have some need ranks of their own.
+    with_masks = np.flatnonzero(ratio_ts[:, 0] < 0)
+    if len(with_masks):
+        n_masked_t1 = (ratio_ts[with_masks] < 0).sum(axis=1, keepdims=True)
+        rank_tn = np.rint(n_masked_t1 + SPREAD * (last - n_masked_t1)).astype(np.int64).clip(0, last)
+        spread_tn[with_masks] = np.where(n_masked_t1 > last, np.nan, ratio_ts[with_masks[:, None], rank_tn])
     return spread_tn

@@ -1,4 +1,4 @@
-"""Joins the files in page/ and the run's data into one document."""
+"""The report as one document, joined from the files in page/ and a run's data."""
 
 import os
 from base64 import b64encode
@@ -6,30 +6,47 @@ from hashlib import sha256
 from pathlib import Path
 
 from covmodel.data.findings import Findings
-from covmodel.report.content import Content, Limits
+from covmodel.report.content import page_content
+from covmodel.report.limits import Limits
 from covmodel.report.packing import pack
 
-PAGE = Path(__file__).with_name("page")
+PAGE_FOLDER = Path(__file__).with_name("page")
 SCRIPTS = ("data", "elements", "axes", "health", "track", "plot", "search", "blind", "call", "calls", "samples", "main")
+_DATA_MARK = "\0"
 
 
 def write_report(result: Findings, path: str | os.PathLike[str], limits: Limits | None = None) -> None:
-    style = _text("style.css")
-    script = "\n".join(_text(f"{name}.js") for name in SCRIPTS)
+    """Write a run's report as one HTML file, which needs no network.
+
+    Parameters
+    ----------
+    result
+        What the run found.
+    path
+        The file to write. One that exists is replaced.
+    limits
+        How much the page may hold. By default, as much as in a result folder's report.html.
+    """
+    style = _page_file("style.css")
+    script = "\n".join(_page_file(f"{name}.js") for name in SCRIPTS)
+    # The browser runs this script and this style alone, makes no request, and refuses to parse text as markup.
     policy = (
-        f"default-src 'none'; script-src {_source(script)}; style-src {_source(style)}; img-src data:; "
+        f"default-src 'none'; script-src {_hash_source(script)}; style-src {_hash_source(style)}; img-src data:; "
         "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
     )
-    before, after = _text("index.html").format(policy=policy, style=style, script=script, data="\0").split("\0")
-    data = pack(Content(result, limits or Limits()).build())
+    # The data can be tens of megabytes, so they are written between the halves of the page, and not copied into it.
+    page = _page_file("index.html").format(policy=policy, style=style, script=script, data=_DATA_MARK)
+    before, after = page.split(_DATA_MARK)
+    data = pack(page_content(result, limits or Limits()))
     with open(path, "wb") as file:
         file.writelines([before.encode(), data, after.encode()])
 
 
-def _text(name: str) -> str:
-    return (PAGE / name).read_text(encoding="utf-8")
+def _page_file(name: str) -> str:
+    return (PAGE_FOLDER / name).read_text(encoding="utf-8")
 
 
-def _source(text: str) -> str:
-    """What lets this very text, and no other, run in the page."""
-    return f"'sha256-{b64encode(sha256(text.encode()).digest()).decode()}'"
+def _hash_source(text: str) -> str:
+    """Return the source expression by which a content security policy allows exactly this text."""
+    digest = b64encode(sha256(text.encode()).digest()).decode()
+    return f"'sha256-{digest}'"

@@ -1,4 +1,4 @@
-"""The page's data as one run of base64, in which no name can be taken for markup. page/data.js reverses it."""
+"""The page's data as one string of base64, in which no name can be taken for markup. page/data.js unpacks it."""
 
 import json
 from base64 import b64encode
@@ -9,16 +9,16 @@ import pandas as pd
 import pyarrow as pa
 from isal import isal_zlib
 
-ALIGNMENT = 8  # a typed array starts at a multiple of its item size
+ALIGNMENT = 8  # bytes; JavaScript needs a typed array to start at a multiple of its item's size
 
 
-def columns(table: pd.DataFrame) -> dict[str, Any]:
-    """Numbers as arrays, and text as its distinct values with a code for each row."""
+def pack_columns(table: pd.DataFrame) -> dict[str, Any]:
+    """Return a table's columns: numbers as arrays, and text as its distinct values with a code for each row."""
     packed: dict[str, Any] = {}
     for name, column in table.items():
         if pd.api.types.is_numeric_dtype(column):
             packed[str(name)] = column.to_numpy()
-        elif column.isna().all():  # what a column of empty fields is read back as
+        elif column.isna().all():  # a column of empty fields is read back like this
             packed[str(name)] = np.full(len(column), np.nan)
         else:
             codes, values = pd.factorize(column)
@@ -26,34 +26,45 @@ def columns(table: pd.DataFrame) -> dict[str, Any]:
     return packed
 
 
-def texts(column: pd.Series) -> dict[str, np.ndarray]:
-    """Many distinct texts, as UTF-8 that the page decodes only when it shows one."""
-    parts = pa.table({"text": column})["text"].cast(pa.large_string()).chunks
-    _, offsets, letters = pa.concat_arrays([pa.array([], pa.large_string()), *parts]).buffers()
+def pack_texts(column: pd.Series) -> dict[str, np.ndarray]:
+    """Return many distinct texts as UTF-8 bytes and their offsets. The page decodes one only when it shows it."""
+    chunks = pa.table({"text": column})["text"].cast(pa.large_string()).chunks
+    no_texts = pa.array([], pa.large_string())  # an empty column may have no chunk at all
+    _, offsets, letters = pa.concat_arrays([no_texts, *chunks]).buffers()
     return {"offsets": np.frombuffer(offsets, np.int64), "letters": np.frombuffer(letters, np.uint8)}
 
 
 def pack(content: dict[str, Any]) -> bytes:
-    """Deflated: the length of a JSON text, that text, and then the arrays that it points to."""
+    """Return the content, deflated and in base64.
+
+    It holds the length of a JSON text, that text, and then the bytes of the arrays that the text points to.
+    """
     buffers: list[bytes] = []
 
     def point_to(array: np.ndarray) -> dict[str, Any]:
         array = _narrowed(array)
-        pointer = {"dtype": array.dtype.name, "offset": sum(map(len, buffers)), "length": array.size}
-        buffers.extend([array.tobytes(), bytes(-array.nbytes % ALIGNMENT)])
-        return pointer
+        offset = sum(len(buffer) for buffer in buffers)
+        padding = bytes(-array.nbytes % ALIGNMENT)
+        buffers.extend([array.tobytes(), padding])
+        return {"dtype": array.dtype.name, "offset": offset, "length": array.size}
 
     text = json.dumps(content, default=point_to, allow_nan=False, separators=(",", ":")).encode()
     text += b" " * (-len(text) % ALIGNMENT)
-    return b64encode(isal_zlib.compress(b"".join([len(text).to_bytes(ALIGNMENT, "little"), text, *buffers]), 1))
+    length = len(text).to_bytes(ALIGNMENT, "little")
+    deflated = isal_zlib.compress(b"".join([length, text, *buffers]), level=1)
+    return b64encode(deflated)
 
 
 def _narrowed(array: np.ndarray) -> np.ndarray:
-    """JavaScript has no arrays of booleans, and its 64-bit integers do not mix with other numbers."""
+    """Return whole numbers and booleans in the smallest type that holds them and that suits JavaScript.
+
+    JavaScript has no arrays of booleans, and its 64-bit integers do not mix with other numbers.
+    """
     if array.dtype.kind == "f" or array.dtype == np.uint8:
         return array
-    low, high = int(array.min(initial=0)), int(array.max(initial=0))
-    fitting = (
-        kind for kind in (np.int8, np.int16, np.int32) if np.iinfo(kind).min <= low <= high <= np.iinfo(kind).max
-    )
-    return array.astype(next(fitting, np.float64))
+    lowest = int(array.min(initial=0))
+    highest = int(array.max(initial=0))
+    for dtype in (np.int8, np.int16, np.int32):
+        if np.iinfo(dtype).min <= lowest and highest <= np.iinfo(dtype).max:
+            return array.astype(dtype)
+    return array.astype(np.float64)

@@ -1,93 +1,80 @@
-"""The records of a VCF: one for each extent that a PASS call has, so that POS and END are every carrier's own."""
+"""The records of a VCF. Each extent of a PASS call has its own, so that POS and END are true for every carrier."""
 
 import numpy as np
 import pandas as pd
 
-from covmodel.core.arrays import changes
-from covmodel.genome.builds import BUILDS, CHROMOSOMES
-from covmodel.genome.contigs import canonical_contig
-from covmodel.genome.intervals import CONTIG_SHIFT
+from covmodel.core.arrays import changes, stretches
+from covmodel.data.findings import PASS
 from covmodel.genome.target_index import TargetIndex
-from covmodel.hmm.broad import window_size
-
-CALLED_STATUSES = ("PASS", "noisy")
-
-
-def contig_lengths(targets: pd.DataFrame, genome: str | None) -> dict[str, int | None]:
-    """In genome order. A length is known only for the chromosomes of a known build."""
-    lengths = dict(zip(CHROMOSOMES, BUILDS[genome].lengths, strict=True)) if genome else {}
-    ends = targets.groupby("contig", sort=False, observed=True)["end"].max()
-    known = {str(name): lengths.get(canonical_contig(str(name)), 0) for name in ends.index}
-    return {name: length if length >= ends[name] else None for name, length in known.items()}
+from covmodel.vcf.breakpoints import breakpoint_ranges
+from covmodel.vcf.header import ContigLengths
 
 
 def find_records(
-    calls: pd.DataFrame, sites: pd.DataFrame, targets: pd.DataFrame, lengths: dict[str, int | None]
+    calls: pd.DataFrame, sites: pd.DataFrame, targets: pd.DataFrame, lengths: ContigLengths
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The records in genome order, and the PASS calls in the order of their `record`.
+    """Return the records in genome order, and the PASS calls sorted by a new column, `record`.
 
-    A record has the columns of its first call, its rows of the targets (`first`, `stop`), its range of the calls
-    (`low`, `high`), the record of its site's own extent (`founder`), and what a VCF says of it.
+    The calls and sites must have their `first` and `stop` rows of the targets. A record has the columns of its first
+    call, and these:
+
+    - `id`, `pos`, `quality`, `cipos`, `ciend` and `carriers`, as the VCF shows them.
+    - `low` and `high`: the range of the sorted calls that it holds.
+    - `founder`: the record that has the extent of its site.
     """
-    index, calls = TargetIndex(targets), calls[calls["filter"] == "PASS"]
-    site = pd.Index(sites["site"]).get_indexer(pd.Index(calls["site"]))
-    # A mosaic and a call inside it may share an extent, and a record holds one call of each sample.
-    repeat = calls.groupby(["sample", "site", "start", "end"], sort=False).cumcount().to_numpy()
-    keys = repeat, site, calls["end"].to_numpy(), index.origins(calls) + calls["start"].to_numpy()
-    order = np.lexsort(keys)
-    opens = changes(*(key[order] for key in keys))
-    calls, low = calls.iloc[order].assign(record=np.cumsum(opens) - 1).reset_index(drop=True), np.flatnonzero(opens)
+    index = TargetIndex(targets)
+    calls = _sort_into_records(calls[calls["filter"] == PASS], sites, index)
+    low_j, high_j = stretches(changes(calls["record"].to_numpy()))
+    records = calls.iloc[low_j].reset_index(drop=True)
+    site_j = _site_positions(records, sites)
 
-    records, site_j = calls.iloc[low].reset_index(drop=True), site[order][low]
-    start_j, end_j = records["start"].to_numpy(), records["end"].to_numpy()
-    is_other = (start_j != sites["start"].to_numpy()[site_j]) | (end_j != sites["end"].to_numpy()[site_j])
-    by_site = np.lexsort((is_other, site_j))
-    heads = np.searchsorted(site_j[by_site], site_j)
-    rank_j = np.argsort(by_site) - heads
-    # Where targets are repeated, calls with one extent can differ in their rows. A site's own record has the site's.
-    first_j, stop_j = (np.where(is_other, records[name], sites[name].to_numpy()[site_j]) for name in ("first", "stop"))
-    # An event at a contig's first base has no base before it, and tools warn of a POS of 0.
-    pos_j = np.maximum(start_j - 1, 1)
+    def of_site(column: str) -> np.ndarray:
+        return sites[column].to_numpy()[site_j]
+
+    start_j = records["start"].to_numpy()
+    has_site_extent_j = (start_j == of_site("start")) & (records["end"].to_numpy() == of_site("end"))
+    founder_j, rank_j = _rank_within_sites(site_j, has_site_extent_j)
+    names = zip(records["site"].tolist(), rank_j.tolist(), strict=True)
     records = records.assign(
-        id=[
-            f"{name}.{rank + 1}" if rank else name for name, rank in zip(records["site"].tolist(), rank_j, strict=True)
-        ],
-        pos=pos_j,
-        quality=np.maximum.reduceat(calls["quality"].to_numpy(float), low),
-        first=first_j,
-        stop=stop_j,
-        low=low,
-        high=np.append(low[1:], len(calls))[: len(low)],
-        founder=by_site[heads],
-        carriers=sites["carriers"].to_numpy()[site_j],
+        id=[f"{site}.{rank + 1}" if rank else site for site, rank in names],
+        # POS is the base before the event. At a contig's first base there is none, and tools warn of a POS of 0.
+        pos=np.maximum(start_j - 1, 1),
+        quality=np.maximum.reduceat(calls["quality"].to_numpy(float), low_j),
+        # Where targets are repeated, calls of one extent can differ in their rows. The site's rows then decide.
+        first=np.where(has_site_extent_j, of_site("first"), records["first"]),
+        stop=np.where(has_site_extent_j, of_site("stop"), records["stop"]),
+        low=low_j,
+        high=high_j,
+        founder=founder_j,
+        carriers=of_site("carriers"),
     )
-    is_mosaic = np.minimum.reduceat(calls["fraction"].to_numpy(float), low) < 1
-    called_t = targets["status"].isin(CALLED_STATUSES).to_numpy()
-    ranges = _breakpoint_ranges(records, index, called_t, is_mosaic * window_size(len(targets)), lengths)
-    return records.assign(**ranges), calls
+    is_mosaic_j = np.minimum.reduceat(calls["fraction"].to_numpy(float), low_j) < 1
+    cipos, ciend = breakpoint_ranges(records, is_mosaic_j, targets, index, lengths)
+    return records.assign(cipos=cipos, ciend=ciend), calls
 
 
-def _breakpoint_ranges(
-    records: pd.DataFrame, index: TargetIndex, called_t: np.ndarray, slack_j: np.ndarray, lengths: dict[str, int | None]
-) -> dict[str, list[str]]:
-    """Out to the next targets that are not masked, or the contig's ends. `slack_j` more targets count either way."""
-    origin_j, pos_j, end_j = index.origins(records), records["pos"].to_numpy(), records["end"].to_numpy()
-    # Both get a target before all contigs and one after them.
-    start_t = np.r_[-1, index.start_t[called_t], np.iinfo(np.int64).max]
-    reach_t = np.maximum.accumulate(np.r_[-1, index.end_t[called_t], np.iinfo(np.int64).max])
-    first_j = np.searchsorted(start_t, origin_j + records["start"].to_numpy())
-    next_j = np.searchsorted(reach_t, origin_j + end_j, side="right")
+def last_position(records: pd.DataFrame) -> int:
+    """Return the highest END of some records, or 0 if there are none."""
+    return int(records["end"].to_numpy().max(initial=0))
 
-    def place(places_t: np.ndarray, row_j: np.ndarray) -> np.ndarray:
-        return places_t.take(row_j, mode="clip") - origin_j
 
-    earliest = place(reach_t, first_j - 1 - slack_j).clip(1, pos_j)
-    latest = np.maximum(place(start_t, next_j + slack_j) - 1, end_j)
-    latest = np.where(latest >> CONTIG_SHIFT, [lengths[name] or -1 for name in records["contig"].tolist()], latest)
-    inner_pos = np.where(slack_j, (place(start_t, first_j + slack_j) - 1).clip(pos_j, end_j), pos_j)
-    inner_end = np.where(slack_j, place(reach_t, next_j - 1 - slack_j).clip(pos_j, end_j), end_j)
-    before, after = np.c_[earliest, inner_pos] - pos_j[:, None], np.c_[inner_end, latest] - end_j[:, None]
-    return {
-        "cipos": [f"{low},{high}" for low, high in before.tolist()],
-        "ciend": [f"{low},{high if high >= 0 else '.'}" for low, high in after.tolist()],
-    }
+def _site_positions(table: pd.DataFrame, sites: pd.DataFrame) -> np.ndarray:
+    return pd.Index(sites["site"]).get_indexer(pd.Index(table["site"]))
+
+
+def _sort_into_records(calls: pd.DataFrame, sites: pd.DataFrame, index: TargetIndex) -> pd.DataFrame:
+    """Return the calls in genome order, each with the number of its `record`."""
+    # A mosaic and a call inside it may share an extent, but a record can hold only one call of each sample.
+    repeat_n = calls.groupby(["sample", "site", "start", "end"], sort=False).cumcount().to_numpy()
+    start_n = index.origins(calls) + calls["start"].to_numpy()
+    keys = [start_n, calls["end"].to_numpy(), _site_positions(calls, sites), repeat_n]
+    order = np.lexsort(keys[::-1])
+    opens_record_n = changes(*(key[order] for key in keys))
+    return calls.iloc[order].assign(record=np.cumsum(opens_record_n) - 1).reset_index(drop=True)
+
+
+def _rank_within_sites(site_j: np.ndarray, has_site_extent_j: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each record's founder, and its rank among the records of its site. The founder's rank is 0."""
+    by_site = np.lexsort((~has_site_extent_j, site_j))
+    site_opening_j = np.searchsorted(site_j[by_site], site_j)
+    return by_site[site_opening_j], np.argsort(by_site) - site_opening_j

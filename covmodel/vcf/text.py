@@ -1,134 +1,131 @@
-"""The words of a VCF: its header, a record's fixed columns, and a sample's column."""
+"""The text of a VCF's lines: a record's fixed columns, and each sample's column with the tab before it."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cache
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from covmodel.data.genotypes import NO_CALL
 from covmodel.hmm.emissions import N_STATES
 from covmodel.io.names import percent_encoded
-from covmodel.version import __version__
+from covmodel.vcf.header import FORMAT_FIELDS, contig_name
 
-_NOT_IN_SAMPLE = re.compile(r"[\0-\x1f]")
-_NOT_IN_CONTIG = re.compile(r"[^0-9A-Za-z!#$%&*+./:;=?@^_|~-]|^[*=#]")
 _NOT_IN_INFO = re.compile(r"[\0-\x20:;=%]")
+_FORMAT_KEYS = ":".join(FORMAT_FIELDS)
 
-_ALLELES = {"DEL": "Fewer copies than the sample's ploidy", "DUP": "More copies than the sample's ploidy"}
-_FILTERS = {
-    "PASS": "A call of quality 10 or more, in a sample that did not fail",
-    "other_call": "The sample has a PASS call here, in another record",
-    "uncalled": "The depth fits another copy number than the ploidy, but gave no PASS call",
-    "failed_sample": "The sample failed quality control",
-}
-_INFO = {
-    "END": (1, "Integer", "Last base of the last target"),
-    "SVLEN": ("A", "Integer", "Bases from POS to END"),
-    "SVTYPE": (1, "String", "DEL or DUP, for tools that do not read ALT"),
-    "SVCLAIM": ("A", "String", "D: the evidence is read depth"),
-    "IMPRECISE": (0, "Flag", "Depth does not show the breakpoints"),
-    "CIPOS": (".", "Integer", "Range of the first breakpoint, relative to POS"),
-    "CIEND": (".", "Integer", "Range of the second breakpoint, relative to END"),
-    "SITE": (1, "String", "The site that groups this extent with similar ones"),
-    "CARRIERS": (1, "Integer", "Samples of the cohort with a PASS call in the site"),
-    "FREQUENCY": (1, "Float", "Their share of the samples that could be called there"),
-    "GENES": (".", "String", "From the names of the targets"),
-    "CAUTION": (".", "String", "Why the depth of some targets may mislead"),
-}
-_FORMAT = {
-    "GT": (1, "String", "Genotype. It holds the ALT allele only for a PASS call of this extent"),
-    "CN": (1, "Float", f"Total copies. {N_STATES - 1} means that many or more"),
-    "CNQ": (1, "Float", "Phred-scaled chance that CN is wrong"),
-    "FT": (1, "String", "PASS for a call, or why the genotype is missing"),
-    "QS": (1, "Float", "Phred-scaled chance that there is no CNV at any of the targets"),
-    "QSS": (1, "Float", "Phred-scaled chance that the call starts at another target"),
-    "QSE": (1, "Float", "Phred-scaled chance that the call ends at another target"),
-    "NP": (1, "Integer", "Targets in the call, without masked ones"),
-    "RATIO": (1, "Float", "Observed over expected reads"),
-    "FRACTION": (1, "Float", "Share of cells that have CN copies. Under 1 for a mosaic"),
-}
-_KEYS = ":".join(_FORMAT)
-_CALL_COLUMN = "\t%s:%d:%.10g:PASS:%.10g:%.10g:%.10g:%d:%g:%g"
-_CALL_FIELDS = ("cn", "cn_quality", "quality", "start_quality", "end_quality", "targets", "ratio", "fraction")
+# The circumstances of a sample that does not carry a record.
+PLAIN = 0
+OVERLAPPED = 1  # it has a PASS call there, in another record
+FAILED = 2
 
-# The axes of `other_columns`: circumstance, ploidy, copy number from NO_CALL on, and quality.
-PLAIN, OVERLAPPED, FAILED = range(3)
-OTHER_SHAPE = (3, N_STATES, N_STATES + 1, 100)
+MAX_NONCARRIER_QUALITY = 99  # the customary ceiling of a genotype's quality, which also keeps the possible columns few
+_COPY_NUMBERS = range(NO_CALL, N_STATES)
+_QUALITIES = range(MAX_NONCARRIER_QUALITY + 1)
 
 
-@cache
-def contig_name(name: str) -> str:
-    return percent_encoded(name, _NOT_IN_CONTIG)
+class FixedColumns(NamedTuple):
+    """A record's columns up to FORMAT, with a gap for its frequency, which is known only after genotyping."""
+
+    before: str
+    after: str
+
+    def with_frequency(self, frequency: float) -> str:
+        """Return the whole text."""
+        return f"{self.before}{frequency:g}{self.after}"
 
 
-def header(samples: Iterable[str], lengths: dict[str, int | None], genome: str | None, *notes: str) -> bytes:
-    lines = [
-        "##fileformat=VCFv4.4",
-        f"##source=covmodel {__version__}",
-        *[f"##reference={genome}"] * bool(genome),
-        *notes,
-    ]
-    lines += [f"##contig=<ID={contig_name(name)}{f',length={size}' if size else ''}>" for name, size in lengths.items()]
-    for kind, described in (("ALT", _ALLELES), ("FILTER", _FILTERS)):
-        lines += [f'##{kind}=<ID={key},Description="{text}">' for key, text in described.items()]
-    for kind, typed in (("INFO", _INFO), ("FORMAT", _FORMAT)):
-        lines += [
-            f'##{kind}=<ID={key},Number={n},Type={of},Description="{text}">' for key, (n, of, text) in typed.items()
-        ]
-    names = "\t".join(percent_encoded(name, _NOT_IN_SAMPLE) for name in samples)
-    return "\n".join([*lines, f"#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT\t{names}\n"]).encode()
+def fixed_columns(records: pd.DataFrame) -> list[FixedColumns]:
+    """Return the fixed columns of each record."""
+    names = ["contig", "pos", "id", "type", "quality", "end", "cipos", "ciend", "site", "carriers", "genes", "caution"]
+    return [_fixed_columns(record) for record in _rows(records[names])]
 
 
-def fixed_columns(records: pd.DataFrame) -> Iterator[tuple[str, str]]:
-    """Each record's columns up to FORMAT, as the text before its frequency and the text after."""
-    names = "contig pos id type quality end cipos ciend site carriers genes caution"
-    for contig, pos, name, kind, quality, end, cipos, ciend, site, carriers, genes, caution in _rows(
-        records, names.split()
-    ):
-        yield (
-            f"{contig_name(contig)}\t{pos}\t{name}\tN\t<{kind}>\t{quality:.10g}\tPASS\t"
-            f"END={end};SVLEN={end - pos};SVTYPE={kind};SVCLAIM=D;IMPRECISE;CIPOS={cipos};CIEND={ciend};"
-            f"SITE={site};CARRIERS={carriers};FREQUENCY=",
-            (f";GENES={percent_encoded(genes, _NOT_IN_INFO)}" if genes else "")
-            + (f";CAUTION={caution.replace(';', ',')}" if caution else "")
-            + f"\t{_KEYS}",
-        )
+def _fixed_columns(record: Any) -> FixedColumns:
+    before = (
+        f"{contig_name(record.contig)}\t{record.pos}\t{record.id}\tN\t<{record.type}>\t{record.quality:.10g}\tPASS\t"
+        f"END={record.end};SVLEN={record.end - record.pos};SVTYPE={record.type};SVCLAIM=D;IMPRECISE;"
+        f"CIPOS={record.cipos};CIEND={record.ciend};SITE={record.site};CARRIERS={record.carriers};FREQUENCY="
+    )
+    after = ""
+    if record.genes:
+        after += f";GENES={percent_encoded(record.genes, _NOT_IN_INFO)}"
+    if record.caution:
+        after += f";CAUTION={record.caution.replace(';', ',')}"
+    return FixedColumns(before=before, after=f"{after}\t{_FORMAT_KEYS}")
 
 
-def call_columns(calls: pd.DataFrame) -> list[str]:
-    """Each starts with its tab."""
-    return [
-        (_CALL_COLUMN % (_alleles(row[0], row[1]), *row[1:])).replace("nan", ".")
-        for row in _rows(calls, ["ploidy", *_CALL_FIELDS])
-    ]
+def carrier_columns(calls: pd.DataFrame) -> list[str]:
+    """Return, for each PASS call, the column of the sample that carries it."""
+    names = ["ploidy", "cn", "cn_quality", "quality", "start_quality", "end_quality", "targets", "ratio", "fraction"]
+    return [_carrier_column(call) for call in _rows(calls[names])]
 
 
-def other_columns() -> list[str]:
-    """Every column that a sample without a call can have. Fields at the end may be left out, which keeps them short."""
-    columns = []
-    for circumstance, ploidy, cn in product(*map(range, OTHER_SHAPE[:2]), range(NO_CALL, N_STATES)):
-        missing = "/".join("." * max(ploidy, 1))
-        if circumstance == FAILED:
-            form = f"{missing}:.:.:failed_sample"
-        elif circumstance == OVERLAPPED:
-            form = f"{missing}:{'.:.' if cn in (NO_CALL, ploidy) else f'{cn}:?'}:other_call"
-        elif cn == NO_CALL or ploidy == 0:
-            form = missing
-        else:
-            form = f"{'/'.join('0' * ploidy)}:{cn}:?" if cn == ploidy else f"{missing}:{cn}:?:uncalled"
-        columns += [f"\t{form}".replace("?", str(quality)) for quality in range(OTHER_SHAPE[3])]
-    return columns
+def _carrier_column(call: Any) -> str:
+    column = (
+        f"\t{_alleles(call.ploidy, call.cn)}:{call.cn}:{call.cn_quality:.10g}:PASS:{call.quality:.10g}:"
+        f"{call.start_quality:.10g}:{call.end_quality:.10g}:{call.targets}:{call.ratio:g}:{call.fraction:g}"
+    )
+    return column.replace("nan", ".")
 
 
 @cache
 def _alleles(ploidy: int, cn: int) -> str:
-    """The simplest that give the total. Two extra copies may lie on one chromosome or two, so the rest is unknown."""
-    changed, rest = (ploidy - cn, "0") if cn < ploidy else (1, "0" if cn == ploidy + 1 else ".")
-    return "/".join(rest * (ploidy - changed) + "1" * changed)
+    """Return the simplest genotype that gives a call's copy number."""
+    if cn < ploidy:
+        alleles = "0" * cn + "1" * (ploidy - cn)
+    elif cn == ploidy + 1:
+        alleles = "0" * (ploidy - 1) + "1"
+    else:
+        # Two extra copies may lie on one chromosome or on two, so the other alleles are unknown.
+        alleles = "." * (ploidy - 1) + "1"
+    return "/".join(alleles)
 
 
-def _rows(table: pd.DataFrame, names: list[str]) -> Iterator[tuple[Any, ...]]:
-    return zip(*(table[name].tolist() for name in names), strict=True)
+def noncarrier_columns() -> list[str]:
+    """Return every column that a sample can have in a record that it does not carry."""
+    columns = []
+    for circumstance, ploidy, cn in product((PLAIN, OVERLAPPED, FAILED), range(N_STATES), _COPY_NUMBERS):
+        pattern = "\t" + _noncarrier_pattern(circumstance, ploidy, cn)
+        columns.extend(pattern.replace("?", str(quality)) for quality in _QUALITIES)
+    return columns
+
+
+def noncarrier_positions(
+    circumstance_js: np.ndarray, ploidy_js: np.ndarray, cn_js: np.ndarray, quality_js: np.ndarray
+) -> np.ndarray:
+    """Return the position in `noncarrier_columns` of each genotype's column."""
+    # There is one of these for every record and sample, so they are small integers, and are changed in place.
+    position_js = circumstance_js.astype(np.int16)
+    position_js *= N_STATES
+    position_js += ploidy_js
+    position_js *= len(_COPY_NUMBERS)
+    position_js += cn_js - NO_CALL
+    position_js *= len(_QUALITIES)
+    position_js += quality_js.astype(np.int16).clip(max=MAX_NONCARRIER_QUALITY)
+    return position_js
+
+
+def _noncarrier_pattern(circumstance: int, ploidy: int, cn: int) -> str:
+    """Return a column with `?` for its quality. Fields at the end are left out, as the format allows."""
+    missing = "/".join("." * max(ploidy, 1))
+    if circumstance == FAILED:
+        return f"{missing}:.:.:failed_sample"
+    if circumstance == OVERLAPPED:
+        if cn in (NO_CALL, ploidy):
+            return f"{missing}:.:.:other_call"
+        return f"{missing}:{cn}:?:other_call"
+    if cn == NO_CALL or ploidy == 0:
+        return missing
+    if cn != ploidy:
+        return f"{missing}:{cn}:?:uncalled"
+    reference = "/".join("0" * ploidy)
+    return f"{reference}:{cn}:?"
+
+
+def _rows(table: pd.DataFrame) -> Iterable[Any]:
+    """Return a table's rows as named tuples. Converting whole columns first is faster than taking single values."""
+    return table.astype(object).itertuples(index=False)

@@ -16,7 +16,7 @@ from covmodel import Result
 from covmodel.blocks.store import MatrixStore
 from covmodel.report import write_report
 from covmodel.report.cells import SPREAD, read_cells
-from covmodel.report.content import Limits
+from covmodel.report.limits import Limits
 from covmodel.report.windows import MAX_PLOT_POINTS, choose_windows
 from tests.support.cohorts import Truth, events, passing
 from tests.support.reviewed import (

@@ -140,7 +140,7 @@ function filterCalls() {
   );
 }
 
-/** A spreadsheet runs a cell that starts like a formula, also after a separator of its own, and drops the zeros of 007. */
+/** A spreadsheet evaluates a field that starts like a formula, also after a separator of its own, and drops the zeros of 007. */
 function csvField(value) {
   if (typeof value === "number") return Number.isNaN(value) ? "" : value;
   return `"${value.replace(/(^|[;\t\r\n])(?=[\s"]*[=+@-])|^(?=0\d)/g, "$&'").replaceAll('"', '""')}"`;

@@ -1,0 +1,60 @@
+"""CIPOS and CIEND: where a record's breakpoints may lie, given that depth is seen only at the targets."""
+
+import numpy as np
+import pandas as pd
+
+from covmodel.data.extents import UNMASKED_STATUSES
+from covmodel.genome.intervals import CONTIG_SHIFT
+from covmodel.genome.target_index import TargetIndex
+from covmodel.hmm.broad import window_size
+from covmodel.vcf.header import ContigLengths
+
+_UNKNOWN_LENGTH = -1
+
+
+def breakpoint_ranges(
+    records: pd.DataFrame, is_mosaic_j: np.ndarray, targets: pd.DataFrame, index: TargetIndex, lengths: ContigLengths
+) -> tuple[list[str], list[str]]:
+    """Return the text of each record's CIPOS and CIEND.
+
+    A breakpoint may lie anywhere out to the next unmasked target, or else to the contig's end. Mosaics are found in
+    windows of targets, so their breakpoints may be off by a window, either way.
+    """
+    # Axis n is the unmasked targets, with one added before all contigs and one after them.
+    is_unmasked_t = targets["status"].isin(UNMASKED_STATUSES).to_numpy()
+    beyond_all = np.iinfo(np.int64).max
+    start_n = np.r_[-1, index.start_t[is_unmasked_t], beyond_all]
+    reach_n = np.maximum.accumulate(np.r_[-1, index.end_t[is_unmasked_t], beyond_all])
+    unmasked_before = np.r_[0, np.cumsum(is_unmasked_t)]
+    first_j = 1 + unmasked_before[records["first"].to_numpy()]
+    stop_j = 1 + unmasked_before[records["stop"].to_numpy()]
+    slack_j = is_mosaic_j * window_size(len(targets))
+
+    origin_j = index.origins(records)
+    pos_j = records["pos"].to_numpy()
+    end_j = records["end"].to_numpy()
+
+    def base_before(target_j: np.ndarray) -> np.ndarray:
+        return start_n.take(target_j, mode="clip") - origin_j - 1
+
+    def last_base(target_j: np.ndarray) -> np.ndarray:
+        return reach_n.take(target_j, mode="clip") - origin_j
+
+    earliest_pos_j = last_base(first_j - 1 - slack_j).clip(1, pos_j)
+    latest_pos_j = np.where(is_mosaic_j, base_before(first_j + slack_j).clip(pos_j, end_j), pos_j)
+    earliest_end_j = np.where(is_mosaic_j, last_base(stop_j - 1 - slack_j).clip(pos_j, end_j), end_j)
+    latest_end_j = np.maximum(base_before(stop_j + slack_j), end_j)
+
+    is_on_later_contig_j = latest_end_j >> CONTIG_SHIFT > 0
+    length_j = [lengths[contig] or _UNKNOWN_LENGTH for contig in records["contig"].tolist()]
+    latest_end_j = np.where(is_on_later_contig_j, length_j, latest_end_j)
+
+    cipos = _spell_ranges(earliest_pos_j - pos_j, latest_pos_j - pos_j)
+    ciend = _spell_ranges(earliest_end_j - end_j, latest_end_j - end_j)
+    return cipos, ciend
+
+
+def _spell_ranges(low_j: np.ndarray, high_j: np.ndarray) -> list[str]:
+    """Return each range as `low,high`. A negative `high` comes from an unknown length, and is written as missing."""
+    ranges = zip(low_j.tolist(), high_j.tolist(), strict=True)
+    return [f"{low},{high}" if high >= 0 else f"{low},." for low, high in ranges]
