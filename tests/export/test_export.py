@@ -1,3 +1,5 @@
+"""A result in the formats of other tools."""
+
 import gc
 import json
 import re
@@ -106,16 +108,18 @@ def test_file_names_are_plain_and_differ_on_any_file_system():
     ]
     stems = file_stems(names)
     assert len({stem.casefold() for stem in stems}) == len(names)
-    assert all(re.fullmatch(r"\w[\w.-]*~\d+", stem) and len(stem.encode()) < 240 for stem in stems[2:-1] if stem != "é")
+    for stem in set(stems[2:-1]) - {"é"}:
+        assert re.fullmatch(r"\w[\w.-]*~\d+", stem)
+        assert len(stem.encode()) < 240
     assert (stems[0], stems[-3], stems[-1]) == ("a~1", "_con.x~12", "S-1.2")
 
 
 def test_bed_and_seg_hold_the_pass_calls(result, exported):
     calls = passing(result)
-    bed, seg = (pd.read_csv(exported / f"calls.{kind}", sep="\t", keep_default_na=False) for kind in ("bed", "seg"))
-    assert not re.search(
-        r"""[<>"]|\t=|\n[=#]""", (exported / "calls.bed").read_text() + (exported / "calls.seg").read_text()
-    )
+    bed = pd.read_csv(exported / "calls.bed", sep="\t", keep_default_na=False)
+    seg = pd.read_csv(exported / "calls.seg", sep="\t", keep_default_na=False)
+    for name in ("calls.bed", "calls.seg"):
+        assert not re.search(r"""[<>"]|\t=|\n[=#]""", (exported / name).read_text())  # no markup or formula
     expected = sorted(zip(calls["sample"], calls["contig"], calls["start"], calls["end"], strict=True))
     for columns in (
         (bed["sample"].map(unquote), bed["#chrom"].map(unquote), bed["chromStart"] + 1, bed["chromEnd"]),
@@ -183,8 +187,14 @@ def test_refusals_leave_nothing(result, saved, tmp_path, monkeypatch):
 
 
 def test_the_dataset_reads_only_what_is_asked_for(result, monkeypatch):
-    rows, read = [], MatrixStore.read
-    monkeypatch.setattr(MatrixStore, "read", lambda store, some: rows.extend(some) or read(store, some))
+    rows = []
+    read = MatrixStore.read
+
+    def recording_read(store, some_rows):
+        rows.extend(some_rows)
+        return read(store, some_rows)
+
+    monkeypatch.setattr(MatrixStore, "read", recording_read)
     data = result.to_xarray()
     assert data.sizes == {"target": 766, "sample": 32}
     assert not rows
@@ -217,9 +227,8 @@ def test_multiqc_shows_the_table(result, saved, tmp_path):
     subprocess.run(["multiqc", "--no-version-check", "--no-ai", "--strict", "-o", tmp_path, saved], check=True)
     (path,) = (tmp_path / "multiqc_data").glob("*covmodel*.txt")
     table = pd.read_csv(path, sep="\t", dtype={"Sample": str}, keep_default_na=False)
-    assert dict(zip(table["Sample"].map(unquote), table["calls"], strict=True)) == dict(
-        zip(NAMES, result.samples["calls"], strict=True)
-    )
+    shown_calls = table["calls"].set_axis(table["Sample"].map(unquote))
+    assert shown_calls.to_dict() == result.samples.set_index("sample")["calls"].to_dict()
     page = (tmp_path / "multiqc_report.html").read_text()
     assert 'id="covmodel_samples' in page
     assert "<img src=x" not in page

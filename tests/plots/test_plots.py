@@ -13,7 +13,9 @@ from typer.testing import CliRunner
 
 from covmodel import CovmodelError, InputError, Result, plots
 from covmodel.cli.commands import app
+from covmodel.genome.genes import Genes
 from covmodel.plots.places import find_rows
+from tests.support.amplicons import MIDDLE_ROW, amplicon_result
 from tests.support.reviewed import (
     DOLLARS,
     EMPTY,
@@ -38,7 +40,8 @@ def result():
 
 @pytest.fixture(scope="module")
 def out(result, tmp_path_factory):
-    result.save(folder := tmp_path_factory.mktemp("plots") / "out")
+    folder = tmp_path_factory.mktemp("plots") / "out"
+    result.save(folder)
     return folder
 
 
@@ -76,6 +79,12 @@ def test_a_region_shows_its_call(result, sample, place, low, first, stop, kind, 
     assert f"\n{kind} at " in ax.get_title("left")
 
 
+def test_a_call_colours_only_its_own_amplicon():
+    ax = drawn(plots.plot_region, amplicon_result(), "s0", "G1x10")
+    first_shown = find_rows(amplicon_result(), "G1x10")[0]
+    assert (first_shown + points(ax, "DEL")[:, 0]).tolist() == [MIDDLE_ROW]
+
+
 def test_what_was_not_seen_does_not_look_normal(result):
     def title(sample, place):
         return drawn(plots.plot_region, result, sample, place).get_title("left")
@@ -91,16 +100,17 @@ def test_what_was_not_seen_does_not_look_normal(result):
 
 
 def test_a_loaded_result_without_calls(result, tmp_path):
-    replace(result, calls=result.calls[:0]).save(tmp_path / "out")
+    replace(result, calls=result.calls[:0], call_rows=result.call_rows[:0]).save(tmp_path / "out")
     ax = drawn(plots.plot_region, Result.load(tmp_path / "out"), "s9", "G2x3")
-    assert len(points(ax, "")) == 20 and "No PASS call" in ax.get_title("left")
+    assert len(points(ax, "")) == 20
+    assert "No PASS call" in ax.get_title("left")
 
 
 def test_dollars_are_not_mathematics(result):
     ax = drawn(plots.plot_region, result, DOLLARS, DOLLARS)
     assert DOLLARS in [text.get_text() for text in ax.texts]
     samples = result.samples.assign(status=np.where(result.samples["sample"] == DOLLARS, "duplicate", "PASS"))
-    plots.plot_noise(replace(result, samples=samples), beside := ax.figure.add_subplot(122))
+    beside = plots.plot_noise(replace(result, samples=samples), ax.figure.add_subplot(122))
     assert DOLLARS in [text.get_text() for text in beside.texts]
     ax.figure.savefig(io.BytesIO(), dpi=30)  # as mathematics, the name would not parse
 
@@ -117,7 +127,8 @@ def test_health_plots_show_the_tables(result):
     assert shown(drawn(plots.plot_factors, result)) == listed(result.factors[["factor1", "factor2"]])
     assert shown(drawn(plots.plot_noise, result)) == listed(result.samples[["depth", "noise"]])
     steps = drawn(plots.plot_convergence, result).lines[0].get_ydata()
-    assert len(steps) == len(result.run["sweeps"]) and steps[-1] == result.run["sweeps"][-1]["change"]
+    assert len(steps) == len(result.run["sweeps"])
+    assert steps[-1] == result.run["sweeps"][-1]["change"]
     for contigs, labels in ((["Y"], ("Copies of X", "Depth")), (["X"], ("Copies of Y", "Depth"))):
         ax = drawn(plots.plot_sex, replace(result, ploidy=result.ploidy[~result.ploidy["contig"].isin(contigs)]))
         assert (ax.get_xlabel(), ax.get_ylabel()[:5]) == labels
@@ -125,25 +136,29 @@ def test_health_plots_show_the_tables(result):
 
 
 def test_places(result):
-    assert find_rows(result.targets, " inner ").tolist() == list(range(98, 110))
-    assert find_rows(result.targets, "G2x0").tolist() == list(range(200, 215))  # not into the contig before
-    assert find_rows(result.targets, "CHR2:3002010").tolist() == [201]
-    assert find_rows(result.targets, "G2x10").tolist() == list(range(295, 315))
-    assert find_rows(result.targets, "G2x1").tolist() == list(range(205, 225))
-    assert find_rows(result.targets, "2").tolist() == list(range(200, 400))  # the contig, and not every second exon
+    assert find_rows(result, " inner ").tolist() == list(range(98, 110))
+    assert find_rows(result, "G2x0").tolist() == list(range(200, 215))  # not into the contig before
+    assert find_rows(result, "CHR2:3002010").tolist() == [201]
+    assert find_rows(result, "G2x10").tolist() == list(range(295, 315))
+    assert find_rows(result, "G2x1").tolist() == list(range(205, 225))
+    assert find_rows(result, "2").tolist() == list(range(200, 400))  # the contig, and not every second exon
+    assert find_rows(result, "g2x1_3").tolist() == list(range(207, 218))  # one target, by its name
+    assert find_rows(result, "chr2: 3,002,000 .. 3,004,000").tolist() == [201, 202]
     twice = pd.DataFrame({"contig": ["X", "Y"], "start": 5, "end": 9, "name": "SHOX_1"})
     with pytest.raises(InputError, match=r"several contigs.*X:5-9, Y:5-9"):
-        find_rows(twice, "SHOX")
+        find_rows(replace(result, targets=twice, genes=Genes(twice)), "SHOX")
 
 
 @pytest.mark.parametrize(("name", "magic"), [("call.png", b"\x89PNG"), ("call.PDF", b"%PDF")])
 def test_the_command_writes_a_picture_and_replaces_none_unasked(out, tmp_path, name, magic):
-    (picture := tmp_path / name).write_text("mine")
+    picture = tmp_path / name
+    picture.write_text("mine")
     with pytest.raises(CovmodelError, match="--overwrite"):
         command(out, "--sample", MARKUP, MARKUP, "-o", picture)
     assert picture.read_text() == "mine"
     assert command(out, "--sample", MARKUP, MARKUP, "-o", picture, "--overwrite").exit_code == 0
-    assert picture.read_bytes().startswith(magic) and list(tmp_path.iterdir()) == [picture]
+    assert picture.read_bytes().startswith(magic)
+    assert list(tmp_path.iterdir()) == [picture]
 
 
 @pytest.mark.parametrize(

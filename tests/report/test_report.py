@@ -16,8 +16,10 @@ from covmodel import Result
 from covmodel.blocks.store import MatrixStore
 from covmodel.report import write_report
 from covmodel.report.cells import SPREAD, read_cells
+from covmodel.report.content import page_content
 from covmodel.report.limits import Limits
 from covmodel.report.windows import MAX_PLOT_POINTS, choose_windows
+from tests.support.amplicons import LAST_ROW, MIDDLE_ROW, amplicon_result
 from tests.support.cohorts import Truth, events, passing
 from tests.support.reviewed import (
     CLOSER,
@@ -58,7 +60,8 @@ def tab():
         pytest.skip("Chromium is not installed")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu"])
-        page, seen = browser.new_page(), []
+        page = browser.new_page()
+        seen = []
         page.on("console", lambda message: seen.append(message.text))
         page.on("pageerror", lambda error: seen.append(error.stack))
         page.on("dialog", lambda dialog: (seen.append(dialog.message), dialog.dismiss()))
@@ -69,7 +72,7 @@ def tab():
 
 @pytest.fixture
 def show(tab, tmp_path):
-    """Opens a result's report. The test fails if the page logs, throws, alerts or requests anything."""
+    """Give a function that opens a result's report. The page may not log, throw, alert or request anything."""
     page, seen = tab
     seen.clear()
 
@@ -112,7 +115,8 @@ def test_a_saved_result_has_the_report_that_the_loaded_one_gives(show, result, t
     again = page.text_content("main")
     page.goto((tmp_path / "out" / "report.html").as_uri())
     page.wait_for_selector("main")
-    assert page.text_content("main") == again and f"{len(PLANTED)} PASS calls" in again
+    assert page.text_content("main") == again
+    assert f"{len(PLANTED)} PASS calls" in again
 
 
 def test_the_table_filters_and_sorts(show, result):
@@ -139,7 +143,8 @@ def test_the_table_filters_and_sorts(show, result):
 
 @pytest.mark.parametrize("sample", [0, 2, 3, TRISOMIC, MAN])
 def test_a_plot_reads_out_the_evidence(show, result, sample):
-    page, ratios = show(result), copy_ratios(result)
+    page = show(result)
+    ratios = copy_ratios(result)
     _, first, stop, cn = next(event for event in PLANTED if event[0] == sample)
     search(page, NAMES[sample])
     page.click("#call-table tbody tr")
@@ -178,7 +183,8 @@ def test_a_call_leads_to_its_sample_and_back(show, result):
     press(page, "#call-table tbody tr:last-child button")
     name = page.text_content("#call dd button")
     press(page, "#call dd button")
-    assert page.text_content("#sample-title") == f"Sample {name}" and len(rows(page, "blind-table")) > 0
+    assert page.text_content("#sample-title") == f"Sample {name}"
+    assert len(rows(page, "blind-table")) > 0
     press(page, "#sample-calls")
     expect(page.locator("dialog[open]")).to_have_count(0)
     assert [row[0] for row in rows(page)] == [name]
@@ -189,7 +195,8 @@ def test_names_stay_text_in_the_page_and_in_the_download(show, result):
     assert sorted(row[0] for row in rows(page, "sample-table")) == sorted(NAMES)
     assert {(name, name) for name in (MARKUP, CLOSER, FORMULA, DOLLARS)} < {(row[0], row[1]) for row in rows(page)}
     assert blind_spots(page, MARKUP, CLOSER)[0][0] == CLOSER
-    assert page.locator("img").count() == 0 and page.locator("script").count() == 2
+    assert page.locator("img").count() == 0
+    assert page.locator("script").count() == 2
     with page.expect_download() as download:
         page.click("#download")
     text = download.value.path().read_text(encoding="utf-8-sig")
@@ -197,9 +204,8 @@ def test_names_stay_text_in_the_page_and_in_the_download(show, result):
     assert {MARKUP, CLOSER, "'=1+1", "'007", "a;'=2+2"} < {row["sample"] for row in table}
     assert sorted(float(row["quality"]) for row in table) == sorted(passing(result)["quality"])
     for separator in ",;":
-        assert not [
-            cell for row in csv.reader(text.splitlines(), delimiter=separator) for cell in row if cell[:1] == "="
-        ]
+        for row in csv.reader(text.splitlines(), delimiter=separator):
+            assert not any(field.startswith("=") for field in row)
 
 
 def test_the_policy_stops_markup_and_requests(show, tab, result):
@@ -219,7 +225,8 @@ def test_blind_spots_are_those_of_the_table(show, result, limits):
         counts = listed["blind_targets"] if not limits else ["One or more"] * len(listed)
         expected = [f"{n if size > 1 else 1} of {size}" for n, size in zip(counts, listed["targets"], strict=True)]
         found = blind_spots(page, NAMES[sample])
-        assert expected and [row[1] for row in found] == expected
+        assert expected
+        assert [row[1] for row in found] == expected
         assert [row[0] for row in found if "," not in row[0]] == [gene for gene in listed["gene"] if "," not in gene]
     assert ("shown by gene" in page.text_content("#omitted")) == bool(limits)
 
@@ -229,12 +236,16 @@ def test_nothing_unseen_looks_clean(show, result):
     assert np.flatnonzero(result.samples["failed"]).tolist() == [NOISY, EMPTY]
     for name in (NAMES[NOISY], NAMES[EMPTY]):
         assert name in page.text_content("#flagged .bad")
-        assert search(page, name) == [] and "Failed" in page.text_content("#caveats")
+        assert search(page, name) == []
+        assert "Failed" in page.text_content("#caveats")
         assert [row[1] for row in blind_spots(page, name, "G2x3")] == ["All blind: the sample failed"]
-    assert search(page, "s9", "G1x12") == [] and "Blind spots here" in page.text_content("#caveats")
-    assert search(page, "s9", "G2x3") == [] and page.text_content("#caveats") == ""
+    assert search(page, "s9", "G1x12") == []
+    assert "Blind spots here" in page.text_content("#caveats")
+    assert search(page, "s9", "G2x3") == []
+    assert page.text_content("#caveats") == ""
     for absent in ("BRCA1", "2:3000500-3000600", "22:1-100"):
-        assert search(page, "s9", absent) == [] and f"Not among the targets: {absent}" in page.text_content("#caveats")
+        assert search(page, "s9", absent) == []
+        assert f"Not among the targets: {absent}" in page.text_content("#caveats")
     assert [row[1] for row in blind_spots(page, "s8", "GYx0")] == ["No copy in this sample"]
     assert len(blind_spots(page, "s8", "G1x10")) == 3  # with the targets that it shares with another gene
     assert [row[0] for row in blind_spots(page, "s8", "G2x10")] == ["G2x10_exon1a", "ref|G2x10", "G2x10"]
@@ -244,18 +255,22 @@ def test_nothing_unseen_looks_clean(show, result):
 def test_each_limit_says_what_it_leaves_out(show, result):
     assert show(result).text_content("#omitted") == ""
     page = show(result, calls=7, points=50, rows=50, gene_characters=100, spread_samples=10)
-    omitted, n_filtered = page.text_content("#omitted"), len(result.calls) - len(PLANTED)
+    omitted = page.text_content("#omitted")
+    n_filtered = len(result.calls) - len(PLANTED)
     assert f"lacks 1 PASS and {n_filtered} filtered calls" in omitted
-    assert "only as a share" in omitted and "longest calls (1 in all)" in omitted
+    assert "only as a share" in omitted
+    assert "longest calls (1 in all)" in omitted
     press(page, "#call-table tbody button")
     without_plot = 0
     for _ in range(7):
         without_plot += "than the page can hold plots for" in page.text_content("#call-body")
         page.keyboard.press("ArrowRight")
     page.keyboard.press("Escape")
-    assert without_plot and f"no plot for {without_plot} PASS calls" in omitted
+    assert without_plot
+    assert f"no plot for {without_plot} PASS calls" in omitted
     (lacking,) = set(passing(result)["sample"]) - set(search(page))
-    assert search(page, lacking) == [] and "did not fit in this page" in page.text_content("#caveats")
+    assert search(page, lacking) == []
+    assert "did not fit in this page" in page.text_content("#caveats")
     assert search(page, place="G3x7") == ["s6"]
 
 
@@ -271,15 +286,25 @@ def test_a_tiny_run_without_calls_names_or_sex(show, tmp_path):
     truth = Truth({"1": 30}, 3)
     truth.targets["name"] = ""
     result = truth.run()
-    replace(result, calls=result.calls[:0], run=result.run | {"converged": False}).save(tmp_path / "out")
+    run = result.run | {"converged": False}
+    replace(result, calls=result.calls[:0], call_rows=result.call_rows[:0], run=run).save(tmp_path / "out")
     page = show(Result.load(tmp_path / "out"))
-    assert rows(page) == [] and len(rows(page, "sample-table")) == 3
-    assert "did not converge" in page.text_content("#tiles") and "Power is low" in page.text_content("#notes")
+    assert rows(page) == []
+    assert len(rows(page, "sample-table")) == 3
+    assert "did not converge" in page.text_content("#tiles")
+    assert "Power is low" in page.text_content("#notes")
     assert [row[0] for row in blind_spots(page, "s0", "1")] == ["Unnamed"] * 3
 
 
+def test_the_page_has_each_calls_own_amplicons():
+    calls = page_content(amplicon_result(), Limits())["calls"]
+    passing_calls = set(zip(calls["sample"][:2], calls["first"][:2], calls["stop"][:2], strict=True))
+    assert passing_calls == {(0, MIDDLE_ROW, MIDDLE_ROW + 1), (1, LAST_ROW, LAST_ROW + 1)}
+
+
 def test_each_chunk_is_read_once(result, tmp_path, monkeypatch):
-    reads, read = Counter(), MatrixStore.read
+    reads = Counter()
+    read = MatrixStore.read
 
     def counted(store, rows):
         reads.update((store.path.name, chunk) for chunk in np.unique(rows // store.chunk_rows))
@@ -287,19 +312,22 @@ def test_each_chunk_is_read_once(result, tmp_path, monkeypatch):
 
     monkeypatch.setattr(MatrixStore, "read", counted)
     write_report(replace(result, blind_spots_file=tmp_path / "absent"), tmp_path / "report.html")
-    assert set(reads.values()) == {1} and {name for name, _ in reads} == {"counts", "log_expected", "power"}
+    assert set(reads.values()) == {1}
+    assert {name for name, _ in reads} == {"counts", "log_expected", "power"}
 
 
 def test_cells_and_spread_match_the_copy_ratios(result):
-    rng, ratios = np.random.default_rng(0), copy_ratios(result).to_numpy()
-    row_j, sample_j = rng.integers(len(ratios), size=3000), rng.integers(len(NAMES), size=3000)
+    rng = np.random.default_rng(0)
+    ratios = copy_ratios(result).to_numpy()
+    row_j = rng.integers(len(ratios), size=3000)
+    sample_j = rng.integers(len(NAMES), size=3000)
     cells = read_cells(result, row_j, sample_j, np.arange(len(NAMES)))
     known = cells.count_j >= 0
     np.testing.assert_array_equal(known, ~np.isnan(ratios[row_j, sample_j]))
     np.testing.assert_allclose(cells.count_j[known] / cells.expected_j[known], ratios[row_j, sample_j][known], 1e-5)
-    low, high = (
-        pd.DataFrame(ratios[cells.row_t]).quantile(SPREAD, axis=1, interpolation=side).T for side in ("lower", "higher")
-    )
+    plotted = pd.DataFrame(ratios[cells.row_t])
+    low = plotted.quantile(SPREAD, axis=1, interpolation="lower").T
+    high = plotted.quantile(SPREAD, axis=1, interpolation="higher").T
     assert (np.isclose(cells.spread_tn, low, equal_nan=True) | np.isclose(cells.spread_tn, high)).all()
 
 
@@ -309,9 +337,17 @@ def test_windows_show_their_call_within_its_contig_and_the_room(room):
     first = rng.integers(40_000, size=200)
     stop = np.minimum(first + rng.choice([1, 2, 30, 9000], 200), first // 10_000 * 10_000 + 10_000)
     windows = choose_windows(
-        first, stop, first % 2 == 0, rng.random(40_000) < 0.1, np.arange(40_000) % 10_000 == 0, room
+        first_j=first,
+        stop_j=stop,
+        passes_j=first % 2 == 0,
+        opens_gene_t=rng.random(40_000) < 0.1,
+        opens_region_t=np.arange(40_000) % 10_000 == 0,
+        max_points=room,
     )
-    assert windows.points_j.sum() <= room and (len(windows.low_j) == 200) == (room == 10**6)
+    assert windows.points_j.sum() <= room
+    assert (len(windows.low_j) == 200) == (room == 10**6)
     for j, shown in enumerate(np.split(windows.rows(), windows.points_j.cumsum())[:-1]):
-        assert len(shown) <= MAX_PLOT_POINTS and set(shown // 10_000) == {first[j] // 10_000}
-        assert shown[0] <= first[j] and shown[-1] + windows.step_j[j] >= stop[j]
+        assert len(shown) <= MAX_PLOT_POINTS
+        assert set(shown // 10_000) == {first[j] // 10_000}
+        assert shown[0] <= first[j]
+        assert shown[-1] + windows.step_j[j] >= stop[j]

@@ -7,11 +7,22 @@ import pandas as pd
 
 from tests.support.cohorts import Truth, layout
 
-MARKUP, CLOSER, FORMULA, DOLLARS = "<img src=x onerror=alert(1)>", "</script>", "=1+1", r"$\bad{$ it's"
+MARKUP = "<img src=x onerror=alert(1)>"
+CLOSER = "</script>"
+FORMULA = "=1+1"
+DOLLARS = r"$\bad{$ it's"
 NAMES = [MARKUP, CLOSER, FORMULA, DOLLARS, "007", "a;=2+2", *(f"s{i}" for i in range(6, 27))]
-TRISOMIC, MAN, SHALLOW, NOISY, EMPTY = 6, 7, 24, 25, 26
+
+# Positions in NAMES.
+TRISOMIC = 6
+MAN = 7
+SHALLOW = 24
+NOISY = 25
+EMPTY = 26
+
 ODD_GENES = {20: MARKUP, 40: CLOSER, 60: FORMULA, 80: DOLLARS}  # by first row
-X, Y = 1000, 1120
+X = 1000  # its first row
+Y = 1120
 PLANTED = {
     (0, 22, 26, 1),
     (1, 42, 48, 3),
@@ -38,10 +49,11 @@ def reviewed_result():
     truth.log_bias[:, SHALLOW] -= np.log(4)
     truth.dispersion[:, NOISY] = 0.2
     counts = truth.counts()
-    counts[:, EMPTY], counts[SILENT_ROW] = 0, 0
+    counts[:, EMPTY] = 0
+    counts[SILENT_ROW] = 0
     return truth.run(counts, names=NAMES, genome="GRCh38", block_targets=64)
 
 
 def copy_ratios(result):
-    """Targets x samples, by the route of `covmodel export`."""
+    """Return the copy ratios by target and sample, as `covmodel export` reads them."""
     return pd.DataFrame(result.copy_ratios.read(np.arange(len(result.targets))), columns=NAMES)

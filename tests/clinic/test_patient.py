@@ -1,0 +1,150 @@
+"""One patient's report."""
+
+import json
+import re
+import shutil
+from dataclasses import replace
+from html import unescape
+
+import pytest
+from matplotlib.colors import to_hex
+from playwright.sync_api import sync_playwright
+
+from covmodel import InputError
+from covmodel.clinic.gene_plot import gene_figure
+from covmodel.clinic.page import render_page
+from covmodel.clinic.patient import Patient, read_genes
+from covmodel.plots.places import GENE_FLANK_TARGETS, find_rows
+from covmodel.plots.style import INK
+from tests.support.amplicons import amplicon_result
+from tests.support.family import NAMES, PATIENT, covmodel, family_folder, family_result
+from tests.support.reviewed import reviewed_result
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return family_folder(tmp_path_factory)
+
+
+@pytest.fixture(scope="module")
+def result(tmp_path_factory):
+    return family_result(tmp_path_factory)
+
+
+@pytest.fixture(scope="module")
+def report(folder, tmp_path_factory):
+    """The folder that `covmodel report` writes for the son."""
+    own = tmp_path_factory.mktemp("patient")
+    asked = "\ufeffPanel 7\r\nId;Gene\r\n1;g1x2\r\n2;G1x3\r\n\r\n3;G1x5\r\n4;G1x6\r\n5;BRCA1\r\n"
+    (own / "asked.csv").write_bytes(asked.encode())
+    covmodel("report", folder / "out", "--sample", PATIENT, "--genes", own / "asked.csv", "-o", own / "report")
+    return own / "report"
+
+
+def visible_text(page):
+    """Return a page's text as a browser would show it, on one line."""
+    body = page.partition("<body>")[2]
+    return " ".join(unescape(re.sub("<[^>]*>", " ", body)).split())
+
+
+def test_each_requested_gene_has_a_verdict(report, result):
+    content = json.loads((report / "report.json").read_text())
+    assert [(gene["gene"], gene["result"], gene["not_judged"]) for gene in content["genes"]] == [
+        ("g1x2", "cnv_found", []),
+        ("G1x3", "incomplete", ["2", "6-7"]),
+        ("G1x5", "incomplete", ["1"]),
+        ("G1x6", "negative", []),
+        ("BRCA1", "not_targeted", []),
+    ]
+    assert content["genes"][0]["calls"][0]["exons"] == ["1-4"]
+    assert content["sample"] == PATIENT
+    assert content["model"] == result.model.checksum
+
+
+def test_the_page_puts_the_verdicts_in_words(report):
+    text = visible_text((report / "report.html").read_text())
+    assert "CNV found: 1, Incomplete: 2, Not targeted: 1, Negative: 1 " in text
+    assert "g1x2 CNV found mane2 Duplication of exons 1-4." in text
+    assert "G1x3 Incomplete mane3 Not judged: exons 2, 6-7." in text
+    assert "G1x5 Incomplete mane5 Not judged: exon 1." in text
+    assert "BRCA1 Not targeted This name was not found." in text
+    assert re.search(r"1:3,616,000-4,206,149 3 \(normal 2\) [\d,]+ 2\.6% de novo \(quality \d+\)", text)
+
+
+@pytest.mark.parametrize("name", ["report.json", "report.html"])
+def test_a_report_names_no_other_sample_or_gene(report, name):
+    text = re.sub('base64,[^"]*', "", (report / name).read_text())
+    for other in (*NAMES[:3], "other2", "G1x1", "mane1"):
+        assert other not in text
+
+
+def test_users_text_stays_text_on_the_page(result):
+    patient = Patient(result, PATIENT)
+    content = patient.describe(["G1x2", "G1x3", "<u>gene {{ 6 * 7 }}"])
+    found, incomplete, _ = content["genes"]
+    content.update(sample="<u>sample", sex="<u>sex", status="<u>status", genome="<u>genome", model="<u>model")
+    found["transcript"] = "<u>transcript"
+    found["calls"][0].update(contig="<u>contig", caution="<u>caution &amp;")
+    incomplete["not_judged"] = ["<u>target:1-2"]
+
+    page = render_page(patient, content)
+    assert "<u>" not in page
+    fields = ["sample", "sex", "status", "genome", "model", "transcript", "contig", "target"]
+    for field in [*fields, "gene {{ 6 * 7 }}", "caution &amp;"]:
+        assert f"<u>{field}" in visible_text(page)
+
+
+def test_genes_can_come_from_the_targets_names(result):
+    unannotated = replace(result, exons=None)
+    genes = unannotated.report(PATIENT, ["G1x1", "G1x3", "G1x6", "G1"])["genes"]
+    assert [gene["result"] for gene in genes] == ["cnv_found", "incomplete", "negative", "not_targeted"]
+    assert genes[1]["not_judged"] == ["4-5", "9"]
+    assert unannotated.report("mother", "GYx0")["genes"][0]["result"] == "not_targeted"
+
+
+@pytest.mark.parametrize(("gene", "first", "stop"), [("inner", 103, 105), ("G2x10", 300, 310), ("G2x1", 210, 220)])
+def test_the_report_and_the_plot_find_the_same_targets(gene, first, stop):
+    result = reviewed_result()
+    assert Patient(result, "s9").parts(gene)["row"].tolist() == list(range(first, stop))
+    assert find_rows(result, gene).tolist() == list(range(first - GENE_FLANK_TARGETS, stop + GENE_FLANK_TARGETS))
+
+
+def test_a_call_takes_in_only_its_own_amplicons():
+    result = amplicon_result()
+    own, overlapped = result.report("s1", ["G1x10", "G1x11"])["genes"]
+    assert own["calls"][0]["exons"] == ["10"]
+    assert overlapped["result"] == "negative"
+    (points,) = gene_figure(Patient(result, "s1"), "G1x10").axes[0].collections
+    assert [to_hex(colour) != INK for colour in points.get_facecolors()] == [False] * 9 + [True]
+
+
+def test_a_failed_sample_is_never_negative(result, tmp_path):
+    genes = result.report("failed", [f"G2x{number}" for number in range(30)], tmp_path / "report")["genes"]
+    assert {gene["result"] for gene in genes} == {"incomplete"}
+    assert "This sample failed its checks" in (tmp_path / "report" / "report.html").read_text()
+
+
+def test_a_list_of_genes_needs_no_heading_and_may_hold_no_date(tmp_path):
+    path = tmp_path / "genes.txt"
+    path.write_text('BRCA1, BRCA2\n"TP53"\nATM\n')
+    assert read_genes(path) == ["BRCA1", "BRCA2", "TP53", "ATM"]
+    path.write_text("BRCA1\n2-Sep\n")
+    with pytest.raises(InputError, match="'2-Sep' looks like a gene"):
+        read_genes(path)
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
+def test_the_page_in_a_browser(report):
+    complaints = []
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu"]).new_page()
+        page.on("console", lambda message: complaints.append(message.text))
+        page.on("request", lambda request: request.is_navigation_request() or complaints.append(request.url))
+        page.goto((report / "report.html").as_uri())
+        assert page.text_content("h1") == f"Copy number report: {PATIENT}"
+        assert page.locator(".result").all_text_contents()[::4] == ["CNV found", "Negative"]
+        assert page.eval_on_selector_all("img", "images => images.map(image => image.naturalWidth > 0)") == [True]
+        assert len(re.findall(rb"/Type /Page\b", page.pdf(prefer_css_page_size=True))) == 1
+    assert complaints == []
