@@ -61,7 +61,7 @@ def plot_region(result: Findings, sample: str, place: str, ax: Axes | None = Non
 
     ax = given_or_new_axes(ax, SIZE)
     top = _set_scales(ax, cells.ratio_j)
-    _draw_cohort(ax, cells.spread_tn, n_samples=np.count_nonzero(~result.failed_s))
+    _draw_cohort(ax, cells.spread_tn, n_samples=int((~result.failed_s).sum()))
     called_type_t = _draw_calls(ax, calls, len(rows))
     _draw_ratios(ax, cells.ratio_j, called_type_t, is_dense)
     draw_gene_track(ax, targets, is_blind_t, is_dense)

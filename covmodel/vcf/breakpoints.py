@@ -25,14 +25,15 @@ def breakpoint_ranges(
     beyond_all = np.iinfo(np.int64).max
     start_n = np.r_[-1, index.start_t[is_unmasked_t], beyond_all]
     reach_n = np.maximum.accumulate(np.r_[-1, index.end_t[is_unmasked_t], beyond_all])
-    unmasked_before = np.r_[0, np.cumsum(is_unmasked_t)]
-    first_j = 1 + unmasked_before[records["first"].to_numpy()]
-    stop_j = 1 + unmasked_before[records["stop"].to_numpy()]
     slack_j = is_mosaic_j * window_size(len(targets))
 
     origin_j = index.origins(records)
     pos_j = records["pos"].to_numpy()
     end_j = records["end"].to_numpy()
+    # The neighbours are the nearest targets that stick out of the record. They need not be the rows next to its own:
+    # a target that lies wholly between POS and END says nothing about the bases outside.
+    previous_j = np.searchsorted(start_n, origin_j + records["start"].to_numpy()) - 1
+    next_j = np.searchsorted(reach_n, origin_j + end_j, side="right")
 
     def base_before(target_j: np.ndarray) -> np.ndarray:
         return start_n.take(target_j, mode="clip") - origin_j - 1
@@ -40,10 +41,10 @@ def breakpoint_ranges(
     def last_base(target_j: np.ndarray) -> np.ndarray:
         return reach_n.take(target_j, mode="clip") - origin_j
 
-    earliest_pos_j = last_base(first_j - 1 - slack_j).clip(1, pos_j)
-    latest_pos_j = np.where(is_mosaic_j, base_before(first_j + slack_j).clip(pos_j, end_j), pos_j)
-    earliest_end_j = np.where(is_mosaic_j, last_base(stop_j - 1 - slack_j).clip(pos_j, end_j), end_j)
-    latest_end_j = np.maximum(base_before(stop_j + slack_j), end_j)
+    earliest_pos_j = last_base(previous_j - slack_j).clip(1, pos_j)
+    latest_pos_j = np.where(is_mosaic_j, base_before(previous_j + 1 + slack_j).clip(pos_j, end_j), pos_j)
+    earliest_end_j = np.where(is_mosaic_j, last_base(next_j - 1 - slack_j).clip(pos_j, end_j), end_j)
+    latest_end_j = np.maximum(base_before(next_j + slack_j), end_j)
 
     is_on_later_contig_j = latest_end_j >> CONTIG_SHIFT > 0
     length_j = [lengths[contig] or _UNKNOWN_LENGTH for contig in records["contig"].tolist()]

@@ -87,7 +87,7 @@ def _alleles(ploidy: int, cn: int) -> str:
 
 def noncarrier_columns() -> list[str]:
     """Return every column that a sample can have in a record that it does not carry."""
-    columns = []
+    columns: list[str] = []
     for circumstance, ploidy, cn in product((PLAIN, OVERLAPPED, FAILED), range(N_STATES), _COPY_NUMBERS):
         pattern = "\t" + _noncarrier_pattern(circumstance, ploidy, cn)
         columns.extend(pattern.replace("?", str(quality)) for quality in _QUALITIES)
