@@ -3,8 +3,8 @@
 import gzip
 import shutil
 import subprocess
+from dataclasses import dataclass
 from functools import cache
-from types import SimpleNamespace
 from urllib.parse import unquote
 
 import numpy as np
@@ -14,12 +14,28 @@ import pytest
 from tests.support.cohorts import Truth, layout
 
 needs_bcftools = pytest.mark.skipif(not shutil.which("bcftools"), reason="bcftools is not installed")
+
+# Sample names that mean something to HTML, a spreadsheet, a file system or a VCF, and then plain ones.
 MARKUP = "<img src=x onerror=alert(1)>"
 NAMES = [MARKUP, "=1+1", "../up", "Case", "case", "007", 'say "hi"', "a,b;c:d", "é", "bell\a", "50%2F", "#1", "NUL"]
-NAMES += ["x" * 300, "s15.sorted", *(f"s{i}" for i in range(15, 32))]
+NAMES += ["x" * 300, "s15.sorted"]
+NAMES += [f"s{index}" for index in range(15, 32)]
 ODD_CONTIG = "un,(placed)1"
-TRISOMIC, MOSAIC, XXY, EMPTY, GAPPY = 6, 8, 9, 30, 31
-X, Y, ODD = 620, 740, 756  # first rows. The 20 before X are in its first PAR.
+
+# Samples that are unusual.
+TRISOMIC = 6
+MOSAIC = 8
+XXY = 9
+EMPTY = 30
+GAPPY = 31  # has no-calls
+
+# The first row of X's first PAR, of the rest of X, of Y and of the odd contig.
+PAR = 600
+X = 620
+Y = 740
+ODD = 756
+
+# Each event's sample, first row, row after its last, and copy number.
 PLANTED = {
     (0, 0, 4, 1),  # from the first base of a contig
     (1, 60, 68, 1),
@@ -32,63 +48,108 @@ PLANTED = {
     (7, 520, 526, 3),
     (MOSAIC, 200, 400, 1),
     (10, 300, 306, 1),
-    (11, 604, 610, 1),  # a man's PAR
+    (11, PAR + 4, PAR + 10, 1),  # in a man
     (12, X + 30, X + 36, 1),
     (13, X + 30, X + 36, 0),
     (15, X + 60, X + 66, 2),
     (17, Y + 10, Y + 16, 0),
     (1, ODD + 2, ODD + 8, 1),
 }
+MOSAIC_COPIES = 1.6
+VCF_FIXED_COLUMNS = 9
+
+
+@dataclass
+class Record:
+    """One line of a VCF."""
+
+    contig: str
+    pos: int
+    id: str
+    alt: str
+    quality: float
+    info: dict  # a flag's value is empty
+    columns: list  # each sample's text
+    fields: list  # each sample's values, by their keys in FORMAT
 
 
 @cache
 def awkward_result():
-    par = layout({"X": 20}, first=200_000)
-    targets = pd.concat([layout({"1": 200, "2": 200, "3": 200}), par, layout({"X": 120, "Y": 16, ODD_CONTIG: 10})])
-    targets = targets.reset_index(drop=True)
-    targets.loc[:9, ["start", "end"]] -= 2_999_999
-    targets.loc[60:69, "name"] = "=A;B c%"
-    karyotypes = ["XX", "XY"] * 16
+    """Return the result of a run on the awkward cohort. Tests share it, and must not change it."""
+    karyotypes = ["XX", "XY"] * (len(NAMES) // 2)
     karyotypes[XXY] = "XXY"
-    truth = Truth(targets, 32, depth=600, karyotypes=karyotypes)
-    truth.copies[600:X] = [len(karyotype) for karyotype in karyotypes]
+    truth = Truth(_awkward_targets(), len(NAMES), depth=600, karyotypes=karyotypes)
+    truth.copies[PAR:X] = [len(karyotype) for karyotype in karyotypes]
     for sample, first, stop, cn in sorted(PLANTED):
-        truth.copies[first:stop, sample] = 1.6 if sample == MOSAIC else cn
+        truth.copies[first:stop, sample] = MOSAIC_COPIES if sample == MOSAIC else cn
     counts = truth.counts().astype(float)
-    counts[:, EMPTY], counts[60:68, GAPPY], counts[129] = 0, np.nan, 0
+    counts[:, EMPTY] = 0
+    counts[60:68, GAPPY] = np.nan
+    counts[129] = 0  # a masked target, just before an event
     return truth.run(counts, names=NAMES, genome="GRCh38", block_targets=64)
 
 
+def _awkward_targets():
+    autosomes = layout({"1": 200, "2": 200, "3": 200})
+    par = layout({"X": 20}, first=200_000)
+    others = layout({"X": 120, "Y": 16, ODD_CONTIG: 10})
+    targets = pd.concat([autosomes, par, others], ignore_index=True)
+    targets.loc[:9, ["start", "end"]] -= 2_999_999  # the first gene starts at the contig's first base
+    targets.loc[60:69, "name"] = "=A;B c%"
+    return targets
+
+
 def bcftools(*arguments):
+    """Run bcftools, require that it succeeds without a warning, and return its output."""
     done = subprocess.run(["bcftools", *map(str, arguments)], capture_output=True, encoding="utf-8")
-    assert (done.returncode, done.stderr) == (0, "")
+    assert done.stderr == ""
+    assert done.returncode == 0
     return done.stdout
 
 
 def read_vcf(path):
-    """The header's lines, the samples, and the records."""
+    """Return a VCF's header lines, its samples and its records."""
     lines = gzip.decompress(path.read_bytes()).decode().split("\n")[:-1]
     header = [line for line in lines if line.startswith("#")]
-    records = []
-    for line in lines[len(header) :]:
-        contig, pos, name, _, alt, quality, _, info, keys, *columns = line.split("\t")
-        info = dict(field.partition("=")[::2] for field in info.split(";"))
-        fields = [dict(zip(keys.split(":"), column.split(":"), strict=False)) for column in columns]
-        place = {"contig": unquote(contig), "pos": int(pos), "id": name, "alt": alt, "quality": float(quality)}
-        records.append(SimpleNamespace(**place, info=info, columns=columns, fields=fields))
-    return header, [unquote(name) for name in header[-1].split("\t")[9:]], records
+    samples = [unquote(name) for name in header[-1].split("\t")[VCF_FIXED_COLUMNS:]]
+    records = [_parse_record(line) for line in lines[len(header) :]]
+    return header, samples, records
 
 
-def carried(samples, records):
-    """The calls that some records hold, in the terms of calls.tsv."""
-    return sorted(
-        (name, record.contig, record.pos, int(record.info["END"]), record.alt, int(own["CN"]), float(own["QS"]))
-        for record in records
-        for name, own in zip(samples, record.fields, strict=True)
-        if "1" in own["GT"]
+def _parse_record(line):
+    contig, pos, name, _, alt, quality, _, info_text, keys, *columns = line.split("\t")
+    info = {}
+    for entry in info_text.split(";"):
+        key, _, value = entry.partition("=")
+        info[key] = value
+    fields = [dict(zip(keys.split(":"), column.split(":"), strict=False)) for column in columns]
+    return Record(
+        contig=unquote(contig),
+        pos=int(pos),
+        id=name,
+        alt=alt,
+        quality=float(quality),
+        info=info,
+        columns=columns,
+        fields=fields,
     )
 
 
+def carried(samples, records):
+    """Return the calls that some records hold, in the form that `listed` gives."""
+    calls = []
+    for record in records:
+        for sample, own in zip(samples, record.fields, strict=True):
+            if "1" in own["GT"]:
+                end = int(record.info["END"])
+                calls.append((sample, record.contig, record.pos, end, record.alt, int(own["CN"]), float(own["QS"])))
+    return sorted(calls)
+
+
 def listed(calls):
-    passing = calls[calls["filter"] == "PASS"].itertuples()
-    return sorted((c.sample, c.contig, max(c.start - 1, 1), c.end, f"<{c.type}>", c.cn, c.quality) for c in passing)
+    """Return the sample, contig, POS, end, ALT, copy number and quality of each PASS call in a table."""
+    passing = []
+    for call in calls[calls["filter"] == "PASS"].itertuples():
+        pos = max(call.start - 1, 1)  # a VCF gives the base before the event, if there is one
+        passing.append((call.sample, call.contig, pos, call.end, f"<{call.type}>", call.cn, call.quality))
+    return sorted(passing)

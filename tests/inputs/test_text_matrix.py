@@ -1,3 +1,5 @@
+"""A count matrix in text: the ways in which it is saved, and the faults that it can have."""
+
 import gc
 import gzip
 import hashlib
@@ -5,46 +7,27 @@ import os
 import re
 import stat
 import threading
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from covmodel.blocks.store import MISSING
 from covmodel.core import limits
 from covmodel.errors import CovmodelError, InputError
 from covmodel.inputs import target_parsing
-from covmodel.inputs.cohort import cohort_from_array, cohort_from_frame, read_cohort
+from covmodel.inputs.cohort import read_cohort
 from covmodel.inputs.counts import text_rows
-from covmodel.io import text
+from covmodel.io import text as text_files
 from covmodel.simulate.cohort import simulate
-
-SHARED = Path(__file__).parents[3] / "shared" / "data"
-HEADER = "contig\tstart\tend\tname\tA\tB\n"
-CLEAN = HEADER + "chrX\t5\t9\tx\t1\t2\nchr10\t100000\t100200\tten\t12\t\nchr2\t7\t7\ttwo\t0\t1234\n"
-TARGETS = [["chr2", 7, 7, "two"], ["chr10", 100000, 100200, "ten"], ["chrX", 5, 9, "x"]]
-COUNTS = [[0, 1234], [12, MISSING], [1, 2]]
-
-
-def write(folder, content, name="counts.tsv"):
-    (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return folder / name
-
-
-def counts_of(cohort):
-    return cohort.store.read(np.arange(len(cohort.targets))).tolist()
-
-
-def contents(cohort):
-    return cohort.targets.iloc[:, :4].to_numpy().tolist(), cohort.samples["sample"].tolist(), counts_of(cohort)
+from tests.support.cohorts import SHARED, needs_shared
+from tests.support.inputs import CLEAN, CLEAN_COUNTS, CLEAN_TARGETS, HEADER, contents, counts_of, write_file
 
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(text, "CHUNK_BYTES", 61)
+    """Cut files into chunks of a line or two."""
+    monkeypatch.setattr(text_files, "CHUNK_BYTES", 61)
     monkeypatch.setattr(text_rows, "CHUNK_BYTES_PER_COLUMN", 0)
 
 
@@ -74,21 +57,26 @@ SAVED_AS = {
 
 @pytest.fixture(params=["general", "compiled"])
 def parser(request, monkeypatch):
+    """Run a test with each parser. Small files would otherwise never reach the compiled one."""
     if request.param == "compiled":
         monkeypatch.setattr(text_rows, "COMPILED_FROM_CELLS", 0)
 
 
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_every_way_of_saving_gives_the_same_cohort(tmp_path, form, parser):
-    path = write(tmp_path, SAVED_AS[form])
+    path = write_file(tmp_path, SAVED_AS[form])
     cohort = read_cohort(path)
-    assert contents(cohort) == (TARGETS, ["A", "B"], COUNTS)
+    assert contents(cohort) == (CLEAN_TARGETS, ["A", "B"], CLEAN_COUNTS)
     assert cohort.checksums == {str(path): hashlib.sha256(path.read_bytes()).hexdigest()}
 
 
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_chunk_borders_do_not_matter(tmp_path, form, small_chunks):
-    assert contents(read_cohort(write(tmp_path, SAVED_AS[form]), threads=2)) == (TARGETS, ["A", "B"], COUNTS)
+    assert contents(read_cohort(write_file(tmp_path, SAVED_AS[form]), threads=2)) == (
+        CLEAN_TARGETS,
+        ["A", "B"],
+        CLEAN_COUNTS,
+    )
 
 
 @pytest.mark.parametrize(
@@ -98,7 +86,7 @@ def test_common_forms_need_only_the_compiled_parser(tmp_path, monkeypatch, form)
     monkeypatch.setattr(text_rows, "COMPILED_FROM_CELLS", 0)
     monkeypatch.delattr(text_rows._Parser, "general")
     content = SAVED_AS.get(form) or re.sub(r"\t(\d+)\b", r"\t\1.0", CLEAN)
-    assert contents(read_cohort(write(tmp_path, content))) == (TARGETS, ["A", "B"], COUNTS)
+    assert contents(read_cohort(write_file(tmp_path, content))) == (CLEAN_TARGETS, ["A", "B"], CLEAN_COUNTS)
 
 
 def test_the_two_parsers_agree_on_mangled_rows(tmp_path, monkeypatch):
@@ -109,12 +97,13 @@ def test_the_two_parsers_agree_on_mangled_rows(tmp_path, monkeypatch):
         except InputError as error:
             return str(error)
 
-    rng, accepted = np.random.default_rng(1), 0
+    rng = np.random.default_rng(1)
+    accepted = 0
     for delimiter in "\t,;" * 70:
         body = list('1 5 9 10 "g" 120\n1 15 19 "7" h 3.0\n'.replace(" ", delimiter))
         for place in rng.integers(len(body), size=rng.integers(1, 3)):
             body[place] = rng.choice(["", *'0.,;\t\n" #x', "00", '""']) + body[place] * rng.integers(2)
-        path = write(tmp_path, "contig start end A name B\n".replace(" ", delimiter) + "".join(body))
+        path = write_file(tmp_path, "contig start end A name B\n".replace(" ", delimiter) + "".join(body))
         found = outcome(path, 0)
         assert found == outcome(path, np.inf), path.read_text()
         accepted += not isinstance(found, str)
@@ -151,9 +140,9 @@ def test_the_two_parsers_agree_on_mangled_rows(tmp_path, monkeypatch):
 )
 def test_a_bad_row_is_named_by_file_line_and_cause(tmp_path, small_chunks, parser, row, cause):
     good = "1\t1\t2\tok\t3\t4\n" * 9
-    path = write(tmp_path, f"title\n{HEADER}{good}\n{row}\n{good}1\t1\t2\tlater\t-5\t4\n".encode("latin-1"))
+    path = write_file(tmp_path, f"title\n{HEADER}{good}\n{row}\n{good}1\t1\t2\tlater\t-5\t4\n".encode("latin-1"))
     if "zero length" in cause:  # checked last, since it takes the counts
-        write(tmp_path, path.read_text().replace("-5", "5"))
+        write_file(tmp_path, path.read_text().replace("-5", "5"))
     with pytest.raises(InputError, match=cause) as error:
         read_cohort(path, threads=2, scratch=tmp_path / "scratch")
     assert str(error.value).startswith(f"{path}, line 13: ")
@@ -183,7 +172,7 @@ def test_a_bad_row_is_named_by_file_line_and_cause(tmp_path, small_chunks, parse
 )
 def test_a_bad_file_is_named_with_the_cause(tmp_path, content, cause):
     with pytest.raises(InputError, match=rf"counts\.tsv.*{cause}"):
-        read_cohort(write(tmp_path, content))
+        read_cohort(write_file(tmp_path, content))
 
 
 @pytest.mark.parametrize(("name", "cause"), [("absent.tsv", "cannot be opened"), (".", "holds no input files")])
@@ -196,7 +185,7 @@ def test_a_path_that_is_no_file(tmp_path, name, cause):
 def test_limits(tmp_path, monkeypatch, limit, value):
     monkeypatch.setattr(limits, limit, value)
     with pytest.raises(InputError, match=f"limit of {value} "):
-        read_cohort(write(tmp_path, CLEAN))
+        read_cohort(write_file(tmp_path, CLEAN))
 
 
 def test_too_many_targets_are_refused_before_they_are_parsed(tmp_path, monkeypatch, small_chunks):
@@ -204,7 +193,7 @@ def test_too_many_targets_are_refused_before_they_are_parsed(tmp_path, monkeypat
     monkeypatch.setattr(target_parsing, "PROJECTED_AFTER_BYTES", 0)
     done = []
     with pytest.raises(InputError, match="limit of 5,000 targets"):
-        read_cohort(write(tmp_path, HEADER + "1\t1\t2\tok\t3\t4\n" * 50_000), progress=done.append)
+        read_cohort(write_file(tmp_path, HEADER + "1\t1\t2\tok\t3\t4\n" * 50_000), progress=done.append)
     assert len(done) < 200  # of the 1,150 chunks that are within the limit
 
 
@@ -213,18 +202,18 @@ def test_names_come_back_unchanged(tmp_path, extra):
     names = ["007", "1.0", "NA", "x", "a b", 'say "hi"', "it's", "<img src=x>", "../a/b", "=1+1", "a,b;c", "é", *extra]
     rows = [["1", "1", "2", name, *"1" * len(names)] for name in names]
     lines = ["\t".join(row) for row in [["contig", "start", "end", "name", *names], *rows]]
-    cohort = read_cohort(write(tmp_path, "\n".join(lines)))
+    cohort = read_cohort(write_file(tmp_path, "\n".join(lines)))
     assert cohort.samples["sample"].tolist() == names
     assert cohort.targets["name"].tolist() == sorted(names)
 
 
 def test_stray_quotes_swallow_no_row(tmp_path):
-    cohort = read_cohort(write(tmp_path, HEADER + '1\t1\t2\t"a\t1\t2\n1\t3\t4\tb"\t3\t4\n'))
+    cohort = read_cohort(write_file(tmp_path, HEADER + '1\t1\t2\t"a\t1\t2\n1\t3\t4\tb"\t3\t4\n'))
     assert contents(cohort) == ([["1", 1, 2, '"a'], ["1", 3, 4, 'b"']], ["A", "B"], [[1, 2], [3, 4]])
 
 
 def test_annotations_are_not_samples(tmp_path):
-    cohort = read_cohort(write(tmp_path, "chr,start,end,gene,Length,GC,A,strand\n1,1,50,G,50,0.4,7,+\n"))
+    cohort = read_cohort(write_file(tmp_path, "chr,start,end,gene,Length,GC,A,strand\n1,1,50,G,50,0.4,7,+\n"))
     assert contents(cohort) == ([["1", 1, 50, "G"]], ["A"], [[7]])
     assert cohort.targets["gc"].tolist() == [0.4]
     assert "not samples: Length, GC, strand" in cohort.notes[0]
@@ -232,74 +221,38 @@ def test_annotations_are_not_samples(tmp_path):
 
 def test_whole_numbers_that_cannot_be_counts_are_not_samples(tmp_path):
     frame = simulate(3, 600).counts().assign(empty=0, weak=np.random.default_rng(1).poisson(1.5, 600), blank=None)
-    length, genes = frame["end"] - frame["start"], frame.groupby("name")
-    others = {"Laenge": length + 500, "Nr": frame.index + 1, "Ex": genes.cumcount() + 1, "Gid": genes.ngroup() * 71 + 9}
-    others |= {"Mitte": frame["start"] + length // 2, "Tube": 1 + frame.index % 2, "Build": 37}
+    length = frame["end"] - frame["start"]
+    genes = frame.groupby("name")
+    others = {
+        "Laenge": length + 500,
+        "Nr": frame.index + 1,
+        "Ex": genes.cumcount() + 1,
+        "Gid": genes.ngroup() * 71 + 9,
+        "Mitte": frame["start"] + length // 2,
+        "Tube": 1 + frame.index % 2,
+        "Build": 37,
+    }
     frame.assign(**others).sample(frac=1, axis=1, random_state=1).to_csv(tmp_path / "counts.csv", index=False)
     cohort = read_cohort(tmp_path / "counts.csv")
     names = cohort.samples["sample"].tolist()
     assert sorted(names) == sorted(frame.columns[4:])
-    assert counts_of(cohort) == frame[names].fillna(MISSING).to_numpy().tolist()
+    assert counts_of(cohort).tolist() == frame[names].fillna(MISSING).to_numpy().tolist()
     assert all(name in cohort.notes[-1] for name in others)
 
 
 def test_contigs_are_in_genome_order_with_one_spelling(tmp_path):
     contigs = ["HLA-A*01:01", "chrM", "chr10", "chr1", "chrY", "1.0", "chr2", "chr1_KI270706v1_random"]
     rows = "".join(f"{contig}\t{1 + row}\t99\t\t{row}\t0\n" for row, contig in enumerate(contigs))
-    cohort = read_cohort(write(tmp_path, HEADER + rows))
+    cohort = read_cohort(write_file(tmp_path, HEADER + rows))
     order = ["chr1", "chr1", "chr2", "chr10", "chrY", "chrM", "chr1_KI270706v1_random", "HLA-A*01:01"]
     assert cohort.targets["contig"].tolist() == order
     assert [row[0] for row in counts_of(cohort)] == [3, 5, 6, 2, 4, 1, 7, 0]
 
 
 def test_harmless_oddities_of_published_panels(tmp_path):
-    cohort = read_cohort(write(tmp_path, HEADER + "1\t9\t8\t\t0\t0\nchrM\t0\t16571\t\t5\t6\n"))
+    cohort = read_cohort(write_file(tmp_path, HEADER + "1\t9\t8\t\t0\t0\nchrM\t0\t16571\t\t5\t6\n"))
     assert contents(cohort)[0] == [["1", 9, 8, ""], ["chrM", 1, 16571, ""]]
     assert "zero length and no reads: 1" in cohort.notes[0]
-
-
-def test_matrices_join_whatever_their_order_and_spelling(tmp_path):
-    other = write(tmp_path, "chrom,start,end,C\n10,100000,100200,20\nX,5,9,30\n2,7,7,10\n", "other.csv")
-    cohort = read_cohort([write(tmp_path, CLEAN), other])
-    assert contents(cohort) == (TARGETS, ["A", "B", "C"], [[0, 1234, 10], [12, MISSING, 20], [1, 2, 30]])
-    assert read_cohort([other, tmp_path / "counts.tsv"]).targets["name"].tolist() == ["two", "ten", "x"]
-
-
-@pytest.mark.parametrize(
-    ("other", "message"),
-    [
-        (
-            "C\n2,7,7,1\n10,100000,100201,1\nX,5,9,1",
-            r"b\.csv, line 3.*10:100000-100201 here.*counts\.tsv, line 3\. Count",
-        ),
-        ("C\n2,7,7,1\n10,100000,100200,1", r"b\.csv: .*no more targets here, but chrX:5-9"),
-        ("C\n2,6,7,1\n10,99999,100200,1\nX,4,9,1", r"b\.csv, line 2.*2:6-7.*All targets are off by one"),
-        ("B\n2,7,7,1", r"b\.csv, line 1: the sample name 'B' is repeated.*counts\.tsv"),
-    ],
-)
-def test_matrices_that_do_not_join(tmp_path, other, message):
-    with pytest.raises(InputError, match=message):
-        read_cohort([write(tmp_path, CLEAN), write(tmp_path, "contig,start,end," + other, "b.csv")])
-
-
-ROWS = st.tuples(
-    st.sampled_from(["1", "10", "X"]),
-    st.integers(1, 2),
-    st.integers(2, 3),
-    st.sampled_from(["", "a"]),
-    *[st.integers(0, 2) | st.just(limits.MAX_COUNT)] * 2,
-)
-
-
-@settings(max_examples=20, deadline=None, derandomize=True, database=None)
-@given(st.lists(ROWS, min_size=1, max_size=30), st.randoms(use_true_random=False))
-def test_rows_survive_and_neither_order_nor_source_matters(tmp_path_factory, rows, random):
-    frame = pd.DataFrame(rows, columns=HEADER.split())
-    shuffled = "".join("\t".join(map(str, row)) + "\n" for row in random.sample(rows, len(rows)))
-    targets, _, counts = expected = contents(read_cohort(write(tmp_path_factory.mktemp("rows"), HEADER + shuffled)))
-    assert sorted((*target, *row) for target, row in zip(targets, counts, strict=True)) == sorted(rows)
-    assert contents(cohort_from_frame(frame)) == expected
-    assert contents(cohort_from_array(frame[["A", "B"]].to_numpy(), frame.iloc[:, :4], ["A", "B"])) == expected
 
 
 def test_a_shuffled_matrix_of_many_chunks_in_threads(tmp_path):
@@ -309,20 +262,23 @@ def test_a_shuffled_matrix_of_many_chunks_in_threads(tmp_path):
     frame.take(rng.permutation(1500)).to_csv(tmp_path / "counts.csv", index=False)
     done = []
     cohort = read_cohort(tmp_path / "counts.csv", threads=3, progress=done.append)
-    assert counts_of(cohort) == counts.tolist()
-    assert done == sorted(done) and len(done) > 3 and done[-1] == 1
+    assert counts_of(cohort).tolist() == counts.tolist()
+    assert done == sorted(done)
+    assert len(done) > 3
+    assert done[-1] == 1
 
 
 def test_reads_a_pipe(tmp_path):
     os.mkfifo(tmp_path / "counts.tsv")
-    threading.Thread(target=write, args=(tmp_path, SAVED_AS["gzip"]), daemon=True).start()
-    assert counts_of(read_cohort(tmp_path / "counts.tsv")) == COUNTS
+    threading.Thread(target=write_file, args=(tmp_path, SAVED_AS["gzip"]), daemon=True).start()
+    assert counts_of(read_cohort(tmp_path / "counts.tsv")).tolist() == CLEAN_COUNTS
 
 
 def test_scratch_is_private_and_goes_with_the_cohort(tmp_path):
-    path = write(tmp_path, CLEAN)
+    path = write_file(tmp_path, CLEAN)
     with read_cohort(path, scratch=tmp_path) as cohort:
-        assert cohort.scratch.parent == tmp_path and stat.S_IMODE(cohort.scratch.stat().st_mode) == 0o700
+        assert cohort.scratch.parent == tmp_path
+        assert stat.S_IMODE(cohort.scratch.stat().st_mode) == 0o700
         assert list(cohort.scratch.iterdir()) == [cohort.store.path]
     assert not cohort.scratch.exists()
     scratch = read_cohort(path).scratch
@@ -332,45 +288,13 @@ def test_scratch_is_private_and_goes_with_the_cohort(tmp_path):
         read_cohort(path, scratch=path)
 
 
-def test_frame_with_annotations_no_calls_and_sex():
-    frame = pd.DataFrame(
-        {"contig": [2, 1], "start": [1.0, 5.0], "end": 9, "gc": [0.3, None], 7: [1.0, np.nan], "B": pd.array([None, 4])}
-    )
-    cohort = cohort_from_frame(frame, sex={7: "female", "B": None})
-    assert contents(cohort) == ([["1", 5, 9, ""], ["2", 1, 9, ""]], ["7", "B"], [[MISSING, 4], [1, MISSING]])
-    np.testing.assert_array_equal(cohort.targets["gc"], [np.nan, 0.3])
-    assert cohort.samples["declared_sex"].tolist() == ["XX", "unknown"]
-
-
-@pytest.mark.parametrize(
-    ("value", "cause"), [(-1, "negative"), (2.5, "whole"), (np.inf, "limit"), (2**40, "limit"), ("x", "not a number")]
-)
-def test_frames_and_arrays_are_checked_like_files(value, cause):
-    targets = pd.DataFrame({"contig": "1", "start": [1, 5], "end": 9})
-    with pytest.raises(InputError, match=f"DataFrame, row 1: the count of sample 'B'.*{cause}"):
-        cohort_from_frame(targets.assign(A=1, B=[2, value]))
-    with pytest.raises(InputError, match=f"array, row 1: the count of sample 'B'.*{cause}"):
-        cohort_from_array(np.array([[1, 2], [1, value]]), targets, ["A", "B"])
-
-
-def test_array_shape_names_and_mask():
-    targets = pd.DataFrame({"contig": "1", "start": [1, 5], "end": 9})
-    masked = np.ma.masked_equal([[1, 2], [3, 4]], 3)
-    assert counts_of(cohort_from_array(masked, targets, ["gc", "end"])) == [[1, 2], [MISSING, 4]]
-    with pytest.raises(InputError, match=r"shape \(2, 2\)"):
-        cohort_from_array(masked, targets, ["A"])
-    with pytest.raises(InputError, match="repeated"):
-        cohort_from_array(masked, targets, ["A", "A"])
-    with pytest.raises(InputError, match="no targets"):
-        cohort_from_array(masked[:0], targets[:0], ["A", "B"])
-
-
-@pytest.mark.skipif(not SHARED.exists(), reason="the real cohorts in ../shared/data are absent")
+@needs_shared
 @pytest.mark.parametrize("name", ["exome-4", "exome-90", "panel-76", "sex-169"])
 def test_real_cohorts_agree_with_pandas(name):
-    extras = {kind: path for kind in ("targets", "samples") if (path := SHARED / name / f"{kind}.tsv").exists()}
-    cohort = read_cohort(SHARED / name / "counts.tsv.gz", **extras)
-    expected = pd.read_csv(SHARED / name / "counts.tsv.gz", sep="\t", dtype={"contig": str})
+    folder = SHARED / "data" / name
+    extras = {kind: folder / f"{kind}.tsv" for kind in ("targets", "samples") if (folder / f"{kind}.tsv").exists()}
+    cohort = read_cohort(folder / "counts.tsv.gz", **extras)
+    expected = pd.read_csv(folder / "counts.tsv.gz", sep="\t", dtype={"contig": str})
     found = pd.DataFrame(counts_of(cohort), columns=cohort.samples["sample"].tolist(), index=cohort.targets["name"])
     assert sorted(found.itertuples()) == sorted(expected.iloc[:, 3:].itertuples(index=False, name=None))
     assert cohort.targets["gc"].notna().all() == ("targets" in extras)

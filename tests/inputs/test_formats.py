@@ -4,7 +4,6 @@ import csv
 import gzip
 import io
 import json
-from pathlib import Path
 
 import h5py
 import numpy as np
@@ -13,22 +12,38 @@ import pytest
 
 from covmodel import Workspace
 from covmodel.blocks.store import MISSING
+from covmodel.core.log import RunLog
 from covmodel.errors import InputError
 from covmodel.inputs.cohort import cohort_from_frame, read_cohort
-from covmodel.inputs.counts import join
+from covmodel.inputs.columns import Columns
+from covmodel.inputs.counts import formats, join, text_rows
 from covmodel.simulate.cohort import simulate
+from tests.support.cohorts import SHARED, needs_shared
+from tests.support.inputs import (
+    contents,
+    counts_of,
+    write_file,
+)
 
-SHARED = Path(__file__).parents[3] / "shared" / "data"
 SIMULATION = simulate(12, 300)
+
 NAMES = SIMULATION.samples["sample"].tolist()
+
 MATRIX = SIMULATION.counts().sort_values("contig", kind="stable")  # as tools order them: 1, 10, 11, ...
-TARGETS, BED = MATRIX.iloc[:, :4], MATRIX.iloc[:, :4].assign(start=MATRIX["start"] - 1)
+
+TARGETS = MATRIX.iloc[:, :4]
+
+BED = TARGETS.assign(start=MATRIX["start"] - 1)
+
 LENGTH = MATRIX["end"] - MATRIX["start"] + 1
+
 DEPTHS = (MATRIX[NAMES] * 100).div(LENGTH + 100, axis=0).round(2)
+
 LOCI = MATRIX["contig"] + ":" + MATRIX["start"].astype(str) + "-" + MATRIX["end"].astype(str)
 
 
 def write(path, frame, header=True, above="", sep="\t"):
+    """Write a table below the lines `above`, gzipped if its name says so."""
     text = (above + frame.to_csv(sep=sep, index=False, header=header, float_format="%.2f")).encode()
     path.write_bytes(gzip.compress(text) if path.suffix == ".gz" else text)
     return path
@@ -123,10 +138,6 @@ def clean():
     return cohort_from_frame(MATRIX)
 
 
-def counts_of(cohort):
-    return cohort.store.read(np.arange(len(cohort.targets)))
-
-
 @pytest.mark.parametrize("write_format", [*TEXT_FORMATS, gatk_hdf5, parquet, stores_and_a_file])
 def test_every_format_gives_the_same_cohort(tmp_path, monkeypatch, write_format, names_bed, clean):
     monkeypatch.setattr(join, "FAN_IN", 5)
@@ -137,20 +148,31 @@ def test_every_format_gives_the_same_cohort(tmp_path, monkeypatch, write_format,
     pd.testing.assert_frame_equal(cohort.targets.iloc[:, :4], SIMULATION.targets.iloc[:, :4])
     assert cohort.samples["sample"].tolist() == NAMES
     assert cohort.fingerprint == clean.fingerprint
-    assert len(cohort.notes) <= 4 and list(cohort.scratch.iterdir()) == [cohort.store.path]
+    assert len(cohort.notes) <= 4
+    assert list(cohort.scratch.iterdir()) == [cohort.store.path]
+
+
+def save_from_spreadsheet(path):
+    """Save a table again with semicolons, decimal commas, a byte-order mark, and an empty row and column."""
+    data = path.read_bytes()
+    if data.startswith(b"\x1f"):
+        data = gzip.decompress(data)
+    text = data.decode()
+    rows = list(csv.reader(text.splitlines(), delimiter="\t" if "\t" in text else ","))
+    width = max(map(len, rows)) + 1
+    saved = io.StringIO()
+    writer = csv.writer(saved, delimiter=";")
+    for row in [*rows, []]:
+        fields = [field.replace(".", ",") if field[:1].isdigit() else field for field in row]
+        writer.writerow(fields + [""] * (width - len(row)))
+    path.write_bytes(saved.getvalue().encode("utf-8-sig"))
 
 
 @pytest.mark.parametrize("write_format", TEXT_FORMATS)
 def test_every_format_survives_a_spreadsheet(tmp_path, write_format, names_bed, clean):
     write_format(tmp_path)
     for path in tmp_path.iterdir():
-        data = path.read_bytes()
-        text = (gzip.decompress(data) if data[:1] == b"\x1f" else data).decode()
-        rows = list(csv.reader(text.splitlines(), delimiter="\t" if "\t" in text else ","))
-        width, saved = max(map(len, rows)) + 1, io.StringIO()
-        rows = [[cell.replace(".", ",") if cell[:1].isdigit() else cell for cell in row] for row in [*rows, []]]
-        csv.writer(saved, delimiter=";").writerows(row + [""] * (width - len(row)) for row in rows)
-        path.write_bytes(saved.getvalue().encode("utf-8-sig"))
+        save_from_spreadsheet(path)
     assert read_cohort(tmp_path, targets=names_bed).fingerprint == clean.fingerprint
 
 
@@ -159,21 +181,24 @@ def test_a_selection_of_a_store_of_depths_gives_the_same_calls(tmp_path, names_b
     read_cohort(tmp_path, targets=names_bed).save(tmp_path / "cohort.zarr")
     view = read_cohort(tmp_path / "cohort.zarr", exclude_regions="2", exclude_samples=NAMES[3])
     plain = cohort_from_frame(MATRIX[MATRIX["contig"] != "2"].drop(columns=NAMES[3]))
-    found, expected = (Workspace(cohort, threads=1, genome="GRCh37").call().calls for cohort in (view, plain))
+    found = Workspace(view, threads=1, genome="GRCh37").call().calls
+    expected = Workspace(plain, threads=1, genome="GRCh37").call().calls
     assert len(expected) > 10
     pd.testing.assert_frame_equal(found, expected)
 
 
 def read_texts(folder, *texts, suffix=".tsv"):
+    """Read some texts as the files a, b and c of one folder."""
     for name, text in zip("abc", texts, strict=False):
-        (folder / f"{name}{suffix}").write_bytes(text if isinstance(text, bytes) else text.encode())
+        write_file(folder, text, f"{name}{suffix}")
     return read_cohort(folder)
 
 
 def test_multicov_names_samples_by_their_columns(tmp_path):
     cohort = read_texts(tmp_path, "chr1\t0\t9\tG\t0\t+\t5\t6\n")
     assert cohort.samples["sample"].tolist() == ["a.column7", "a.column8"]
-    assert cohort.targets.iloc[0, :4].tolist() == ["chr1", 1, 9, "G"] and "0-based" in cohort.notes[0]
+    assert cohort.targets.iloc[0, :4].tolist() == ["chr1", 1, 9, "G"]
+    assert "0-based" in cohort.notes[0]
 
 
 def test_a_file_named_as_a_bed_is_0_based_whatever_its_header(tmp_path):
@@ -187,12 +212,14 @@ def test_an_empty_depth_is_a_no_call_and_a_hash_may_start_a_name(tmp_path):
 
 
 def counted(recipe, *samples, duplicated=""):
+    """Return a matrix of one target, as `covmodel count` would write it with this recipe."""
     above = f"#covmodel-recipe {json.dumps(recipe)}\n" if recipe else ""
     header = "\t".join(["contig", "start", "end", "duplicated", *samples])
     return f"{above}{header}\n1\t1\t9\t{duplicated}" + "\t5" * len(samples) + "\n"
 
 
 RECIPE = {"assay": "capture", "padding": 250}
+
 GATK = "@RG\tID:x\tSM:G\nCONTIG\tSTART\tEND\tCOUNT\n1\t1\t9\t5\n"
 
 
@@ -200,7 +227,8 @@ def test_recipes_are_kept_and_duplicated_is_averaged_over_samples(tmp_path):
     files = counted(RECIPE, "A", duplicated=1), counted(RECIPE, "B", "C", "D", duplicated=0.2), counted(RECIPE, "E")
     read_texts(tmp_path, *files).save(tmp_path / "cohort.zarr")
     cohort = read_cohort(tmp_path / "cohort.zarr")
-    assert cohort.recipe == RECIPE and cohort.targets["duplicated"].tolist() == pytest.approx([0.4])
+    assert cohort.recipe == RECIPE
+    assert cohort.targets["duplicated"].tolist() == pytest.approx([0.4])
     (tmp_path / "new.tsv").write_text(counted(RECIPE | {"padding": 0}, "F"))
     with pytest.raises(InputError, match=r"cohort\.zarr and .*new\.tsv .* recipes: padding is 250 and 0\. "):
         read_cohort([tmp_path / "cohort.zarr", tmp_path / "new.tsv"])
@@ -209,7 +237,8 @@ def test_recipes_are_kept_and_duplicated_is_averaged_over_samples(tmp_path):
 @pytest.mark.parametrize("delimiter", "\t,;")
 def test_a_recipe_survives_a_spreadsheet(tmp_path, delimiter):
     rows = [(line.split("\t") + [""] * 5)[:5] for line in counted(RECIPE, "A").splitlines()]
-    csv.writer(saved := io.StringIO(), delimiter=delimiter).writerows(rows)
+    saved = io.StringIO()
+    csv.writer(saved, delimiter=delimiter).writerows(rows)
     assert read_texts(tmp_path, saved.getvalue()).recipe == RECIPE
 
 
@@ -226,6 +255,7 @@ def test_a_matrix_of_unknown_rule_joins_a_tool_with_a_note(tmp_path):
         ([counted(RECIPE, "A").replace("}", "")], "recipe line is damaged"),
         (["@RG\tID:y\tSM:H\n" + GATK], "several samples"),
         (["chromosome\tstart\tend\tgene\tlog2\tdepth\tspread\n1\t0\t9\t-\t0\t1\t1\n"], "pooled reference"),
+        (["chromosome\tstart\tend\tgene\tlog2\n1\t0\t9\t-\t0\n"], "a file without depths"),
         (["Geneid\tChr\tStart\tEnd\tStrand\tLength\ta.bam\nG\t1;1\t1;9\t5;12\t+;+\t9\t3\n"], "line 2: .* with -f"),
         (["Matrix\t1:1-5\t1:7-9\nA\t1\t-0.01\n"], "line 2, column 3: .*'A' is -0.01, which is negative"),
         (["Matrix\t1:1-5\t1:7-9\nA\t1\t2\nA\t1\t2\n"], "line 3: the sample name 'A' is repeated"),
@@ -267,14 +297,39 @@ REAL = {
 }
 
 
-@pytest.mark.skipif(not SHARED.exists(), reason="the real files in ../shared/data are absent")
+@needs_shared
 @pytest.mark.parametrize("pattern", REAL)
 def test_real_files(pattern):
     sample, n_targets, interval, count = REAL[pattern]
-    cohort = read_cohort(sorted((SHARED / "formats").glob(pattern)))
+    cohort = read_cohort(sorted((SHARED / "data" / "formats").glob(pattern)))
     (row,) = np.flatnonzero((cohort.targets.iloc[:, :3] == interval).all(axis=1))
-    assert (cohort.samples["sample"][0], len(cohort.targets), cohort.store.read([row])[0, 0]) == (
-        sample,
-        n_targets,
-        count,
-    )
+    assert cohort.samples["sample"][0] == sample
+    assert len(cohort.targets) == n_targets
+    assert cohort.store.read([row])[0, 0] == count
+
+
+def test_a_new_format_needs_only_a_row_and_a_reader(tmp_path, monkeypatch):
+    def is_tally(first_row):
+        return first_row.is_header and first_row.cells == ["where", "reads"]
+
+    def read_tally(table, job):
+        columns = Columns(names=table.names, roles={"locus": 0}, samples=[1], zero_based=False)
+        layout = text_rows.Layout(columns=columns, samples=[text_rows.sample_of_file(table)], counted_by="tally")
+        return text_rows.read_rows(table, layout, job)
+
+    path = write_file(tmp_path, "where,reads\nchr2:5-9,7\nchr1:1-4,3\n", "S1.csv")
+    with pytest.raises(InputError, match="there is no header"):
+        read_cohort(path)
+    row = formats.TextFormat(name="tally", matches=is_tally, read=read_tally)
+    monkeypatch.setattr(formats, "COUNT_FORMATS", (row, *formats.COUNT_FORMATS))
+    assert contents(read_cohort(path)) == ([["chr1", 1, 4, ""], ["chr2", 5, 9, ""]], ["S1"], [[3], [7]])
+
+
+def test_the_log_tells_what_was_read(tmp_path, names_bed):
+    mosdepth(tmp_path)
+    with RunLog().recording() as log:
+        read_cohort(tmp_path, targets=names_bed, threads=2)
+    assert f"300 targets from {names_bed}" in log.text
+    assert f"{NAMES[-1]}.regions.bed.gz (mosdepth): 1 samples x 300 targets" in log.text
+    assert "and 11 more (mosdepth: 12)" in log.text
+    assert "12 samples x 300 targets" in log.text

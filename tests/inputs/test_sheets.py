@@ -1,24 +1,25 @@
-"""Files of intervals, the target table and the sample sheet."""
-
-from pathlib import Path
+"""The tables that come beside the counts: targets, samples and known events."""
 
 import numpy as np
 import pytest
 
 from covmodel.errors import InputError
 from covmodel.inputs.cohort import read_cohort
-from covmodel.inputs.intervals import read_intervals
+from covmodel.inputs.known_events import read_known_events
+from covmodel.inputs.sample_sheet import read_parents
+from tests.support.inputs import write_file
 
-FORMATS = Path(__file__).parents[3] / "shared" / "data" / "formats"
 COUNTS = "contig,start,end,name,007,NA,a b\nchrM,5,9,,1,2,3\nchr1,11,20,own,4,5,6\n"
 
 
 @pytest.fixture
 def read(tmp_path):
-    def read(counts=COUNTS, **contents):
-        for kind, content in {"counts": counts, **contents}.items():
-            (tmp_path / kind).write_bytes(content.encode())
-        return read_cohort(tmp_path / "counts", **{kind: tmp_path / kind for kind in contents})
+    """Return a function that reads a cohort, given the text of each of its files."""
+
+    def read(counts=COUNTS, **texts):
+        for kind, content in {"counts": counts, **texts}.items():
+            write_file(tmp_path, content, kind)
+        return read_cohort(tmp_path / "counts", **{kind: tmp_path / kind for kind in texts})
 
     return read
 
@@ -29,7 +30,8 @@ def test_targets_are_matched_by_coordinates(read):
         ["chr1", 11, 20, "own", 0.5],
         ["chrM", 5, 9, "mito", 0.25],
     ]
-    assert len(cohort.checksums) == 2 and not cohort.notes
+    assert len(cohort.checksums) == 2
+    assert not cohort.notes
 
 
 def test_annotate_intervals(read):
@@ -96,7 +98,8 @@ def test_karyotypes_and_absent_samples(read):
 def test_a_sheet_without_sex_is_noted(read):
     cohort = read(samples="sample,batch\n007,A\n")
     assert set(cohort.samples["declared_sex"]) == {"unknown"}
-    assert len(cohort.notes) == 1 and "no sex column" in cohort.notes[0]
+    assert len(cohort.notes) == 1
+    assert "no sex column" in cohort.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -114,54 +117,26 @@ def test_bad_sample_sheets(read, sheet, message):
         read(samples=sheet)
 
 
-@pytest.mark.parametrize(
-    ("name", "text"),
-    [
-        ("kit.bed", "chr2\t0\t9\tb c\nchr1\t10\t20\t\n"),
-        (
-            "kit.txt",
-            'My kit\nbrowser position chr1:1-9\ntrack name="a, b; c" x=1\nchr1 10  20\ntrack y\nchr2\t0\t9\tb c\t0\n',
-        ),
-        ("kit.bed", "#chrom\tstart\tend\tname\nchr2\t0\t9\tb c\nchr1\t10\t20\t\n"),
-        ("kit.bed", "Chr,Start,End,Gene\r\nchr2,0,9,b c\r\nchr1,10,20,\r\n"),
-        ("kit.tsv", "contig\tstart\tend\tname\nchr2\t1\t9\tb c\nchr1\t11\t20\t\n"),
-        ("kit", "@SQ\tSN:chr1\tLN:99\nchr2\t1\t9\t+\tb c\nchr1\t11\t20\t-\t\n"),
-        ("kit.interval_list", "chr2\t1\t9\t+\tb c\nchr1\t11\t20\t-\n"),
-    ],
-)
-def test_intervals(tmp_path, name, text):
-    (tmp_path / name).write_text(text)
-    assert read_intervals(tmp_path / name).to_numpy().tolist() == [["chr1", 11, 20, ""], ["chr2", 1, 9, "b c"]]
+def test_parents_come_from_a_ped_file_or_a_sheet(tmp_path):
+    ped = write_file(tmp_path, "F kid dad mum 1 2\nF dad 0 0 1 1\nF half 0 mum 2 1\n", "family.ped")
+    sheet = write_file(tmp_path, "Mother,Sample,Father\nmum,kid,dad\nNA,dad,\nmum,half,.\n", "family.csv")
+    for path in (ped, sheet):
+        assert read_parents(path).to_numpy().tolist() == [["kid", "dad", "mum"], ["half", "", "mum"]]
+    assert read_parents(write_file(tmp_path, "sample,sex\nkid,F\n")).empty
 
 
-def test_a_list_of_loci(tmp_path):
-    (tmp_path / "kit.list").write_text("chr2:1-9\nchr1:7\n")
-    assert read_intervals(tmp_path / "kit.list").to_numpy().tolist() == [["chr1", 7, 7, ""], ["chr2", 1, 9, ""]]
+@pytest.mark.parametrize("row", ["kid,kid,mum", "kid,dad,dad", "first,other,mum"])
+def test_impossible_parents_are_refused(tmp_path, row):
+    with pytest.raises(InputError, match="line 3: the parents of"):
+        read_parents(write_file(tmp_path, f"sample,father,mother\nfirst,dad,mum\n{row}\n"))
 
 
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("1\t5\t9\t+\tname\n", "line 1: this is partly like a BED"),
-        ("@HD\tVN:1.6\n1\t5\t9\tname\n", "line 2: this is partly like a BED"),
-        ("1\t5\t9\n1\t9\t9\n", "line 2: .*zero length"),
-        ("1\t5\t9\n1\t9\n", "line 2: column 3 is empty"),
-        ("1\t1 500\t1 700\n", "line 1: there is no header"),
-        ("Chromosom\tVon\tBis\n1\t5\t9\n", "line 1: there is no header"),
-    ],
-)
-def test_bad_intervals(tmp_path, text, message):
-    (tmp_path / "kit").write_text(text)
-    with pytest.raises(InputError, match=message):
-        read_intervals(tmp_path / "kit")
+def test_known_events_are_found_by_their_column_names(tmp_path):
+    path = write_file(tmp_path, "SV type;Chrom;Start;Stop;Sample ID\nloss;chr1;5.0;9;007\nDUP;X;1;1;B\n")
+    assert read_known_events(path).to_numpy().tolist() == [["007", "chr1", 5, 9, "DEL"], ["B", "X", 1, 1, "DUP"]]
 
 
-@pytest.mark.skipif(not FORMATS.exists(), reason="the real files in ../shared/data are absent")
-def test_real_intervals():
-    assert read_intervals(FORMATS / "bed/agilent.bed").iloc[0, :3].tolist() == ["chr1", 69091, 70008]
-    assert len(read_intervals(FORMATS / "bed/baits-funky.bed")) == 63
-    cohort = read_cohort(FORMATS / "xhmm/DATA.RD.txt", targets=FORMATS / "xhmm/EXOME.interval_list")
-    assert cohort.targets["name"][0] == "88"
-    (counts,) = FORMATS.glob("gatk/denoise-*.hdf5")
-    cohort = read_cohort(counts, targets=FORMATS / "gatk/denoise-read-counts-wgs-annotated-intervals.tsv")
-    assert cohort.targets["gc"][0] == 0.3962
+@pytest.mark.parametrize("row", ["A,1,9,5,DEL", "A,1,5,9.5,DEL", "A,1,5,9,INV", "A,1,5,2147483648,DEL"])
+def test_bad_known_events(tmp_path, row):
+    with pytest.raises(InputError, match="line 2: give a start and an end"):
+        read_known_events(write_file(tmp_path, f"sample,contig,start,end,type\n{row}\n"))
