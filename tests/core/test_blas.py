@@ -1,6 +1,9 @@
 """covmodel keeps BLAS on one thread while it works, and gives the caller's setting back."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
+import scipy.linalg  # noqa: F401 (has a BLAS of its own, which Numba would otherwise load in the middle of a test)
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from covmodel import Workspace, cohort_from_array
@@ -15,12 +18,21 @@ def blas_threads():
     return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def callers_setting():
     with threadpool_limits(CALLERS_THREADS, user_api="blas"):
         if blas_threads() != {CALLERS_THREADS}:
             pytest.skip("the threads of this BLAS cannot be set")
         yield
+
+
+@pytest.fixture
+def usual_setting():
+    """Return the setting that the process has by itself, which any of its threads may change."""
+    threads = blas_threads()
+    if not threads or 1 in threads:
+        pytest.skip("BLAS has one thread anyway")
+    return threads
 
 
 @pytest.fixture
@@ -30,17 +42,12 @@ def cohort():
         yield cohort
 
 
-def test_a_task_has_one_thread():
-    assert 1 in Pool(None, threads=2).submit(blas_threads).result()
-    assert blas_threads() == {CALLERS_THREADS}
-
-
-def test_a_fit_restores_the_setting(cohort):
+def test_a_fit_restores_the_setting(callers_setting, cohort):
     Workspace(cohort, threads=2).call()
     assert blas_threads() == {CALLERS_THREADS}
 
 
-def test_an_interrupted_fit_restores_the_setting(cohort):
+def test_an_interrupted_fit_restores_the_setting(callers_setting, cohort):
     def interrupt(stage, fraction):
         if stage == "call" and fraction > 0:
             assert 1 in blas_threads()
@@ -51,11 +58,16 @@ def test_an_interrupted_fit_restores_the_setting(cohort):
     assert blas_threads() == {CALLERS_THREADS}
 
 
-def test_of_overlapping_limits_the_last_to_end_restores_the_setting():
+def test_a_task_has_one_thread_while_it_runs(usual_setting):
+    assert 1 in Pool(None, threads=2).submit(blas_threads).result()
+    assert blas_threads() == usual_setting
+
+
+def test_of_limits_in_two_threads_the_last_to_end_restores_the_setting(usual_setting):
     first = one_blas_thread()
-    second = one_blas_thread()
-    first.__enter__()
-    with second:
-        first.__exit__(None, None, None)
-        assert 1 in blas_threads()
-    assert blas_threads() == {CALLERS_THREADS}
+    with ThreadPoolExecutor(1) as other_thread:
+        other_thread.submit(first.__enter__).result()
+        with one_blas_thread():
+            other_thread.submit(first.__exit__, None, None, None).result()
+            assert 1 in blas_threads()
+    assert blas_threads() == usual_setting

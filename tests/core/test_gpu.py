@@ -92,7 +92,7 @@ def test_blocks_follow_free_gpu_memory(monkeypatch, free_bytes, n_blocks):
     with cohort_from_array(truth.counts(), truth.targets, truth.names) as cohort:
         workspace = Workspace(cohort, device="gpu", threads=2, options=Options(learning_targets=256))
         assert events(workspace.call()) == {(0, 1020, 1030, 1)}
-    assert len(workspace._driver.problem.all_blocks.rows) == n_blocks
+    assert len(workspace._driver.problem.all_blocks.blocks) == n_blocks
 
 
 def test_a_sweep_returns_nothing_per_target_to_the_host(monkeypatch):
