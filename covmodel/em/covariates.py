@@ -7,10 +7,14 @@ import pandas as pd
 
 from covmodel.core.arrays import F32
 
-TARGETS_PER_COVARIATE = 25  # by judgement: a sample's weights must stay far fewer than its targets
-MIN_SPREAD = 0.01  # a covariate that varies less than this is a constant, and the read depth has that already
-MAX_DEVIATE = 3  # in standard deviations, so that a few extreme targets do not set a sample's weights
-READ_LENGTH = 100  # reads reach past a target's ends, so its count grows with its length plus about this many bases
+# By judgement: a sample's weights must stay far fewer than its targets.
+TARGETS_PER_COVARIATE = 25
+# By judgement: a covariate that varies less than this is a constant, and the read depth has that already.
+MIN_COVARIATE_SD = 0.01
+# In standard deviations. By judgement: a few extreme targets must not set a sample's weights.
+MAX_COVARIATE = 3
+# Reads reach past a target's ends, so its count grows with its length plus that of a typical short read.
+READ_LENGTH = 100
 
 
 @dataclass(frozen=True)
@@ -22,20 +26,27 @@ class Covariates:
 
 
 def choose_covariates(targets: pd.DataFrame, level_t: np.ndarray, usable_t: np.ndarray) -> Covariates:
-    """Return a constant, a cubic in GC, and the logs of mean count and length, as far as the targets bear them."""
+    """Return a constant, a cubic in GC, and the logs of mean count and length.
 
-    def standardized(values_t: np.ndarray) -> np.ndarray:
-        known = values_t[usable_t & np.isfinite(values_t)]
-        if len(known) < 2 or known.std() < MIN_SPREAD:
-            return np.zeros(len(values_t))
-        return np.nan_to_num((values_t - known.mean()) / known.std()).clip(-MAX_DEVIATE, MAX_DEVIATE)
-
-    gc_t = standardized(targets["gc"].to_numpy(np.float64))
+    A covariate that is unknown or constant is left out. Few targets get only the first few of the others.
+    """
+    gc_t = _standardized(targets["gc"].to_numpy(np.float64), usable_t)
     length_t = (targets["end"] - targets["start"]).to_numpy(np.float64)
-    columns = {f"gc{power}": standardized(gc_t**power) for power in (1, 2, 3)}
-    columns["level"] = standardized(np.log(level_t + 1))
-    columns["length"] = standardized(np.log(length_t + READ_LENGTH))
+    columns = {f"gc{power}": _standardized(gc_t**power, usable_t) for power in (1, 2, 3)}
+    columns["level"] = _standardized(np.log(level_t + 1), usable_t)
+    columns["length"] = _standardized(np.log(length_t + READ_LENGTH), usable_t)
+
     varying = [name for name, values_t in columns.items() if values_t.any()]
     names = varying[: usable_t.sum() // TARGETS_PER_COVARIATE]
-    values_tb = np.column_stack([np.ones(len(targets)), *(columns[name] for name in names)])
+    chosen = [columns[name] for name in names]
+    values_tb = np.column_stack([np.ones(len(targets)), *chosen])
     return Covariates(names=("depth", *names), values_tb=values_tb.astype(F32))
+
+
+def _standardized(values_t: np.ndarray, usable_t: np.ndarray) -> np.ndarray:
+    """Return clipped deviates from the usable targets' mean. An unknown value gives 0, and so does a constant."""
+    known = values_t[usable_t & np.isfinite(values_t)]
+    if len(known) < 2 or known.std() < MIN_COVARIATE_SD:
+        return np.zeros(len(values_t))
+    deviate_t = np.nan_to_num((values_t - known.mean()) / known.std())
+    return deviate_t.clip(-MAX_COVARIATE, MAX_COVARIATE)

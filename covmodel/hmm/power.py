@@ -36,7 +36,8 @@ def deletion_power(evidence: Evidence, ploidy_ts: Array, decoded: Decoded, tail_
         threshold = slack / (sqrt(separation) + sqrt(separation + needed * slack))
         power = Phi(threshold + skewness / 6)
 
-    Phi is the normal distribution function. The mean of a root deviance is about -skewness / 6.
+    Phi is the normal distribution function. The mean of a root deviance is about -skewness / 6. The two root
+    deviances do not change at quite the same rate, so the power errs towards 50%, by several points where it is low.
     """
     xp = array_module(ploidy_ts)
     odds_ts = xp.empty_like(ploidy_ts)

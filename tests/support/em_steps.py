@@ -1,0 +1,30 @@
+"""The steps of an EM sweep, taken on a problem of tests.support.reference."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from covmodel.em.samples import sample_sums, update_samples
+from covmodel.em.targets import Regression, update_targets
+
+
+def regression_of(problem):
+    """Return what the regressions of the problem's targets share."""
+    return Regression(problem.samples, problem.priors, problem.cells.counts_ts)
+
+
+def fit_targets(problem):
+    """Return the targets after one update."""
+    return update_targets(problem.cells, problem.targets, regression_of(problem))
+
+
+def sums_of(problem, fit, trains_t=None):
+    """Return what the fitted targets say about the samples. All targets train, unless `trains_t` is given."""
+    if trains_t is None:
+        trains_t = np.ones(len(problem.targets.noise_t), np.float32)
+    return sample_sums(problem.cells, fit, problem.targets, problem.samples, trains_t, regression_of(problem))
+
+
+def full_sample_steps(samples, sums):
+    """Return the samples after one update. With a reach of 0, no step seems long enough for a line search."""
+    return update_samples(samples, replace(sums, reach=0), likelihood_gain=None)
