@@ -101,8 +101,8 @@ def _choose_transcripts(pieces: pd.DataFrame) -> pd.DataFrame:
 
 def _exon_table(pieces: pd.DataFrame) -> pd.DataFrame:
     """Return the exons among some transcripts' pieces, numbered along the strand."""
-    by_transcript = pieces[pieces["type"] == "CDS"].groupby(_TRANSCRIPT, as_index=False)
-    coding_spans = by_transcript.agg(coding_start=("start", "min"), coding_end=("end", "max"))
+    cds_by_transcript = pieces[pieces["type"] == "CDS"].groupby(_TRANSCRIPT, as_index=False)
+    coding_spans = cds_by_transcript.agg(coding_start=("start", "min"), coding_end=("end", "max"))
     exons = pieces[pieces["type"] == "exon"].drop_duplicates([*_TRANSCRIPT, "start"])
     exons = exons.merge(coding_spans, how="left").sort_values([*_TRANSCRIPT, "start"], ignore_index=True)
 
