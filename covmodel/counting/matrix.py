@@ -1,6 +1,6 @@
 """Write the saved tallies as one count matrix, a few rows at a time."""
 
-from contextlib import ExitStack
+from contextlib import nullcontext
 from typing import IO, Any
 
 import numpy as np
@@ -25,14 +25,13 @@ def write_matrix(
 ) -> None:
     """Write the recipe, and a table of the targets with a column for each sample in `tallies`."""
     rows_per_piece = min(MAX_PIECE_ROWS, max(1, PIECE_CELLS // len(tallies)))
-    with ExitStack() as stack:
-        if compress:
-            # Without a name and a time in the gzip header, the same counts give the same bytes.
-            file = stack.enter_context(IGzipFile("", "wb", fileobj=file, mtime=0))
-        file.write(recipe_line(recipe))
+    # Without a name and a time in the gzip header, the same counts give the same bytes.
+    output = IGzipFile("", "wb", fileobj=file, mtime=0) if compress else nullcontext(file)
+    with output as text:
+        text.write(recipe_line(recipe))
         for first in range(0, len(targets), rows_per_piece):
             stop = min(first + rows_per_piece, len(targets))
-            file.write(tsv_bytes(_piece(targets, tallies, first, stop), header=first == 0))
+            text.write(tsv_bytes(_piece(targets, tallies, first, stop), header=first == 0))
 
 
 def _piece(targets: pd.DataFrame, tallies: dict[str, SavedTally], first: int, stop: int) -> pa.Table:

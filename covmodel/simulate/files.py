@@ -17,7 +17,7 @@ from covmodel.inputs.counts.formats import recipe_line
 from covmodel.simulate.simulation import TARGET_COLUMNS, Simulation
 
 SIMULATION_FILES = ("counts.tsv.gz", "targets.tsv", "samples.tsv", "truth.tsv")
-MAX_STORE_THREADS = 4  # by judgement: drawing the counts is slower than storing them
+MAX_STORE_THREADS = 4  # by judgement: these run beside the threads that draw the counts
 
 Progress = Callable[[float], None] | None
 

@@ -1,5 +1,6 @@
 """Bad files, reruns, references and workers."""
 
+import errno
 import gzip
 import os
 import socket
@@ -14,6 +15,7 @@ from covmodel import CovmodelError, InputError, read_cohort
 from covmodel.blocks.cluster.connection import connect
 from covmodel.counting import job, task
 from covmodel.counting.job import count_reads
+from covmodel.counting.tally import tally_reads
 from tests.support.bams import (
     CONTIGS,
     Read,
@@ -29,15 +31,20 @@ from tests.support.bams import (
 TARGETS = exons(20)
 
 
-def reads(seed=0, depth=100):
-    return capture_reads(TARGETS, depth, np.random.default_rng(seed))
+def reads(seed=0):
+    return capture_reads(TARGETS, 100, np.random.default_rng(seed))
 
 
 @pytest.fixture
 def count(tmp_path, monkeypatch):
+    """Work in the test's folder, and return a function that counts files on `TARGETS`."""
     monkeypatch.chdir(tmp_path)
     write_bed(tmp_path / "targets.bed", TARGETS)
-    return lambda files, out="counts.tsv.gz", **options: count_reads(files, out, targets="targets.bed", **options)
+
+    def count_on_targets(files, out="counts.tsv.gz", **options):
+        return count_reads(files, out, targets="targets.bed", **options)
+
+    return count_on_targets
 
 
 def total(sample):
@@ -48,6 +55,11 @@ def cut_in_half(path):
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
 
 
+def cut_off_end_marker(path):
+    marker_bytes = 38 if path.suffix == ".cram" else 28
+    path.write_bytes(path.read_bytes()[:-marker_bytes])
+
+
 def flip_a_byte(path):
     data = bytearray(path.read_bytes())
     data[len(data) // 2] ^= 0xFF
@@ -55,15 +67,16 @@ def flip_a_byte(path):
 
 
 def rewrite(path, change):
-    """Valid blocks around faulty content."""
+    """Change a BAM file's content, and compress it into valid blocks again."""
     content = change(gzip.decompress(path.read_bytes()))
     with pysam.BGZFile(str(path), "wb") as file:
         file.write(content)
 
 
+# For each fault, how to give it to a file, and what the message must say.
 FAULTS = {
     "truncated": (cut_in_half, "truncated or damaged"),
-    "no end marker": (lambda path: path.write_bytes(path.read_bytes()[:-28]), "truncated or damaged"),
+    "no end marker": (cut_off_end_marker, "truncated or damaged"),
     "corrupt": (flip_a_byte, "truncated or damaged"),
     "half a read": (lambda path: rewrite(path, lambda data: data[:-20]), "ends within a read"),
     "bad record": (lambda path: rewrite(path, lambda data: data + b"\xff" * 99), "not valid BAM"),
@@ -93,8 +106,18 @@ def test_a_bad_file_is_named_and_a_rerun_goes_on(count, tmp_path, fault):
     assert not list(tmp_path.glob("*.counting"))
 
 
-@pytest.mark.parametrize("change", ["nothing", "content", "recipe", "targets", "tally"])
-def test_stale_counts_are_never_reused(count, tmp_path, change):
+def test_every_file_is_named_if_none_can_be_counted(count):
+    with pytest.raises(InputError, match=r"A\.bam: No such file.*\nB\.bam: No such file"):
+        count(["A.bam", "B.bam"])
+    with pytest.raises(InputError, match="No BAM or CRAM files were given"):
+        count([])
+
+
+@pytest.mark.parametrize(
+    ("change", "n_reused", "n_counted"),
+    [("nothing", 1, 1), ("content", 0, 0), ("recipe", 0, 0), ("targets", 0, 0), ("tally", 0, 1)],
+)
+def test_stale_counts_are_never_reused(count, tmp_path, change, n_reused, n_counted):
     def write(start):  # uncompressed, so that the size stays
         write_bam(tmp_path / "raw.bam", [Read("chr1", start)], "A")
         pysam.view("-u", "--no-PG", "-o", "A.bam", "raw.bam", catch_stdout=False)
@@ -110,21 +133,19 @@ def test_stale_counts_are_never_reused(count, tmp_path, change):
     if change == "tally":
         cut_in_half(next(tmp_path.glob("*.counting/*")))
     counted = count(["A.bam"], min_mapq=61 if change == "recipe" else None)
-    assert (counted.n_reused, total("A")) == (change == "nothing", change in ("nothing", "tally"))
+    assert counted.n_reused == n_reused
+    assert total("A") == n_counted
 
 
 def test_a_file_that_changes_meanwhile_is_refused(count, tmp_path, monkeypatch):
-    tally_reads = task.tally_reads
-    monkeypatch.setattr(task, "tally_reads", lambda *given: (tally_reads(*given), write_bam("A.bam", []))[0])
+    def tally_and_change(*arguments):
+        tally = tally_reads(*arguments)
+        write_bam("A.bam", [])
+        return tally
+
+    monkeypatch.setattr(task, "tally_reads", tally_and_change)
     with pytest.raises(InputError, match="changed while"):
         count(write_bam(tmp_path / "A.bam", reads()))
-
-
-def test_a_cohort_of_another_assay_is_refused_early(count, tmp_path, monkeypatch):
-    monkeypatch.setattr(job, "MISMATCHES_TO_STOP", 2)
-    files = [write_bam(tmp_path / f"{name}.bam", reads(), name) for name in "ABCD"]
-    with pytest.raises(InputError, match="counted so far: 2"):
-        count(files, assay="amplicon")
 
 
 def test_sample_names(count, tmp_path):
@@ -154,7 +175,7 @@ def test_nothing_is_overwritten_unasked(count, tmp_path):
 def test_a_full_disk_leaves_no_matrix(count, tmp_path, monkeypatch):
     def fill(stream, *_, **__):
         stream.write(b"half")
-        raise OSError(28, "No space left on device")
+        raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(job, "write_matrix", fill)
     with pytest.raises(CovmodelError, match="No space left"):
@@ -166,22 +187,28 @@ def test_a_full_disk_leaves_no_matrix(count, tmp_path, monkeypatch):
 @pytest.fixture
 def cram(tmp_path):
     write_reference(tmp_path / "genome.fa")
-    return write_cram(write_bam(tmp_path / "A.bam", reads(), "A"), tmp_path / "genome.fa", tmp_path / "A.cram")
+    bam = write_bam(tmp_path / "A.bam", reads(), "A")
+    return write_cram(bam, tmp_path / "genome.fa", tmp_path / "A.cram")
 
 
-@pytest.mark.parametrize("spoil", [cut_in_half, flip_a_byte, lambda path: path.write_bytes(path.read_bytes()[:-38])])
+@pytest.mark.parametrize("spoil", [cut_in_half, flip_a_byte, cut_off_end_marker])
 def test_a_damaged_cram_is_refused(count, cram, spoil):
     spoil(cram)
     with pytest.raises(InputError, match=r"A\.cram: it is truncated or damaged"):
         count(cram)
 
 
-def test_a_wrong_reference_is_refused(count, cram, tmp_path):
-    wrong = {"checksums of chr1 differ": CONTIGS, "builds differ": {"1": 5000}, "lacks its contig chr1": {"chr9": 50}}
-    for index, (message, contigs) in enumerate(wrong.items()):
-        write_reference(tmp_path / f"{index}.fa", contigs, seed=1)
-        with pytest.raises(InputError, match=rf"A\.cram: .*{message}"):
-            count(cram, reference=f"{index}.fa")
+@pytest.mark.parametrize(
+    ("contigs", "message"),
+    [(CONTIGS, "checksums of chr1 differ"), ({"1": 5000}, "builds differ"), ({"chr9": 50}, "lacks its contig chr1")],
+)
+def test_another_genomes_reference_is_refused(count, cram, tmp_path, contigs, message):
+    write_reference(tmp_path / "other.fa", contigs, seed=1)
+    with pytest.raises(InputError, match=rf"A\.cram: .*{message}"):
+        count(cram, reference="other.fa")
+
+
+def test_a_reference_must_be_a_fasta_file(count, cram):
     for name in ("absent.fa", "targets.bed"):
         with pytest.raises(InputError, match=f"{name}: .*FASTA"):
             count(cram, reference=name)

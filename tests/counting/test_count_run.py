@@ -3,7 +3,6 @@
 import runpy
 import shutil
 from pathlib import Path
-from types import SimpleNamespace
 
 import pandas as pd
 import pysam
@@ -13,34 +12,38 @@ from typer.testing import CliRunner
 from covmodel import InputError, read_cohort
 from covmodel.cli.commands import app
 from covmodel.counting import task
+from covmodel.counting.tally import tally_reads
 
 TUTORIAL = runpy.run_path(str(Path(__file__).parents[2] / "examples/simulate_bams.py"))
 OPTIONS = "--targets targets.bed --reference genome.fa"
 
 
 def covmodel(arguments):
+    """Run a command, and return what it printed."""
     return CliRunner().invoke(app, arguments.split(), catch_exceptions=False).stdout
 
 
 @pytest.fixture(scope="module")
 def first_run(tmp_path_factory):
+    """Return a folder with the tutorial's BAM files, and their result in out/."""
     folder = tmp_path_factory.mktemp("tutorial")
     TUTORIAL["main"](folder)
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         covmodel(f"run bams {OPTIONS} -o out")
-    return SimpleNamespace(folder=folder, calls=(folder / "out/calls.tsv").read_text())
+    return folder
 
 
 @pytest.fixture
 def tutorial(first_run, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(first_run.folder, tmp_path / "copy"))
-    return first_run
+    """Work in a copy of the first run's folder."""
+    monkeypatch.chdir(shutil.copytree(first_run, tmp_path / "copy"))
 
 
 def test_one_command_finds_the_planted_deletion(tutorial):
     exons = pd.read_csv("targets.bed", sep="\t", names=["contig", "start", "end", "name"]).set_index("name")
-    before, end = exons["start"]["GENE12_2"], exons["end"]["GENE12_4"]
+    before = exons["start"]["GENE12_2"]  # BED and VCF both give the base before the deletion
+    end = exons["end"]["GENE12_4"]
     calls = pd.read_csv("out/calls.tsv", sep="\t").query("filter == 'PASS'")
     assert calls[["sample", "start", "end", "cn", "genes"]].values.tolist() == [["S07", before + 1, end, 1, "GENE12"]]
     with pysam.VariantFile("out/calls.vcf.gz") as vcf:
@@ -48,6 +51,7 @@ def test_one_command_finds_the_planted_deletion(tutorial):
     assert (record.contig, record.pos, record.stop, record.alts) == ("chr1", before, end, ("<DEL>",))
     assert [name for name, sample in record.samples.items() if 1 in sample["GT"]] == ["S07"]
     assert not Path("out.counting").exists()
+    assert "Counted 24 files with" in Path("out/run.log").read_text()
 
 
 def test_run_counts_as_count_does(tutorial):
@@ -56,6 +60,7 @@ def test_run_counts_as_count_does(tutorial):
 
 
 def test_counts_join_bam_files_and_a_rerun_goes_on(tutorial, monkeypatch):
+    first_calls = Path("out/calls.tsv").read_text()
     for name in ("S01", "S02"):
         covmodel(f"count bams/{name}.bam {OPTIONS} -o {name}.tsv.gz")
         Path(f"bams/{name}.bam").unlink()
@@ -68,13 +73,16 @@ def test_counts_join_bam_files_and_a_rerun_goes_on(tutorial, monkeypatch):
         covmodel(command)
 
     Path("bams/S09.bam").write_bytes(whole)
-    counted, tally_reads = [], task.tally_reads
-    monkeypatch.setattr(
-        task, "tally_reads", lambda file, *rest: counted.append(file.sample) or tally_reads(file, *rest)
-    )
+    counted = []
+
+    def note_and_tally(file, *arguments):
+        counted.append(file.sample)
+        return tally_reads(file, *arguments)
+
+    monkeypatch.setattr(task, "tally_reads", note_and_tally)
     covmodel(command)
     assert counted == ["S09"]
-    assert Path("out/calls.tsv").read_text() == tutorial.calls
+    assert Path("out/calls.tsv").read_text() == first_calls
 
 
 def test_recipes_do_not_mix(tutorial):

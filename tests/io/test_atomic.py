@@ -1,3 +1,5 @@
+"""Output folders that appear whole, and never at the cost of a user's files."""
+
 import errno
 import os
 import stat
@@ -11,6 +13,7 @@ from covmodel.io.atomic import check_destination, whole_folder
 
 @pytest.fixture
 def earlier(tmp_path):
+    """Return a folder that passes for an earlier result."""
     out = tmp_path / "out"
     (out / "model").mkdir(parents=True)
     for name in ("run.json", "samples.tsv"):
@@ -19,7 +22,11 @@ def earlier(tmp_path):
 
 
 def contents(folder):
-    return {str(path.relative_to(folder)): path.is_dir() or path.read_text() for path in folder.rglob("*")}
+    """Return the text of each file within a folder, and True for each folder, by their relative paths."""
+    found = {}
+    for path in folder.rglob("*"):
+        found[str(path.relative_to(folder))] = True if path.is_dir() else path.read_text()
+    return found
 
 
 def write(out, overwrite=False):
@@ -54,7 +61,8 @@ def test_a_fault_changes_nothing(tmp_path, earlier, name, fault):
 
 
 def test_earlier_results_come_back_if_the_last_rename_fails(tmp_path, earlier, monkeypatch):
-    before, rename = contents(tmp_path), Path.rename
+    before = contents(tmp_path)
+    rename = Path.rename
     with pytest.raises(OSError, match="full"), whole_folder(earlier, overwrite=True) as staging:
 
         def fail_for_staging(path, target):
