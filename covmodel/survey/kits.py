@@ -121,13 +121,13 @@ def _groups(dropouts: Dropouts, n_samples: int) -> list[tuple[np.ndarray, list[i
 
 def _share_unlinked_loci(places: list[int], n_members: int, n_samples: int) -> bool:
     """Tell whether a group lacks several separate loci. Unlinked deletions would not have the same homozygotes."""
-    n_loci = 1 + np.count_nonzero(np.diff(places) > LOCUS_GAP_TARGETS)
+    n_loci = 1 + int((np.diff(places) > LOCUS_GAP_TARGETS).sum())
     return n_loci >= MIN_SHARED_LOCI and math.log(math.comb(n_samples, n_members)) >= MIN_LOG_GROUPS
 
 
 def _lack_many_targets(places: list[int], n_covered: int) -> bool:
     """Tell whether a group lacks more than any person's homozygous deletions would take."""
-    n_stretches = 1 + np.count_nonzero(np.diff(places) > 1)
+    n_stretches = 1 + int((np.diff(places) > 1).sum())
     return n_stretches >= MANY_STRETCHES and len(places) >= MANY_TARGETS_SHARE * n_covered
 
 
