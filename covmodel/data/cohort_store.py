@@ -67,11 +67,11 @@ def stripes(shape: tuple[int, int], cells: int = CHUNK_CELLS) -> Iterator[np.nda
 def write_counts(
     path: Path,
     shape: tuple[int, int],
-    blocks: Iterable[np.ndarray],
+    pieces: Iterable[np.ndarray],
     threads: int = 1,
     progress: Callable[[float], None] | None = None,
 ) -> tuple[MatrixStore, str]:
-    """Write consecutive stripes, each of any number of rows. Return the matrix, and a digest of its counts alone."""
+    """Write consecutive pieces of a matrix, each of any number of rows. Return the matrix, and a digest of its counts alone."""
     store = MatrixStore.create(path, shape)
     crc = isal_zlib.crc32(b"")
     adler = isal_zlib.adler32(b"")
@@ -79,7 +79,7 @@ def write_counts(
     def chunks() -> Iterator[tuple[int, np.ndarray]]:
         """Yield each chunk with its first row. Threads draw them in turn, so the digest takes them in order."""
         nonlocal crc, adler
-        for index, chunk in enumerate(_recut(blocks, store.chunk_rows)):
+        for index, chunk in enumerate(_recut(pieces, store.chunk_rows)):
             first_row = index * store.chunk_rows
             chunk_ts = np.ascontiguousarray(chunk, dtype="<i4")
             crc = isal_zlib.crc32(chunk_ts.data, crc)
@@ -96,14 +96,14 @@ def write_store(
     folder: Path,
     targets: pd.DataFrame,
     samples: pd.DataFrame,
-    blocks: Iterable[np.ndarray],
+    pieces: Iterable[np.ndarray],
     provenance: Provenance,
     threads: int = 1,
     progress: Callable[[float], None] | None = None,
 ) -> None:
     """Fill an empty folder with a store. Its zarr.json comes last, so nothing half-written can be opened."""
     shape = (len(targets), len(samples))
-    counts, digest = write_counts(folder / "counts", shape, blocks, threads, progress)
+    counts, digest = write_counts(folder / "counts", shape, pieces, threads, progress)
     _write_table(targets, folder / TARGETS_FILE)
     _write_table(samples, folder / SAMPLES_FILE)
     about = {"format": FORMAT, "written_by": __version__, "counts": digest, "provenance": asdict(provenance)}
@@ -123,9 +123,9 @@ def save_store(
 ) -> None:
     """Write a new store at `out`, whole or not at all. `read_rows` returns the counts of some targets."""
     check_store_destination(out)
-    blocks = map(read_rows, stripes((len(targets), len(samples)), COPIED_CELLS))
+    pieces = map(read_rows, stripes((len(targets), len(samples)), COPIED_CELLS))
     with whole_folder(Path(out)) as folder:
-        write_store(folder, targets, samples, blocks, provenance, threads, progress)
+        write_store(folder, targets, samples, pieces, provenance, threads, progress)
 
 
 def open_store(path: FilePath) -> SavedCohort:
@@ -192,18 +192,18 @@ def _seal(folder: Path, counts: MatrixStore, about: dict[str, Any]) -> str:
     return seal.hexdigest()
 
 
-def _recut(blocks: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:
+def _recut(pieces: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:
     """Yield the same rows, `size` at a time."""
     held: list[np.ndarray] = []
     room = size
-    for block in blocks:
-        while len(block) >= room:
-            yield np.concatenate([*held, block[:room]]) if held else block[:room]
-            block = block[room:]
+    for piece in pieces:
+        while len(piece) >= room:
+            yield np.concatenate([*held, piece[:room]]) if held else piece[:room]
+            piece = piece[room:]
             held = []
             room = size
-        if len(block):
-            held.append(block.copy())  # a view would keep the whole block alive
-            room -= len(block)
+        if len(piece):
+            held.append(piece.copy())  # a view would keep the whole piece alive
+            room -= len(piece)
     if held:
         yield np.concatenate(held)
