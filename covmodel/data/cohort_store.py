@@ -71,7 +71,7 @@ def write_counts(
     threads: int = 1,
     progress: Callable[[float], None] | None = None,
 ) -> tuple[MatrixStore, str]:
-    """Write consecutive pieces of a matrix, each of any number of rows. Return the matrix, and a digest of its counts alone."""
+    """Write consecutive pieces of any number of rows. Return the matrix, and a digest of its counts alone."""
     store = MatrixStore.create(path, shape)
     crc = isal_zlib.crc32(b"")
     adler = isal_zlib.adler32(b"")
