@@ -16,7 +16,7 @@ from harness import (
 )
 
 from covmodel import Result
-from covmodel.simulate.cohort import overlapping
+from covmodel.simulate.events import overlapping
 
 PLANT_OPTIONS = {"exome-22": [], "exome-90": [], "panel-76": ["--rows", 4000], "amplicon-236": []}
 MEASURES = {

@@ -7,7 +7,8 @@ import pandas as pd
 from harness import print_table
 
 from covmodel import Workspace, cohort_from_frame
-from covmodel.simulate.cohort import overlapping, simulate
+from covmodel.simulate.cohort import simulate
+from covmodel.simulate.events import overlapping
 
 QUALITIES = {
     "PASS": (10, np.inf),

@@ -8,7 +8,8 @@ from harness import argument_parser, print_table, read_table
 from saved_models import result_of
 
 from covmodel import cohort_from_frame, validate
-from covmodel.simulate.cohort import overlapping, simulate
+from covmodel.simulate.cohort import simulate
+from covmodel.simulate.events import overlapping
 
 GENE_TARGETS = 3  # the cohorts name no genes, so runs of this many targets stand for them
 EVENTS_PER_TRIO = 8

@@ -10,7 +10,8 @@ from harness import print_table
 
 from covmodel import Model, Result, Workspace, cohort_from_array
 from covmodel.em.targets import pool_noise
-from covmodel.simulate.cohort import overlapping, simulate
+from covmodel.simulate.cohort import simulate
+from covmodel.simulate.events import overlapping
 
 N_TARGETS, N_START, N_BATCHES, BATCH = 3000, 60, 100, 8
 EVENTS_PER_SAMPLE = 10

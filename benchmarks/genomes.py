@@ -5,7 +5,8 @@ from pathlib import Path
 
 from harness import passing_calls, print_table, read_table, run_covmodel, work_folder
 
-from covmodel.simulate.cohort import overlapping, simulate
+from covmodel.simulate.cohort import simulate
+from covmodel.simulate.events import overlapping
 from covmodel.simulate.files import write_simulation
 
 GENOMES = 30

@@ -2,7 +2,7 @@
 
 from harness import argument_parser, exome_cohort, passing_calls, print_table, read_table, run_covmodel, work_folder
 
-from covmodel.simulate.cohort import overlapping
+from covmodel.simulate.events import overlapping
 
 SHAPES = ((200, 191_786), (2_000, 191_786), (200, 1_917_860), (20_000, 10_000))
 

@@ -39,7 +39,7 @@ class _WorkerMemory:
     gpu: tuple[str, str] | None  # its host and bus, which show whether workers share it
 
 
-def measure_room(pool: Pool, device: str) -> MemoryBudget:
+def measure_memory_budget(pool: Pool, device: str) -> MemoryBudget:
     """Ask the pool's workers about their memory, and return how much of it blocks may use."""
     if pool.client is not None:
         answers = ask_workers(pool.client, partial(_worker_memory, device))

@@ -193,7 +193,6 @@ def _read_and_call(options: RunOptions, model: Model | None, inputs: Inputs, res
         progress=partial(resources.progress, "read"),
     ) as cohort:
         read_seconds = time.perf_counter() - started
-        logger.info("Read %d samples x %d targets in %.2f s.", len(cohort.samples), len(cohort.targets), read_seconds)
         result = _call(cohort, options, model, resources)
 
     given_options = json.loads(json.dumps(asdict(options), default=str))  # paths become text

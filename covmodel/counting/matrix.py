@@ -10,7 +10,7 @@ from isal.igzip import IGzipFile
 
 from covmodel.counting.saved import CELL, SavedTally
 from covmodel.counting.tally import NO_CALL
-from covmodel.inputs.counts.formats import recipe_line
+from covmodel.inputs.counts.recipe import recipe_line
 from covmodel.io.tsv import tsv_bytes
 
 # By judgement: every tally is opened once for each piece, so pieces are large, and yet take only some tens of MB.

@@ -16,7 +16,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from covmodel.blocks.cluster.workers import edition
+from covmodel.blocks.cluster.workers import source_version
 from covmodel.core.log import get_logger
 from covmodel.errors import CovmodelError
 from covmodel.fit.block_state import BlockState, SharedParams
@@ -130,7 +130,7 @@ class Checkpoint:
         return summary
 
     def _identity(self) -> dict[str, Any]:
-        return self._identify() | {"the version of covmodel": edition()}
+        return self._identify() | {"the version of covmodel": source_version()}
 
 
 def _write_state(path: Path, state: BlockState) -> None:

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from covmodel.blocks.block import MIN_BLOCKS, HeldBlock, block_size
-from covmodel.blocks.memory import measure_room
+from covmodel.blocks.memory import measure_memory_budget
 from covmodel.blocks.pool import Pool
 from covmodel.blocks.store import MISSING
 from covmodel.core.arrays import Sized
@@ -91,7 +91,7 @@ class Loader:
         self._block_targets = block_targets
         self.window_t = assign_windows(survey.region_t)
         self.sizes = sizes
-        self.room = measure_room(pool, device)
+        self.budget = measure_memory_budget(pool, device)
 
     def load(self, rows: np.ndarray, spare_bytes: int = 0, overlap: int = 0) -> BlockSet:
         """Cut some rows into blocks, of which up to `spare_bytes` are held. Each also has `overlap` rows before it."""
@@ -137,5 +137,5 @@ class Loader:
         n_samples = self._store.shape[1]
         cpu_size = block_size(n_targets, n_samples)
         least_blocks = MIN_BLOCKS if self._pool.client else 1
-        gpu_cells = min(self.room.gpu_block_cells, n_targets * n_samples // least_blocks)
+        gpu_cells = min(self.budget.gpu_block_cells, n_targets * n_samples // least_blocks)
         return cpu_size * max(1, round(gpu_cells / n_samples / cpu_size))

@@ -101,14 +101,14 @@ class Problem:
         self.usable_learning_rows = usable[spread_stretches(len(usable), n_learning)]
         self.is_on_subset = len(self.usable_learning_rows) < len(usable)
         learning_rows = self.usable_learning_rows if self.is_on_subset else np.arange(len(self.usable_t))
-        self.learning_blocks = self.loader.load(learning_rows, self.loader.room.resident_bytes)
+        self.learning_blocks = self.loader.load(learning_rows, self.loader.budget.resident_bytes)
 
     @cached_property
     def all_blocks(self) -> BlockSet:
         """The blocks of every target, which are loaded when they are first needed."""
         if not self.is_on_subset:
             return self.learning_blocks
-        spare_bytes = self.loader.room.resident_bytes - self.learning_blocks.held_bytes
+        spare_bytes = self.loader.budget.resident_bytes - self.learning_blocks.held_bytes
         return self.loader.load(np.arange(len(self.usable_t)), spare_bytes)
 
     @property

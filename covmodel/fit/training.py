@@ -14,7 +14,7 @@ from covmodel.fit.block_view import BlockView
 from covmodel.fit.model_start import saved_states
 from covmodel.fit.problem import Problem
 from covmodel.fit.state import BatchTraining, FitState
-from covmodel.pca.factors import CLIP, MAX_FACTORS, NEIGHBOUR_SHARE, SAMPLES_PER_FACTOR
+from covmodel.pca.factors import CONTRAST_CLIP, MAX_FACTORS, NEIGHBOUR_SHARE, SAMPLES_PER_FACTOR
 
 TRACKED_TARGETS = 4096  # saved trackers have this many rows, so it is part of the model's format
 MAX_TRACKED_SAMPLES = 256  # of a batch, to bound the tracker's eigenproblem
@@ -84,7 +84,7 @@ def _find_new_factors(problem: Problem, state: FitState, training: np.ndarray) -
     deviates = blocks.map(_deviates, states, shared=problem.pool.share(state.shared), chosen=chosen)
     deviate_ls = np.concatenate(problem.pool.gather(deviates))
     # As in the PCA start: bias changes from target to target, and a CNV that relatives share does not.
-    contrast_ls = (deviate_ls - NEIGHBOUR_SHARE * np.roll(deviate_ls, 1, axis=0)).clip(-CLIP, CLIP)
+    contrast_ls = (deviate_ls - NEIGHBOUR_SHARE * np.roll(deviate_ls, 1, axis=0)).clip(-CONTRAST_CLIP, CONTRAST_CLIP)
     contrast_ls /= np.linalg.norm(contrast_ls, axis=0).clip(1e-9)
 
     tracker = model.tracker.updated(contrast_ls)

@@ -19,7 +19,7 @@ MAX_EXACT_SAMPLES = 500
 # By judgement: the factors are only a start, and each pass reads all the contrasts.
 SUBSPACE_PASSES = 4
 # By judgement: contrasts are clipped at this many standard deviations, so that the ends of a CNV count little.
-CLIP = 3
+CONTRAST_CLIP = 3
 # By judgement: added to a contrast's spread, so that a target which hardly varies is not blown up.
 MIN_CONTRAST_SPREAD = 0.01
 # By judgement: this takes most of a CNV out of the contrasts, and leaves some of a bias that changes slowly.
@@ -52,7 +52,7 @@ def standardized_contrasts(residual_ts: Array) -> Array:
     contrast_ts -= row_quantile(contrast_ts)[:, None]
     spread_t = MAD_TO_SD * row_quantile(xp.abs(contrast_ts)) + MIN_CONTRAST_SPREAD
     deviate_ts = xp.where(xp.isnan(contrast_ts), F32(0), contrast_ts / spread_t[:, None])
-    clipped_ts = deviate_ts.clip(-CLIP, CLIP)
+    clipped_ts = deviate_ts.clip(-CONTRAST_CLIP, CONTRAST_CLIP)
     return clipped_ts - clipped_ts.mean(axis=1, keepdims=True)
 
 

@@ -8,7 +8,6 @@ import pandas as pd
 from covmodel.core import limits
 from covmodel.errors import InputError
 from covmodel.simulate.events import MAX_EVENTS, MIN_EVENTS_PER_SAMPLE, PlantedEvents, plant_events
-from covmodel.simulate.events import overlapping as overlapping
 from covmodel.simulate.simulation import (
     DESIGN_STREAM,
     NOISE_LOG_SPREAD,
@@ -17,7 +16,6 @@ from covmodel.simulate.simulation import (
     normal_copies,
     sample_table,
 )
-from covmodel.simulate.simulation import STRAY_COPIES as STRAY_COPIES
 from covmodel.simulate.targets import lay_out_targets
 
 # These are set by judgement, to resemble a good exome. A spread is a standard deviation of natural logarithms.

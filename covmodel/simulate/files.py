@@ -13,7 +13,7 @@ from isal import igzip
 from covmodel.core.threads import map_ahead
 from covmodel.data.cohort_store import write_store
 from covmodel.data.provenance import Provenance
-from covmodel.inputs.counts.formats import recipe_line
+from covmodel.inputs.counts.recipe import recipe_line
 from covmodel.simulate.simulation import TARGET_COLUMNS, Simulation
 
 SIMULATION_FILES = ("counts.tsv.gz", "targets.tsv", "samples.tsv", "truth.tsv")

@@ -9,8 +9,8 @@ from typing import Self
 import numpy as np
 
 from covmodel.core.stats import MAD_TO_SD, row_quantile
+from covmodel.inputs.sample_sheet import UNKNOWN_SEX
 
-UNKNOWN = "unknown"
 LEAST_LEVEL = 1e-3  # stands in for 0 in a divisor or under a log
 MAX_X_COPIES = 4  # leaves the HMM one state for a gain
 
@@ -54,7 +54,7 @@ class SexDepths:
 class SexCalls:
     """Each sample's sex chromosomes."""
 
-    karyotype_s: np.ndarray  # such as XY, or UNKNOWN
+    karyotype_s: np.ndarray  # such as XY, or UNKNOWN_SEX
     x_ploidy_s: np.ndarray  # what X is called against
     y_ploidy_s: np.ndarray
     mismatch_s: np.ndarray  # the data contradict the declared sex
@@ -200,7 +200,7 @@ def _x_scale_from_two_sexes(level_s: np.ndarray, *, is_wary: bool) -> float | No
 
 def _x_scale_of_one_sex(depths: SexDepths, x_level_s: np.ndarray, declared_s: np.ndarray) -> float | None:
     """Return the copies of X per unit of level in a cohort of one sex, if declarations or its depth say which."""
-    declared_copies = _declared_copies(declared_s, "X")[depths.good_s & (declared_s != UNKNOWN)]
+    declared_copies = _declared_copies(declared_s, "X")[depths.good_s & (declared_s != UNKNOWN_SEX)]
     copies = _lower_median(declared_copies) if len(declared_copies) else _x_copies_from_depth(depths)
     if not copies:
         return None
@@ -222,7 +222,7 @@ def _x_copies_from_depth(depths: SexDepths) -> int | None:
 
 def _as_declared(depths: SexDepths, declared_s: np.ndarray) -> SexCalls:
     """Return the calls of a cohort whose counts do not tell sex. Without a declaration, X is taken to be diploid."""
-    is_declared_s = declared_s != UNKNOWN
+    is_declared_s = declared_s != UNKNOWN_SEX
     notes = []
     if len(depths.x_ts) and not is_declared_s.all():
         notes.append(
@@ -240,7 +240,7 @@ def _as_declared(depths: SexDepths, declared_s: np.ndarray) -> SexCalls:
 
 def _reconcile(depths: SexDepths, measured: _Measured, declared_s: np.ndarray) -> SexCalls:
     """Return the measured sexes, and flag the declarations that they contradict."""
-    is_declared_s = declared_s != UNKNOWN
+    is_declared_s = declared_s != UNKNOWN_SEX
     declared_x_s = _declared_copies(declared_s, "X")
     declared_y_s = _declared_copies(declared_s, "Y")
     x_differs_s = measured.sees_x & (measured.x_s != declared_x_s)

@@ -12,7 +12,8 @@ from covmodel.core.arrays import changes
 from covmodel.data.cohort import Cohort
 from covmodel.inputs.cohort import cohort_from_array
 from covmodel.result import Result
-from covmodel.simulate.cohort import STRAY_COPIES, plant_events
+from covmodel.simulate.events import plant_events
+from covmodel.simulate.simulation import STRAY_COPIES
 from covmodel.validation.scoring import are_found, passing_calls
 
 # By judgement, for one sample in one round. Many more events would fail the sample, or shift its depth.

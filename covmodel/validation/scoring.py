@@ -8,7 +8,7 @@ import pandas as pd
 from covmodel.data.findings import PASS
 from covmodel.genome.contigs import canonical_contig
 from covmodel.result import Result
-from covmodel.simulate.cohort import overlapping
+from covmodel.simulate.events import overlapping
 
 CALL_COLUMNS = ["sample", "contig", "start", "end", "type", "cn", "quality", "genes"]
 SIZE_CLASSES = {"1": 1, "2": 2, "3 to 4": 4, "5 to 10": 10}  # each with the most targets that its events have

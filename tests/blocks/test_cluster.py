@@ -22,7 +22,7 @@ from covmodel import cli
 from covmodel.blocks.cluster import connection
 from covmodel.blocks.cluster.connection import connect
 from covmodel.blocks.cluster.watch import Watch
-from covmodel.blocks.memory import measure_room
+from covmodel.blocks.memory import measure_memory_budget
 from covmodel.blocks.pool import Pool
 from covmodel.errors import CovmodelError
 from tests.support.clusters import (
@@ -161,7 +161,7 @@ def test_an_unreachable_scheduler_is_a_clear_error(monkeypatch, form):
 def test_a_local_cluster_is_private_and_leaves_no_worker(tmp_path):
     with dask.config.set({"distributed.scheduler.allowed-failures": 0}), connect(workers=2, threads=5) as client:
         assert list(client.nthreads().values()) == [2, 2]
-        assert 0 < measure_room(Pool(client, 1), "cpu").resident_bytes <= psutil.virtual_memory().total // 4
+        assert 0 < measure_memory_budget(Pool(client, 1), "cpu").resident_bytes <= psutil.virtual_memory().total // 4
         other = Security.temporary()
         keys = {"tls_ca_file": other.tls_ca_file, "tls_cert": other.tls_client_cert, "tls_key": other.tls_client_key}
         with pytest.raises(CovmodelError, match="cannot be trusted"):

@@ -18,7 +18,7 @@ from covmodel import CovmodelError, Options, Workspace, connect, read_cohort
 from covmodel.blocks.cluster import dask_internals, workers
 from covmodel.blocks.cluster.watch import Watch
 from covmodel.blocks.cluster.workers import check_workers
-from covmodel.blocks.memory import measure_room
+from covmodel.blocks.memory import measure_memory_budget
 from covmodel.blocks.pool import Pool
 from covmodel.cli.pipeline import RunOptions, run_cohort
 from covmodel.core.files import UNFINISHED
@@ -211,7 +211,7 @@ def test_a_worker_that_cannot_write_is_named(client):
 
 
 def test_a_scheduler_with_another_version_or_python_is_named(client, tmp_path, monkeypatch):
-    monkeypatch.setattr(workers, "edition", lambda: "99.0")
+    monkeypatch.setattr(workers, "source_version", lambda: "99.0")
     with pytest.raises(CovmodelError, match=r"scheduler at tcp.* another version.* 99\.0"):
         check_workers(client, tmp_path, "auto")
     with monkeypatch.context() as patch, pytest.raises(CovmodelError, match=r"runs Python .* the driver 3\.99"):
@@ -228,7 +228,7 @@ def test_a_dask_whose_private_api_has_changed_is_refused_before_any_work(client,
 
 
 def test_the_memory_budget_follows_the_smallest_worker(client):
-    assert measure_room(Pool(client, 1), "cpu").resident_bytes == len(client.nthreads()) * 3 * 10**9 // 4
+    assert measure_memory_budget(Pool(client, 1), "cpu").resident_bytes == len(client.nthreads()) * 3 * 10**9 // 4
 
 
 def test_an_interruption_waits_for_running_tasks_and_spares_those_of_others(client, tmp_path):

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from covmodel.core.arrays import F32
-from covmodel.survey.sex import UNKNOWN, SexDepths, call_sex
+from covmodel.inputs.sample_sheet import UNKNOWN_SEX
+from covmodel.survey.sex import SexDepths, call_sex
 
 TYPICAL_COUNT = 400.0
 BOTH_SEXES = ["XX", "XY"] * 10
@@ -32,7 +33,7 @@ def draw_depths(karyotypes, *, x_genes=12, y_targets=16):
 
 
 def call(depths, declared=None):
-    declared = declared or [UNKNOWN] * len(depths.good_s)
+    declared = declared or [UNKNOWN_SEX] * len(depths.good_s)
     return call_sex(depths, np.array(declared, object))
 
 
@@ -62,10 +63,10 @@ def test_cohort_of_one_sex(karyotype, y_targets):
 def test_cohort_of_one_sex_with_a_small_x_needs_a_declaration_from_one_sample():
     depths = draw_depths(["XY"] * 10, x_genes=5, y_targets=0)
     sex = call(depths)
-    assert set(sex.karyotype_s) == {UNKNOWN}
+    assert set(sex.karyotype_s) == {UNKNOWN_SEX}
     assert set(sex.x_ploidy_s) == {2}
     assert "do not tell sex" in sex.notes[0]
-    assert set(call(depths, ["XY"] + [UNKNOWN] * 9).karyotype_s) == {"XY"}
+    assert set(call(depths, ["XY"] + [UNKNOWN_SEX] * 9).karyotype_s) == {"XY"}
 
 
 @pytest.mark.parametrize("karyotypes", [BOTH_SEXES, ["XY"] * 10])
@@ -83,7 +84,7 @@ def test_neither_mismapped_reads_nor_a_partial_loss_of_y_change_sex():
 
 
 def test_counts_overrule_a_wrong_declaration():
-    sex = call(draw_depths(BOTH_SEXES), ["XY", "XX", UNKNOWN, *BOTH_SEXES[3:]])
+    sex = call(draw_depths(BOTH_SEXES), ["XY", "XX", UNKNOWN_SEX, *BOTH_SEXES[3:]])
     assert list(sex.karyotype_s) == BOTH_SEXES
     assert list(np.flatnonzero(sex.mismatch_s)) == [0, 1]
 
@@ -105,7 +106,7 @@ def test_without_autosomes_only_y_or_a_declaration_tells_sex():
     assert list(call(with_y).karyotype_s) == BOTH_SEXES
 
     without_y = replace(with_y, y_ts=with_y.y_ts[:0])
-    assert set(call(without_y).karyotype_s) == {UNKNOWN}
+    assert set(call(without_y).karyotype_s) == {UNKNOWN_SEX}
     assert list(call(without_y, BOTH_SEXES).x_ploidy_s) == [2, 1] * 10
 
 

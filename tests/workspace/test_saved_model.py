@@ -161,8 +161,8 @@ def test_update_of_a_target_matches_its_dense_form():
         score = x.T @ (w * residual[t]) + 0.8 * ((old + prior) * peak - old * start) - prior * start
         step = np.linalg.solve(x.T @ (w[:, None] * x) + np.diag(0.8 * old + prior + 1e-3), score)
         assert_allclose(fit.params.coefficient_tp[t], start + step, atol=5e-5)
-        assert fit.strength.information_t[t] == pytest.approx(0.8 * information[t] + w.sum(), rel=1e-4)
-    n_own = fit.strength.noise_samples_t - 0.8 * worth
+        assert fit.information.information_t[t] == pytest.approx(0.8 * information[t] + w.sum(), rel=1e-4)
+    n_own = fit.information.noise_samples_t - 0.8 * worth
     assert (n_own > 1).all() and (n_own < 30).all()
     wanted = (n_own * fit.own_noise_t + 0.8 * worth * noise) / (n_own + 0.8 * worth)
     assert_allclose(fit.params.noise_t, wanted.clip(1e-4), rtol=1e-4)

@@ -86,7 +86,7 @@ def ask_workers(client: Client, question: Callable[..., Any]) -> dict[str, Any]:
 
 
 @cache
-def edition() -> str:
+def source_version() -> str:
     """Return covmodel's version with a digest of its source, which tells two checkouts of one version apart."""
     package = Path(__file__).parents[2]
     digest = hashlib.sha256()
@@ -116,17 +116,17 @@ def make_probe(reads: Path, writes: Path, device: str) -> Probe:
     # Paths go as text, which any host can unpickle.
     read_folder = str(reads)
     write_folder = str(writes)
-    drivers_version = edition()
+    drivers_version = source_version()
     advice = f"Install the driver's covmodel, {drivers_version}, on the scheduler and every worker, and restart them."
 
     def probe(computes: bool = True) -> tuple[str, str]:
         try:
-            from covmodel.blocks.cluster.workers import check_host, edition
+            from covmodel.blocks.cluster.workers import check_host, source_version
             from covmodel.errors import CovmodelError
         except ImportError as error:
             return "", f"covmodel cannot be imported ({error}). {advice}"
-        if edition() != drivers_version:
-            return "", f"It runs another version of covmodel, {edition()}. {advice}"
+        if source_version() != drivers_version:
+            return "", f"It runs another version of covmodel, {source_version()}. {advice}"
         if not computes:
             return "", ""
         try:

@@ -14,7 +14,6 @@ from pathlib import Path
 from covmodel.inputs.columns import is_bed_row
 from covmodel.inputs.counts.matrix import Matrix, ReadJob
 from covmodel.inputs.counts.readers import bed, cnvkit, featurecounts, gatk, parquet, plain, store, xhmm
-from covmodel.inputs.counts.recipe import recipe_line as recipe_line
 from covmodel.inputs.counts.text_rows import FirstRow
 from covmodel.io.paths import is_store
 from covmodel.io.table import Table, open_table

@@ -4,7 +4,8 @@ import json
 from typing import Any
 
 from covmodel.errors import InputError
-from covmodel.io.table import Table, split_line
+from covmodel.io.fields import split_line
+from covmodel.io.table import Table
 
 RECIPE_PREFIX = "#covmodel-recipe"
 

@@ -109,7 +109,7 @@ function healthCharts() {
         : scatter("Copies of X", "Y was not measured.", copies("X", 2), depth);
   return [
     convergence(),
-    scatter("Bias factors", "Batches show as clusters.", first, has(samples.factor2) ? second : depth),
+    scatter("Bias factors", "Clusters share a bias.", first, has(samples.factor2) ? second : depth),
     scatter("Depth against noise", "Noise should fall as depth rises.", depth, [
       "Noise of the log ratios",
       samples.noise,

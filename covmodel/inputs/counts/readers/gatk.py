@@ -16,7 +16,8 @@ from covmodel.inputs.counts.numeric_rows import Rows, spool_rows
 from covmodel.inputs.counts.text_rows import FirstRow, Layout, at_first_row, named_columns, read_rows, sample_of_file
 from covmodel.inputs.target_parsing import check_target_count
 from covmodel.inputs.targets import Source
-from covmodel.io.table import Table, split_line
+from covmodel.io.fields import split_line
+from covmodel.io.table import Table
 
 COLLECT_READ_COUNTS = "GATK CollectReadCounts"
 DEPTH_OF_COVERAGE = "GATK DepthOfCoverage"
