@@ -31,6 +31,7 @@ class Options:
         If a setting is not positive.
     """
 
+    # These defaults were chosen by judgement.
     max_sweeps: int = 40
     tolerance: float = 0.03
     learning_targets: int = 8000

@@ -7,14 +7,14 @@ process, which would then save its old code under the digest of the new.
 import hashlib
 import inspect
 from collections.abc import Iterator
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType, NoneType
 from typing import Any
 
 import numba
 import numpy as np
 
 # The `repr` of each of these says all about it, and is the same in every process.
-PLAIN_VALUES = (bool, int, float, complex, str, bytes, type(None), type, np.generic, np.dtype, numba.types.Type)
+PLAIN_VALUES = (int, float, complex, str, bytes, slice, NoneType, type, np.generic, np.dtype, numba.types.Type)
 
 
 def code_digest(function: Any) -> str:

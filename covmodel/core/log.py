@@ -1,6 +1,7 @@
 """The log of a run. Messages go to Python's `logging` as usual, and into the run's own log whatever its settings."""
 
 import logging
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -56,3 +57,11 @@ class _RunLogger(logging.LoggerAdapter):
 def get_logger(name: str) -> logging.LoggerAdapter:
     """Return the logger of a module of covmodel."""
     return _RunLogger(logging.getLogger(name))
+
+
+def warn_at_once(logger: logging.LoggerAdapter, message: str) -> None:
+    """Log a warning that cannot wait for the run's summary, and print it unless logging has been set up to show it."""
+    logger.warning(message)
+    handlers = logging.getLogger("covmodel").handlers + logging.getLogger().handlers
+    if all(isinstance(handler, logging.NullHandler) for handler in handlers):
+        print(message, file=sys.stderr)

@@ -38,7 +38,7 @@ def inner(x):
 
 @numba.njit
 def change(x, extra=0):
-    return inner(x) + TABLE[1] + extra
+    return inner(x) + TABLE[1:][0] + extra
 """
 
 
@@ -100,11 +100,12 @@ def test_unchanged_code_is_not_compiled_again(package):
         ("callee.py", "inner(x) + TABLE", "inner(x) - TABLE", 5),
         ("callee.py", "x * 2", "x * 31", 94),
         ("callee.py", "[0, 1]", "[0, 4]", 10),
+        ("callee.py", "[1:]", "[0:]", 6),
         ("callee.py", "extra=0", "extra=2", 9),
         ("callee.py", '"numpy"', '"python"', 7),
         ("constants.py", "0", "5", 12),
     ],
-    ids=["callee", "callee's callee", "array", "default", "compiler option", "module's constant"],
+    ids=["callee", "callee's callee", "array", "slice", "default", "compiler option", "module's constant"],
 )
 def test_a_change_in_another_file_renews_the_kernel(package, file, old, new, expected):
     assert package.load().ours(3) == 7

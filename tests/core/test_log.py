@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
 
 from covmodel import Result
-from covmodel.core.log import RunLog, get_logger
+from covmodel.core.log import RunLog, get_logger, warn_at_once
 from tests.support.cohorts import Truth
 
 
@@ -25,6 +25,16 @@ def test_the_caller_can_ask_for_every_message(caplog):
     with caplog.at_level(logging.INFO, logger="covmodel"):
         get_logger("covmodel.example").info("Read %d files.", 3)
     assert caplog.messages == ["Read 3 files."]
+
+
+def test_an_urgent_warning_is_printed_only_if_no_handler_shows_it(caplog, capsys, monkeypatch):
+    logger = get_logger("covmodel.example")
+    warn_at_once(logger, "Logged.")
+    with monkeypatch.context() as patch:
+        patch.setattr(logging.getLogger(), "handlers", [])
+        warn_at_once(logger, "Printed.")
+    assert caplog.messages == ["Logged."]
+    assert capsys.readouterr().err == "Printed.\n"
 
 
 def test_runs_in_two_threads_keep_their_logs_apart():

@@ -18,7 +18,7 @@ from dask.utils import parse_timedelta
 
 from covmodel.blocks.cluster import dask_internals
 from covmodel.core.device import resolve_device
-from covmodel.core.log import get_logger
+from covmodel.core.log import get_logger, warn_at_once
 from covmodel.errors import CovmodelError
 from covmodel.version import __version__
 
@@ -67,7 +67,7 @@ def wait_for_worker(client: Client) -> None:
                 f"Start some with `dask worker {address}`. {WAIT_HINT}"
             )
         if waited > QUIET_SECONDS and not has_warned:
-            logger.warning("Waiting up to %g seconds for a worker to join %s", limit, address)
+            warn_at_once(logger, f"Waiting up to {limit:g} seconds for a worker to join {address}")
             has_warned = True
         time.sleep(POLL_SECONDS)
 
