@@ -14,8 +14,8 @@ from covmodel.em.samples import SampleSums, sample_gain, sample_sums
 from covmodel.em.targets import TargetFit
 from covmodel.fit.block_state import BlockState, NonNeutralCopies, SharedParams, TargetProperties
 from covmodel.fit.block_view import BlockChain, BlockView, DecodedTile
-from covmodel.fit.common.suspects import suspect_targets
 from covmodel.fit.pca_tasks import start_from_samples
+from covmodel.fit.suspects import suspect_targets
 from covmodel.hmm.broad import WindowSums
 from covmodel.hmm.emissions import Evidence, likelihoods
 from covmodel.hmm.outliers import outlier_copies

@@ -11,7 +11,7 @@ from covmodel.em.targets import Regression, update_targets
 from covmodel.fit.block_state import BlockState, NonNeutralCopies
 from covmodel.fit.block_view import BlockView
 from covmodel.fit.common.mixtures import Mixtures, SummedStretches, find_common
-from covmodel.fit.common.suspects import link_targets
+from covmodel.fit.suspects import link_targets
 from covmodel.hmm.transitions import CommonCnvs
 
 # By judgement: the share of a target's noise that its neighbours have too, so that it does not average out.

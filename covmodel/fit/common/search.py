@@ -14,7 +14,7 @@ from covmodel.fit.block_state import BlockState, SharedParams, TargetProperties
 from covmodel.fit.block_view import BlockView
 from covmodel.fit.blockset import BlockSet, States
 from covmodel.fit.common.refit import with_common_sites
-from covmodel.fit.common.suspects import MAX_SKIPPED
+from covmodel.fit.suspects import MAX_SKIPPED
 
 TASK_CELLS = 200_000  # tuned for speed: enough for a task's array operations to outweigh their overhead
 
