@@ -1,137 +1,234 @@
 """Inheritance in trios, the worth of a negative gene, and `validate` beside an independent count."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from frames import are_found, result_of, sample_names, with_gc
 from harness import argument_parser, print_table, read_table
-from saved_models import result_of
 
-from covmodel import cohort_from_frame, validate
-from covmodel.simulate.cohort import simulate
-from covmodel.simulate.events import overlapping
+from covmodel import Model, Result, cohort_from_frame, validate
+from covmodel.calls.inheritance import with_inheritance
+from covmodel.simulate.cohort import overlapping, simulate
 
-GENE_TARGETS = 3  # the cohorts name no genes, so runs of this many targets stand for them
-EVENTS_PER_TRIO = 8
+REAL_COHORTS = ("exome-22", "exome-90", "panel-76", "amplicon-236")
+MAX_TARGETS = 4035  # of each real cohort
+GENE_TARGETS = 3  # the cohorts name no genes, so stretches of this many targets stand for them
+COPY_RATIOS = {"DEL": 0.5, "DUP": 1.5}
+
+TRIO_CARRIERS = [None, None, "father", "mother"] * 2  # the parent who has each event of a child, if any
+DE_NOVO_SIZES = [3, 5, 10]
+INHERITED_SIZES = [1, 2, 3, 5, 10]
+MAX_SIZE = 10
+MIN_TRIO_DEPTH = 60
+
+MAX_PATIENTS = 50
+MAX_ASKED_GENES = 30
+NEGATIVE_ROUNDS = 4
+NEGATIVES_PER_ROUND = 4  # for each patient
+VALIDATION_ROUNDS = 25
 
 
-def read_frame(shared: Path, cohort: str) -> tuple[pd.DataFrame, list[str]]:
+class Event(NamedTuple):
+    """An event to plant, by its first row and its number of targets."""
+
+    sample: str
+    first: int
+    length: int
+    kind: str
+
+
+def read_frame(shared: Path, cohort: str) -> pd.DataFrame:
+    """Return the first autosomal targets of a real cohort's count matrix, named after made-up genes."""
     source = shared / "data" / cohort
-    frame = read_table(source / "counts.tsv.gz")
-    names = list(frame.columns[4:])
-    if (source / "targets.tsv").exists():
-        frame = frame.merge(read_table(source / "targets.tsv")[["contig", "start", "end", "gc"]], how="left")
-    frame = frame[frame["contig"].str.removeprefix("chr").str.isdecimal()][:4035].reset_index(drop=True)
-    place = frame.groupby("contig").cumcount()
-    return frame.assign(name="G" + frame["contig"] + "x" + (place // GENE_TARGETS).astype(str)), names
+    frame = with_gc(read_table(source / "counts.tsv.gz"), source)
+    is_autosomal = frame["contig"].str.removeprefix("chr").str.isdecimal()
+    frame = frame[is_autosomal].head(MAX_TARGETS).reset_index(drop=True)
+    gene_number = frame.groupby("contig").cumcount() // GENE_TARGETS
+    return frame.assign(name="G" + frame["contig"] + "x" + gene_number.astype(str))
 
 
-def thinned(frame: pd.DataFrame, names: list[str], events: list[tuple], rng: np.random.Generator, base: float = 1):
-    """`events` are of a sample, a first row, a length and a type. Gives the counts and the truth."""
-    kept_ts, truth = np.full((len(frame), len(names)), float(base)), []
-    for sample, first, length, kind in events:
-        kept_ts[first : first + length, names.index(sample)] = base * (0.5 if kind == "DEL" else 1.5)
-        truth.append((sample, *frame.loc[first, ["contig", "start"]], frame["end"][first + length - 1], kind, length))
+def thinned(
+    frame: pd.DataFrame, events: list[Event], rng: np.random.Generator, background: float = 1.0
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the matrix thinned to show the events, and their table. Elsewhere it keeps `background` of its reads."""
+    names = sample_names(frame)
+    kept_ts = np.full((len(frame), len(names)), background)
+    truth = []
+    for event in events:
+        stop = event.first + event.length
+        kept_ts[event.first : stop, names.index(event.sample)] = background * COPY_RATIOS[event.kind]
+        row = {
+            "sample": event.sample,
+            "contig": frame["contig"][event.first],
+            "start": frame["start"][event.first],
+            "end": frame["end"][stop - 1],
+            "type": event.kind,
+        }
+        truth.append(row)
     counts = pd.DataFrame(rng.binomial(frame[names].to_numpy(), kept_ts), columns=names)
-    columns = ["sample", "contig", "start", "end", "type", "targets"]
+    columns = ["sample", "contig", "start", "end", "type"]
     return frame.drop(columns=names).join(counts), pd.DataFrame(truth, columns=columns)
 
 
-def trios(frame: pd.DataFrame, names: list[str], seed: int) -> pd.DataFrame:
-    rng, events, origins = np.random.default_rng(seed), [], []
+def deletion_in_gene(sample: str, gene_rows: np.ndarray, length: int, rng: np.random.Generator) -> Event:
+    """Return a deletion of `length` targets at a random place inside a gene."""
+    first = rng.choice(gene_rows[: len(gene_rows) - length + 1])
+    return Event(sample=sample, first=first, length=length, kind="DEL")
+
+
+def trio_places(frame: pd.DataFrame) -> np.ndarray:
+    """Return rows, well apart, from which the largest event would lie on one contig and on well covered targets."""
+    depth = frame[sample_names(frame)].median(axis=1)
+    least_depth_ahead = depth.rolling(MAX_SIZE).min().shift(1 - MAX_SIZE)
+    stays_on_contig = frame["contig"] == frame["contig"].shift(1 - MAX_SIZE)
+    return np.flatnonzero((least_depth_ahead >= MIN_TRIO_DEPTH) & stays_on_contig)[:: MAX_SIZE + 2]
+
+
+def call_trios(frame: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """Plant events in random trios, and return each one's true `origin` and the inheritance that was `called`."""
+    rng = np.random.default_rng(seed)
+    names = sample_names(frame)
     parents = pd.DataFrame(rng.permutation(names).reshape(-1, 3), columns=["child", "father", "mother"])
-    covered = frame[names].median(axis=1).rolling(10).min().shift(-9) >= 60
-    firsts = np.flatnonzero(covered & (frame["contig"] == frame["contig"].shift(-9)))[::12]
+    places = trio_places(frame)
+    events = []
+    origins = []
     for trio in parents.itertuples():
-        for first, origin in zip(
-            rng.choice(firsts, EVENTS_PER_TRIO, False), ["", "", "father", "mother"] * 2, strict=True
-        ):
-            event = first, rng.choice([3, 5, 10] if not origin else [1, 2, 3, 5, 10]), rng.choice(["DEL", "DUP"])
-            events += [(trio.child, *event)] + ([(getattr(trio, origin), *event)] if origin else [])
-            origins += ["inherited", "parent"] if origin else ["de novo"]
-    frame, truth = thinned(frame, names, events, rng, base=2 / 3)
-    result = result_of(frame, names)
-    result.add_inheritance(parents)
-    pairs = overlapping(truth, result.calls.query("filter == 'PASS'")).sort_values("quality")
-    return truth.assign(origin=origins, read=pairs.groupby("event")["inheritance"].last()).fillna({"read": "no call"})
+        firsts = rng.choice(places, len(TRIO_CARRIERS), replace=False)
+        for first, carrier in zip(firsts, TRIO_CARRIERS, strict=True):
+            length = rng.choice(INHERITED_SIZES if carrier else DE_NOVO_SIZES)
+            event = Event(sample=trio.child, first=first, length=length, kind=rng.choice(["DEL", "DUP"]))
+            if carrier:
+                events += [event, event._replace(sample=getattr(trio, carrier))]
+                origins += ["inherited", "parent"]
+            else:
+                events.append(event)
+                origins.append("de novo")
+    planted, truth = thinned(frame, events, rng, background=2 / 3)
+    calls = with_inheritance(result_of(planted, names), parents)
+    pairs = overlapping(truth, calls.query("filter == 'PASS'")).sort_values("quality")
+    of_best_call = pairs.groupby("event")["inheritance"].last()
+    return truth.assign(origin=origins, called=of_best_call).fillna({"called": "no call"})
 
 
 def report_trios(shared: Path) -> None:
+    """Print how de novo and inherited events are called, in simulated samples and in real ones."""
     simulation = simulate(300, 6000, depth=300, events_per_sample=0)
     simulated = simulation.counts().assign(gc=simulation.targets["gc"]).query("contig not in ['X', 'Y']")
-    found = {
-        "100 simulated trios": trios(simulated, list(simulation.samples["sample"]), 1),
-        "exome-90, 3 x 30 trios": pd.concat(trios(*read_frame(shared, "exome-90"), seed) for seed in (1, 2, 3)),
+    real = read_frame(shared, "exome-90")
+    tables = {
+        "100 simulated trios": call_trios(simulated, seed=1),
+        "exome-90, 3 x 30 trios": pd.concat(call_trios(real, seed) for seed in (1, 2, 3)),
     }
     rows = []
-    for name, table in found.items():
+    for cohort, table in tables.items():
         for origin in ("de novo", "inherited"):
-            read = table[table["origin"] == origin]["read"].replace(["maternal", "paternal", "either"], "inherited")
-            shares = {
-                label: f"{(read == label).mean():.1%}" for label in ("de_novo", "inherited", "unknown", "no call")
-            }
-            rows.append({"Cohort": name, "Truly": origin, "Events": len(read)} | shares)
+            called = table.loc[table["origin"] == origin, "called"]
+            called = called.replace(["maternal", "paternal", "either"], "inherited")
+            row = {"Cohort": cohort, "Truly": origin, "Events": len(called)}
+            for label in ("de_novo", "inherited", "unknown", "no call"):
+                row[label] = f"{(called == label).mean():.1%}"
+            rows.append(row)
     print_table(rows)
 
 
+def negative_genes(frame: pd.DataFrame, result: Result, rng: np.random.Generator) -> dict[str, list[str]]:
+    """Ask for random genes in each patient's report, and return those that it calls negative."""
+    # Only genes with some power can read negative, so the others need not be asked for.
+    has_power = result.power().groupby(frame["name"]).min() >= 0.5
+    negatives = {}
+    for name in sample_names(frame)[:MAX_PATIENTS]:
+        if not has_power[name].any():
+            continue
+        asked = rng.permutation(has_power.index[has_power[name]])[:MAX_ASKED_GENES]
+        findings = result.report(name, list(asked))
+        negatives[name] = [gene["gene"] for gene in findings["genes"] if gene["result"] == "negative"]
+    return negatives
+
+
+def found_in_negatives(
+    frame: pd.DataFrame, negatives: dict[str, list[str]], max_length: int, rng: np.random.Generator
+) -> list[bool]:
+    """Plant deletions in genes that were negative, and tell for each whether it is called."""
+    gene_rows = frame.groupby("name").indices
+    found = []
+    for number in range(NEGATIVE_ROUNDS):
+        events = []
+        for name, genes in negatives.items():
+            for gene in genes[number::NEGATIVE_ROUNDS][:NEGATIVES_PER_ROUND]:
+                length = min(rng.integers(1, max_length + 1), len(gene_rows[gene]))
+                events.append(deletion_in_gene(name, gene_rows[gene], length, rng))
+        planted, truth = thinned(frame, events, rng)
+        found.extend(are_found(truth, result_of(planted, sample_names(frame)).calls))
+    return found
+
+
 def report_negatives(shared: Path) -> None:
+    """Print the share of deletions that would have been found in genes that a report calls negative."""
     rows = []
-    for cohort in ("exome-22", "exome-90", "panel-76", "amplicon-236"):
-        (frame, names), rng = read_frame(shared, cohort), np.random.default_rng(1)
-        result, genes = result_of(frame, names), frame.groupby("name").indices
-        # Only genes with some power can read negative, so the others need not be asked for.
-        hopeful = result.power().groupby(frame["name"]).min() >= 0.5
-        asked = {
-            name: list(rng.permutation(hopeful.index[hopeful[name]])[:30]) for name in names[:50] if hopeful[name].any()
-        }
-        negative = {
-            name: [gene["gene"] for gene in result.report(name, own)["genes"] if gene["result"] == "negative"]
-            for name, own in asked.items()
-        }
+    for cohort in REAL_COHORTS:
+        frame = read_frame(shared, cohort)
+        rng = np.random.default_rng(1)
+        negatives = negative_genes(frame, result_of(frame, sample_names(frame)), rng)
         row = {"Cohort": cohort}
-        for label, most in (("One target", 1), (f"1 to {GENE_TARGETS} targets", GENE_TARGETS)):
-            found = []
-            for turn in range(4):
-                events = []
-                for name, gene in [(own, gene) for own in asked for gene in negative[own][turn::4][:4]]:
-                    length = min(rng.integers(1, most + 1), len(genes[gene]))
-                    events.append((name, rng.choice(genes[gene][: len(genes[gene]) - length + 1]), length, "DEL"))
-                planted, truth = thinned(frame, names, events, rng)
-                hits = overlapping(truth, result_of(planted, names).calls.query("filter == 'PASS'"))["event"]
-                found += list(truth.index.isin(hits))
+        for label, max_length in (("One target", 1), (f"1 to {GENE_TARGETS} targets", GENE_TARGETS)):
+            found = found_in_negatives(frame, negatives, max_length, rng)
             row[label] = f"{np.mean(found):.1%} of {len(found)}"
         rows.append(row)
     print_table(rows)
 
 
+def found_independently(
+    frame: pd.DataFrame, model: Model, held_out: list[str], used: list[str], length: int, rng: np.random.Generator
+) -> list[bool]:
+    """Plant deletions in the `used` samples without the code of `validate`, and tell for each whether it is called."""
+    gene_rows = frame.groupby("name").indices
+    found = []
+    for _ in range(VALIDATION_ROUNDS):
+        # One event for each sample, because eight single targets would make its tails heavier.
+        genes = [rng.choice(list(gene_rows), 1).item() for _ in used]
+        events = []
+        for name, gene in zip(used, genes, strict=True):
+            if len(gene_rows[gene]) > 1:
+                events.append(deletion_in_gene(name, gene_rows[gene], length, rng))
+        planted, truth = thinned(frame, events, rng)
+        found.extend(are_found(truth, result_of(planted, held_out, model).calls))
+    return found
+
+
 def report_validation(shared: Path) -> None:
-    (frame, names), rng = read_frame(shared, "panel-76"), np.random.default_rng(1)
-    model, new = result_of(frame, names[::2]).model, names[1::2]
-    with cohort_from_frame(frame.drop(columns=names[::2])) as cohort:
-        tables = validate(cohort, model, rounds=25).tables
-    used, genes, rows = tables["samples"].query("used")["sample"].tolist(), frame.groupby("name").indices, []
+    """Print the sensitivity that `validate` states for half of a panel's samples, beside an independent count."""
+    frame = read_frame(shared, "panel-76")
+    training = sample_names(frame)[::2]
+    held_out = sample_names(frame)[1::2]
+    model = result_of(frame, training).model
+    with cohort_from_frame(frame.drop(columns=training)) as cohort:
+        tables = validate(cohort, model, rounds=VALIDATION_ROUNDS).tables
+    used = tables["samples"].query("used")["sample"].tolist()
+    by_size = tables["sensitivity"].query("by == 'targets' and type == 'DEL'").set_index("group")
+
+    rng = np.random.default_rng(1)
+    rows = []
     for length in (1, 2):
-        found = []
-        for _ in range(25):  # one event a sample: eight single targets would make its tails heavier
-            places = [(name, genes[gene]) for name in used for gene in rng.choice(list(genes), 1)]
-            events = [
-                (name, rng.choice(own[: len(own) - length + 1]), length, "DEL") for name, own in places if len(own) > 1
-            ]
-            planted, truth = thinned(frame, names, events, rng)
-            found += list(
-                truth.index.isin(
-                    overlapping(truth, result_of(planted, new, model).calls.query("filter == 'PASS'"))["event"]
-                )
-            )
-        row = tables["sensitivity"].query(f"by == 'targets' and type == 'DEL' and group == '{length}'").iloc[0]
-        stated = f"{row['sensitivity']:.3f} ({row['low']:.3f} to {row['high']:.3f})"
-        rows.append(
-            {"Deleted targets": length, "validate": stated, "Independent": f"{np.mean(found):.3f} of {len(found)}"}
-        )
+        stated = by_size.loc[str(length)]
+        found = found_independently(frame, model, held_out, used, length, rng)
+        row = {
+            "Deleted targets": length,
+            "validate": f"{stated['sensitivity']:.3f} ({stated['low']:.3f} to {stated['high']:.3f})",
+            "Independent": f"{np.mean(found):.3f} of {len(found)}",
+        }
+        rows.append(row)
     print_table(rows)
 
 
+def main() -> None:
+    """Print the three tables."""
+    shared = argument_parser(__doc__).parse_args().shared
+    report_trios(shared)
+    report_negatives(shared)
+    report_validation(shared)
+
+
 if __name__ == "__main__":
-    folder = argument_parser(__doc__).parse_args().shared
-    for report in (report_trios, report_negatives, report_validation):
-        report(folder)
+    main()

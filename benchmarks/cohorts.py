@@ -1,28 +1,39 @@
 """Run every cohort in data/ with the defaults, and with its GC where it has that."""
 
-import json
 from pathlib import Path
 
-from harness import argument_parser, passing_calls, print_table, read_table, run_covmodel, targets_option, work_folder
+from harness import (
+    argument_parser,
+    passing_calls,
+    print_table,
+    read_run,
+    read_table,
+    run_covmodel,
+    targets_option,
+    work_folder,
+)
 
 
 def measure(cohort: Path, out: Path) -> dict[str, object]:
+    """Run one cohort, and return its row of the table."""
     cost = run_covmodel(cohort / "counts.tsv.gz", out, *targets_option(cohort))
-    samples, run = read_table(out / "samples.tsv"), json.loads((out / "run.json").read_text())
-    flagged = samples[samples.status != "PASS"].groupby("status")["sample"].agg(" ".join)
+    run = read_run(out)
+    flagged = read_table(out / "samples.tsv").query("status != 'PASS'")
+    flags = [f"{status}: {' '.join(names)}" for status, names in flagged.groupby("status")["sample"]]
     return {
         "Cohort": cohort.name,
-        "Samples x targets": f"{len(samples)} x {len(read_table(out / 'targets.tsv')):,}",
+        "Samples x targets": f"{run['samples']} x {run['targets']:,}",
         "Seconds": f"{cost.wall_seconds:.1f}",
         "Factors": run["factors"],
         "Converged": "yes" if run["converged"] else "no",
         "PASS calls": len(passing_calls(out)),
         "All calls": len(read_table(out / "calls.tsv")),
-        "Flagged samples": "; ".join(f"{status}: {names}" for status, names in flagged.items()) or "none",
+        "Flagged samples": "; ".join(flags) or "none",
     }
 
 
 def main() -> None:
+    """Print a row for each cohort."""
     parser = argument_parser(__doc__)
     args = parser.parse_args()
     cohorts = sorted(path.parent for path in args.shared.glob("data/*/counts.tsv.gz"))

@@ -1,89 +1,103 @@
 """CPU time and memory of reading counts: matrices of several shapes, single-sample files, and a store. Needs Linux."""
 
-import argparse
 import re
 import resource
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 from pathlib import Path
+from typing import Any
 
-from harness import print_table, work_folder
+from harness import argument_parser, print_table, work_folder
 from isal import igzip
 
+from covmodel import read_cohort
 from covmodel.core.kernels import load_compiler
-from covmodel.inputs.cohort import read_cohort
 from covmodel.io.tsv import tsv_bytes
 from covmodel.simulate.cohort import simulate
 from covmodel.simulate.files import write_simulated_store, write_simulation
 
+REPEATS = 2  # the faster counts
+DISTINCT_FILES = 20  # single-sample files repeat these counts, which saves simulating them all
 
-def matrix(n_samples: int, n_targets: int, folder: Path) -> None:
+
+def write_matrix(n_samples: int, n_targets: int, folder: Path) -> None:
+    """Write a count matrix."""
     write_simulation(simulate(n_samples, n_targets), folder, threads=2)
 
 
-def decimals(n_samples: int, n_targets: int, folder: Path) -> None:
-    matrix(n_samples, n_targets, folder)
+def write_decimals(n_samples: int, n_targets: int, folder: Path) -> None:
+    """Write a count matrix whose numbers end in `.0`."""
+    write_matrix(n_samples, n_targets, folder)
     path = folder / "counts.tsv.gz"
-    path.write_bytes(igzip.compress(re.sub(rb"(\t\d+)\b", rb"\1.0", igzip.decompress(path.read_bytes()))))
+    text = igzip.decompress(path.read_bytes())
+    path.write_bytes(igzip.compress(re.sub(rb"(\t\d+)\b", rb"\1.0", text)))
 
 
-def gatk_files(n_samples: int, n_targets: int, folder: Path) -> None:
-    counts = simulate(20, n_targets).counts().sort_values("contig", kind="stable")
-    header = ["CONTIG", "START", "END", "COUNT"]
-    tables = [bytes(tsv_bytes(counts.iloc[:, [0, 1, 2, 4 + i]].set_axis(header, axis=1))) for i in range(20)]
+def write_gatk_files(n_samples: int, n_targets: int, folder: Path) -> None:
+    """Write a file for each sample, as GATK's CollectReadCounts does."""
+    simulation = simulate(DISTINCT_FILES, n_targets)
+    counts = simulation.counts().sort_values("contig", kind="stable")
+    bodies = []
+    for name in simulation.samples["sample"]:
+        table = counts[["contig", "start", "end", name]].set_axis(["CONTIG", "START", "END", "COUNT"], axis=1)
+        bodies.append(bytes(tsv_bytes(table)))
     (folder / "files").mkdir(parents=True)
     for index in range(n_samples):
-        (folder / "files" / f"{index}.tsv").write_bytes(f"@RG\tID:1\tSM:S{index}\n".encode() + tables[index % 20])
+        header = f"@RG\tID:1\tSM:S{index}\n".encode()
+        (folder / "files" / f"{index}.tsv").write_bytes(header + bodies[index % DISTINCT_FILES])
 
 
-def store(n_samples: int, n_targets: int, folder: Path) -> None:
+def write_store(n_samples: int, n_targets: int, folder: Path) -> None:
+    """Write a store."""
     write_simulated_store(simulate(n_samples, n_targets), folder, threads=2)
 
 
+# The label, the writer, the numbers of samples and targets, and what is read in the writer's folder.
 CASES = [
-    ("Matrix", matrix, 200, 200_000, "counts.tsv.gz"),
-    ("Wide matrix", matrix, 20_000, 2_000, "counts.tsv.gz"),
-    ("Tall matrix", matrix, 20, 1_900_000, "counts.tsv.gz"),
-    ("Matrix written as 12.0", decimals, 200, 50_000, "counts.tsv.gz"),
-    ("GATK files", gatk_files, 500, 10_000, "files"),
-    ("GATK files", gatk_files, 2_000, 10_000, "files"),
-    ("Store", store, 200, 200_000, "cohort.zarr"),
+    ("Matrix", write_matrix, 200, 200_000, "counts.tsv.gz"),
+    ("Wide matrix", write_matrix, 20_000, 2_000, "counts.tsv.gz"),
+    ("Tall matrix", write_matrix, 20, 1_900_000, "counts.tsv.gz"),
+    ("Matrix written as 12.0", write_decimals, 200, 50_000, "counts.tsv.gz"),
+    ("GATK files", write_gatk_files, 500, 10_000, "files"),
+    ("GATK files", write_gatk_files, 2_000, 10_000, "files"),
+    ("Store", write_store, 200, 200_000, "cohort.zarr"),
 ]
 
 
 def measure(path: Path) -> tuple[float, float]:
+    """Read counts, and return the CPU seconds that it took and the process's peak memory in GB."""
     load_compiler()  # a run pays for this in any case
     started = time.process_time()
     read_cohort(path, threads=2).close()
-    return time.process_time() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    seconds = time.process_time() - started
+    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
-def in_new_process(function: Callable[[], object]) -> object:
+def in_new_process(function: Callable[..., Any], *arguments: object) -> Any:
+    """Call a function in a process of its own, so that its peak memory is its own too."""
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
-        return pool.submit(function).result()
+        return pool.submit(function, *arguments).result()
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--work", type=Path, help="keep inputs here, and reuse inputs already there")
+    """Print a row for each case."""
+    args = argument_parser(__doc__, needs_shared=False).parse_args()
     rows = []
-    with work_folder(parser.parse_args().work) as work:
-        for name, write, n_samples, n_targets, file in CASES:
+    with work_folder(args.work) as work:
+        for label, write, n_samples, n_targets, name in CASES:
             folder = work / f"reading-{write.__name__}-{n_samples}-{n_targets}"
             if not folder.exists():
-                in_new_process(partial(write, n_samples, n_targets, folder))
-            seconds, peak_gb = min(in_new_process(partial(measure, folder / file)) for _ in range(2))
-            rows.append(
-                {
-                    "Input": name,
-                    "Samples x targets": f"{n_samples:,} x {n_targets:,}",
-                    "CPU seconds": f"{seconds:.2f}",
-                    "ns a cell": f"{seconds / n_samples / n_targets * 1e9:.0f}",
-                    "Peak memory, GB": f"{peak_gb:.2f}",
-                }
-            )
+                in_new_process(write, n_samples, n_targets, folder)
+            seconds, peak_gb = min(in_new_process(measure, folder / name) for _ in range(REPEATS))
+            row = {
+                "Input": label,
+                "Samples x targets": f"{n_samples:,} x {n_targets:,}",
+                "CPU seconds": f"{seconds:.2f}",
+                "ns a cell": f"{seconds / n_samples / n_targets * 1e9:.0f}",
+                "Peak memory, GB": f"{peak_gb:.2f}",
+            }
+            rows.append(row)
     print_table(rows)
 
 

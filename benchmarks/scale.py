@@ -1,42 +1,74 @@
 """Time and memory with ten times the samples, ten times the targets, and 20,000 samples, beside the 200 exomes."""
 
-from harness import argument_parser, exome_cohort, passing_calls, print_table, read_table, run_covmodel, work_folder
+from dataclasses import dataclass, replace
+from pathlib import Path
 
-from covmodel.simulate.events import overlapping
+from frames import are_found
+from harness import (
+    EXOME_TARGETS,
+    Cost,
+    argument_parser,
+    exome_cohort,
+    passing_calls,
+    print_table,
+    read_table,
+    run_covmodel,
+    work_folder,
+)
 
-SHAPES = ((200, 191_786), (2_000, 191_786), (200, 1_917_860), (20_000, 10_000))
+BASE_SHAPE = (200, EXOME_TARGETS)  # samples and targets
+SHAPES = (BASE_SHAPE, (2_000, EXOME_TARGETS), (200, 10 * EXOME_TARGETS), (20_000, 10_000))
+
+
+@dataclass(frozen=True)
+class Measured:
+    """What one run took, found and wrote."""
+
+    cost: Cost
+    recall: float
+    out_gb: float
+
+
+def measure(cohort: Path, out: Path) -> Measured:
+    """Run a simulated cohort into `out`."""
+    cost = run_covmodel(cohort / "counts.tsv.gz", out)
+    recall = are_found(read_table(cohort / "truth.tsv"), passing_calls(out)).mean()
+    out_bytes = sum(path.stat().st_size for path in out.rglob("*"))
+    return Measured(cost=cost, recall=recall, out_gb=out_bytes / 1e9)
+
+
+def table_row(n_samples: int, n_targets: int, measured: Measured, base: Cost) -> dict[str, object]:
+    """Return the row of one shape, with its times as multiples of `base`."""
+    cost = measured.cost
+    return {
+        "Samples x targets": f"{n_samples:,} x {n_targets:,}",
+        "CPU seconds": f"{cost.cpu_seconds:.0f} ({cost.cpu_seconds / base.cpu_seconds:.1f} times)",
+        "Wall seconds": f"{cost.wall_seconds:.0f} ({cost.wall_seconds / base.wall_seconds:.1f} times)",
+        "CPU microseconds per cell": f"{1e6 * cost.cpu_seconds / n_samples / n_targets:.2f}",
+        "Peak memory, GB": f"{cost.peak_gb:.1f}",
+        "OUT, GB": f"{measured.out_gb:.1f}",
+        "Events with a PASS call": f"{measured.recall:.3f}",
+    }
 
 
 def main() -> None:
+    """Print a row for each shape."""
     args = argument_parser(__doc__).parse_args()
+    measured = {}
+    base_costs = []
     with work_folder(args.work) as work:
-        out, cohorts = work / "scale-out", {shape: exome_cohort(args.shared, work, *shape) for shape in SHAPES}
-        base_counts = cohorts[SHAPES[0]] / "counts.tsv.gz"
+        out = work / "scale-out"
+        cohorts = {shape: exome_cohort(args.shared, work, *shape) for shape in SHAPES}
+        base_counts = cohorts[BASE_SHAPE] / "counts.tsv.gz"
         run_covmodel(base_counts, out)  # compiles the kernels
-        measured, base_costs = {}, []
         for shape, cohort in cohorts.items():
-            cost = run_covmodel(cohort / "counts.tsv.gz", out)
-            truth = read_table(cohort / "truth.tsv")
-            recall = overlapping(truth, passing_calls(out))["event"].nunique() / len(truth)
-            measured[shape] = cost, recall, sum(path.stat().st_size for path in out.rglob("*")) / 1e9
+            measured[shape] = measure(cohort, out)
             base_costs.append(run_covmodel(base_counts, out))  # between the others, as the machine's speed drifts
 
-    base = sorted(base_costs, key=lambda cost: cost.cpu_seconds)[len(base_costs) // 2]
-    measured[SHAPES[0]] = base, *measured[SHAPES[0]][1:]
-    print_table(
-        [
-            {
-                "Samples x targets": f"{n_samples:,} x {n_targets:,}",
-                "CPU seconds": f"{cost.cpu_seconds:.0f} ({cost.cpu_seconds / base.cpu_seconds:.1f} times)",
-                "Wall seconds": f"{cost.wall_seconds:.0f} ({cost.wall_seconds / base.wall_seconds:.1f} times)",
-                "CPU microseconds per cell": f"{1e6 * cost.cpu_seconds / n_samples / n_targets:.2f}",
-                "Peak memory, GB": f"{cost.peak_gb:.1f}",
-                "OUT, GB": f"{out_gb:.1f}",
-                "Events with a PASS call": f"{recall:.3f}",
-            }
-            for (n_samples, n_targets), (cost, recall, out_gb) in measured.items()
-        ]
-    )
+    base_costs.sort(key=lambda cost: cost.cpu_seconds)
+    base = base_costs[len(base_costs) // 2]
+    measured[BASE_SHAPE] = replace(measured[BASE_SHAPE], cost=base)
+    print_table([table_row(*shape, measured[shape], base) for shape in SHAPES])
 
 
 if __name__ == "__main__":

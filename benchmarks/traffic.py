@@ -17,41 +17,72 @@ from distributed import Client
 from distributed.comm import get_address_host_port
 from distributed.comm.tcp import TCP
 
-from covmodel import Workspace, read_cohort
-from covmodel.blocks.cluster.connection import connect
+from covmodel import Workspace, connect, read_cohort
 
 BYTES_PER_CELL = 4
-ROUTES = ["driver and scheduler", "those and workers", "between workers"]
+INSIDE = "driver and scheduler"
+TO_WORKERS = "those and workers"
+BETWEEN_WORKERS = "between workers"
 
 
 def count_writes() -> None:
-    """From now on, `TCP.written` holds this process's bytes for each pair of its own port and the other end's."""
-    write, TCP.written = TCP.write, Counter()
+    """Make `TCP.written` count this process's bytes, for each pair of its own port and the other end's."""
+    write = TCP.write
 
-    async def counted(comm: TCP, *arguments: Any, **options: Any) -> int:
+    async def counted_write(comm: TCP, *arguments: Any, **options: Any) -> int:
         size = await write(comm, *arguments, **options)
-        if comm.stream and (socket := comm.stream.socket):
-            TCP.written[socket.getsockname()[1], socket.getpeername()[1]] += size
+        socket = comm.stream.socket if comm.stream else None
+        if socket:
+            own_port = socket.getsockname()[1]
+            other_port = socket.getpeername()[1]
+            TCP.written[own_port, other_port] += size
         return size
 
-    TCP.write = counted
+    TCP.written = Counter()
+    TCP.write = counted_write
+
+
+def written() -> list[tuple[tuple[int, int], int]]:
+    """Return each pair of ports of this process, with the bytes that it has written there."""
+    return list(TCP.written.items())
 
 
 def bytes_so_far(client: Client) -> pd.Series:
-    """The driver and the scheduler share this process."""
-    scheduler, totals = get_address_host_port(client.scheduler.address)[1], pd.Series(0, ROUTES)
-    of_workers = [row for rows in client.run(lambda: list(TCP.written.items())).values() for row in rows]
-    of_driver = list(TCP.written.items())
-    here = {scheduler} | {own for (own, _), _ in of_driver}
-    for (own, other), size in of_driver:
-        is_inside = other == scheduler or (own == scheduler and other in here)
-        totals["driver and scheduler" if is_inside else "those and workers"] += size
-    for (_, other), size in of_workers:
-        totals["those and workers" if other in here else "between workers"] += size
+    """Return the bytes that all processes have written on each route."""
+    by_worker = client.run(written)
+    by_driver = written()
+    _, scheduler_port = get_address_host_port(client.scheduler.address)
+    local_ports = {own for (own, _), _ in by_driver} | {scheduler_port}
+
+    totals = pd.Series(0, [INSIDE, TO_WORKERS, BETWEEN_WORKERS])
+    for (own, other), size in by_driver:
+        is_inside = other == scheduler_port or (own == scheduler_port and other in local_ports)
+        totals[INSIDE if is_inside else TO_WORKERS] += size
+    for connections in by_worker.values():
+        for (_, other), size in connections:
+            totals[TO_WORKERS if other in local_ports else BETWEEN_WORKERS] += size
     return totals
 
 
+def traffic_by_stage(workspace: Workspace, client: Client) -> pd.DataFrame:
+    """Take a run through its stages, and return a row for each with its bytes on each route."""
+    stages = {}
+
+    def measure(name: str, stage: Callable[[], object]) -> None:
+        before = bytes_so_far(client)
+        stage()
+        stages[name] = bytes_so_far(client) - before
+
+    measure("survey and start", workspace.initialize)
+    while not workspace.converged and len(workspace.trace) < workspace.options.max_sweeps:
+        measure(f"sweep {len(workspace.trace) + 1}", workspace.step)
+    measure("all targets", workspace.fit)
+    measure("calling", workspace.call)
+    return pd.DataFrame(stages, dtype=float).T
+
+
 def main() -> None:
+    """Print the traffic of each stage."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("counts", type=Path, nargs="+")
     parser.add_argument("--targets", type=Path, help="adds GC and names")
@@ -60,25 +91,12 @@ def main() -> None:
     with connect(workers=2) as client, read_cohort(args.counts, targets=args.targets) as cohort:
         count_writes()
         client.run(count_writes)
-        workspace, stages = Workspace(cohort, client), {}
-
-        def measure(name: str, stage: Callable[[], object]) -> None:
-            before = bytes_so_far(client)
-            stage()
-            stages[name] = bytes_so_far(client) - before
-
-        measure("survey and start", workspace.initialize)
-        while not workspace.converged and len(workspace.trace) < workspace.options.max_sweeps:
-            measure(f"sweep {len(workspace.trace) + 1}", workspace.step)
-        measure("all targets", workspace.fit)
-        measure("calling", workspace.call)
-        size = BYTES_PER_CELL * len(cohort.targets) * len(cohort.samples)
-
-    table = pd.DataFrame(stages, dtype=float).T
-    table.loc["median sweep"] = table.filter(like="sweep", axis=0).median()
-    share = 100 * table["those and workers"] / size
-    print(f"{cohort!r}: {size / 1e6:.1f} MB of counts. Traffic in MB:")
-    print((table / 1e6).assign(**{"% of counts": share}).to_string(float_format="{:.2f}".format))
+        megabytes = traffic_by_stage(Workspace(cohort, client), client) / 1e6
+    counts_mb = BYTES_PER_CELL * len(cohort.targets) * len(cohort.samples) / 1e6
+    megabytes.loc["median sweep"] = megabytes.filter(like="sweep", axis=0).median()
+    megabytes["% of counts"] = 100 * megabytes[TO_WORKERS] / counts_mb
+    print(f"{cohort!r}: {counts_mb:.1f} MB of counts. Traffic in MB:")
+    print(megabytes.to_string(float_format="{:.2f}".format))
 
 
 if __name__ == "__main__":
