@@ -10,7 +10,8 @@ from harness import argument_parser, print_table, read_table
 
 from covmodel import Model, Result, cohort_from_frame, validate
 from covmodel.calls.inheritance import with_inheritance
-from covmodel.simulate.cohort import overlapping, simulate
+from covmodel.simulate.cohort import simulate
+from covmodel.simulate.events import overlapping
 
 REAL_COHORTS = ("exome-22", "exome-90", "panel-76", "amplicon-236")
 MAX_TARGETS = 4035  # of each real cohort

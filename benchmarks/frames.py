@@ -7,7 +7,7 @@ import pandas as pd
 from harness import read_table
 
 from covmodel import Model, Result, Workspace, cohort_from_frame
-from covmodel.simulate.cohort import overlapping
+from covmodel.simulate.events import overlapping
 
 TARGET_COLUMNS = ["contig", "start", "end", "name", "gc"]
 
