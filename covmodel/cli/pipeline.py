@@ -157,7 +157,6 @@ def _counted(options: RunOptions, model: Model | None, resources: _Resources) ->
     from covmodel.counting.inputs import counted_inputs
 
     check_workers(resources.client, resources.scratch, options.device)
-    started = time.perf_counter()
     with counted_inputs(
         options.counts,
         options.targets,
@@ -168,7 +167,6 @@ def _counted(options: RunOptions, model: Model | None, resources: _Resources) ->
         progress=partial(resources.progress, "count"),
         model=model,
     ) as inputs:
-        logger.debug("Finding the inputs and counting any reads took %.2f s.", time.perf_counter() - started)
         for note in inputs.notes:
             logger.info("Note: %s", note)
         yield inputs

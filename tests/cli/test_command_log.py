@@ -27,7 +27,7 @@ def test_the_log_follows_the_command_from_its_start():
     stages = [
         f"covmodel {__version__}",
         f"numpy {np.__version__}",
-        "Read 12 samples",
+        "Read counts from",
         "Sweep 1",
         "PASS calls",
         "to out",

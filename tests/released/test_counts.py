@@ -102,7 +102,7 @@ def test_new_reads_join_the_matrix(reads):
     Path("again.bam").symlink_to(reads / "bams/S07.bam")
     command(f"run counted.tsv.gz again.bam {counting} --exclude-samples S07 -o out")
     assert passing(Result.load("out")) == [["again", *PLANTED[1:]]]
-    assert "counting any reads" in Path("out/run.log").read_text()
+    assert "Wrote the count matrix" in Path("out/run.log").read_text()
 
 
 @pytest.mark.parametrize("verb", ["call", "update"])
