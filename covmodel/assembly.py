@@ -11,6 +11,7 @@ from covmodel.calls.cohort_tables import factor_table, ploidy_table, sample_tabl
 from covmodel.calls.decoding import Decoding
 from covmodel.calls.events import list_events
 from covmodel.calls.inheritance import with_inheritance
+from covmodel.calls.no_calls import list_no_calls
 from covmodel.data.cohort import ScratchFolder
 from covmodel.data.columns import BLIND_SPOTS
 from covmodel.data.evidence import EvidenceStore
@@ -35,14 +36,16 @@ def assemble(
     pool = fit.problem.pool
     cohort = fit.problem.cohort
     events = list_events(decoding.segments, fit)
-    samples = sample_table(fit, events)
+    no_calls = list_no_calls(fit, decoding)
+    evidence.write_no_calls(no_calls)
+    samples = sample_table(fit, events, no_calls)
     genes = Genes(cohort.targets)
     # The workers write this while the driver goes on.
     blind_spots_file = scratch.path / BLIND_SPOTS.file_name
     callable_shares = write_blind_spots(pool, evidence, cohort.targets, genes, samples, blind_spots_file)
 
     targets = target_table(fit, decoding.targets.params)
-    tables = tabulate_calls(events, samples, cohort.targets, fit.problem.usable_t, genes)
+    tables = tabulate_calls(events, samples, cohort.targets, fit.problem.usable_t, genes, no_calls)
     if exons is not None:
         tables = tables.annotated(exons)
 

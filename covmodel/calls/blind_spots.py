@@ -91,7 +91,7 @@ def _callable_shares(total: _Written, *shares_t: np.ndarray) -> tuple[np.ndarray
 
 def _format_part(places: pd.DataFrame, *, store: EvidenceStore, names: pa.Array, failed_s: np.ndarray) -> _Part:
     """Return the lines for some whole genes. The index of `places` holds their rows."""
-    percent_ts = store.array("power").read(places.index.to_numpy())
+    percent_ts = store.read_power(places.index.to_numpy())
     gene_first, gene_stop = stretches(places["opens_gene"].to_numpy())
     callable_s, targets_s, share_t = _count_callable(percent_ts, failed_s)
 

@@ -13,6 +13,7 @@ from covmodel.calls.grouping import group_calls
 from covmodel.data.columns import CALLS, SITES
 from covmodel.data.findings import PASS
 from covmodel.data.model.site_counts import SiteCounts
+from covmodel.data.no_calls import NoCalls
 from covmodel.genome.genes import Genes
 from covmodel.genome.target_index import TargetIndex
 
@@ -54,10 +55,10 @@ class CallTables:
 
 
 def tabulate_calls(
-    events: Events, samples: pd.DataFrame, targets: pd.DataFrame, usable_t: np.ndarray, genes: Genes
+    events: Events, samples: pd.DataFrame, targets: pd.DataFrame, usable_t: np.ndarray, genes: Genes, no_calls: NoCalls
 ) -> CallTables:
     """Return the calls and the sites that group them. Their frequencies wait for the sites to be genotyped."""
-    filters = call_filters(events, samples["failed"].to_numpy())
+    filters = call_filters(events, samples["failed"].to_numpy(), no_calls)
     passes = ~has_any(filters)
     site, founder = group_calls(events.first, events.stop, events.is_loss, passes)
     site_names = np.array([f"site{number + 1}" for number in range(len(founder))], object)

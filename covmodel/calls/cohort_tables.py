@@ -4,25 +4,27 @@ import numpy as np
 import pandas as pd
 
 from covmodel.calls.events import Events
-from covmodel.calls.filters import has_any, sample_failures, sample_warnings, spell_out, target_cautions
+from covmodel.calls.filters import call_filters, has_any, spell_out, target_cautions
+from covmodel.calls.statuses import sample_failures, sample_warnings
 from covmodel.data.columns import FACTORS, PLOIDY, SAMPLES, TARGETS
 from covmodel.data.findings import PASS
+from covmodel.data.no_calls import NoCalls
 from covmodel.em.params import TargetParams
 from covmodel.fit.finished import FinishedFit
 from covmodel.genome.regions import X
-from covmodel.hmm.power import PASS_QUALITY
 from covmodel.survey.masks import TARGET_STATUSES
 
 # The variance of a copy ratio, beyond counting noise. Derived: its standard deviation is then the step of one copy.
 NOISY_TARGET = 0.25
 
 
-def sample_table(fit: FinishedFit, events: Events) -> pd.DataFrame:
+def sample_table(fit: FinishedFit, events: Events, no_calls: NoCalls) -> pd.DataFrame:
     """Return samples.tsv. Its column `callable` waits for the blind spots."""
     survey = fit.survey
     masks = survey.masks
     given = fit.problem.cohort.samples
-    confident_calls_s = np.bincount(events.sample, events.quality >= PASS_QUALITY, len(given)).astype(np.int64)
+    is_confident = ~has_any(call_filters(events, np.zeros(len(given), bool), no_calls))
+    confident_calls_s = np.bincount(events.sample, is_confident, len(given)).astype(np.int64)
     failures = sample_failures(fit, confident_calls_s)
     failed_s = has_any(failures)
     warnings = sample_warnings(fit, failed_s)

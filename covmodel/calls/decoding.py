@@ -11,9 +11,10 @@ from covmodel.blocks.block import Block
 from covmodel.blocks.pool import Future, Pool
 from covmodel.calls.interval_sums import IntervalSums, interval_sums
 from covmodel.calls.merging import drop_mosaic_edges, merge_segments
-from covmodel.core.arrays import F32, Sized, Sums
+from covmodel.core.arrays import F32, Columns, Sums
 from covmodel.core.device import to_host
 from covmodel.data.evidence import NO_COPY, EvidenceStore
+from covmodel.data.no_calls import NoCalls
 from covmodel.em.params import TargetParams
 from covmodel.em.targets import TargetInformation
 from covmodel.fit.block_state import BlockState, SharedParams, TargetProperties
@@ -29,12 +30,13 @@ CHUNKS_PER_TASK = 8  # of the evidence, when gaps are measured; tuned for speed
 
 
 @dataclass(frozen=True)
-class FinalTargets(Sized):
+class FinalTargets(Columns):
     """The targets' parameters after the last pass."""
 
     params: TargetParams
     information: TargetInformation
     common: CommonCnvs
+    leak_t: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class Decoding:
     segments: Segments
     targets: FinalTargets
     sums_r2s: np.ndarray  # for each region and sample: the weights, and the weighted copy ratios
+    no_calls: NoCalls
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,8 @@ def decode_cohort(
     total = pool.merged(map(found_in, decoded))
     parts = pool.follow(target_futures, progress)
     found = total.result()
+    targets = FinalTargets.join(parts)
+    store.write_leaks(targets.leak_t)
 
     survey = fit.survey
     measure_gaps = partial(_measure_gaps, pool, store)
@@ -80,11 +85,8 @@ def decode_cohort(
     mosaics = fit.shared.broad[fit.shared.broad.is_mosaic]
     return Decoding(
         segments=drop_mosaic_edges(segments, mosaics, window_size(len(survey.region_t))),
-        targets=FinalTargets(
-            params=TargetParams.join([part.params for part in parts]),
-            information=TargetInformation.join([part.information for part in parts]),
-            common=CommonCnvs.join([part.common for part in parts]),
-        ),
+        targets=targets,
+        no_calls=NoCalls.none(),
         sums_r2s=found.sums_r2s.astype(np.float64),
     )
 
@@ -128,6 +130,7 @@ def decode_block(
         params=params.apply(to_host),
         information=TargetInformation.join(information).apply(to_host),
         common=state.common,
+        leak_t=to_host(view.leak_t),
     )
     return _Found(segments=segments, sums_r2s=sums_r2s), targets
 

@@ -1,4 +1,4 @@
-"""What keeps a call or a sample from passing, and what calls for caution.
+"""What keeps a call from passing, and what calls for caution.
 
 Each function gives its reasons by name, as one flag for each row. To add a reason, add an entry here, and describe
 it in `covmodel.data.columns` or in the docs that it links to.
@@ -11,7 +11,7 @@ import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
 from covmodel.calls.events import Events
-from covmodel.fit.finished import FinishedFit
+from covmodel.data.no_calls import NoCalls
 from covmodel.hmm.power import PASS_QUALITY
 
 Reasons: TypeAlias = dict[str, np.ndarray]
@@ -19,45 +19,15 @@ Reasons: TypeAlias = dict[str, np.ndarray]
 # Both are the defaults of GATK's FilterIntervals.
 MIN_MAPPABILITY = 0.9
 MAX_DUPLICATED = 0.5
-# A sample fails with more PASS calls than this ratio to the typical sample's, plus this margin. Both are by judgement.
-# The margin is for small panels, where the typical sample has none.
-MANY_CALLS_RATIO = 4
-MANY_CALLS_MARGIN = 15
 
 
-def call_filters(events: Events, failed_s: np.ndarray) -> Reasons:
+def call_filters(events: Events, failed_s: np.ndarray, no_calls: NoCalls) -> Reasons:
     """Return the reasons in the column `filter` of calls.tsv. A call with none of them is PASS."""
+    forbidden = no_calls.forbid_calls(events.sample, events.first, events.stop, events.cn)
     return {
         "low_quality": events.quality < PASS_QUALITY,
         "failed_sample": failed_s[events.sample],
-    }
-
-
-def sample_failures(fit: FinishedFit, confident_calls_s: np.ndarray) -> Reasons:
-    """Return the statuses that fail a sample."""
-    survey = fit.survey
-    failures = {
-        "empty": survey.masks.empty_s,
-        "low_depth": survey.low_depth_s,
-        "noisy": fit.noisy_s & ~survey.low_depth_s,
-    }
-    sound_s = ~has_any(failures)
-    typical = fit.problem.model.typical.calls if fit.problem.against else np.median(confident_calls_s[sound_s])
-    failures["many_calls"] = sound_s & (confident_calls_s > MANY_CALLS_RATIO * typical + MANY_CALLS_MARGIN)
-    return failures
-
-
-def sample_warnings(fit: FinishedFit, failed_s: np.ndarray) -> Reasons:
-    """Return the statuses that do not fail a sample."""
-    survey = fit.survey
-    each_s = np.arange(len(failed_s))
-    broad = fit.shared.broad
-    region_sizes = np.bincount(survey.region_t)[survey.region_t[broad.first]]
-    is_whole_mosaic = broad.is_mosaic & (broad.stop - broad.first == region_sizes)
-    return {
-        "duplicate": (survey.twin_s != each_s) & ~survey.masks.empty_s,
-        "sex_mismatch": survey.sex.mismatch_s & ~survey.masks.empty_s,
-        "fractional_ploidy": np.isin(each_s, broad.sample[is_whole_mosaic]) & ~failed_s,
+        **{reason.word: flag for reason, flag in forbidden.items()},
     }
 
 

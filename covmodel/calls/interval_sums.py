@@ -6,7 +6,7 @@ import numpy as np
 
 from covmodel.core.arrays import Columns, spans
 from covmodel.data.evidence import EvidenceStore
-from covmodel.hmm.emissions import N_STATES, log_likelihoods
+from covmodel.hmm.emissions import N_STATES
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,11 @@ def interval_sums(sample: np.ndarray, first: np.ndarray, stop: np.ndarray, *, st
     if len(interval_of_cell):
         sample_of_cell = sample[interval_of_cell]
         cells = store.cells(spans(first, stop), sample_of_cell)
-        logs_cn = log_likelihoods(cells, store.baseline("tail_s")[sample_of_cell])[0]
-        counted = cells.counts_ts >= 0
-        terms = np.r_[logs_cn, cells.counts_ts * counted, cells.expected_ts * counted, counted]
-        np.add.at(totals, interval_of_cell, terms.T)
+        logs_nc = cells.log_likelihoods(store.baseline("tail_s")[sample_of_cell])
+        counted = cells.count_n >= 0
+        np.add.at(
+            totals, interval_of_cell, np.c_[logs_nc, cells.count_n * counted, cells.expected_n * counted, counted]
+        )
     count, expected, targets = totals[:, N_STATES:].T
     return IntervalSums(
         likelihood_nc=totals[:, :N_STATES], count=count, expected=expected, targets=targets.astype(np.int64)

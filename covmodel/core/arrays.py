@@ -40,8 +40,9 @@ class Columns(Sized):
     def join(cls, parts: Sequence[Self]) -> Self:
         """Return the rows of all parts, in order."""
         columns = {}
-        for name in parts[0]._columns():
-            columns[name] = np.concatenate([getattr(part, name) for part in parts])
+        for name, first in parts[0]._columns().items():
+            join = first.join if isinstance(first, Columns) else np.concatenate
+            columns[name] = join([getattr(part, name) for part in parts])
         return _with_fields(parts[0], columns)
 
     def _columns(self) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -12,13 +12,17 @@ from covmodel.blocks.store import MatrixStore
 from covmodel.core.arrays import F32, Array, changes, stretches
 from covmodel.core.device import array_module, to_host
 from covmodel.core.kernels import Kernel, compiled, exp, lanes, log, rows
-from covmodel.hmm.emissions import Evidence
+from covmodel.data.no_calls import NoCalls
+from covmodel.hmm.emissions import CellEvidence, Evidence
+from covmodel.io.records import read_record, write_record
 
 # These three are part of the stored format.
 ARRAY_TYPES = {"counts": "int32", "log_expected": "int16", "log_dispersion": "int16", "power": "int8"}
 # Natural logs are stored in whole steps, of 0.1% for an expected count and 1.6% for a dispersion.
 STEPS_PER_LOG = {"log_expected": 1024, "log_dispersion": 64}
 NO_COPY = -1  # in place of the power, where a sample has no copy to lose
+LEAKS_NAME = "leaks.npz"
+NO_CALLS_NAME = "no_calls.npz"
 
 
 @Kernel
@@ -36,6 +40,17 @@ def _from_log_steps(steps_n: np.ndarray, step: F32, values_n: np.ndarray) -> Non
     """Write the value that each number of steps stands for into `values_n`."""
     for i in range(len(steps_n)):
         values_n[i] = exp(F32(steps_n[i]) * step)
+
+
+@dataclass(frozen=True)
+class _Leaks:
+    """The leak of each stretch of targets that have the same one."""
+
+    first_j: np.ndarray
+    leak_j: np.ndarray
+
+    def at(self, rows: np.ndarray) -> np.ndarray:
+        return self.leak_j[np.searchsorted(self.first_j, rows, side="right") - 1]
 
 
 @dataclass(frozen=True)
@@ -86,29 +101,65 @@ class EvidenceStore:
         _to_log_steps(values_ts, xp.full(1, STEPS_PER_LOG[name], F32), steps_ts)
         self.array(name).write(first_row, to_host(steps_ts))
 
-    def read(self, rows: np.ndarray, index: Any = slice(None)) -> Evidence:
-        """Read the given sorted rows, or only the cells that `index` picks from them."""
+    def read(self, rows: np.ndarray) -> Evidence:
+        """Read the given sorted rows."""
         return Evidence(
-            counts_ts=self.array("counts").read(rows)[index],
-            expected_ts=self._read_logs("log_expected", rows, index),
-            dispersion_ts=self._read_logs("log_dispersion", rows, index),
+            counts_ts=self.array("counts").read(rows),
+            expected_ts=_from_logs("log_expected", self.array("log_expected").read(rows)),
+            dispersion_ts=_from_logs("log_dispersion", self.array("log_dispersion").read(rows)),
+            leak_t=self._leaks.at(rows),
         )
 
-    def _read_logs(self, name: str, rows: np.ndarray, index: Any) -> np.ndarray:
-        steps = np.ascontiguousarray(self.array(name).read(rows)[index])
-        values = np.empty(steps.shape, F32)
-        _from_log_steps(steps.ravel(), F32(1 / STEPS_PER_LOG[name]), values.ravel())
-        return values
-
-    def cells(self, row_n: np.ndarray, sample_n: np.ndarray) -> Evidence:
-        """Read single cells in any order, one chunk at a time. Return them as evidence of one row."""
+    def cells(self, row_n: np.ndarray, sample_n: np.ndarray) -> CellEvidence:
+        """Read single cells in any order, one chunk at a time."""
         order = np.argsort(row_n, kind="stable")
         chunk_n = row_n[order] // self.array("counts").chunk_rows
-        starts, stops = stretches(changes(chunk_n))
         parts = []
-        for start, stop in zip(starts, stops, strict=True):
+        for start, stop in zip(*stretches(changes(chunk_n)), strict=True):
             in_chunk = order[start:stop]
             rows, row_of_cell = np.unique(row_n[in_chunk], return_inverse=True)
-            parts.append(self.read(rows, (row_of_cell, sample_n[in_chunk])))
-        given_order = np.argsort(order)
-        return Evidence.join(parts)[given_order[None]]
+            cells = row_of_cell, sample_n[in_chunk]
+            part = CellEvidence(
+                count_n=self.array("counts").read(rows)[cells],
+                expected_n=_from_logs("log_expected", self.array("log_expected").read(rows)[cells]),
+                dispersion_n=_from_logs("log_dispersion", self.array("log_dispersion").read(rows)[cells]),
+                leak_n=self._leaks.at(row_n[in_chunk]),
+            )
+            parts.append(part)
+        return CellEvidence.join(parts)[np.argsort(order)]
+
+    def read_power(self, rows: np.ndarray) -> np.ndarray:
+        """Read the power of the given sorted rows, in percent. It is 0 in a no-call."""
+        percent_ts = self.array("power").read(rows)
+        is_forbidden_ts = self.no_calls.cells(rows, percent_ts.shape[1]) & (percent_ts != NO_COPY)
+        return np.where(is_forbidden_ts, np.int8(0), percent_ts)
+
+    def write_leaks(self, leak_t: np.ndarray) -> None:
+        """Write each target's leak. That must be done before any evidence is read."""
+        first, _ = stretches(changes(leak_t))
+        write_record(self.path / LEAKS_NAME, _Leaks(first_j=first, leak_j=leak_t[first]))
+
+    def write_no_calls(self, no_calls: NoCalls) -> None:
+        """Write the no-calls. That must be done before any genotype or power is read."""
+        write_record(self.path / NO_CALLS_NAME, no_calls)
+
+    @cached_property
+    def no_calls(self) -> NoCalls:
+        """Where samples cannot be called. A result of format 1 has none."""
+        path = self.path / NO_CALLS_NAME
+        return read_record(path, NoCalls) if path.exists() else NoCalls.none()
+
+    @cached_property
+    def _leaks(self) -> _Leaks:
+        path = self.path / LEAKS_NAME
+        if not path.exists():  # in a result of format 1
+            return _Leaks(first_j=np.zeros(1, np.int64), leak_j=np.zeros(1, F32))
+        return read_record(path, _Leaks)
+
+
+def _from_logs(name: str, steps: np.ndarray) -> np.ndarray:
+    """Return the values that the steps of one of the arrays stand for."""
+    steps = np.ascontiguousarray(steps)
+    values = np.empty(steps.shape, F32)
+    _from_log_steps(steps.ravel(), F32(1 / STEPS_PER_LOG[name]), values.ravel())
+    return values

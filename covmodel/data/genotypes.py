@@ -138,6 +138,7 @@ class Genotyper:
             cn_js[:, tile], quality_js[:, tile] = _best_copy_numbers(sums_jcs)
             totals_jns[:, :, tile] = sums_jcs[:, N_STATES:]
         cn_js[:, self.failed_s] = NO_CALL
+        cn_js[self.store.no_calls.forbid_genotypes(first_j, stop_j, cn_js)] = NO_CALL
         return Genotypes(cn_js=cn_js, quality_js=quality_js, totals_jns=totals_jns)
 
     def _inner_chunks(self, first_j: np.ndarray, stop_j: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -151,7 +152,7 @@ class Genotyper:
 
     def _cell_terms(self, evidence: Evidence, tile: slice, n_totals: int) -> np.ndarray:
         """Return what each cell of a tile adds to an interval: its log likelihoods, and then any totals."""
-        cells = evidence.apply(lambda values_ts: np.ascontiguousarray(values_ts[:, tile]))
+        cells = evidence.of_samples(tile)
         logs_tcs = log_likelihoods(cells, self.tail_s[tile])
         if not n_totals:
             return logs_tcs

@@ -57,5 +57,5 @@ def read_counts(store: EvidenceStore, rows: np.ndarray) -> np.ndarray:
 
 def read_power(store: EvidenceStore, failed_s: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Return the chance that a deletion would be called: 0 in a failed sample, and NaN without a copy to lose."""
-    percent_ts = store.array("power").read(rows)
+    percent_ts = store.read_power(rows)
     return np.where(percent_ts == NO_COPY, np.nan, percent_ts * ~failed_s / 100)

@@ -15,6 +15,9 @@ MIN_COVARIATE_SD = 0.01
 MAX_COVARIATE = 3
 # Reads reach past a target's ends, so its count grows with its length plus that of a typical short read.
 READ_LENGTH = 100
+# A common deletion lowers its targets' mean count too. Where the middle half of the targets differ by less than this in
+# their log mean count, as in a genome, it would give them the bias of the most extreme targets. By judgement.
+MIN_LEVEL_RANGE = 0.4
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,9 @@ def choose_covariates(targets: pd.DataFrame, level_t: np.ndarray, usable_t: np.n
     gc_t = _standardized(targets["gc"].to_numpy(np.float64), usable_t)
     length_t = (targets["end"] - targets["start"]).to_numpy(np.float64)
     columns = {f"gc{power}": _standardized(gc_t**power, usable_t) for power in (1, 2, 3)}
-    columns["level"] = _standardized(np.log(level_t + 1), usable_t)
+    log_level_t = np.log(level_t + 1)
+    if usable_t.any() and np.ptp(np.quantile(log_level_t[usable_t], [0.25, 0.75])) > MIN_LEVEL_RANGE:
+        columns["level"] = _standardized(log_level_t, usable_t)
     columns["length"] = _standardized(np.log(length_t + READ_LENGTH), usable_t)
 
     varying = [name for name, values_t in columns.items() if values_t.any()]

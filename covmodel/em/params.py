@@ -78,6 +78,3 @@ class SavedTargets(Columns):
     noise_t: Array
     information_t: Array  # that precision: the summed weights of the cells
     noise_samples_t: Array  # how many samples the estimate of the noise is worth
-    loss_t: Array  # these three are those of covmodel.hmm.transitions.CommonCnvs
-    gain_t: Array
-    continues_t: Array

@@ -8,6 +8,7 @@ import numpy as np
 
 from covmodel.core.arrays import F32, Array, Columns, Sized
 from covmodel.core.device import array_module, to_host
+from covmodel.data.no_calls import NoCalls
 from covmodel.em.params import Priors, SampleParams, SavedTargets, TargetParams
 from covmodel.hmm.broad import BroadEvents
 from covmodel.hmm.transitions import CommonCnvs
@@ -27,6 +28,7 @@ class TargetProperties(Columns):
     covariate_tb: np.ndarray
     lacking_tg: np.ndarray  # whether each of some kits lacks the target
     saved: SavedTargets | None  # what a saved model knows, if the fit has one
+    saved_common: CommonCnvs | None
 
 
 @dataclass(frozen=True)
@@ -125,6 +127,7 @@ class SharedParams(Sized):
     rates_c: np.ndarray  # of rare events, by their change of copy number
     tail_s: np.ndarray  # degrees of freedom of the emissions
     withheld: np.ndarray  # rows that had a factor to themselves, and so no longer shape any
+    no_calls: NoCalls  # besides those that all samples have at a doubtful site
 
     @classmethod
     def first(
@@ -141,6 +144,7 @@ class SharedParams(Sized):
             rates_c=rates_c,
             tail_s=tail_s,
             withheld=np.zeros(0, np.int64),
+            no_calls=NoCalls.none(),
         )
 
     @property

@@ -149,6 +149,7 @@ def transfer_block(block: Block, properties: TargetProperties, state: BlockState
             counts_ts=view.cells.counts_ts[targets],
             expected_ts=view.with_mosaics(fit.expected_ts, targets),
             dispersion_ts=fit.dispersion_ts,
+            leak_t=view.leak_t[targets],
         )
         return likelihoods(evidence, shared.tail_s)[0]
 

@@ -58,9 +58,10 @@ class BlockView:
         self._mosaics = [
             (slice(low[i], high[i]), int(mosaics.sample[i]), F32(mosaics.ratio[i])) for i in np.flatnonzero(high > low)
         ]
+        self.leak_t = xp.asarray(state.common.leak_t)
         self.cells = Cells(
             counts_ts=block.counts_ts,
-            copies_ts=self.with_mosaics(self.copies()),
+            copies_ts=self.with_mosaics(self._with_leaks(self.copies())),
             covariate_tb=xp.asarray(properties.covariate_tb),
         )
         # A target that may hold a CNV of many samples must not shape the samples' factors.
@@ -72,6 +73,12 @@ class BlockView:
         copies_ts = self.ploidy_ts.copy()
         others = self.state.copies.apply(self.xp.asarray)
         copies_ts[others.target, others.sample] = others.copies
+        return copies_ts
+
+    def _with_leaks(self, copies_ts: Array) -> Array:
+        """Turn copy numbers, in place, into those that the depth shows, and return them."""
+        leaky = self.xp.flatnonzero(self.leak_t)
+        copies_ts[leaky] += self.leak_t[leaky, None] * (2 - copies_ts[leaky])
         return copies_ts
 
     def with_mosaics(self, values_ts: Array, targets: slice = slice(0, None)) -> Array:
@@ -109,7 +116,9 @@ class BlockView:
             params.append(fit.params)
             if each_tile:
                 each_tile(tile, fit)
-        evidence = Evidence(counts_ts=counts_ts, expected_ts=expected_ts, dispersion_ts=dispersion_ts)
+        evidence = Evidence(
+            counts_ts=counts_ts, expected_ts=expected_ts, dispersion_ts=dispersion_ts, leak_t=self.leak_t
+        )
         return TargetParams.join(params), evidence
 
     def window_sums(self, evidence: Evidence, window_t: np.ndarray) -> WindowSums:
@@ -146,7 +155,7 @@ class BlockView:
             def own(values: Array, samples: slice = samples) -> Array:
                 return None if values is None else array_module(values).ascontiguousarray(values[..., samples])
 
-            own_evidence = evidence.apply(own)
+            own_evidence = evidence.of_samples(samples)
             own_chain = replace(chain, prior_jcs=own(chain.prior_jcs))
             likelihood_tcs, best_ts = likelihoods(own_evidence, self.shared.tail_s[samples])
             yield DecodedTile(

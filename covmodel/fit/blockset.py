@@ -111,9 +111,13 @@ class BlockSet:
         """Fetch the parameters of all targets from the workers."""
         return TargetParams.join(self.pool.gather(self.pool.map(_host_params, states)))
 
-    def may_be_common(self, states: States, progress: Callable[[float], None] = lambda _: None) -> np.ndarray:
+    def may_be_common(self, states: States) -> np.ndarray:
         """Fetch from the workers which targets the search for common CNVs should look at."""
-        return np.concatenate(self.pool.follow(self.pool.map(attrgetter("may_be_common_t"), states), progress))
+        return np.concatenate(self.pool.gather(self.pool.map(attrgetter("may_be_common_t"), states)))
+
+    def wait_for(self, states: States, progress: Callable[[float], None]) -> None:
+        """Report the progress of the workers until they have all the states."""
+        self.pool.follow(self.pool.map(bool, states), progress)
 
 
 def _host_params(state: BlockState) -> TargetParams:

@@ -16,7 +16,7 @@ from covmodel.em.params import SavedTargets
 from covmodel.fit.block_state import TargetProperties
 from covmodel.fit.blockset import BlockSet
 from covmodel.hmm.broad import assign_windows
-from covmodel.hmm.transitions import stay_chances
+from covmodel.hmm.transitions import CommonCnvs, stay_chances
 from covmodel.survey.masks import Masks, mask_cells
 from covmodel.survey.survey import Survey
 
@@ -76,6 +76,7 @@ class Loader:
         survey: Survey,
         covariate_tb: np.ndarray,
         saved: SavedTargets | None,
+        saved_common: CommonCnvs | None,
         pool: Pool,
         device: str,
         block_targets: int | None,
@@ -86,6 +87,7 @@ class Loader:
         self._masks = pool.share(survey.masks)
         self._covariate_tb = covariate_tb
         self._saved = saved
+        self._saved_common = saved_common
         self._pool = pool
         self._device = device
         self._block_targets = block_targets
@@ -128,6 +130,7 @@ class Loader:
             covariate_tb=self._covariate_tb[rows],
             lacking_tg=survey.lacking_tg[rows],
             saved=None if self._saved is None else self._saved[rows],
+            saved_common=None if self._saved_common is None else self._saved_common[rows],
         )
 
     def _block_size(self, n_targets: int) -> int:

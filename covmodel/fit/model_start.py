@@ -9,7 +9,6 @@ from covmodel.fit.block_state import BlockState, NonNeutralCopies, SharedParams,
 from covmodel.fit.blockset import BlockSet, States
 from covmodel.fit.problem import Problem
 from covmodel.fit.state import FitState
-from covmodel.hmm.transitions import CommonCnvs
 
 
 def start_from_model(problem: Problem) -> FitState:
@@ -44,12 +43,12 @@ def saved_states(blocks: BlockSet, shared: SharedParams) -> States:
 def saved_state(_block: Block, properties: TargetProperties, *, n_factors: int) -> BlockState:
     """Return one block's state as the saved model has it. A factor that the model lacks starts without loadings."""
     saved = properties.saved
-    assert saved is not None
+    assert saved is not None and properties.saved_common is not None
     n_new = 1 + n_factors - saved.coefficient_tp.shape[1]
     coefficient_tp = np.pad(saved.coefficient_tp, ((0, 0), (0, n_new)))
     return BlockState(
         params=TargetParams(coefficient_tp=coefficient_tp, noise_t=saved.noise_t),
         copies=NonNeutralCopies.none(),
-        common=CommonCnvs(loss_t=saved.loss_t, gain_t=saved.gain_t, continues_t=saved.continues_t),
+        common=properties.saved_common,
         suspect_t=np.zeros(len(coefficient_tp), bool),
     )

@@ -118,6 +118,7 @@ def _updated_model(fit: FinishedFit, calling: CallingSummary) -> Model:
         old,
         params=params,
         information=calling.information,
+        common=calling.common,
         priors=replace(old.priors, precision_k=precision_k),
         typical=_blended_typical(fit, calling, batch_share=n_batch / (old_weight + n_batch)),
         site_counts=site_counts,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from covmodel.fit.block_tasks import block_windows
 from covmodel.fit.blockset import Swept
-from covmodel.fit.common.search import with_common_cnvs
+from covmodel.fit.common.search import explain_stretches
 from covmodel.fit.model_start import saved_states
 from covmodel.fit.pca_tasks import start_from_samples
 from covmodel.fit.problem import Problem
@@ -43,18 +43,20 @@ def passes_of_call(state: FitState) -> list[Pass]:
 
 def passes_of_update(state: FitState) -> list[Pass]:
     """Return the one pass in which a batch trains all targets of a saved model."""
-    return [Pass(fit_targets=_train_saved)]
+    return [Pass(fit_targets=_train_saved, finds_common=True)]
 
 
 def take_pass(problem: Problem, state: FitState, this_pass: Pass, progress: Callable[[float], None]) -> FitState:
     """Fit all targets, and search them for broad events and perhaps for common CNVs."""
     blocks = problem.all_blocks
     swept = this_pass.fit_targets(problem, state)
-    may_be_common_t = blocks.may_be_common(swept.states, progress)
+    blocks.wait_for(swept.states, progress)
     if swept.sums is not None:
         state = state.traced(len(blocks.rows), swept.sums.result())
     shared = problem.broad_search.with_events(state.shared, blocks, swept.windows)
-    states = with_common_cnvs(blocks, swept.states, shared, may_be_common_t) if this_pass.finds_common else swept.states
+    states = swept.states
+    if this_pass.finds_common:
+        states, shared = explain_stretches(blocks, states, shared, problem.covariates, problem.usable_t)
     position = replace(state.position, passes=state.position.passes + 1)
     return replace(state, position=position, shared=shared, all_states=states)
 

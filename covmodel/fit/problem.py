@@ -46,9 +46,6 @@ class Against:
             noise_t=model.params.noise_t,
             information_t=model.information.information_t,
             noise_samples_t=model.information.noise_samples_t,
-            loss_t=model.common.loss_t,
-            gain_t=model.common.gain_t,
-            continues_t=model.common.continues_t,
         )
 
 
@@ -90,6 +87,7 @@ class Problem:
             survey=survey,
             covariate_tb=self.covariates.values_tb,
             saved=against.saved_targets() if against else None,
+            saved_common=against.model.common if against else None,
             pool=pool,
             device=device,
             block_targets=options.block_targets,

@@ -72,7 +72,7 @@ UPDATE = (
     *(replace(step, stops=None) for step in CALL),
     Step(inertia=1.0, extra=TRAINING),
     Step(inertia=1.0),
-    Step(inertia=0.0, extra=TAILS),
+    Step(inertia=0.0, extra=TAILS | COMMON),
     Step(inertia=0.5, extra=TAILS | BROAD),
     Step(inertia=0.5, extra=TAILS),
     Step(inertia=0.5, extra=TAILS | RETRAIN, stops=always),

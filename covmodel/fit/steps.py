@@ -18,7 +18,7 @@ class Extra(Flag):
     TAILS = auto()  # update the tails of each sample's emissions
     LOCAL = auto()  # keep targets that have a factor to themselves from shaping the factors
     BROAD = auto()  # search for aneuploidies and mosaics
-    COMMON = auto()  # search for common CNVs
+    COMMON = auto()  # compare whole explanations of odd stretches, which finds common and hidden CNVs
     RETRAIN = auto()  # train the saved model again without any noisy samples
 
 

@@ -56,12 +56,18 @@ def begin_training(problem: Problem, state: FitState) -> FitState:
         seen_s=(trains_s[survey.twin_s] | problem.trained_before_s).astype(F32),
     )
     shared = replace(state.shared, samples=samples, earlier=samples, priors=priors)
+    saved = saved_states(problem.learning_blocks, shared)
     return replace(
         state,
         shared=shared,
-        learning_states=saved_states(problem.learning_blocks, shared),
+        learning_states=problem.pool.map(_with_called_copies, saved, state.learning_states),
         training=BatchTraining(called=state, tracker=new.tracker),
     )
+
+
+def _with_called_copies(saved: BlockState, called: BlockState) -> BlockState:
+    """Return a saved state with the batch's CNVs in it, or the model would learn their depth as its baseline."""
+    return replace(saved, copies=called.copies)
 
 
 def without_failed(state: FitState, failed_s: np.ndarray) -> FitState:

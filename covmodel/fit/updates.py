@@ -12,7 +12,7 @@ from covmodel.em.samples import SampleFit, update_samples
 from covmodel.fit.block_state import BlockState
 from covmodel.fit.block_tasks import SweepSums, trial_gain
 from covmodel.fit.blockset import States
-from covmodel.fit.common.search import with_common_cnvs
+from covmodel.fit.common.search import explain_stretches
 from covmodel.fit.problem import Problem
 from covmodel.fit.state import FitState
 from covmodel.hmm.tails import fit_tails
@@ -68,10 +68,11 @@ def find_broad_events(problem: Problem, state: FitState, windows: Sequence[Futur
 
 
 def find_common_cnvs(problem: Problem, state: FitState) -> FitState:
-    """Search for common CNVs, and fit their targets again."""
-    blocks = problem.learning_blocks
-    states = with_common_cnvs(blocks, state.learning_states, state.shared, blocks.may_be_common(state.learning_states))
-    return replace(state, learning_states=states)
+    """Compare whole explanations of the odd stretches, and fit their targets to the best."""
+    states, shared = explain_stretches(
+        problem.learning_blocks, state.learning_states, state.shared, problem.covariates, problem.usable_t
+    )
+    return replace(state, learning_states=states, shared=shared)
 
 
 def record_step(problem: Problem, state: FitState, sums: SweepSums) -> FitState:

@@ -7,7 +7,7 @@ import numpy as np
 
 from covmodel.core.arrays import Array, Columns
 from covmodel.core.device import array_module, to_host
-from covmodel.hmm.emissions import N_STATES, Evidence, log_likelihoods
+from covmodel.hmm.emissions import N_STATES, Evidence
 from covmodel.hmm.forward_backward import Chain, Decoded
 
 # The least chance of a loss, or of a gain, at a target of a segment. By judgement: far below that of a PASS call, so
@@ -47,20 +47,20 @@ class Candidates(Columns):
         chosen_ts[-1] = True
         t, s = xp.divmod(xp.flatnonzero(chosen_ts), chosen_ts.shape[1])
 
-        # Decoding has overwritten the likelihoods. They are computed again, with the chosen cells as one target's.
-        chosen = evidence.apply(lambda values_ts: values_ts[t, s][None])
-        likelihood_cn = log_likelihoods(chosen, tail_s[to_host(s)])[0]
+        # Decoding has overwritten the likelihoods, so they are computed again.
+        chosen = evidence.cells(t, s)
+        likelihood_nc = chosen.log_likelihoods(tail_s[to_host(s)])
         return cls(
             row=rows[to_host(t)],
             sample=to_host(s.astype(np.int32)),
             may_differ=to_host(may_differ_ts[t, s]),
             ploidy=to_host(ploidy_ts[t, s].astype(np.int8)),
-            count=to_host(chosen.counts_ts[0]),
-            expected=to_host(chosen.expected_ts[0]),
+            count=to_host(chosen.count_n),
+            expected=to_host(chosen.expected_n),
             stay=to_host(chain.stay_t[t]),
             prior_nc=to_host(xp.log(chain.prior_jcs[chain.kind_t[t], :, s])),
             before_nc=to_host(xp.log(decoded.before_tcs[t, :, s])),
-            likelihood_nc=to_host(likelihood_cn.T),
+            likelihood_nc=to_host(likelihood_nc),
             after_nc=to_host(xp.log(decoded.after_tcs[t, :, s])),
         )
 

@@ -1,15 +1,16 @@
 """The HMM's emissions: how well each copy number explains a cell's count.
 
-With mean = expected * copies / 2, the negative binomial deviance measures the misfit. It is then given the tails of
-Student's t with `tail` degrees of freedom, so that one odd count cannot outweigh any prior:
+The negative binomial deviance measures the misfit. It is then given the tails of Student's t with `tail` degrees of
+freedom, so that one odd count cannot outweigh any prior:
 
+    mean = expected * (leak + (1 - leak) * copies / 2)
     deviance / 2 = count * log(count / mean)
                    + (count + 1 / dispersion) * log((1 + dispersion * mean) / (1 + dispersion * count))
     log likelihood = -(tail + 1) / 2 * log(1 + deviance / tail)
 """
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 from covmodel.blocks.block import tiles
 from covmodel.core.arrays import F32, Array, Columns
@@ -27,6 +28,7 @@ MIN_LOG_LIKELIHOOD = F32(-50)
 # By judgement: the share of reads that are mismapped varies, so zero copies fit any ratio between these two.
 MIN_STRAY_RATIO = F32(0.001)
 MAX_STRAY_RATIO = F32(0.03)
+STRAYS_PER_LEAK = F32(1.25)  # by judgement: a leak varies between samples too, and raises the upper ratio by this much
 
 
 @dataclass(frozen=True)
@@ -36,13 +38,51 @@ class Evidence(Columns):
     counts_ts: Array  # negative where masked
     expected_ts: Array  # at two copies
     dispersion_ts: Array
+    leak_t: Array  # the share of the depth at two copies that does not respond to the copy number
+
+    def of_samples(self, samples: slice) -> Self:
+        """Return the evidence of some adjacent samples, in arrays of their own."""
+        xp = array_module(self.counts_ts)
+        return replace(
+            self,
+            counts_ts=xp.ascontiguousarray(self.counts_ts[:, samples]),
+            expected_ts=xp.ascontiguousarray(self.expected_ts[:, samples]),
+            dispersion_ts=xp.ascontiguousarray(self.dispersion_ts[:, samples]),
+        )
+
+    def cells(self, target_n: Array, sample_n: Array) -> "CellEvidence":
+        """Return the evidence of single cells."""
+        return CellEvidence(
+            count_n=self.counts_ts[target_n, sample_n],
+            expected_n=self.expected_ts[target_n, sample_n],
+            dispersion_n=self.dispersion_ts[target_n, sample_n],
+            leak_n=self.leak_t[target_n],
+        )
+
+
+@dataclass(frozen=True)
+class CellEvidence(Columns):
+    """The same as `Evidence`, for a list of cells."""
+
+    count_n: Array
+    expected_n: Array
+    dispersion_n: Array
+    leak_n: Array
+
+    def log_likelihoods(self, tail_n: Array) -> Array:
+        """Return the log likelihoods as cells x copy numbers."""
+        xp = array_module(self.count_n)
+        logs_cn = xp.empty((N_STATES, len(self.count_n)), F32)
+        _fill_cell_logs(self.count_n, self.expected_n, self.dispersion_n, self.leak_n, xp.asarray(tail_n), logs_cn)
+        return logs_cn.T
 
 
 def log_likelihoods(evidence: Evidence, tail_s: Array) -> Array:
     """Return the log likelihoods as targets x copy numbers x samples. A perfect fit and a masked cell give 0."""
     xp = array_module(evidence.counts_ts)
     logs_tcs = xp.empty((len(evidence.counts_ts), N_STATES, len(tail_s)), F32)
-    _fill_logs(evidence.counts_ts, evidence.expected_ts, evidence.dispersion_ts, xp.asarray(tail_s), logs_tcs)
+    tail_s = xp.asarray(tail_s)
+    _fill_logs(evidence.counts_ts, evidence.expected_ts, evidence.dispersion_ts, evidence.leak_t, tail_s, logs_tcs)
     return logs_tcs
 
 
@@ -59,13 +99,14 @@ def likelihoods(evidence: Evidence, tail_s: Array) -> tuple[Array, Array]:
     # A tile's logs are exponentiated while they are still in the cache.
     for tile in tiles(likelihood_tcs.reshape(n_targets, -1), least=1):
         tile_tcs = likelihood_tcs[tile]
-        _fill_logs(evidence.counts_ts[tile], evidence.expected_ts[tile], evidence.dispersion_ts[tile], tail_s, tile_tcs)
+        own = evidence[tile]
+        _fill_logs(own.counts_ts, own.expected_ts, own.dispersion_ts, own.leak_t, tail_s, tile_tcs)
         _exponentiate(tile_tcs, best_ts[tile])
     return likelihood_tcs, best_ts
 
 
 @scalar
-def _cell_logs(count: Any, expected: Any, dispersion: Any, tail: Any) -> Any:
+def _cell_logs(count: Any, expected: Any, dispersion: Any, leak: Any, tail: Any) -> Any:
     """Return one cell's log likelihood for each copy number."""
     shrink = min(F32(1), MAX_EXPECTED / expected)
     power = F32(-0.5) * (tail + F32(1)) if count >= 0 else F32(0)
@@ -80,14 +121,15 @@ def _cell_logs(count: Any, expected: Any, dispersion: Any, tail: Any) -> Any:
     per_degree = F32(2) / tail
     terms = (reads, diploid_term, trials, damping, excess, per_degree)
 
-    stray_ratio = min(max(reads / diploid_mean, MIN_STRAY_RATIO), MAX_STRAY_RATIO)
+    stray_ratio = min(max(reads / diploid_mean, MIN_STRAY_RATIO), MAX_STRAY_RATIO + STRAYS_PER_LEAK * leak)
+    per_copy = (F32(1) - leak) * F32(0.5)
     return (
         power * _misfit(terms, stray_ratio),
-        power * _misfit(terms, F32(0.5)),
+        power * _misfit(terms, F32(1) - per_copy),
         power * _misfit(terms, F32(1)),
-        power * _misfit(terms, F32(1.5)),
-        power * _misfit(terms, F32(2)),
-        power * _misfit(terms, F32(2.5)),
+        power * _misfit(terms, F32(1) + per_copy),
+        power * _misfit(terms, F32(1) + F32(2) * per_copy),
+        power * _misfit(terms, F32(1) + F32(3) * per_copy),
     )
 
 
@@ -100,18 +142,36 @@ def _misfit(terms: Any, ratio: Any) -> Any:
 
 
 @Kernel
-def _fill_logs(counts_ts: Array, expected_ts: Array, dispersion_ts: Array, tail_s: Array, logs_tcs: Array) -> None:
+def _fill_logs(
+    counts_ts: Array, expected_ts: Array, dispersion_ts: Array, leak_t: Array, tail_s: Array, logs_tcs: Array
+) -> None:
     """Fill `logs_tcs` with the log likelihoods."""
     for row in rows(counts_ts.shape[0]):
         t = opaque(row)
+        leak = leak_t[t]
         for s in lanes(counts_ts.shape[1]):
-            logs_c = _cell_logs(counts_ts[t, s], expected_ts[t, s], dispersion_ts[t, s], tail_s[s])
+            logs_c = _cell_logs(counts_ts[t, s], expected_ts[t, s], dispersion_ts[t, s], leak, tail_s[s])
             logs_tcs[t, 0, s] = logs_c[0]
             logs_tcs[t, 1, s] = logs_c[1]
             logs_tcs[t, 2, s] = logs_c[2]
             logs_tcs[t, 3, s] = logs_c[3]
             logs_tcs[t, 4, s] = logs_c[4]
             logs_tcs[t, 5, s] = logs_c[5]
+
+
+@Kernel
+def _fill_cell_logs(
+    count_n: Array, expected_n: Array, dispersion_n: Array, leak_n: Array, tail_n: Array, logs_cn: Array
+) -> None:
+    """Fill `logs_cn` with the log likelihoods."""
+    for n in lanes(count_n.shape[0]):
+        logs_c = _cell_logs(count_n[n], expected_n[n], dispersion_n[n], leak_n[n], tail_n[n])
+        logs_cn[0, n] = logs_c[0]
+        logs_cn[1, n] = logs_c[1]
+        logs_cn[2, n] = logs_c[2]
+        logs_cn[3, n] = logs_c[3]
+        logs_cn[4, n] = logs_c[4]
+        logs_cn[5, n] = logs_c[5]
 
 
 @Kernel

@@ -48,6 +48,7 @@ def deletion_power(evidence: Evidence, ploidy_ts: Array, decoded: Decoded, tail_
         evidence.counts_ts,
         evidence.expected_ts,
         evidence.dispersion_ts,
+        evidence.leak_t,
         xp.asarray(tail_s),
         odds_ts,
         percent_ts,
@@ -97,6 +98,7 @@ def _fill_power(
     counts_ts: Array,
     expected_ts: Array,
     dispersion_ts: Array,
+    leak_t: Array,
     tail_s: Array,
     odds_ts: Array,
     percent_ts: Array,
@@ -104,15 +106,18 @@ def _fill_power(
     """Fill `percent_ts`, for `deletion_power`. `odds_ts` is overwritten."""
     for t in rows(ploidy_ts.shape[0]):
         row_s = odds_ts[t]  # holds the odds, then `needed`, then the argument of Phi
+        leak = leak_t[t]
         for s in lanes(ploidy_ts.shape[1]):
             row_s[s] = exp(F32(2) * (PASS_LOG_ODDS - log(row_s[s])) / (tail_s[s] + F32(1))) - F32(1)
         for s in lanes(ploidy_ts.shape[1]):
-            reads_per_copy = min(expected_ts[t, s], MAX_EXPECTED) * F32(0.5)
+            expected = min(expected_ts[t, s], MAX_EXPECTED)
+            leaked = expected * leak
+            reads_per_copy = (expected - leaked) * F32(0.5)
             dispersion = dispersion_ts[t, s]
             ploidy = max(ploidy_ts[t, s], F32(1))
             needed = row_s[s]
-            neutral_mean = reads_per_copy * ploidy
-            lost_mean = reads_per_copy * max(ploidy - F32(1), STRAY_COPIES)
+            neutral_mean = leaked + reads_per_copy * ploidy
+            lost_mean = leaked + reads_per_copy * max(ploidy - F32(1), STRAY_COPIES)
             separation = max(_deviance(lost_mean, neutral_mean, dispersion), F32(1e-6))
             slack = separation - needed * tail_s[s]
             discriminant = separation + needed * slack

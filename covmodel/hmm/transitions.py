@@ -37,12 +37,18 @@ class CommonCnvs(Columns):
     loss_t: np.ndarray  # the frequency of the allele with no copy
     gain_t: np.ndarray  # the frequency of the allele with two copies
     continues_t: np.ndarray  # whether the target before it lies in the same common CNV
+    leak_t: np.ndarray  # the share of its depth at two copies that remains without a copy
+    doubt_t: np.ndarray  # why no sample can be called there, as a covmodel.data.no_calls.Reason
 
     @classmethod
     def none(cls, n_targets: int) -> Self:
         """Return the record of targets without any common CNV."""
         return cls(
-            loss_t=np.zeros(n_targets, F32), gain_t=np.zeros(n_targets, F32), continues_t=np.zeros(n_targets, bool)
+            loss_t=np.zeros(n_targets, F32),
+            gain_t=np.zeros(n_targets, F32),
+            continues_t=np.zeros(n_targets, bool),
+            leak_t=np.zeros(n_targets, F32),
+            doubt_t=np.zeros(n_targets, np.int8),
         )
 
     @property

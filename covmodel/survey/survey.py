@@ -11,6 +11,7 @@ from covmodel.core.arrays import changes
 from covmodel.core.log import get_logger
 from covmodel.data.cohort import Cohort
 from covmodel.data.model import Model
+from covmodel.data.no_calls import NoCalls
 from covmodel.genome.regions import Coordinates
 from covmodel.survey.cohort_reference import CohortReference
 from covmodel.survey.masks import TARGET_STATUSES, Masks
@@ -40,6 +41,11 @@ class Survey:
     fingerprint_s: np.ndarray  # a hash of the sample's counts
     sex: SexCalls
     notes: tuple[str, ...]  # for the run's summary
+
+    @property
+    def no_calls(self) -> NoCalls:
+        """Where the survey has found that samples cannot be called."""
+        return NoCalls.none()
 
     @property
     def chain_t(self) -> np.ndarray:

@@ -25,7 +25,7 @@ from covmodel.errors import InputError
 from covmodel.hmm.transitions import CommonCnvs
 from covmodel.version import __version__
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # format 1 is the same, but never has the arrays `leak_t` and `doubt_t`
 HEADER_NAME = "model.json"
 ARRAYS_NAME = "arrays.npz"
 
@@ -131,6 +131,10 @@ def to_stored(model: ModelContent) -> StoredModel:
         "tracker_excess_r": model.tracker.excess_r,
         "learned_bits": model.training.samples.bits,
     }
+    # These are left out where they hold only zeros, so that a model of format 1 keeps its checksum.
+    for key, values_t in {"leak_t": model.common.leak_t, "doubt_t": model.common.doubt_t}.items():
+        if values_t.any():
+            arrays[key] = values_t
     return StoredModel(values=values, arrays=arrays)
 
 
@@ -138,6 +142,7 @@ def from_stored(stored: StoredModel) -> ModelContent:
     """Return the model that `to_stored` was given."""
     values = stored.values
     arrays = stored.arrays
+    zeros = CommonCnvs.none(len(arrays["loss_t"]))
     first, stop, is_loss, carriers, n_callable = arrays["site_counts_j5"].T
     return ModelContent(
         genome=values["genome"],
@@ -158,7 +163,13 @@ def from_stored(stored: StoredModel) -> ModelContent:
         covariates=Covariates(names=tuple(values["covariates"]), values_tb=arrays["covariate_tb"]),
         params=TargetParams(coefficient_tp=np.c_[arrays["bias_t"], arrays["loading_tk"]], noise_t=arrays["noise_t"]),
         information=TargetInformation(information_t=arrays["information_t"], noise_samples_t=arrays["noise_samples_t"]),
-        common=CommonCnvs(loss_t=arrays["loss_t"], gain_t=arrays["gain_t"], continues_t=arrays["continues_t"]),
+        common=CommonCnvs(
+            loss_t=arrays["loss_t"],
+            gain_t=arrays["gain_t"],
+            continues_t=arrays["continues_t"],
+            leak_t=arrays.get("leak_t", zeros.leak_t),
+            doubt_t=arrays.get("doubt_t", zeros.doubt_t),
+        ),
         priors=Priors(
             precision_k=arrays["precision_k"], trend_bias=arrays["trend_bias"], trend_noise=arrays["trend_noise"]
         ),

@@ -1,122 +1,134 @@
-"""Looks for common CNVs among some targets on the host, and fits the targets of those that it finds again."""
+"""Explains the odd stretches among some targets on the host, and fits their targets again to match."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from covmodel.core.arrays import F32, spans
-from covmodel.em.cells import log_means
-from covmodel.em.params import Cells, TargetParams
-from covmodel.em.targets import Regression, update_targets
+from covmodel.data.no_calls import NoCalls, Reason
 from covmodel.fit.block_state import BlockState, NonNeutralCopies
 from covmodel.fit.block_view import BlockView
-from covmodel.fit.common.mixtures import Mixtures, SummedStretches, find_common
-from covmodel.fit.suspects import link_targets
+from covmodel.fit.common import extents
+from covmodel.fit.common.doubts import doubted_samples, site_doubts
+from covmodel.fit.common.explanations import COPIES, Explainer, Explanations
+from covmodel.fit.common.extents import Stretches
+from covmodel.fit.common.summing import Summer
+from covmodel.fit.common.typical import TypicalTargets
 from covmodel.hmm.transitions import CommonCnvs
 
-# By judgement: the share of a target's noise that its neighbours have too, so that it does not average out.
-SHARED_NOISE = 0.25
-# By judgement: the targets start near their fit, and the sweeps go on from there.
-REFIT_ROUNDS = 3
-# A summed count must fit in an int32.
-MAX_SUMMED_COUNT = 2e9
+
+@dataclass(frozen=True)
+class Explained:
+    """The new state of some targets, and the single samples that cannot be called at some of them."""
+
+    state: BlockState
+    no_calls: NoCalls
 
 
-def with_common_sites(view: BlockView, rows: np.ndarray) -> BlockState:
-    """Return the state of these rows of the cohort, with the common CNVs that are found in them."""
-    shared = view.shared
-    samples = shared.samples
-    counts_ts = view.cells.counts_ts
-    typical_t = shared.priors.typical_noise(view.params.coefficient_tp[:, 0])
-    fitted_ts = view.with_mosaics(np.exp(log_means(view.cells, view.params, samples))) * (counts_ts >= 0)
-
-    mean_ts = (fitted_ts * view.ploidy_ts / 2).clip(1e-6)
-    weight_ts = (counts_ts >= 0) * samples.trains_s / (1 / mean_ts + typical_t[:, None] * samples.noise_s)
-    linked_t = (np.diff(rows, prepend=-2) == 1) & (view.properties.stay_t > 0)
-    linked = link_targets(counts_ts / mean_ts, weight_ts, view.state.may_be_common_t, linked_t)
-    first_j, stop_j = np.array(linked or [(0, 1)]).T
-
-    # The covariates' part is in the exposure of a summed stretch.
-    summed = _sum_stretches(view, first_j, stop_j, fitted_ts, typical_t)
-    without_covariates = replace(samples, covariate_sb=samples.covariate_sb[:, :0])
-    regression = Regression(without_covariates, shared.priors, counts_ts)
-    common, mixtures = find_common(summed, regression, shared.rates_c, shared.tail_s)
-    shift_jp = mixtures.coefficient_jp - summed.coefficient_jp[common]
-    return _with_mixtures(view, first_j[common], stop_j[common], mixtures, shift_jp, typical_t)
-
-
-def _sum_stretches(
-    view: BlockView, first_j: np.ndarray, stop_j: np.ndarray, fitted_ts: np.ndarray, typical_t: np.ndarray
-) -> SummedStretches:
-    """Return each stretch as one target. Its loadings and noise are means, weighted by its targets' mean counts."""
-    members = spans(first_j, stop_j)
-    n_targets_j = stop_j - first_j
-    first_member_j = np.cumsum(n_targets_j) - n_targets_j
-
-    def total(values_t: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(values_t[members], first_member_j)
-
-    size_t = fitted_ts.mean(axis=1) + F32(1e-9)
-    size_j = total(size_t)
-    coefficient_jp = total(view.params.coefficient_tp * size_t[:, None]) / size_j[:, None]
-    coefficient_jp[:, 0] = np.log(size_j)
-
-    fitted_js = total(fitted_ts)
-    counts_js = total(view.cells.counts_ts.clip(0).astype(F32)).clip(0, MAX_SUMMED_COUNT)
-    noise_if_independent_j = total(typical_t * size_t**2) / size_j**2
-    noise_if_shared_j = total(typical_t * size_t) / size_j
-    return SummedStretches(
-        counts_js=np.where(fitted_js > 0, counts_js, -1).astype(np.int32),
-        exposure_js=(fitted_js / np.exp(coefficient_jp @ view.regression.design_sp.T)).clip(1e-6),
-        ploidy_js=view.ploidy_ts[first_j],
-        coefficient_jp=coefficient_jp,
-        noise_j=noise_if_independent_j + SHARED_NOISE * (noise_if_shared_j - noise_if_independent_j),
-        n_targets_j=n_targets_j,
+def explain_targets(view: BlockView, rows: np.ndarray, hiding_t: np.ndarray, typical: TypicalTargets) -> Explained:
+    """Explain the stretches around the view's suspect targets, and around those where the factors may hide a CNV."""
+    # The sites of a saved model stay as they are: it has seen more samples than a batch has.
+    settled = view.properties.saved_common or CommonCnvs.none(len(rows))
+    is_open_t = ~settled.inside_t
+    linked_t = (np.diff(rows, prepend=-2) == 1) & (view.properties.stay_t > 0) & is_open_t & np.roll(is_open_t, 1)
+    summer = Summer(view, typical)
+    explainer = Explainer(view.regression, view.shared.rates_c, view.shared.tail_s, typical.depth_spread)
+    guessed = _guess_stretches(
+        view, summer, typical, view.state.may_be_common_t & is_open_t, hiding_t & is_open_t, linked_t
     )
+    if not len(guessed.first_j):
+        return Explained(state=replace(view.state, common=settled), no_calls=NoCalls.none())
+    # A stretch that was a site, and is one no longer, must lose that site's baseline too.
+    inside_before_t = np.r_[0, np.cumsum(view.state.common.inside_t)]
+    was_common_j = inside_before_t[guessed.stop_j] > inside_before_t[guessed.first_j]
+    summed = summer(guessed.first_j, guessed.stop_j)
+    is_tried_j = was_common_j | explainer.is_worth_trying(summed)
+    if not is_tried_j.any():
+        return Explained(state=replace(view.state, common=settled), no_calls=NoCalls.none())
+    guessed = guessed[is_tried_j]
+    was_common_j = was_common_j[is_tried_j]
+    judged = explainer.best(summed[is_tried_j])
+    import os
+
+    if os.environ.get("DBGN"):
+        print("tried", is_tried_j.sum(), "of", len(is_tried_j))
+    changes_j = judged.is_common_j | judged.is_new_j | was_common_j
+    chosen = np.flatnonzero(changes_j)
+    chosen = chosen[extents.without_overlaps(guessed[chosen], judged.advantage_j[chosen])]
+    places, found = extents.grow(guessed[chosen], judged[chosen], summer, explainer, linked_t)
+    state = _refit(view, places, found, summer, explainer, settled)
+
+    # Where nothing changes, another explanation may still come close.
+    every = Stretches.join([places, guessed[~changes_j]])
+    explained = Explanations.join([found, judged[~changes_j]])
+    kept = extents.without_overlaps(every, np.r_[np.full(len(places.first_j), np.inf), judged.advantage_j[~changes_j]])
+    every = every[kept]
+    explained = explained[kept]
+    doubt_j = site_doubts(summer(every.first_j, every.stop_j), explained, view.regression)
+    state.common.doubt_t[spans(every.first_j, every.stop_j)] = np.repeat(doubt_j, every.stop_j - every.first_j)
+    import os
+
+    if os.environ.get("DBG"):
+        for j in np.flatnonzero(explained.is_common_j | explained.is_new_j | (explained.gap_js.min(axis=1) < 3)):
+            e = explained
+            print(
+                f"{rows[every.first_j[j]]}+{every.stop_j[j] - every.first_j[j]} adv {e.advantage_j[j]:.1f} loss {e.loss_j[j]:.2f} gain {e.gain_j[j]:.2f} leak {e.leak_j[j]:.2f} new {int(e.is_new_j[j])} n {e.chance_jcs[j].sum(axis=1).round().astype(int)} gap {e.gap_js[j].min():.1f} doubted {(e.gap_js[j] < 3).sum()} {Reason(doubt_j[j]).name}"
+            )
+    site, sample = np.nonzero(doubted_samples(explained) & (doubt_j == Reason.NONE)[:, None])
+    no_calls = NoCalls.of(
+        Reason.BIAS_OR_CNV, sample=sample, first=rows[every.first_j[site]], stop=rows[every.stop_j[site] - 1] + 1
+    )
+    return Explained(state=state, no_calls=no_calls)
 
 
-def _with_mixtures(
+def _guess_stretches(
     view: BlockView,
-    first_j: np.ndarray,
-    stop_j: np.ndarray,
-    mixtures: Mixtures,
-    shift_jp: np.ndarray,
-    typical_t: np.ndarray,
+    summer: Summer,
+    typical: TypicalTargets,
+    suspect_t: np.ndarray,
+    hiding_t: np.ndarray,
+    linked_t: np.ndarray,
+) -> Stretches:
+    samples = view.shared.samples
+    counts_ts = view.cells.counts_ts
+    mean_ts = (summer.fitted_ts * view.ploidy_ts / 2).clip(1e-6)
+    weight_ts = (counts_ts >= 0) * samples.trains_s / (1 / mean_ts + summer.noise_t[:, None] * samples.noise_s)
+    varying = extents.stretches_with_same_carriers(counts_ts / mean_ts, weight_ts, suspect_t, linked_t)
+
+    factor_sk = samples.factor_sk[samples.trains_s > 0]
+    variance_s = ((factor_sk @ (typical.own_kk + typical.shared_kk)) * factor_sk).sum(axis=1)
+    shift_ts = view.params.coefficient_tp[:, 1:] @ factor_sk.T
+    moved = extents.stretches_moved_by_factors(shift_ts, np.sqrt(variance_s + 1e-9), hiding_t, linked_t)
+    return Stretches.of(varying + moved)
+
+
+def _refit(
+    view: BlockView, places: Stretches, found: Explanations, summer: Summer, explainer: Explainer, settled: CommonCnvs
 ) -> BlockState:
-    """Return the state in which the targets of these stretches start again from their mixtures' copy numbers."""
-    members = spans(first_j, stop_j)
-    stretch_n = np.repeat(np.arange(len(first_j)), stop_j - first_j)
-    common = CommonCnvs.none(len(typical_t))
-    common.loss_t[members] = mixtures.loss_j[stretch_n]
-    common.gain_t[members] = mixtures.gain_j[stretch_n]
-    common.continues_t[members] = members > first_j[stretch_n]
-    copies_ts = view.copies()
-    copies_ts[members] = mixtures.copies_js[stretch_n]
-
+    """Return the view's state, with the targets of these stretches fitted to their explanations' copy numbers."""
+    common = settled.apply(np.copy)
+    inner = spans(places.first_j, places.stop_j)
+    if not len(inner):
+        return replace(view.state, common=common)
+    site_t = np.repeat(np.arange(len(places.first_j)), places.stop_j - places.first_j)
+    chance_tcs = found.chance_jcs[site_t]
+    mixture, _ = explainer.given_copies(summer(inner, inner + 1), chance_tcs, found.leak_j[site_t])
     params = view.params.apply(np.copy)
-    if len(members):
-        cells = replace(view.cells, copies_ts=view.with_mosaics(copies_ts.copy()))[members]
-        start = TargetParams(
-            coefficient_tp=params.coefficient_tp[members] + shift_jp[stretch_n], noise_t=typical_t[members]
-        )
-        refitted = _refit(cells, start, view.regression)
-        params.coefficient_tp[members] = refitted.coefficient_tp
-        params.noise_t[members] = refitted.noise_t
-    return BlockState(
-        params=params,
-        copies=NonNeutralCopies.of(copies_ts, view.ploidy_ts),
-        common=common,
-        suspect_t=view.state.suspect_t,
-    )
+    is_usable_t = view.properties.usable_t[inner]
+    usable = inner[is_usable_t]
+    params.coefficient_tp[usable] = summer.coefficients(inner, mixture.coefficient_jp)[is_usable_t]
+    params.noise_t[usable] = mixture.noise_j[is_usable_t]
 
+    is_common_t = found.is_common_j[site_t]
+    common.loss_t[inner] = found.loss_j[site_t]
+    common.gain_t[inner] = found.gain_j[site_t]
+    common.continues_t[inner] = is_common_t & (inner > places.first_j[site_t])
+    # A single target shows its leak less surely than its site does, and too small a leak would cut the calls.
+    common.leak_t[inner] = is_common_t * np.maximum(mixture.leak_j, found.leak_j[site_t])
 
-def _refit(cells: Cells, params: TargetParams, regression: Regression) -> TargetParams:
-    """Move each bias, in place, so that it predicts the target's total count. Return the targets fitted from there."""
-    counted_ts = (cells.counts_ts >= 0) * regression.samples.trains_s
-    mean_ts = np.exp(log_means(cells, params, regression.samples)) * cells.copies_ts / 2
-    predicted_t = (mean_ts * counted_ts).sum(axis=1)
-    observed_t = (cells.counts_ts * counted_ts).sum(axis=1)
-    params.coefficient_tp[:, 0] += np.log((observed_t + 1) / (predicted_t + 1))
-    for _ in range(REFIT_ROUNDS):
-        params = update_targets(cells, params, regression).params
-    return params
+    # A sample with some other event keeps the copy number that its count shows.
+    shown_ts = (2 * view.cells.counts_ts[inner] / summer.fitted_ts[inner]).clip(0, COPIES[-1])
+    copies_ts = view.copies()
+    copies_ts[inner] = np.einsum("tcs,c->ts", chance_tcs, COPIES) + (1 - chance_tcs.sum(axis=1)) * shown_ts
+    copies = NonNeutralCopies.of(copies_ts.astype(F32), view.ploidy_ts)
+    return replace(view.state, params=params, copies=copies, common=common)

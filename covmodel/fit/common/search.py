@@ -1,7 +1,8 @@
 """Sends the targets that may hold a common CNV to tasks of their own, since a stretch of them may cross blocks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Self
 
 import numpy as np
@@ -10,12 +11,15 @@ from covmodel.blocks.block import Block, HeldBlock
 from covmodel.blocks.pool import Future
 from covmodel.core.arrays import Sized, stretches
 from covmodel.core.device import to_host
+from covmodel.data.no_calls import NoCalls, Reason
+from covmodel.em.covariates import Covariates
 from covmodel.fit.block_state import BlockState, SharedParams, TargetProperties
 from covmodel.fit.block_view import BlockView
 from covmodel.fit.blockset import BlockSet, States
-from covmodel.fit.common.refit import with_common_sites
-from covmodel.fit.suspects import MAX_SKIPPED
+from covmodel.fit.common.refit import explain_targets
+from covmodel.fit.common.typical import TypicalTargets, hiding_targets
 
+MARGIN = 4  # targets on each side of an odd one, over which its site may grow. Tuned for speed.
 TASK_CELLS = 200_000  # tuned for speed: enough for a task's array operations to outweigh their overhead
 
 
@@ -49,15 +53,27 @@ class Patch(Sized):
 
     rows: np.ndarray
     state: BlockState
+    no_calls: NoCalls
 
 
-def with_common_cnvs(blocks: BlockSet, states: States, shared: SharedParams, seed_t: np.ndarray) -> States:
-    """Search at and around the seed targets, and return the blocks' states with the common CNVs that were found."""
+def explain_stretches(
+    blocks: BlockSet, states: States, shared: SharedParams, covariates: Covariates, usable_t: np.ndarray
+) -> tuple[States, SharedParams]:
+    """Explain the blocks' odd stretches. Return their new states, and the shared parameters with the new no-calls."""
     pool = blocks.pool
-    chosen_t = np.convolve(seed_t, np.ones(2 * MAX_SKIPPED + 1))[MAX_SKIPPED:][: len(seed_t)] > 0
+    rows = blocks.rows
+    usable_t = usable_t[rows]
+    params = blocks.target_params(states)
+    suspect_t = blocks.may_be_common(states)
+    covariates = replace(covariates, values_tb=covariates.values_tb[rows])
+    typical = TypicalTargets.of(
+        params, shared.priors, shared.samples, covariates, usable_t & ~suspect_t, blocks.linked_t
+    )
+    hiding_t = hiding_targets(params.coefficient_tp[:, 1:], usable_t, blocks.linked_t, shared.samples, typical)
+    chosen_t = np.convolve(suspect_t | hiding_t, np.ones(2 * MARGIN + 1))[MARGIN:][: len(rows)] > 0
     chosen = np.flatnonzero(chosen_t)
-    if not len(chosen):
-        return states
+    if not len(chosen) or not shared.samples.trains_s.any():
+        return states, replace(shared, no_calls=shared.no_calls.replacing(Reason.BIAS_OR_CNV, NoCalls.none()))
     block_sizes = [len(rows) for rows in blocks.block_rows]
     excerpts = blocks.map(_excerpt, states, np.split(chosen_t, np.cumsum(block_sizes)[:-1]))
 
@@ -65,20 +81,25 @@ def with_common_cnvs(blocks: BlockSet, states: States, shared: SharedParams, see
     starts, stops = stretches((np.diff(chosen, prepend=-2) > 1) | ~blocks.linked_t[chosen])
     task_of_stretch = starts * len(shared.tail_s) // TASK_CELLS
     block_t = np.repeat(np.arange(len(block_sizes)), block_sizes)
-    rows = blocks.rows
-    sent = pool.share(shared)
+    sent = {"shared": pool.share(shared), "typical": pool.share(typical)}
+    no_calls = []
     patches: list[list[Future]] = [[] for _ in block_sizes]
     for own in np.split(np.arange(len(starts)), np.flatnonzero(np.diff(task_of_stretch)) + 1):
         first = chosen[starts[own[0]]]
         last = chosen[stops[own[-1]] - 1]
         reached = range(block_t[first], block_t[last] + 1)
-        patch = pool.submit(_search, rows[first], rows[last], *(excerpts[j] for j in reached), shared=sent)
+        own_rows = slice(first, last + 1)
+        hiding = rows[own_rows][hiding_t[own_rows]]
+        patch = pool.submit(_search, rows[first], rows[last], hiding, *(excerpts[j] for j in reached), **sent)
+        no_calls.append(pool.submit(attrgetter("no_calls"), patch))
         for j in reached:
             patches[j].append(patch)
-    return [
+    new_states = [
         pool.submit(_patched, block_rows, state, *own_patches) if own_patches else state
         for block_rows, state, own_patches in zip(blocks.block_rows, states, patches, strict=True)
     ]
+    found = NoCalls.join(pool.gather(no_calls))
+    return new_states, replace(shared, no_calls=shared.no_calls.replacing(Reason.BIAS_OR_CNV, found))
 
 
 def _excerpt(block: Block, properties: TargetProperties, state: BlockState, chosen_t: np.ndarray) -> Excerpt:
@@ -89,12 +110,16 @@ def _excerpt(block: Block, properties: TargetProperties, state: BlockState, chos
     )
 
 
-def _search(first_row: int, last_row: int, *excerpts: Excerpt, shared: SharedParams) -> Patch:
+def _search(
+    first_row: int, last_row: int, hiding: np.ndarray, *excerpts: Excerpt, shared: SharedParams, typical: TypicalTargets
+) -> Patch:
     """Search the rows of these excerpts from `first_row` to `last_row`."""
     joined = Excerpt.join(excerpts)
     part = joined.take((joined.block.rows >= first_row) & (joined.block.rows <= last_row))
     view = BlockView(part.block, part.properties, part.state, shared)
-    return Patch(rows=part.block.rows, state=with_common_sites(view, part.block.rows))
+    rows = part.block.rows
+    explained = explain_targets(view, rows, np.isin(rows, hiding), typical)
+    return Patch(rows=rows, state=explained.state, no_calls=explained.no_calls)
 
 
 def _patched(rows: np.ndarray, state: BlockState, *patches: Patch) -> BlockState:

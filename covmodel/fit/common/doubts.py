@@ -1,0 +1,51 @@
+"""When the best explanation of a stretch is not good enough to state."""
+
+import numpy as np
+
+from covmodel.data.no_calls import Reason
+from covmodel.em.targets import Regression
+from covmodel.fit.common.explanations import COPIES, Explanations
+from covmodel.fit.common.summing import Summed
+
+MIN_GAP = 3.0  # in nats. By judgement: a copy number is stated at odds of 20 to 1 against other explanations.
+MIN_UNCLEAR_SHARE = 0.3  # by judgement: where this share of the samples is in doubt, the baseline itself is
+# By judgement: real events respond by 75% or more. Less means that other places' reads are counted here.
+MAX_WHOLE_LEAK = 0.3
+# A site follows the batches if the other samples' factors predict this share of the variance of its copy numbers.
+# Tuned: a true deletion that two thirds of one batch and a tenth of another carry reaches a third.
+MIN_BATCH_SHARE = 0.6
+MIN_BATCH_CARRIERS = 8  # by judgement: fewer may be a family, which is both a batch and a set of carriers
+
+
+def site_doubts(summed: Summed, found: Explanations, regression: Regression) -> np.ndarray:
+    """Return for each stretch the reason why no sample can be called there, or Reason.NONE."""
+    trains_js = (summed.counts_js >= 0) * regression.samples.trains_s
+    doubted_share_j = (doubted_samples(found) * trains_js).sum(axis=1) / trains_js.sum(axis=1).clip(1)
+    reasons = {
+        Reason.BATCH_EFFECT: found.is_common_j & _follows_batches(summed, found, trains_js, regression),
+        Reason.NO_WHOLE_COPIES: found.is_common_j & (found.leak_j > MAX_WHOLE_LEAK),
+        Reason.UNCLEAR_BASELINE: doubted_share_j >= MIN_UNCLEAR_SHARE,
+    }
+    return np.select(list(reasons.values()), list(reasons), Reason.NONE).astype(np.int8)
+
+
+def doubted_samples(found: Explanations) -> np.ndarray:
+    """Tell, for each stretch, which samples another explanation gives another copy number, and fits about as well."""
+    return found.gap_js < MIN_GAP
+
+
+def _follows_batches(summed: Summed, found: Explanations, trains_js: np.ndarray, regression: Regression) -> np.ndarray:
+    """Tell where the carriers are the samples of some batches, as the factors show those."""
+    change_js = (found.chance_jcs * (COPIES[:, None] - summed.ploidy_js[:, None])).sum(axis=1) * trains_js
+    is_carrier_js = np.abs(change_js) > 0.5
+    training = np.flatnonzero(regression.samples.trains_s)
+    change_sj = change_js[:, training].T.astype(np.float64)
+    basis_sp = np.linalg.qr(regression.design_sp[training].astype(np.float64))[0]
+    leverage_s = (basis_sp**2).sum(axis=1).clip(0, 0.99)
+    left_out_sj = (change_sj - basis_sp @ (basis_sp.T @ change_sj)) / (1 - leverage_s[:, None])
+    explained_j = 1 - (left_out_sj**2).mean(axis=0) / change_sj.var(axis=0).clip(1e-9)
+    import os
+
+    if os.environ.get("DBG"):
+        print("R2", explained_j[found.is_common_j].round(2))
+    return (explained_j > MIN_BATCH_SHARE) & (is_carrier_js.sum(axis=1) >= MIN_BATCH_CARRIERS)
