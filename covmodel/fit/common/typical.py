@@ -107,7 +107,7 @@ def _spread(rows: np.ndarray) -> np.ndarray:
 def _correlation(left_nk: np.ndarray, right_nk: np.ndarray) -> np.ndarray:
     """Return the symmetric matrix of correlations between the loadings of neighbours."""
     n_pairs, n_factors = left_nk.shape
-    if n_pairs <= n_factors:
+    if n_pairs <= n_factors or not n_factors:
         return np.eye(n_factors) * MAX_CORRELATION
     both_2nk = np.stack([left_nk, right_nk]).astype(np.float64)
     limit_k = CLIP_DEVIATIONS * MAD_TO_SD * np.median(np.abs(both_2nk), axis=(0, 1))
