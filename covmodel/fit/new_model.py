@@ -102,7 +102,7 @@ def _typical_sample(fit: FinishedFit, calling: CallingSummary) -> TypicalSample:
 
 
 def _updated_model(fit: FinishedFit, calling: CallingSummary) -> Model:
-    assert fit.state.training is not None
+    assert fit.state.training is not None and fit.problem.against is not None
     old = fit.problem.model
     trains_s = fit.shared.samples.trains_s > 0
     n_batch = int(trains_s.sum())
@@ -127,7 +127,7 @@ def _updated_model(fit: FinishedFit, calling: CallingSummary) -> Model:
 
     step = _history_step(
         number=old.training.history[-1]["step"] + 1,
-        parent=old.checksum,
+        parent=fit.problem.against.whole.checksum,
         n_samples=n_batch,
         n_factors=new.n_factors,
         n_new=fit.shared.n_factors - old.n_factors,

@@ -1,6 +1,6 @@
 """All that stays the same during a fit: the cohort, its survey, a saved model if there is one, and the blocks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -10,12 +10,17 @@ from covmodel.blocks.block import spread_stretches
 from covmodel.blocks.pool import Pool
 from covmodel.data.cohort import Cohort
 from covmodel.data.model import Model
+from covmodel.data.model.tracker import TRACKED_TARGETS, Tracker
 from covmodel.em.covariates import choose_covariates
 from covmodel.em.params import SavedTargets
 from covmodel.fit.blockset import BlockSet
 from covmodel.fit.broad import BroadSearch
 from covmodel.fit.loading import Loader
+from covmodel.genome.builds import BUILDS
+from covmodel.genome.centromeres import find_centromeres
+from covmodel.genome.regions import Coordinates
 from covmodel.options import Options
+from covmodel.survey.masks import CENTROMERE
 from covmodel.survey.survey import Survey
 
 # Tuned for speed: a sweep takes no more cells than this, so above 7,500 samples it takes fewer targets.
@@ -35,7 +40,9 @@ class Against:
     @classmethod
     def of(cls, whole: Model, rows: np.ndarray, updates: bool) -> Self:
         """Cut a model to the cohort's targets."""
-        model = whole if len(rows) == len(whole.targets) else whole.take(rows)
+        model = _without_centromeres(whole)
+        if len(rows) < len(whole.targets):
+            model = model.take(rows)
         return cls(whole=whole, rows=rows, model=model, updates=updates)
 
     def saved_targets(self) -> SavedTargets:
@@ -47,6 +54,21 @@ class Against:
             information_t=model.information.information_t,
             noise_samples_t=model.information.noise_samples_t,
         )
+
+
+def _without_centromeres(model: Model) -> Model:
+    """Return the model with its centromeres masked. Models of format 1 were fitted with them."""
+    targets = model.targets
+    if (targets.status_t == CENTROMERE).any():
+        return model
+    builds = [model.genome] if model.genome else list(BUILDS)
+    inside_t = find_centromeres(Coordinates(targets.table()), builds, has_reads_t=targets.level_t > 0)
+    if not (inside_t & targets.usable_t).any():
+        return model
+    targets = replace(targets, status_t=np.where(inside_t, np.int8(CENTROMERE), targets.status_t))
+    # The tracker follows a choice of the usable targets, so it has to start again.
+    tracker = Tracker.empty(len(spread_stretches(int(targets.usable_t.sum()), TRACKED_TARGETS)))
+    return replace(model, targets=targets, tracker=tracker)
 
 
 class Problem:

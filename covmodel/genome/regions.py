@@ -57,6 +57,14 @@ class Coordinates:
             return np.zeros(len(self.contig_t), bool)
         return self.contig_t == self.names.index(name)
 
+    def rows_on(self, name: str) -> slice:
+        """Return the rows of the contig with this canonical name. There may be none."""
+        if name not in self.names:
+            return slice(0, 0)
+        number = self.names.index(name)
+        first, stop = np.searchsorted(self.contig_t, [number, number + 1])
+        return slice(first, stop)
+
     @property
     def is_autosomal(self) -> np.ndarray:
         """Whether each target lies on neither X, Y nor the mitochondrion."""
@@ -90,13 +98,17 @@ class Coordinates:
         middle_t = (self.start_t + self.end_t) // 2
         return {name: BUILDS[name].in_par(self.is_x, self.is_y, middle_t) for name in self._possible_builds(genome)}
 
+    def fitting_builds(self) -> list[str]:
+        """Return the builds whose chromosomes are long enough for the targets."""
+        ends = np.maximum.reduceat(self.end_t, np.flatnonzero(changes(self.contig_t)))
+        end_by_contig = dict(zip(self.names, ends, strict=True))
+        return [name for name, build in BUILDS.items() if build.holds(end_by_contig)]
+
     def _possible_builds(self, genome: str | None) -> list[str]:
         """Return the given build, or else those whose chromosomes are long enough. If none is, any may be meant."""
         if genome is not None and genome not in BUILDS:
             raise InputError(f"The genome is {genome!r}. Choose one of {', '.join(BUILDS)}.")
-        ends = np.maximum.reduceat(self.end_t, np.flatnonzero(changes(self.contig_t)))
-        end_by_contig = dict(zip(self.names, ends, strict=True))
-        fitting = [name for name, build in BUILDS.items() if build.holds(end_by_contig)]
+        fitting = self.fitting_builds()
         if genome is None:
             return fitting or list(BUILDS)
         if fitting and genome not in fitting:

@@ -9,9 +9,18 @@ from covmodel.core.arrays import F32, Columns
 from covmodel.data.cohort import Counts
 from covmodel.errors import InputError
 from covmodel.genome import regions
+from covmodel.genome.centromeres import find_centromeres, in_centromeres
 from covmodel.pca.depth import LEVEL_BINS, depth_histograms, level_histogram, log_counts
 from covmodel.survey.kits import Dropouts, find_kits, lacking_targets
-from covmodel.survey.masks import MIN_SAMPLES, TARGET_STATUSES, Masks, judge_targets, mask_cells, relative_depths
+from covmodel.survey.masks import (
+    CENTROMERE,
+    MIN_SAMPLES,
+    TARGET_STATUSES,
+    Masks,
+    judge_targets,
+    mask_cells,
+    relative_depths,
+)
 from covmodel.survey.pars import SexRows, choose_builds, par_votes, pars_differ_by_sex
 from covmodel.survey.reference import Ploidies, ScreenedTargets
 from covmodel.survey.samples import LOW_DEPTH_SHARE, Depths, Failures, Totals, refine_depths
@@ -26,6 +35,7 @@ class CohortReference:
 
     def __init__(self, subject: Subject, genome: str | None) -> None:
         self._subject = subject
+        self._genome = genome
         self._par_by_build = subject.places.par_by_build(genome)
 
     def measure_depths(self, totals: Totals) -> Depths:
@@ -97,14 +107,26 @@ class CohortReference:
         blocks = [subject.in_blocks(values_t) for values_t in (subject.rows, ploidies.region_t, status_t)]
         parts = pool.gather(pool.map(_screen_block, *blocks, store=subject.store, masks=pool.share(masks)))
         screened = _ScreenedBlock.join(parts)
-        if screened.status_t.all():
-            raise InputError("No target can be called: none outside the mitochondrion has enough reads in two samples.")
+        status_t = screened.status_t.copy()
+        status_t[self._in_centromeres(ploidies.builds, screened.level_t)] = CENTROMERE
+        if status_t.all():
+            raise InputError(
+                "No target can be called: none outside the mitochondrion and the centromeres has enough reads in two "
+                "samples."
+            )
         return ScreenedTargets(
-            status_t=screened.status_t,
+            status_t=status_t,
             level_t=screened.level_t,
             lacking_tg=screened.lacking_tg,
             notes=_notes(masks, ploidies.builds, unknown_ploidy_t),
         )
+
+    def _in_centromeres(self, builds: list[str], level_t: np.ndarray) -> np.ndarray:
+        """Tell for each target whether it lies in a centromere of the given build, or of those that the data fit."""
+        places = self._subject.places
+        if self._genome:
+            return in_centromeres(places, self._genome)
+        return find_centromeres(places, builds or list(self._par_by_build), has_reads_t=level_t > 0)
 
     def _has_unknown_ploidy(self, masks: Masks, ploidies: Ploidies) -> np.ndarray:
         """Tell for each target on X whether some sample's ploidy there depends on which of the builds is right."""

@@ -12,7 +12,17 @@ from covmodel.data.findings import PASS
 from covmodel.survey.samples import MIN_CONSTANT_CELLS, Depths
 
 # Saved models hold indices into this, so a new status goes at its end.
-TARGET_STATUSES = (PASS, "mitochondrial", "unknown_ploidy", "no_reads", "low_coverage", "too_few_samples", "constant")
+TARGET_STATUSES = (
+    PASS,
+    "mitochondrial",
+    "unknown_ploidy",
+    "no_reads",
+    "low_coverage",
+    "too_few_samples",
+    "constant",
+    "centromere",
+)
+CENTROMERE = TARGET_STATUSES.index("centromere")
 MIN_SAMPLES = 2  # a count can only be judged against another
 # A target needs this share of the typical target's count, but held between these counts. Both are by judgement.
 LOW_COVERAGE_SHARE = 0.03

@@ -12,6 +12,7 @@ from typing import Self
 
 import numpy as np
 
+TRACKED_TARGETS = 4096  # saved trackers have this many rows, so it is part of the model's format
 RANK = 8  # by judgement: more new biases than this do not appear at once
 HALF_LIFE = 32  # in samples, by judgement: a few batches, so that a new lot is not diluted by the old ones
 # A direction that is mostly one sample's would put that patient's CNVs into the model, so it is dropped.
