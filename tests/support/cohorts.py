@@ -59,10 +59,7 @@ class Truth:
     def counts(self):
         """Draw negative binomial counts. Each call gives new ones."""
         mean_ts = np.exp(self.log_bias) * np.maximum(self.copies, 0.005) / 2
-        counts_ts = self.rng.poisson(mean_ts * self.rng.gamma(1 / self.dispersion, self.dispersion))
-        # Chance outliers are clipped, so that a test can demand exactly the planted events.
-        reach_ts = 3 * np.sqrt(mean_ts + self.dispersion * mean_ts**2)
-        return counts_ts.clip(np.floor(mean_ts - reach_ts), np.ceil(mean_ts + reach_ts)).astype(np.int64)
+        return self.rng.poisson(mean_ts * self.rng.gamma(1 / self.dispersion, self.dispersion))
 
     def run(self, counts=None, *, sex=None, genome=None, names=None, threads=2, **options):
         """Call the given counts, or new ones, and return the result."""
