@@ -65,7 +65,9 @@ def _with_factors(problem: Problem, masks: Masks, samples: SampleParams) -> tupl
     pool = problem.pool
     # The covariance is of contrasts between neighbours, so each block also needs the row before its own.
     blocks = problem.loader.load(problem.usable_learning_rows, overlap=1)
-    contrasts = blocks.map(measure_contrasts, samples=pool.share(samples), ploidy_rs=pool.share(masks.ploidy_rs))
+    contrasts = blocks.map(
+        measure_contrasts, samples=pool.share(samples), ploidy_rs=pool.share(masks.ploidy_rs), first_row=blocks.rows[0]
+    )
 
     def times_covariance(basis_sj: np.ndarray | None) -> Covariance:
         return pool.reduce(pool.lazy_map(covariance, contrasts, basis_sj=pool.share(basis_sj)))

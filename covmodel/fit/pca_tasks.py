@@ -21,15 +21,21 @@ def measure_depth(block: Block, properties: TargetProperties, *, masks: Masks) -
 
 
 def measure_contrasts(
-    block: Block, properties: TargetProperties, *, samples: SampleParams, ploidy_rs: np.ndarray
+    block: Block, properties: TargetProperties, *, samples: SampleParams, ploidy_rs: np.ndarray, first_row: int
 ) -> Array:
-    """Return the contrast of each of a block's targets with the one before it, for the training samples."""
+    """Return the contrast of each of a block's targets with the one before it, for the training samples.
+
+    Every block but the one that starts at `first_row` begins with the last target of the block before it.
+    """
     counts_ts = block.load().counts_ts
     ploidy_rs = ploidy_rs.astype(F32)
     contrasts = []
     for tile in tiles(counts_ts):
         part = slice(max(tile.start - 1, 0), tile.stop)
-        contrasts.append(standardized_contrasts(_residuals(counts_ts[part], properties[part], samples, ploidy_rs)))
+        residual_ts = _residuals(counts_ts[part], properties[part], samples, ploidy_rs)
+        contrast_ts = standardized_contrasts(residual_ts, properties.stay_t[part] > 0)
+        is_first = block.rows[tile.start] == first_row
+        contrasts.append(contrast_ts if is_first else contrast_ts[1:])
     return np.concatenate(contrasts)
 
 

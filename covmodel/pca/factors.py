@@ -39,16 +39,20 @@ class Covariance(Sums):
 CovariancePass = Callable[[np.ndarray | None], Covariance]
 
 
-def standardized_contrasts(residual_ts: Array) -> Array:
-    """Return each target's contrast with the one before it, so one row fewer than `residual_ts` has.
+def standardized_contrasts(residual_ts: Array, linked_t: np.ndarray) -> Array:
+    """Return each target's contrast with the one before it. One that is not linked to it keeps its own residual.
 
         contrast_t = residual_t - NEIGHBOUR_SHARE * residual_(t-1)
 
-    Most bias changes from one target to the next and a CNV does not, so the factors do not start as CNVs. Each row is
-    standardized by its median and its robust spread, clipped and centred. A masked cell counts as the median.
+    Most bias changes from one target to the next and a CNV does not, so the factors do not start as CNVs. No contrast
+    joins two loci, so the order of the contigs does not matter. Each row is standardized by its median and its robust
+    spread, clipped and centred. A masked cell counts as the median.
     """
     xp = array_module(residual_ts)
-    contrast_ts = residual_ts[1:] - NEIGHBOUR_SHARE * residual_ts[:-1]
+    contrast_ts = residual_ts.copy()
+    contrast_ts[1:] -= NEIGHBOUR_SHARE * residual_ts[:-1]
+    unlinked = xp.asarray(np.flatnonzero(~linked_t))
+    contrast_ts[unlinked] = residual_ts[unlinked]
     contrast_ts -= row_quantile(contrast_ts)[:, None]
     spread_t = MAD_TO_SD * row_quantile(xp.abs(contrast_ts)) + MIN_CONTRAST_SPREAD
     deviate_ts = xp.where(xp.isnan(contrast_ts), F32(0), contrast_ts / spread_t[:, None])

@@ -33,7 +33,7 @@ def factors_of(values_ts):
 
 
 def test_factors_are_those_of_probabilistic_pca(truth):
-    contrast_ts = standardized_contrasts(truth.log_ts)
+    contrast_ts = standardized_contrasts(truth.log_ts, np.ones(2000, bool))
 
     factor_sk, share_k = factors_of(contrast_ts)
 
@@ -61,7 +61,7 @@ def test_subspace_iteration_finds_the_exact_factors(monkeypatch):
 def test_long_cnv_does_not_become_a_factor(truth):
     truth.log_ts[100:200, :9] -= 0.7
 
-    factor_sk, _ = factors_of(standardized_contrasts(truth.log_ts))
+    factor_sk, _ = factors_of(standardized_contrasts(truth.log_ts, np.ones(2000, bool)))
 
     design_sp = np.c_[np.ones(N_SAMPLES), factor_sk[:, :2]]
     unexplained_k = np.linalg.lstsq(design_sp, truth.factor_sk)[1] / N_SAMPLES
