@@ -13,8 +13,9 @@ import pandas as pd
 
 from covmodel.calls.exons import require_same_build
 from covmodel.calls.inheritance import with_inheritance
+from covmodel.calls.no_call_table import no_call_table
 from covmodel.core.display import listed, summary_table, tally
-from covmodel.data.columns import BLIND_SPOTS, GENOTYPES
+from covmodel.data.columns import BLIND_SPOTS, GENOTYPES, NO_CALLS
 from covmodel.data.findings import PASS, Findings
 from covmodel.data.genotype_table import genotype_tables
 from covmodel.data.ratios import read_power
@@ -88,6 +89,7 @@ class Result(Findings):
         started = time.perf_counter()
         with whole_folder(Path(out), overwrite) as folder:
             write_findings(self, folder)
+            (folder / NO_CALLS.file_name).write_bytes(tsv_bytes(self.no_calls))
             if len(self.sites) * len(self.samples) <= MAX_SAVED_GENOTYPES:
                 (folder / GENOTYPES.file_name).write_bytes(tsv_bytes(self.genotype()))
             write_multiqc(self.samples, folder / MULTIQC_NAME)
@@ -104,6 +106,11 @@ class Result(Findings):
     def blind_spots(self) -> pd.DataFrame:
         """The table of each sample's genes in which a deletion could have been missed."""
         return BLIND_SPOTS.read(self.blind_spots_file)
+
+    @cached_property
+    def no_calls(self) -> pd.DataFrame:
+        """The table of the places where the counts cannot tell a sample's copy number, each with its reason."""
+        return no_call_table(self)
 
     def power(self) -> pd.DataFrame:
         """Return the chance that the loss of one copy of a single target would have been a PASS call.
@@ -243,5 +250,6 @@ class Result(Findings):
             "Targets": tally(self.targets["status"]),
             "PASS calls": tally(passing["type"]),
             "Filtered calls": f"{len(self.calls) - len(passing):,}",
+            "No-calls": tally(self.no_calls["reason"]),
         }
         return summary_table("Result", rows, self.notes)

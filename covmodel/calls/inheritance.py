@@ -8,6 +8,7 @@ import pandas as pd
 from covmodel.calls.interval_sums import interval_sums
 from covmodel.data.findings import PASS, Findings
 from covmodel.data.genotypes import MIN_QUALITY
+from covmodel.data.no_call_lookup import touches
 from covmodel.genome import regions
 from covmodel.genome.intervals import overlaps
 from covmodel.hmm.segments import COPIES, PHRED, log_sum
@@ -33,7 +34,7 @@ MOSAIC_TARGETS = 10
 class _ParentEvidence:
     """What the depth of one parent says about each call."""
 
-    log_odds_j: np.ndarray  # of carrying it: 0 for an absent or failed parent, and -inf if they cannot hand it on
+    log_odds_j: np.ndarray  # of carrying it: 0 if their depth cannot tell, and -inf if they cannot hand it on
     is_excluded_j: np.ndarray  # the parent surely did not hand it on
 
 
@@ -98,11 +99,15 @@ def _parent_evidence(
     weighted_jc = sums.likelihood_nc - EXTRA_STEP_PENALTY * (steps_jc - 1)
     log_carrier_j = log_sum(np.where(steps_jc > 0, weighted_jc, LOG_IMPOSSIBLE))
     log_normal_j = sums.likelihood_nc[np.arange(len(calls)), ploidy_j]
-    log_odds_j = np.where(sums.targets > 0, log_carrier_j - log_normal_j, 0)
+    no_calls = findings.evidence.no_calls
+    forbidden = no_calls.forbid_calls(parent_j.clip(0), first_j, stop_j, sums.likelihood_nc.argmax(axis=1))
+    is_silent_j = np.logical_or.reduce([sums.targets == 0, *forbidden.values()])
+    log_odds_j = np.where(is_silent_j, 0, log_carrier_j - log_normal_j)
 
     ratio_j = sums.count / (sums.expected * ploidy_j / 2).clip(1e-9)
     may_be_mosaic_j = (sign_j * (ratio_j - 1) > MOSAIC_SHIFT) & (sums.targets >= MOSAIC_TARGETS)
     is_doubtful_j = may_be_mosaic_j | _has_overlapping_call(findings, calls, parent_j.clip(0))
+    is_doubtful_j |= touches(no_calls, parent_j.clip(0), first_j, stop_j)
     is_normal_j = (log_odds_j < -MIN_NORMAL_EVIDENCE) & ~is_doubtful_j
     return _ParentEvidence(
         log_odds_j=np.where(can_give_j, log_odds_j, -np.inf), is_excluded_j=~can_give_j | is_normal_j

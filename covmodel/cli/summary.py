@@ -25,6 +25,8 @@ def summarize(result: Result, out: Path | None) -> str:
     rows.append(("Targets", _passing_share(result.targets)))
     rows.append(("Factors", str(result.run["factors"])))
     rows.append(("Calls", _call_counts(result.calls)))
+    if len(result.no_calls):
+        rows.append(("No-calls", _no_call_counts(result.no_calls)))
     for note in result.notes:
         rows.append(("Note", note))
     if out:
@@ -46,6 +48,11 @@ def list_files(folder: Path) -> str:
 def _passing_share(table: pd.DataFrame) -> str:
     n_passing = (table["status"] == "PASS").sum()
     return f"{n_passing:,} of {len(table):,} PASS"
+
+
+def _no_call_counts(no_calls: pd.DataFrame) -> str:
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in no_calls["reason"].value_counts().items())
+    return f"{reasons}. These places are not known to be normal: see no_calls.tsv."
 
 
 def _call_counts(calls: pd.DataFrame) -> str:

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from covmodel.calls.blind_spots import CALLABLE_PERCENT
 from covmodel.calls.exons import exon_ranges
+from covmodel.clinic.doubts import DOUBTS, NO_DOUBT, NOT_COVERED, target_doubts
 from covmodel.clinic.gene_parts import NO_TARGET, gene_source
 from covmodel.core.arrays import spans
 from covmodel.data.evidence import NO_COPY
 from covmodel.data.findings import PASS, Findings
+from covmodel.data.no_call_lookup import reasons_of_targets
+from covmodel.data.no_calls import Reason
 from covmodel.errors import InputError
 from covmodel.io.paths import typed_lines
 from covmodel.report.cells import read_sample_power
@@ -76,9 +78,10 @@ class Patient:
         self._passing = calls[calls["filter"] == PASS]
         doubting = calls[(calls["filter"] != PASS) & (calls["quality"] >= MIN_DOUBTING_QUALITY)]
         percent_t = read_sample_power(findings, np.arange(len(findings.targets)), self.column)
-        self._has_copy_t = percent_t != NO_COPY
-        self._is_doubted_t = (percent_t < CALLABLE_PERCENT) | self._sample["failed"]
-        self._is_doubted_t[_rows_of(doubting)] = True
+        reason_t = reasons_of_targets(findings.evidence.no_calls, self.column, len(percent_t))
+        # In a no-call, it is not even sure that the patient should have no copy.
+        self._has_copy_t = (percent_t != NO_COPY) | (reason_t != Reason.NONE)
+        self._doubt_t = target_doubts(percent_t, reason_t, _rows_of(doubting), self._sample["failed"])
 
     def describe(self, genes: Iterable[str]) -> dict[str, Any]:
         """Return the content of report.json for some genes. A gene that is named twice, in any case, appears once."""
@@ -118,6 +121,7 @@ class Patient:
             "transcript": None,
             "calls": [],
             "not_judged": [],
+            "why_not_judged": [],
         }
         if not has_target.any():
             note = "No target covers it in this sample." if self._genes.knows(gene) else "This name was not found."
@@ -125,8 +129,8 @@ class Patient:
 
         calls = self.calls_in(gene, parts)
         is_called = parts["row"].isin(_rows_of(calls))
-        is_doubted = ~has_target | self._is_doubted_t[parts["row"]]
-        not_judged = parts[is_doubted & ~is_called]
+        doubts = np.where(has_target, self._doubt_t[parts["row"]], NOT_COVERED)
+        not_judged = parts.assign(doubt=doubts)[(doubts != NO_DOUBT) & ~is_called]
         if len(calls):
             result = FOUND
         elif len(not_judged):
@@ -139,7 +143,17 @@ class Patient:
             "targets": parts["row"][has_target].nunique(),
             "calls": [self._describe_call(calls.iloc[[i]], parts) for i in range(len(calls))],
             "not_judged": self._list_parts(not_judged),
+            "why_not_judged": self._explain(not_judged),
         }
+
+    def _explain(self, not_judged: pd.DataFrame) -> list[dict[str, Any]]:
+        """Return each reason that some parts were not judged for, with its words and its exons."""
+        explained = []
+        for doubt, description in DOUBTS.items():
+            own = not_judged[not_judged["doubt"] == doubt]
+            if len(own):
+                explained.append({"reason": doubt, "description": description, "exons": self._list_parts(own)})
+        return explained
 
     def _describe_call(self, call: pd.DataFrame, parts: pd.DataFrame) -> dict[str, Any]:
         """Return a call, given as a table of one row, with the exons that it takes in of one gene."""

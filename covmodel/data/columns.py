@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from covmodel.data.no_calls import DESCRIPTIONS
 from covmodel.io.tsv import read_tsv
 
 TEXT = pa.string()
@@ -60,6 +61,15 @@ PLOIDY_THERE = Column("ploidy", INTEGER, "The copies that this sample should hav
 RATIO = Column("ratio", NUMBER, "The copy ratio. With a ploidy of 2, one copy gives about 0.5 and three about 1.5.")
 N_TARGETS = Column("targets", INTEGER, "How many targets it covers, not counting masked ones.")
 CAUTIONS = "`low_mappability` (mappability under 0.9) or `duplicated_in_genome` (over half in segmental duplications)"
+FILTERS = (
+    "`low_quality` (under 10), `failed_sample`, the reason of a [no-call](#no_callstsv) that holds half of it or more, "
+    "and `follows_NAME` for a technical label"
+)
+REASONS = " ".join(f"`{reason.word}`: {description}" for reason, description in DESCRIPTIONS.items())
+GENOTYPE_REASONS = (
+    "`failed_sample`, the reason of a [no-call](#no_callstsv), `no_data` (no target that is not masked), "
+    "or `low_quality` (under 10)"
+)
 
 CALLS = Table(
     "calls",
@@ -72,7 +82,7 @@ CALLS = Table(
         Column("cn", INTEGER, "The copy number, from 0 to 5. 5 means five or more."),
         Column("quality", NUMBER, "How sure it is that there is a CNV at any of these targets. It has no cap."),
         N_TARGETS,
-        Column("filter", TEXT, "`PASS`, or the reasons joined by `;`: `low_quality` (under 10) and `failed_sample`."),
+        Column("filter", TEXT, f"`PASS`, or the reasons joined by `;`: {FILTERS}."),
         PLOIDY_THERE,
         RATIO,
         Column("fraction", NUMBER, "1, or the [mosaic fraction](interpreting.md#aneuploidies-and-mosaics)."),
@@ -146,11 +156,25 @@ GENOTYPES = Table(
         Column("start", INTEGER, "The first base of the site or interval."),
         Column("end", INTEGER, "Its last base."),
         SAMPLE,
-        Column("cn", INTEGER, "The likeliest copy number. It is empty if `quality` is under 10 or the sample failed."),
+        Column("cn", INTEGER, "The likeliest copy number. It is empty where the counts cannot tell."),
         PLOIDY_THERE,
         Column("quality", NUMBER, "How sure it is that `cn` is right, up to 999."),
         RATIO,
         N_TARGETS,
+        Column("reason", TEXT, f"Why `cn` is empty: {GENOTYPE_REASONS}."),
+    ),
+)
+
+NO_CALLS = Table(
+    "no_calls",
+    (
+        Column("sample", TEXT, "The sample that cannot be called here. It is empty if no sample can."),
+        CONTIG,
+        START,
+        END,
+        Column("targets", INTEGER, "How many targets it covers."),
+        Column("genes", TEXT, "As in `calls.tsv`."),
+        Column("reason", TEXT, f"Why the counts cannot tell. {REASONS}"),
     ),
 )
 
@@ -194,4 +218,4 @@ EXONS = Table(
     ),
 )
 
-ALL_TABLES = (CALLS, SAMPLES, TARGETS, SITES, GENOTYPES, BLIND_SPOTS, PLOIDY, FACTORS, EXONS)
+ALL_TABLES = (CALLS, SAMPLES, TARGETS, SITES, GENOTYPES, NO_CALLS, BLIND_SPOTS, PLOIDY, FACTORS, EXONS)

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from covmodel.data.columns import NO_CALLS
 from covmodel.data.findings import Findings
 from covmodel.errors import InputError
 from covmodel.export import calls, gene_matrix, plink, ratios, workbook
@@ -42,6 +43,9 @@ def export(findings: Findings, out: Path, formats: list[str], columns: np.ndarra
         for name, write in WRITERS.items():
             if name in wanted:
                 write(selection, folder)
+        # Most formats hold only PASS calls, and would let a no-call pass for normal.
+        if len(selection.no_calls):
+            (folder / NO_CALLS.file_name).write_bytes(tsv_bytes(selection.no_calls))
         if wanted & FORMATS_WITH_A_FILE_PER_SAMPLE:
             file_names = pd.DataFrame({"sample": selection.names, "file": selection.stems})
             (folder / "files.tsv").write_bytes(tsv_bytes(file_names))

@@ -10,6 +10,7 @@ import pyarrow as pa
 from covmodel.calls.exons import transcripts
 from covmodel.data.findings import Findings
 from covmodel.data.genotype_table import genotype_tables
+from covmodel.data.no_call_lookup import touches
 from covmodel.export.selection import Selection
 from covmodel.genome.contigs import canonical_contig
 from covmodel.genome.intervals import overlaps
@@ -22,7 +23,7 @@ def write_gene_matrix(selection: Selection, folder: Path) -> None:
     """Write genes.tsv.gz, with a row for each gene and a column for each sample.
 
     A value is the copy number of a PASS call in the gene. Without one, it is the normal copy number if the genotype
-    confirms that, and is otherwise left empty.
+    confirms that and no part of the gene is a no-call, and is otherwise left empty.
     """
     genes = _gene_extents(selection.findings)
     names = [*genes.columns, *selection.names]
@@ -66,11 +67,14 @@ def _copy_numbers(selection: Selection, genes: pd.DataFrame) -> Iterator[tuple[p
     sample_n = pd.Index(selection.names).get_indexer(pd.Index(calls["sample"]))[call_n]
     cn_n = calls["cn"].to_numpy()[call_n]
 
+    no_calls = selection.findings.evidence.no_calls
+    first_g, stop_g = selection.findings.rows_of(genes)
     low = 0
     for genotypes in genotype_tables(selection.findings, genes, selection.columns):
         confirmed = genotypes["cn"].where(genotypes["cn"] == genotypes["ploidy"])
         cn_gs = confirmed.to_numpy(float, na_value=np.nan).reshape(-1, len(selection.columns)).copy()
         high = low + len(cn_gs)
+        cn_gs[touches(no_calls, selection.columns, first_g[low:high, None], stop_g[low:high, None])] = np.nan
         is_here_n = (gene_n >= low) & (gene_n < high)
         cn_gs[gene_n[is_here_n] - low, sample_n[is_here_n]] = cn_n[is_here_n]
         yield genes.iloc[low:high], cn_gs

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from covmodel.calls.no_call_table import no_call_table
 from covmodel.data.findings import PASS, Findings
 from covmodel.io.names import file_stems
 
@@ -43,3 +44,9 @@ class Selection:
     def passing(self) -> pd.DataFrame:
         """The PASS calls of the chosen samples."""
         return self.calls[self.calls["filter"] == PASS]
+
+    @cached_property
+    def no_calls(self) -> pd.DataFrame:
+        """The no-calls of the chosen samples, and those of every sample."""
+        table = no_call_table(self.findings)
+        return table[table["sample"].isin(["", *self.names])]

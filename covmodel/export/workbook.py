@@ -16,15 +16,18 @@ COLUMN_WIDTH = 14  # characters, which is room for most headings
 
 
 def write_workbook(selection: Selection, folder: Path) -> None:
-    """Write calls.xlsx, with a sheet of all the chosen samples' calls and a sheet of those samples."""
-    if len(selection.calls) > MAX_ROWS:
-        raise CovmodelError(
-            f"A spreadsheet holds {MAX_ROWS:,} rows, and there are {len(selection.calls):,} calls. "
-            "Choose fewer samples with --sample."
-        )
+    """Write calls.xlsx, with sheets of the chosen samples' calls, of those samples, and of any no-calls."""
+    for noun, table in (("calls", selection.calls), ("no-calls", selection.no_calls)):
+        if len(table) > MAX_ROWS:
+            raise CovmodelError(
+                f"A spreadsheet holds {MAX_ROWS:,} rows, and there are {len(table):,} {noun}. "
+                "Choose fewer samples with --sample."
+            )
     with Workbook(folder / "calls.xlsx", {"constant_memory": True, "tmpdir": folder, "use_zip64": True}) as book:
         _add_sheet(book, "calls", selection.calls)
         _add_sheet(book, "samples", selection.samples)
+        if len(selection.no_calls):
+            _add_sheet(book, "no_calls", selection.no_calls)
 
 
 def _add_sheet(book: Workbook, title: str, table: pd.DataFrame) -> None:

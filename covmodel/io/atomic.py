@@ -30,6 +30,7 @@ RESULT_NAMES = frozenset(
         "factors.tsv",
         "genotypes.tsv",
         "model",
+        "no_calls.tsv",
         "ploidy.tsv",
         "report.html",
         "samples.tsv",

@@ -8,11 +8,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from covmodel.calls.blind_spots import CALLABLE_PERCENT
+from covmodel.core.arrays import changes, stretches
 from covmodel.data.evidence import NO_COPY
 from covmodel.data.findings import PASS, Findings
+from covmodel.data.no_call_lookup import reasons_of_targets
+from covmodel.data.no_calls import Reason
 from covmodel.plots.gene_track import TRACK_TOP, draw_gene_track
 from covmodel.plots.places import find_rows
-from covmodel.plots.style import INK, INNER_BAND, OUTER_BAND, QUIET, TYPE_COLOURS, VERBATIM, given_or_new_axes
+from covmodel.plots.style import BLIND, INK, INNER_BAND, OUTER_BAND, QUIET, TYPE_COLOURS, VERBATIM, given_or_new_axes
 from covmodel.plots.title import region_title
 from covmodel.report.cells import read_sample_cells, read_sample_power
 
@@ -55,6 +58,7 @@ def plot_region(result: Findings, sample: str, place: str, ax: Axes | None = Non
     cells = read_sample_cells(result, rows, column)
     calls = _calls_in(result, sample, rows)
     is_blind_t = _blind_spots(result, rows, column)
+    reason_t = reasons_of_targets(result.evidence.no_calls, column, len(result.targets))[rows]
     ratios = result.copy_ratios
     ploidies = np.unique(ratios.normal_rs[ratios.region_t[rows], column]).tolist()
     is_dense = len(rows) > MAX_SPARSE_TARGETS
@@ -62,6 +66,7 @@ def plot_region(result: Findings, sample: str, place: str, ax: Axes | None = Non
     ax = given_or_new_axes(ax, SIZE)
     top = _set_scales(ax, cells.ratio_j)
     _draw_cohort(ax, cells.spread_tn, n_samples=int((~result.failed_s).sum()))
+    _draw_no_calls(ax, reason_t)
     called_type_t = _draw_calls(ax, calls, len(rows))
     _draw_ratios(ax, cells.ratio_j, called_type_t, is_dense)
     draw_gene_track(ax, targets, is_blind_t, is_dense)
@@ -72,7 +77,7 @@ def plot_region(result: Findings, sample: str, place: str, ax: Axes | None = Non
 
     extent = f"{targets['contig'].iloc[0]}:{targets['start'].min():,}-{targets['end'].max():,}"
     ax.set_xlabel(f"{len(rows):,} targets in {extent}, evenly spaced", **VERBATIM)
-    title = region_title(result.samples.iloc[column], place, calls, is_blind_t, has_copies=any(ploidies))
+    title = region_title(result.samples.iloc[column], place, calls, is_blind_t, reason_t, has_copies=any(ploidies))
     ax.set_title(title, loc="left", size=10, **VERBATIM)
     _add_legend(ax)
     return ax
@@ -115,6 +120,15 @@ def _draw_cohort(ax: Axes, spread_tn: np.ndarray, n_samples: int) -> None:
     ax.fill_between(x, outer_low, outer_high, color=OUTER_BAND, linewidth=0, label=f"Middle 90% of {cohort}")
     ax.fill_between(x, inner_low, inner_high, color=INNER_BAND, linewidth=0, label=f"Middle 50% of {cohort}")
     ax.axhline(1, color=QUIET, linewidth=0.6)
+
+
+def _draw_no_calls(ax: Axes, reason_t: np.ndarray) -> None:
+    """Shade each stretch where the sample cannot be called, with its reason in the legend."""
+    for first, stop in zip(*stretches(changes(reason_t)), strict=True):
+        reason = Reason(reason_t[first])
+        if reason != Reason.NONE:
+            label = f"No-call: {reason.word}"
+            ax.axvspan(first - 0.5, stop - 0.5, TRACK_TOP, color=BLIND, alpha=0.15, linewidth=0, zorder=0, label=label)
 
 
 def _draw_calls(ax: Axes, calls: pd.DataFrame, n_targets: int) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from covmodel.data.findings import PASS
+from covmodel.data.no_calls import Reason
 from covmodel.hmm.emissions import N_STATES
 
 # What fits on a line of the title.
@@ -13,13 +14,20 @@ MAX_DESCRIBED_CALLS = 2
 MAX_NAME_LETTERS = 60
 
 
-def region_title(sample: pd.Series, place: str, calls: pd.DataFrame, is_blind_t: np.ndarray, has_copies: bool) -> str:
-    """Return two lines: the sample and the place, and then the verdict."""
+def region_title(
+    sample: pd.Series, place: str, calls: pd.DataFrame, is_blind_t: np.ndarray, reason_t: np.ndarray, has_copies: bool
+) -> str:
+    """Return a line for the sample and the place, one for the verdict, and one for any no-calls."""
     name = sample["sample"]
     if len(name) > MAX_NAME_LETTERS:
         name = name[:MAX_NAME_LETTERS] + "…"
     verdict = _verdict(sample, calls, is_blind_t) if has_copies else "No copy in this sample"
-    return f"{name}: {place.strip()}\n{verdict}"
+    lines = [f"{name}: {place.strip()}", verdict]
+    no_call_reasons = reason_t[reason_t != Reason.NONE]
+    if len(no_call_reasons):
+        words = ", ".join(Reason(reason).word for reason in np.unique(no_call_reasons))
+        lines.append(f"The counts cannot tell at {len(no_call_reasons):,} of these targets: {words}")
+    return "\n".join(lines)
 
 
 def _verdict(sample: pd.Series, calls: pd.DataFrame, is_blind_t: np.ndarray) -> str:

@@ -16,6 +16,7 @@ from covmodel.report.blind_spots import blind_spot_content
 from covmodel.report.cells import read_cells
 from covmodel.report.health import sample_health
 from covmodel.report.limits import Limits
+from covmodel.report.no_calls import no_call_content
 from covmodel.report.packing import pack_columns, pack_texts
 from covmodel.report.windows import choose_windows
 
@@ -31,6 +32,7 @@ def page_content(findings: Findings, limits: Limits) -> dict[str, Any]:
     calls, omitted_genes = _limit_gene_lists(calls, limits)
     plots, omitted_plots = _plots(findings, calls, limits)
     blind_spots, omitted_blind_spots = blind_spot_content(findings, limits)
+    no_calls, omitted_no_calls = no_call_content(findings, limits)
     sweeps = pd.DataFrame(findings.run["sweeps"], columns=["change", "factors"], dtype=np.float64)
     return {
         "run": _run(findings.run),
@@ -44,7 +46,8 @@ def page_content(findings: Findings, limits: Limits) -> dict[str, Any]:
         "targets": _targets(findings, plots["rows"], limits),
         "genes": _genes(findings, plots["rows"], limits),
         "blind": blind_spots,
-        "omitted": [*omitted_calls, *omitted_genes, *omitted_plots, *omitted_blind_spots],
+        "noCalls": no_calls,
+        "omitted": [*omitted_calls, *omitted_genes, *omitted_plots, *omitted_blind_spots, *omitted_no_calls],
     }
 
 

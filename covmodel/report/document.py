@@ -11,7 +11,21 @@ from covmodel.report.limits import Limits
 from covmodel.report.packing import pack
 
 PAGE_FOLDER = Path(__file__).with_name("page")
-SCRIPTS = ("data", "elements", "axes", "health", "track", "plot", "search", "blind", "call", "calls", "samples", "main")
+SCRIPTS = (
+    "data",
+    "elements",
+    "axes",
+    "health",
+    "track",
+    "plot",
+    "search",
+    "blind",
+    "call",
+    "calls",
+    "no_calls",
+    "samples",
+    "main",
+)
 _DATA_MARK = "\0"
 
 

@@ -12,7 +12,7 @@ class Limits:
     Parameters
     ----------
     calls
-        Rows of the table of calls.
+        Rows of the table of calls, and also of no-calls.
     gene_characters
         Characters in the lists of genes of all calls together.
     points

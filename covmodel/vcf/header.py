@@ -6,6 +6,7 @@ from functools import cache
 
 import pandas as pd
 
+from covmodel.data.no_calls import DESCRIPTIONS
 from covmodel.genome.builds import BUILDS, CHROMOSOMES
 from covmodel.genome.contigs import canonical_contig
 from covmodel.hmm.emissions import N_STATES
@@ -20,10 +21,11 @@ _NOT_IN_CONTIG = re.compile(r"[^0-9A-Za-z!#$%&*+./:;=?@^_|~-]|^[*=#]")
 
 ALLELES = {"DEL": "Fewer copies than the sample's ploidy", "DUP": "More copies than the sample's ploidy"}
 FILTERS = {
-    "PASS": "A call of quality 10 or more, in a sample that did not fail",
+    "PASS": "A call of quality 10 or more, in a sample that did not fail and outside its no-calls",
     "other_call": "The sample has a PASS call here, in another record",
     "uncalled": "The depth fits another copy number than the ploidy, but gave no PASS call",
     "failed_sample": "The sample failed quality control",
+    **{reason.word: description.removesuffix(".") for reason, description in DESCRIPTIONS.items()},
 }
 # Each field has its Number, Type and Description.
 INFO_FIELDS = {

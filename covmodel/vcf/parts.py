@@ -14,6 +14,7 @@ import pyarrow as pa
 from covmodel.core.arrays import spans
 from covmodel.core.files import whole_file
 from covmodel.data.genotypes import NO_CALL, Genotyper, Genotypes
+from covmodel.data.no_call_lookup import reasons_of_intervals
 from covmodel.io import bgzf
 from covmodel.vcf import text
 
@@ -116,16 +117,26 @@ def _lay_out_lines(
     line_j = np.arange(n_lines)
     word_js = np.empty((n_lines, 1 + n_samples + 1), np.int32)
     word_js[:, 0] = first_fixed_word + line_j
-    word_js[:, 1:-1] = text.noncarrier_positions(
-        circumstance_js=_circumstances(arrays, part.records),
-        ploidy_js=arrays.ploidy_rs.astype(np.int8)[arrays.region_j[part.records]],
-        cn_js=genotypes.cn_js,
-        quality_js=genotypes.quality_js,
-    )
+    word_js[:, 1:-1] = _noncarrier_positions(arrays, part.records, genotypes)
     line_n, sample_n = arrays.carriers(line_j, part.records.start + line_j)
     word_js[line_n, 1 + sample_n] = np.arange(first_carrier_word, first_fixed_word)
     word_js[:, -1] = len(words) - 1
     return words, word_js
+
+
+def _noncarrier_positions(arrays: RecordArrays, records: slice, genotypes: Genotypes) -> np.ndarray:
+    """Return, for each of some records and each sample, the word that it has unless it carries the record."""
+    circumstance_js = _circumstances(arrays, records)
+    ploidy_js = arrays.ploidy_rs.astype(np.int8)[arrays.region_j[records]]
+    position_js = text.noncarrier_positions(
+        circumstance_js=circumstance_js, ploidy_js=ploidy_js, cn_js=genotypes.cn_js, quality_js=genotypes.quality_js
+    )
+    no_calls = arrays.genotyper.store.no_calls
+    samples = np.arange(position_js.shape[1])
+    reason_js = reasons_of_intervals(no_calls, arrays.first_j[records], arrays.stop_j[records], samples)
+    cells = np.nonzero((reason_js > 0) & (genotypes.cn_js == NO_CALL) & (circumstance_js == text.PLAIN))
+    position_js[cells] = text.no_call_positions(reason_js[cells], ploidy_js[cells])
+    return position_js
 
 
 def _circumstances(arrays: RecordArrays, records: slice) -> np.ndarray:

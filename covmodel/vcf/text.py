@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from covmodel.data.genotypes import NO_CALL
+from covmodel.data.no_calls import Reason
 from covmodel.hmm.emissions import N_STATES
 from covmodel.io.names import percent_encoded
 from covmodel.vcf.header import FORMAT_FIELDS, contig_name
@@ -21,6 +22,7 @@ _FORMAT_KEYS = ":".join(FORMAT_FIELDS)
 PLAIN = 0
 OVERLAPPED = 1  # it has a PASS call there, in another record
 FAILED = 2
+_CIRCUMSTANCES = (PLAIN, OVERLAPPED, FAILED)
 
 MAX_NONCARRIER_QUALITY = 99  # the customary ceiling of a genotype's quality, which also keeps the possible columns few
 _COPY_NUMBERS = range(NO_CALL, N_STATES)
@@ -88,10 +90,18 @@ def _alleles(ploidy: int, cn: int) -> str:
 def noncarrier_columns() -> list[str]:
     """Return every column that a sample can have in a record that it does not carry."""
     columns: list[str] = []
-    for circumstance, ploidy, cn in product((PLAIN, OVERLAPPED, FAILED), range(N_STATES), _COPY_NUMBERS):
+    for circumstance, ploidy, cn in product(_CIRCUMSTANCES, range(N_STATES), _COPY_NUMBERS):
         pattern = "\t" + _noncarrier_pattern(circumstance, ploidy, cn)
         columns.extend(pattern.replace("?", str(quality)) for quality in _QUALITIES)
+    for reason, ploidy in product(Reason, range(N_STATES)):
+        columns.append(f"\t{_missing_alleles(ploidy)}:.:.:{reason.word}")
     return columns
+
+
+def no_call_positions(reason_n: np.ndarray, ploidy_n: np.ndarray) -> np.ndarray:
+    """Return the position in `noncarrier_columns` of the column of each genotype that lies in a no-call."""
+    n_before = len(_CIRCUMSTANCES) * N_STATES * len(_COPY_NUMBERS) * len(_QUALITIES)
+    return n_before + reason_n.astype(np.int32) * N_STATES + ploidy_n
 
 
 def noncarrier_positions(
@@ -111,7 +121,7 @@ def noncarrier_positions(
 
 def _noncarrier_pattern(circumstance: int, ploidy: int, cn: int) -> str:
     """Return a column with `?` for its quality. Fields at the end are left out, as the format allows."""
-    missing = "/".join("." * max(ploidy, 1))
+    missing = _missing_alleles(ploidy)
     if circumstance == FAILED:
         return f"{missing}:.:.:failed_sample"
     if circumstance == OVERLAPPED:
@@ -124,6 +134,10 @@ def _noncarrier_pattern(circumstance: int, ploidy: int, cn: int) -> str:
         return f"{missing}:{cn}:?:uncalled"
     reference = "/".join("0" * ploidy)
     return f"{reference}:{cn}:?"
+
+
+def _missing_alleles(ploidy: int) -> str:
+    return "/".join("." * max(ploidy, 1))
 
 
 def _rows(table: pd.DataFrame) -> Iterable[Any]:

@@ -148,3 +148,9 @@ def test_the_plots_and_the_cohorts_report():
     write_report(result, Path("cohort.html"))
     assert Path("cohort.html").stat().st_size > 20_000
     assert "19 of 20 PASS" in result._repr_html_()
+
+
+def test_it_has_no_no_calls():
+    table = Result.load("result").no_calls
+    assert table.empty
+    assert list(table.columns) == ["sample", "contig", "start", "end", "targets", "genes", "reason"]

@@ -14,6 +14,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from covmodel import Result
 from covmodel.blocks.store import MatrixStore
+from covmodel.data.no_calls import DESCRIPTIONS, EVERY_SAMPLE, Reason
 from covmodel.report import write_report
 from covmodel.report.cells import SPREAD, read_cells
 from covmodel.report.content import page_content
@@ -21,6 +22,7 @@ from covmodel.report.limits import Limits
 from covmodel.report.windows import MAX_PLOT_POINTS, choose_windows
 from tests.support.amplicons import LAST_ROW, MIDDLE_ROW, amplicon_result
 from tests.support.cohorts import Truth, events, passing
+from tests.support.doubted import doubted_result
 from tests.support.reviewed import (
     CLOSER,
     DOLLARS,
@@ -351,3 +353,18 @@ def test_windows_show_their_call_within_its_contig_and_the_room(room):
         assert set(shown // 10_000) == {first[j] // 10_000}
         assert shown[0] <= first[j]
         assert shown[-1] + windows.step_j[j] >= stop[j]
+
+
+def test_no_calls_are_listed_explained_and_blind(show, tmp_path_factory):
+    no_calls = [(EVERY_SAMPLE, 60, 63, Reason.UNCLEAR_BASELINE), (0, 42, 46, Reason.BATCH_EFFECT)]
+    result = doubted_result(tmp_path_factory, no_calls)
+    filters = result.calls["filter"].mask(result.calls["sample"] == "mother", "batch_effect")
+    page = show(replace(result, calls=result.calls.assign(filter=filters)))
+    assert [row[:2] for row in rows(page, "no-call-table")] == [["Every sample", "G1x6"], ["mother", "G1x4"]]
+    assert blind_spots(page, "father", "G1x6")[0][1] == "3 of 10"
+    assert len(rows(page, "sample-no-call-table")) == 1
+
+    page.select_option("[name=show]", "all")
+    search(page, "mother", "G1x4")
+    press(page, "#call-table tbody button")
+    expect(page.locator("#call-body")).to_contain_text(DESCRIPTIONS[Reason.BATCH_EFFECT])

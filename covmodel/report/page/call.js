@@ -22,6 +22,10 @@ function callWarnings(call) {
   return [
     sampleWarning(sample),
     filter[call].includes("low_quality") && notice("", "Low quality: the chance that this is real is under 90%."),
+    filter[call]
+      .split(";")
+      .filter(noCallWords)
+      .map((code) => notice("", html("strong", {}, `No-call, ${words(code)}: `), noCallWords(code))),
     caution[call] && notice("", `Depth can mislead at some of these targets: ${words(caution[call])}.`),
   ];
 }

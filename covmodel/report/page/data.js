@@ -27,7 +27,7 @@ async function unpack(base64) {
   return revive(JSON.parse(new TextDecoder().decode(new Uint8Array(buffer, LENGTH_BYTES, length))));
 }
 
-const { run, totals, sweeps, samples, ploidy, calls, plots, targets, genes, blind, omitted, exon_suffix } =
+const { run, totals, sweeps, samples, ploidy, calls, plots, targets, genes, blind, noCalls, omitted, exon_suffix } =
   await unpack(document.getElementById("data").textContent);
 
 const range = (stop, first = 0) => Array.from({ length: Math.max(stop - first, 0) }, (_, i) => first + i);

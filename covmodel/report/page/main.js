@@ -1,6 +1,7 @@
 showHealth();
 setUpCalls();
 setUpCallView();
+showNoCalls();
 setUpSamples();
 for (const dialog of document.querySelectorAll("dialog")) dialog.querySelector(".close").onclick = () => dialog.close();
 fill(

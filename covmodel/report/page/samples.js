@@ -57,6 +57,7 @@ function openSample(sample, places = filters.place.value) {
       ["Callable targets", callable(samples.callable[sample])],
     ]),
   );
+  showNoCallsOf(sample);
   byId("blind-search").value = places;
   showBlindSpots();
   byId("sample").showModal();

@@ -1,0 +1,32 @@
+"""Why a part of a gene could not be judged, as report.json names it and in the words of a patient's page."""
+
+import numpy as np
+
+from covmodel.calls.blind_spots import CALLABLE_PERCENT
+from covmodel.data.no_calls import DESCRIPTIONS
+
+NO_DOUBT = ""
+NOT_COVERED = "no_target"
+FAILED_SAMPLE = "failed_sample"
+FILTERED_CALL = "filtered_call"
+LOW_POWER = "low_power"
+
+DOUBTS = {
+    FAILED_SAMPLE: "The sample failed.",
+    **{reason.word: description for reason, description in DESCRIPTIONS.items()},
+    FILTERED_CALL: "There are signs of a CNV here, but they gave no PASS call.",
+    LOW_POWER: "The reads here are too few, too noisy or too poorly mapped to rule out a deletion.",
+    NOT_COVERED: "No target of the assay lies here.",
+}
+
+
+def target_doubts(percent_t: np.ndarray, reason_t: np.ndarray, filtered_rows: np.ndarray, failed: bool) -> np.ndarray:
+    """Return for each target the gravest reason not to take it for normal, or NO_DOUBT."""
+    doubt_t = np.full(len(percent_t), NO_DOUBT, object)
+    doubt_t[percent_t < CALLABLE_PERCENT] = LOW_POWER
+    doubt_t[filtered_rows] = FILTERED_CALL
+    for reason in DESCRIPTIONS:
+        doubt_t[reason_t == reason] = reason.word
+    if failed:
+        doubt_t[:] = FAILED_SAMPLE
+    return doubt_t
