@@ -9,13 +9,17 @@ from covmodel.calls.blind_spots import write_blind_spots
 from covmodel.calls.call_table import CallTables, tabulate_calls
 from covmodel.calls.cohort_tables import factor_table, ploidy_table, sample_table, target_table
 from covmodel.calls.decoding import Decoding
-from covmodel.calls.events import list_events
+from covmodel.calls.events import Events, list_events
+from covmodel.calls.filters import call_filters, has_any, naming_labels
 from covmodel.calls.inheritance import with_inheritance
+from covmodel.calls.labels import find_label_effects
 from covmodel.calls.no_calls import list_no_calls
+from covmodel.calls.scope import Scope, narrowed
 from covmodel.data.cohort import ScratchFolder
-from covmodel.data.columns import BLIND_SPOTS
+from covmodel.data.columns import BLIND_SPOTS, LABEL_PREFIX
 from covmodel.data.evidence import EvidenceStore
 from covmodel.data.findings import Findings
+from covmodel.data.no_calls import NoCalls
 from covmodel.fit.finished import FinishedFit
 from covmodel.fit.new_model import CallingSummary, model_after
 from covmodel.genome.genes import Genes
@@ -31,56 +35,46 @@ def assemble(
     scratch: ScratchFolder,
     exons: pd.DataFrame | None,
     parents: pd.DataFrame | None,
+    selected_rows: np.ndarray | None,
 ) -> Findings:
-    """Return the findings of a fit. Their `run` and `log` are left for the workspace, which knows them."""
-    pool = fit.problem.pool
+    """Return the findings of a fit, on the selected rows of its targets or else on all.
+
+    Their `run` and `log` are left for the workspace, which knows them.
+    """
     cohort = fit.problem.cohort
-    events = list_events(decoding.segments, fit)
-    no_calls = list_no_calls(fit, decoding)
-    evidence.write_no_calls(no_calls)
-    samples = sample_table(fit, events, no_calls)
-    genes = Genes(cohort.targets)
+    fitted, samples = _judge(fit, decoding, evidence, scratch)
+    reported = fitted if selected_rows is None else narrowed(fitted, selected_rows, fit, decoding.targets.leak_t)
+    given_targets = _of_scope(cohort.targets, reported)
+    genes = Genes(given_targets)
     # The workers write this while the driver goes on.
-    blind_spots_file = scratch.path / BLIND_SPOTS.file_name
-    callable_shares = write_blind_spots(pool, evidence, cohort.targets, genes, samples, blind_spots_file)
+    blind_spots_file = reported.folder / BLIND_SPOTS.file_name
+    callable_shares = write_blind_spots(
+        fit.problem.pool, reported.evidence, given_targets, genes, samples, blind_spots_file
+    )
 
     targets = target_table(fit, decoding.targets.params)
-    tables = tabulate_calls(events, samples, cohort.targets, fit.problem.usable_t, genes, no_calls)
-    if exons is not None:
-        tables = tables.annotated(exons)
-
-    # Writing the VCF genotypes every sample at every site, and so counts the samples that could be called there.
-    known_j = _saved_frequencies(fit, tables)
-    vcf_file = scratch.path / VCF_NAME
-    callable_j = write_vcf(
-        pool,
-        evidence,
-        vcf_file,
-        calls=tables.calls.join(tables.call_rows),
-        sites=tables.sites.join(tables.site_rows),
-        samples=samples,
-        targets=targets,
-        genome=fit.survey.genome,
-        known_j=known_j,
-    )
-    tables = tables.with_frequencies(callable_j, known_j)
-
+    tables = _tabulate(fit, reported, samples, targets, genes, exons)
+    # A model keeps the sites of all its targets.
+    fitted_tables = tables if reported is fitted else _tabulate(fit, fitted, samples, targets, Genes(targets), None)
     calling = CallingSummary(
         params=decoding.targets.params,
         information=decoding.targets.information,
         common=decoding.targets.common,
-        sites=tables.site_counts(),
+        sites=fitted_tables.site_counts(),
         calls_s=samples["calls"].to_numpy(),
         failed_s=samples["failed"].to_numpy(),
     )
     model = model_after(fit, calling)
     callable_s, callable_t = callable_shares.result()
+    calls_s = np.bincount(reported.events.sample[~has_any(reported.filters)], minlength=len(samples))
+    labels = {f"{LABEL_PREFIX}{word}": values for word, values in cohort.labels.items()}
+    ploidy = ploidy_table(fit, decoding.sums_r2s)
     findings = Findings(
         calls=tables.calls,
-        samples=samples.assign(callable=callable_s.round(4)),
-        targets=targets.assign(callable=callable_t.round(3)),
+        samples=samples.assign(calls=calls_s, callable=callable_s.round(4), **labels),
+        targets=_of_scope(targets, reported).assign(callable=callable_t.round(3)),
         sites=tables.sites,
-        ploidy=ploidy_table(fit, decoding.sums_r2s),
+        ploidy=ploidy[ploidy["contig"].isin(given_targets["contig"].unique())].reset_index(drop=True),
         factors=factor_table(fit),
         exons=exons,
         call_rows=tables.call_rows,
@@ -89,9 +83,9 @@ def assemble(
         model=model,
         run={},
         log="",
-        evidence=evidence,
+        evidence=reported.evidence,
         blind_spots_file=blind_spots_file,
-        vcf_file=vcf_file,
+        vcf_file=reported.folder / VCF_NAME,
         scratch=scratch,
     )
     if parents is None or parents.empty:
@@ -99,11 +93,75 @@ def assemble(
     return replace(findings, calls=with_inheritance(findings, parents))
 
 
-def _saved_frequencies(fit: FinishedFit, tables: CallTables) -> np.ndarray | None:
-    """Return the sites' frequencies among the saved model's samples, if the fit has a saved model."""
+def _judge(
+    fit: FinishedFit, decoding: Decoding, evidence: EvidenceStore, scratch: ScratchFolder
+) -> tuple[Scope, pd.DataFrame]:
+    """Find and write the no-calls. Return the filtered events of all fitted targets, and the table of samples."""
+    cohort = fit.problem.cohort
+    events = list_events(decoding.segments, fit)
+    no_calls = list_no_calls(fit, decoding)
+    samples = sample_table(fit, events, no_calls)
+    by_label = {}
+    if not cohort.labels.empty:
+        by_label = find_label_effects(fit, events, samples, evidence)
+        no_calls = NoCalls.join([no_calls, *by_label.values()])
+        # Calls that follow a label do not count towards a sample's failure.
+        samples = sample_table(fit, events, no_calls)
+    evidence.write_no_calls(no_calls)
+    fitted = Scope(
+        rows=np.arange(len(cohort.targets)),
+        events=events,
+        whole_events=events,
+        filters=naming_labels(call_filters(events, samples["failed"].to_numpy(), no_calls), events, by_label),
+        evidence=evidence,
+        folder=scratch.path,
+    )
+    return fitted, samples
+
+
+def _of_scope(targets: pd.DataFrame, scope: Scope) -> pd.DataFrame:
+    """Return a scope's rows of a table of all fitted targets."""
+    if len(scope.rows) == len(targets):
+        return targets
+    return targets.iloc[scope.rows].reset_index(drop=True)
+
+
+def _tabulate(
+    fit: FinishedFit,
+    scope: Scope,
+    samples: pd.DataFrame,
+    targets: pd.DataFrame,
+    genes: Genes,
+    exons: pd.DataFrame | None,
+) -> CallTables:
+    """Return the calls and sites of a scope, and write its VCF."""
+    given_targets = _of_scope(fit.problem.cohort.targets, scope)
+    usable_t = fit.problem.usable_t[scope.rows]
+    tables = tabulate_calls(scope.events, samples, given_targets, usable_t, genes, scope.filters)
+    if exons is not None:
+        tables = tables.annotated(exons)
+
+    # Writing the VCF genotypes every sample at every site, and so counts the samples that could be called there.
+    known_j = _saved_frequencies(fit, scope.whole_events[tables.founder_j])
+    callable_j = write_vcf(
+        fit.problem.pool,
+        scope.evidence,
+        scope.folder / VCF_NAME,
+        calls=tables.calls.join(tables.call_rows),
+        sites=tables.sites.join(tables.site_rows),
+        samples=samples,
+        targets=_of_scope(targets, scope),
+        genome=fit.survey.genome,
+        known_j=known_j,
+    )
+    return tables.with_frequencies(callable_j, known_j)
+
+
+def _saved_frequencies(fit: FinishedFit, events: Events) -> np.ndarray | None:
+    """Return the events' frequencies among the saved model's samples, if the fit has a saved model."""
     against = fit.problem.against
     if against is None:
         return None
-    first_j = against.rows[tables.site_rows["first"].to_numpy()]
-    stop_j = against.rows[tables.site_rows["stop"].to_numpy() - 1] + 1
-    return against.whole.site_counts.frequencies(first_j, stop_j, (tables.sites["type"] == "DEL").to_numpy())
+    first_j = against.rows[events.first]
+    stop_j = against.rows[events.stop - 1] + 1
+    return against.whole.site_counts.frequencies(first_j, stop_j, events.is_loss)

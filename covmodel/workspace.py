@@ -9,6 +9,7 @@ from dataclasses import asdict, fields, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 from dask.system import cpu_count
 
@@ -39,8 +40,10 @@ from covmodel.inputs.sample_sheet import read_parents
 from covmodel.io.text import FilePath
 from covmodel.options import CHECKPOINT_SECONDS, Options
 from covmodel.result import Result
-from covmodel.survey.matching import annotated, model_rows
-from covmodel.survey.survey import survey_cohort
+from covmodel.survey.context import choose_fitted
+from covmodel.survey.matching import annotated, known_targets, model_rows
+from covmodel.survey.subject import Subject
+from covmodel.survey.survey import Survey, survey_cohort
 from covmodel.version import __version__
 
 if TYPE_CHECKING:
@@ -59,7 +62,8 @@ class Workspace:
     Parameters
     ----------
     cohort
-        The counts. It must stay open while the workspace is in use.
+        The counts. It must stay open while the workspace is in use. If it is a selection of targets, others of its
+        input are fitted too, and the result holds only the selected.
     client
         A Dask client, whose workers do the work. Without one, threads of this process do.
     threads
@@ -106,11 +110,15 @@ class Workspace:
         if (update and not model) or (model and checkpoint):
             raise InputError("`update` needs a `model`, and `checkpoint` is for a fit without one.")
         self.genome = None if genome is None else canonical_build(genome)
+        self._selected_rows = None  # among the fitted targets, if the user has selected some
+        self._on_models_targets = None  # the samples at all of a model's targets, if only some of those are fitted
+        if cohort.input_targets:
+            cohort = self._with_context(cohort, model)
         self._against = None
         if model:
             if self.genome not in (None, model.genome):
                 raise InputError(f"The genome is given as {genome}, but a model keeps its own ({model.genome}).")
-            rows = model_rows(cohort, model, may_select=not update)
+            rows = model_rows(cohort, model, is_selection=self._selected_rows is not None, updates=update)
             self._against = Against.of(model, rows, updates=update)
             cohort = annotated(cohort, model, rows)
         self.cohort = cohort
@@ -147,6 +155,7 @@ class Workspace:
             self._pool.submit(load_compiler)
             model = self._against.model if self._against else None
             survey = survey_cohort(self.cohort, self._pool, self._block_size, genome=self.genome, model=model)
+            survey = self._with_whole_fingerprints(survey)
             if self._annotation:
                 require_same_build(self._annotation, self.cohort.targets, survey.genome)
         with self._stage("pca"):
@@ -242,6 +251,24 @@ class Workspace:
                 rows["Last step"] = f"{change:.3f} of the noise (tolerance {self.options.tolerance})"
         return summary_table("Workspace", rows)
 
+    def _with_context(self, selection: Cohort, model: Model | None) -> Cohort:
+        """Return the cohort to fit in place of a selection of targets, and keep where those lie in it."""
+        given = selection.input_targets
+        assert given is not None
+        is_known_t = known_targets(given.targets, model) if model else np.ones(len(given.targets), bool)
+        is_fitted_t = choose_fitted(given, is_known_t)
+        self._selected_rows = np.flatnonzero(given.is_selected_t[is_fitted_t])
+        if model and is_fitted_t.sum() < len(model.targets):
+            self._on_models_targets = selection.widened(is_known_t)
+        return selection.widened(is_fitted_t)
+
+    def _with_whole_fingerprints(self, survey: Survey) -> Survey:
+        """Return the survey with the fingerprints by which a model knows its samples. They are of all its targets."""
+        if self._on_models_targets is None:
+            return survey
+        totals = Subject(self._on_models_targets, self._pool, self._block_size).totals()
+        return replace(survey, fingerprint_s=totals.fingerprint_s)
+
     def _started(self) -> Driver:
         if self._driver is None:
             self.initialize()
@@ -262,7 +289,15 @@ class Workspace:
             decoding = decode_cohort(fit, evidence, misleading_t, partial(self._progress, "call"))
         with self._stage("tables"):
             exons = self._annotation.exons if self._annotation else None
-            return assemble(fit, decoding, evidence=evidence, scratch=scratch, exons=exons, parents=self._parents)
+            return assemble(
+                fit,
+                decoding,
+                evidence=evidence,
+                scratch=scratch,
+                exons=exons,
+                parents=self._parents,
+                selected_rows=self._selected_rows,
+            )
 
     def _identity(self) -> dict[str, Any]:
         """Return all that decides the result. The number of threads or workers does not."""
@@ -290,6 +325,8 @@ class Workspace:
     def _describe(self, driver: Driver, fit: FinishedFit, findings: Findings) -> dict[str, Any]:
         """Return the content of run.json."""
         notes = run_notes(fit, findings.samples, findings.model)
+        if n_context := len(self.cohort.targets) - len(findings.targets):
+            notes.append(f"{n_context:,} other targets gave the samples' depth, sex and bias. They are not reported.")
         if not driver.converged:
             notes.append(driver.why_not_converged())
         annotation = {self._annotation.path: self._annotation.checksum} if self._annotation else {}

@@ -8,12 +8,11 @@ import pandas as pd
 
 from covmodel.calls.events import Events
 from covmodel.calls.exons import annotate_calls
-from covmodel.calls.filters import call_filters, has_any, spell_out, target_cautions
+from covmodel.calls.filters import Reasons, has_any, spell_out, target_cautions
 from covmodel.calls.grouping import group_calls
 from covmodel.data.columns import CALLS, SITES
 from covmodel.data.findings import PASS
 from covmodel.data.model.site_counts import SiteCounts
-from covmodel.data.no_calls import NoCalls
 from covmodel.genome.genes import Genes
 from covmodel.genome.target_index import TargetIndex
 
@@ -29,6 +28,7 @@ class CallTables:
     sites: pd.DataFrame
     call_rows: pd.DataFrame
     site_rows: pd.DataFrame
+    founder_j: np.ndarray  # for each site, a call that has its extent
 
     def annotated(self, exons: pd.DataFrame) -> Self:
         """Return the tables with an annotation's genes, and the calls with its transcripts and exons too."""
@@ -55,10 +55,9 @@ class CallTables:
 
 
 def tabulate_calls(
-    events: Events, samples: pd.DataFrame, targets: pd.DataFrame, usable_t: np.ndarray, genes: Genes, no_calls: NoCalls
+    events: Events, samples: pd.DataFrame, targets: pd.DataFrame, usable_t: np.ndarray, genes: Genes, filters: Reasons
 ) -> CallTables:
     """Return the calls and the sites that group them. Their frequencies wait for the sites to be genotyped."""
-    filters = call_filters(events, samples["failed"].to_numpy(), no_calls)
     passes = ~has_any(filters)
     site, founder = group_calls(events.first, events.stop, events.is_loss, passes)
     site_names = np.array([f"site{number + 1}" for number in range(len(founder))], object)
@@ -106,7 +105,7 @@ def tabulate_calls(
         frequency=0.0,
     )
     site_rows = call_rows.iloc[founder].reset_index(drop=True)
-    return CallTables(calls=calls, sites=sites, call_rows=call_rows, site_rows=site_rows)
+    return CallTables(calls=calls, sites=sites, call_rows=call_rows, site_rows=site_rows, founder_j=founder)
 
 
 def _last_bases(events: Events, targets: pd.DataFrame, usable_t: np.ndarray) -> np.ndarray:

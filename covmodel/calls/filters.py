@@ -11,7 +11,7 @@ import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
 from covmodel.calls.events import Events
-from covmodel.data.no_calls import NoCalls
+from covmodel.data.no_calls import NoCalls, Reason
 from covmodel.hmm.power import PASS_QUALITY
 
 Reasons: TypeAlias = dict[str, np.ndarray]
@@ -29,6 +29,17 @@ def call_filters(events: Events, failed_s: np.ndarray, no_calls: NoCalls) -> Rea
         "failed_sample": failed_s[events.sample],
         **{reason.word: flag for reason, flag in forbidden.items()},
     }
+
+
+def naming_labels(filters: Reasons, events: Events, by_label: dict[str, NoCalls]) -> Reasons:
+    """Return the filters with one such as `follows_barcode` for each label, in place of that for all labels."""
+    general = Reason.FOLLOWS_LABEL.word
+    if general not in filters:
+        return filters
+    named = {f"follows_{word}": own.covers(events.sample, events.first, events.stop) for word, own in by_label.items()}
+    # A call may lie mostly in the no-calls of several labels together, and of no single one.
+    is_unnamed = filters[general] & ~has_any(named)
+    return filters | named | {general: is_unnamed | named.get(general, False)}
 
 
 def target_cautions(targets: pd.DataFrame) -> Reasons:

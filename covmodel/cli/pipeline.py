@@ -50,6 +50,7 @@ class RunOptions:
     out: Path
     targets: Path | None = None
     samples: Path | None = None
+    labels: list[str] | None = None
     genome: str | None = None
     threads: int | None = None
     workers: int | None = None
@@ -183,6 +184,7 @@ def _read_and_call(options: RunOptions, model: Model | None, inputs: Inputs, res
         inputs.counts,
         targets=inputs.targets,
         samples=options.samples,
+        labels=options.labels,
         regions=options.regions,
         exclude_regions=options.exclude_regions,
         exclude_samples=options.exclude_samples,

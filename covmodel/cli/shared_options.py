@@ -21,6 +21,10 @@ SampleSheet = Annotated[Path | None, Option(metavar="FILE", help="Table or PED f
 FamilySheet = Annotated[
     Path | None, Option(metavar="FILE", help="Table or PED file that declares sex, and any parents.")
 ]
+Labels = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN,...", help="Columns of --samples, such as run,barcode. Calls that follow one are filtered."),
+]
 Annotation = Annotated[Path | None, Option(metavar="FILE", help="GTF or GFF3, for genes, transcripts and exons.")]
 
 # Selections

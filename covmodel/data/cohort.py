@@ -10,7 +10,7 @@ import tempfile
 import weakref
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
@@ -69,6 +69,10 @@ class StoreView:
         shape = (int(kept_t.sum()), int(kept_s.sum()))
         return cls(whole=whole, shape=shape, packed_rows=_pack(kept_t), packed_columns=_pack(kept_s))
 
+    def with_rows(self, kept_t: np.ndarray) -> Self:
+        """Return the view of the same samples at other targets of the whole store."""
+        return replace(self, shape=(int(kept_t.sum()), self.shape[1]), packed_rows=_pack(kept_t))
+
     @property
     def path(self) -> Path:
         """The folder of the whole store."""
@@ -99,6 +103,15 @@ def _kept_indices(packed: bytes) -> np.ndarray:
 Counts: TypeAlias = MatrixStore | StoreView
 
 
+@dataclass(frozen=True, eq=False)
+class InputTargets:
+    """All the targets that were counted, of which the user has selected some."""
+
+    targets: pd.DataFrame
+    is_selected_t: np.ndarray
+    is_excluded_t: np.ndarray  # by name, and not just for lying outside the regions
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Cohort:
     """The read counts of some samples at some targets, checked and ready to fit.
@@ -114,6 +127,8 @@ class Cohort:
     samples : pandas.DataFrame
         A row for each sample, with its name in `sample`. `declared_sex` is a karyotype such as XX, XY, XXY or X0, or
         "unknown".
+    labels : pandas.DataFrame
+        A column of text for each technical label, with a row for each sample. An unknown value is empty.
     store
         The counts, with a row for each target and a column for each sample. `store.read(rows)` returns those of some
         sorted rows, with -1 for a no-call.
@@ -123,14 +138,18 @@ class Cohort:
         Where the counts came from. `checksums`, `notes` and `recipe` give its parts.
     folder
         The owner of the scratch folder, whose path is `scratch`.
+    input_targets
+        If only some targets were selected, all that the input has. The others still tell each sample's depth and sex.
     """
 
     targets: pd.DataFrame
     samples: pd.DataFrame
+    labels: pd.DataFrame
     store: Counts
     digest: str
     provenance: Provenance
     folder: ScratchFolder
+    input_targets: InputTargets | None = None
 
     @property
     def checksums(self) -> dict[str, str]:
@@ -166,12 +185,23 @@ class Cohort:
                     content.update(piece)
         return content.hexdigest()
 
+    def widened(self, kept_t: np.ndarray | None = None) -> Cohort:
+        """Return the same samples at some of the input's targets, or by default at all, in place of the selected."""
+        if self.input_targets is None:
+            return self
+        assert isinstance(self.store, StoreView)
+        targets = self.input_targets.targets
+        if kept_t is None:
+            kept_t = np.ones(len(targets), bool)
+        kept = targets[kept_t].reset_index(drop=True)
+        return replace(self, targets=kept, store=self.store.with_rows(kept_t), input_targets=None)
+
     def save(
         self, path: str | os.PathLike[str], *, threads: int = 1, progress: Callable[[float], None] | None = None
     ) -> None:
         """Save the cohort as a store, which `read_cohort` opens without parsing or copying.
 
-        The store appears whole or not at all, and holds only the selected targets and samples.
+        The store appears whole or not at all, and holds only the selected targets and samples. It keeps no labels.
 
         Parameters
         ----------

@@ -14,6 +14,7 @@ TEXT = pa.string()
 INTEGER = pa.int64()
 NUMBER = pa.float64()
 FLAG = pa.bool_()
+LABEL_PREFIX = "label_"  # samples.tsv ends with a column such as `label_barcode` for each technical label
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Table:
 
     name: str
     columns: tuple[Column, ...]
+    text_prefix: str | None = None  # of any further columns, which hold text
 
     @property
     def file_name(self) -> str:
@@ -47,7 +49,12 @@ class Table:
 
     def read(self, path: Path) -> pd.DataFrame:
         """Read the table with its declared types, so that a sample named 007 or NA stays text."""
-        frame = read_tsv(path, {column.name: column.kind for column in self.columns})
+        types = {column.name: column.kind for column in self.columns}
+        if self.text_prefix:
+            with open(path, encoding="utf-8") as file:
+                headings = file.readline().split()
+            types |= {heading: TEXT for heading in headings if heading.startswith(self.text_prefix)}
+        frame = read_tsv(path, types)
         if missing := [column.name for column in self.columns if column.name not in frame and not column.only_with]:
             raise ValueError(f"{self.file_name} lacks the column {missing[0]}")
         return frame
@@ -115,6 +122,7 @@ SAMPLES = Table(
         Column("learned", FLAG, "Whether the model had been trained on this sample before.", "a saved model"),
         Column("callable", NUMBER, "The share of its targets that are not [blind spots](interpreting.md#blind-spots)."),
     ),
+    text_prefix=LABEL_PREFIX,
 )
 
 TARGETS = Table(

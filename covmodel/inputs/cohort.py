@@ -3,7 +3,7 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -17,7 +17,7 @@ import pyarrow as pa
 from covmodel.blocks.store import MatrixStore
 from covmodel.core.log import get_logger
 from covmodel.core.threads import map_ahead
-from covmodel.data.cohort import Cohort, Counts, ScratchFolder, StoreView
+from covmodel.data.cohort import Cohort, Counts, InputTargets, ScratchFolder, StoreView
 from covmodel.data.cohort_store import write_counts
 from covmodel.errors import CovmodelError, InputError
 from covmodel.inputs.counts.formats import read_counts
@@ -26,9 +26,10 @@ from covmodel.inputs.counts.matrix import Matrix, ReadJob
 from covmodel.inputs.counts.readers.cnvkit import without_antitargets
 from covmodel.inputs.counts.readers.memory import read_array, read_frame
 from covmodel.inputs.intervals import TargetTable, read_target_table
+from covmodel.inputs.labels import LabelValues, label_table, labels_in, split_labels
 from covmodel.inputs.matching import annotate
 from covmodel.inputs.progress import Progress, Report
-from covmodel.inputs.sample_sheet import DeclaredSex, parse_sex, read_sample_sheet, sample_table
+from covmodel.inputs.sample_sheet import DeclaredSex, parse_sex, read_sheet, sample_table, sex_in
 from covmodel.inputs.selection import Choice, Selection
 from covmodel.inputs.targets import to_frame
 from covmodel.io.paths import expand_inputs
@@ -47,6 +48,7 @@ def read_cohort(
     *,
     targets: FilePath | None = None,
     samples: FilePath | None = None,
+    labels: str | Iterable[str] | None = None,
     regions: Choice = None,
     exclude_regions: Choice = None,
     exclude_samples: Choice = None,
@@ -67,8 +69,12 @@ def read_cohort(
         A BED, interval_list or table that gives the targets' names, GC content, mappability or duplicated share.
     samples
         A sample sheet or PED file that declares each sample's sex.
+    labels
+        Columns of the sample sheet that hold technical labels, such as `["run", "barcode"]`. Calls that follow one of
+        them are filtered.
     regions
-        Keep only the targets that share a base with these. Each is a contig, `contig:start-end` or a file of intervals.
+        Select the targets that share a base with these. Each is a contig, `contig:start-end` or a file of intervals.
+        The other targets still tell each sample's depth, sex and bias.
     exclude_regions
         Leave out the targets that share a base with these, which are given in the same way.
     exclude_samples
@@ -99,7 +105,9 @@ def read_cohort(
     """
     began = time.perf_counter()
     # The small files come first, so that a fault in one shows at once.
-    details = _read_details(Selection(regions, exclude_regions, exclude_samples), targets, samples)
+    details = _read_details(
+        Selection(regions, exclude_regions, exclude_samples), targets, samples, split_labels(labels)
+    )
     paths = expand_inputs(counts, ignore=[*details.checksums, *details.selection.files])
     paths, notes = without_antitargets(paths)
     details.notes.extend(notes)
@@ -118,7 +126,11 @@ def read_cohort(
 
 
 def cohort_from_frame(
-    frame: pd.DataFrame, *, sex: Mapping[Any, Any] | None = None, scratch: FilePath | None = None
+    frame: pd.DataFrame,
+    *,
+    sex: Mapping[Any, Any] | None = None,
+    labels: LabelValues | None = None,
+    scratch: FilePath | None = None,
 ) -> Cohort:
     """Make a cohort from a DataFrame that has the columns of a count matrix.
 
@@ -129,6 +141,8 @@ def cohort_from_frame(
         each sample. NaN is a no-call. It may also have `name`, `gc`, `mappability` and `duplicated`.
     sex
         The declared sex of each sample, by name: `"F"`, `"M"` or a karyotype such as `"XXY"`.
+    labels
+        The samples' technical labels, as in `{"run": {"S1": "A", "S2": "B"}}`. Calls that follow one are filtered.
     scratch
         Where to make the cohort's scratch folder. The default is the system's temporary folder.
 
@@ -142,7 +156,7 @@ def cohort_from_frame(
     InputError
         If the frame fails any of the checks that a file must pass.
     """
-    return _from_memory(partial(read_frame, frame), sex, scratch)
+    return _from_memory(partial(read_frame, frame), sex, labels, scratch)
 
 
 def cohort_from_array(
@@ -151,6 +165,7 @@ def cohort_from_array(
     samples: Sequence[str],
     *,
     sex: Mapping[Any, Any] | None = None,
+    labels: LabelValues | None = None,
     scratch: FilePath | None = None,
 ) -> Cohort:
     """Make a cohort from an array of counts.
@@ -166,6 +181,8 @@ def cohort_from_array(
         A name for each column of `counts`.
     sex
         The declared sex of each sample, by name: `"F"`, `"M"` or a karyotype such as `"XXY"`.
+    labels
+        The samples' technical labels, as in `{"run": {"S1": "A", "S2": "B"}}`. Calls that follow one are filtered.
     scratch
         Where to make the cohort's scratch folder. The default is the system's temporary folder.
 
@@ -180,7 +197,7 @@ def cohort_from_array(
         If the shapes disagree, or the input fails any of the checks that a file must pass.
     """
     names = [str(name) for name in samples]
-    return _from_memory(partial(read_array, np.asanyarray(counts), targets, names), sex, scratch)
+    return _from_memory(partial(read_array, np.asanyarray(counts), targets, names), sex, labels, scratch)
 
 
 @dataclass
@@ -190,16 +207,24 @@ class _Details:
     selection: Selection = field(default_factory=Selection)
     target_table: TargetTable | None = None
     sex: DeclaredSex | None = None
+    labels: LabelValues = field(default_factory=dict)
     checksums: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
 
-def _read_details(selection: Selection, targets: FilePath | None, samples: FilePath | None) -> _Details:
+def _read_details(
+    selection: Selection, targets: FilePath | None, samples: FilePath | None, labels: list[str]
+) -> _Details:
     """Read the sample sheet and the target table, where they are given."""
     details = _Details(selection=selection, checksums=dict(selection.checksums))
+    if labels and samples is None:
+        raise InputError("--labels names columns of the sample sheet. Give that with --samples.")
     if samples is not None:
         name = os.fspath(samples)
-        details.sex, details.checksums[name] = read_sample_sheet(samples)
+        sheet = read_sheet(samples)
+        details.checksums[name] = sheet.file.checksum
+        details.sex = sex_in(sheet)
+        details.labels = labels_in(sheet, labels)
         if details.sex is None:
             details.notes.append(f"{name} has no sex column, so no sex is declared.")
         else:
@@ -213,9 +238,20 @@ def _read_details(selection: Selection, targets: FilePath | None, samples: FileP
     return details
 
 
-def _from_memory(read: Callable[[ReadJob], Matrix], sex: Mapping[Any, Any] | None, scratch: FilePath | None) -> Cohort:
+def _from_memory(
+    read: Callable[[ReadJob], Matrix],
+    sex: Mapping[Any, Any] | None,
+    labels: LabelValues | None,
+    scratch: FilePath | None,
+) -> Cohort:
     """Make a cohort from the one matrix that `read` gives."""
     details = _Details()
+    if labels is not None:
+        if not hasattr(labels, "items"):
+            raise InputError(
+                "Without a sample sheet, `labels` needs the values, as in {'run': {'S1': 'A', 'S2': 'B'}}."
+            )
+        details.labels = dict(labels.items())
     if sex is not None:
         parsed = {str(name): parse_sex(value, f"Sample {name!r}") for name, value in sex.items()}
         details.sex = DeclaredSex(source="`sex`", of_sample=parsed)
@@ -258,31 +294,38 @@ def _make_cohort(join: Join, details: _Details, folder: ScratchFolder, threads: 
     targets = join.targets
     names = list(join.samples)
     notes = list(details.notes)
-    kept_t = details.selection.kept_targets(targets)
+    kept_t, excluded_t = details.selection.kept_targets(targets)
     kept_s = details.selection.kept_samples(names)
     keeps_all = kept_t.all() and kept_s.all()
     if not keeps_all:
         notes.append(
             f"Selected {kept_t.sum():,} of {len(kept_t):,} targets and {kept_s.sum():,} of {len(kept_s):,} samples."
         )
-        targets = targets.filter(kept_t)
         names = [names[index] for index in np.flatnonzero(kept_s)]
     table = details.target_table
     if table is not None:
-        targets = annotate(targets, join.first.source, table.targets, table.source)
+        targets = annotate(targets, join.first.source, table.targets, table.source, needed_t=kept_t)
     samples, sample_notes = sample_table(names, details.sex, join.stored_sex)
-    notes.extend(sample_notes)
+    labels, label_notes = label_table(names, details.labels)
+    notes.extend([*sample_notes, *label_notes])
 
     store, digest = _store_counts(join, folder, threads, progress)
     counts: Counts = store if keeps_all else StoreView.of(store, kept_t, kept_s)
     pa.default_memory_pool().release_unused()  # to make room for the frame of targets
+    frame = to_frame(targets)
+    input_targets = None
+    if not kept_t.all():
+        input_targets = InputTargets(targets=frame, is_selected_t=kept_t, is_excluded_t=excluded_t)
+        frame = frame[kept_t].reset_index(drop=True)
     return Cohort(
-        targets=to_frame(targets),
+        targets=frame,
         samples=samples,
+        labels=labels,
         store=counts,
         digest=digest,
         provenance=join.provenance.extended(checksums=details.checksums, notes=notes),
         folder=folder,
+        input_targets=input_targets,
     )
 
 

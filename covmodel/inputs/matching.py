@@ -41,15 +41,20 @@ def require_same_targets(targets: pa.Table, source: Source, first: pa.Table, fir
     )
 
 
-def annotate(targets: pa.Table, source: Source, table: pa.Table, table_source: Source) -> pa.Table:
-    """Return the targets with the fractions of a target table, and with its names where they had none."""
+def annotate(
+    targets: pa.Table, source: Source, table: pa.Table, table_source: Source, needed_t: np.ndarray
+) -> pa.Table:
+    """Return the targets with the fractions of a target table, and with its names where they had none.
+
+    The table may lack the targets that are not needed.
+    """
     if not _are_same(targets, table):
-        table = table.take(_matching_rows(targets, source, table, table_source))
+        table = table.take(_matching_rows(targets, source, table, table_source, needed_t))
     if "name" in table.column_names:
-        targets = with_column(targets, "name", fill_in(annotation_of(targets, "name"), table["name"]))
+        targets = with_column(targets, "name", fill_in(annotation_of(targets, "name"), table["name"].fill_null("")))
     for role in FRACTIONS:
         if role in table.column_names:
-            targets = with_column(targets, role, fill_in(table[role], annotation_of(targets, role)))
+            targets = with_column(targets, role, fill_in(table[role].fill_null(np.nan), annotation_of(targets, role)))
     return targets
 
 
@@ -78,8 +83,10 @@ def _describe_target(targets: pa.Table, source: Source, row: int) -> tuple[str, 
     return locus_of(targets, row), source.at_target(targets, row)
 
 
-def _matching_rows(targets: pa.Table, source: Source, table: pa.Table, table_source: Source) -> np.ndarray:
-    """Return the row of the table that has each target's coordinates."""
+def _matching_rows(
+    targets: pa.Table, source: Source, table: pa.Table, table_source: Source, needed_t: np.ndarray
+) -> pa.Array:
+    """Return the row of the table that has each target's coordinates, or null if it has none."""
     ours = _intervals(targets)
     theirs = _intervals(table)
     keys = list(COORDINATES)
@@ -88,10 +95,10 @@ def _matching_rows(targets: pa.Table, source: Source, table: pa.Table, table_sou
     check_zero_length(table, table_source, is_excused=lambda row: tuple(theirs.iloc[row]) in counted_empty)
     rows_of_interval = theirs.reset_index().groupby(keys, sort=False)["index"].agg(first_row="min", last_row="max")
     matched = ours.join(rows_of_interval, on=keys)
-    bad = first_true(matched["first_row"].isna().to_numpy())
+    bad = first_true(matched["first_row"].isna().to_numpy() & needed_t)
     if bad is not None:
         fix = "Give the table of the targets that were counted, with any padding."
-        if _is_off_by_one(ours, theirs):
+        if _is_off_by_one(ours[needed_t], theirs):
             fix = _OFF_BY_ONE
         raise InputError(
             f"{table_source.name}: it lacks the target {locus_of(targets, bad)} of "
@@ -100,7 +107,7 @@ def _matching_rows(targets: pa.Table, source: Source, table: pa.Table, table_sou
     # Repeats of an interval pair off in order, so that each keeps a name of its own.
     earlier_repeats = ours.groupby(keys, sort=False).cumcount()
     rows = np.minimum(matched["first_row"] + earlier_repeats, matched["last_row"])
-    return np.asarray(rows, dtype=np.int64)
+    return pa.array(rows, pa.int64(), from_pandas=True)
 
 
 def _intervals(targets: pa.Table) -> pd.DataFrame:

@@ -42,11 +42,12 @@ class DeclaredSex:
 
 
 @dataclass(frozen=True)
-class _Sheet:
+class Sheet:
     """A sample sheet or PED file that has been read."""
 
     file: TextFile
     is_ped: bool  # whether 1 and 2 stand for male and female
+    headings: list[str]  # or none, if it has no header
     columns: dict[str, int]  # for those of `_SYNONYMS` that it has
     rows: list[tuple[int, list[str]]]  # each with its line
 
@@ -69,11 +70,10 @@ def parse_sex(value: object, where: str) -> str:
     )
 
 
-def read_sample_sheet(path: FilePath) -> tuple[DeclaredSex | None, str]:
-    """Return the sex that a sheet declares, or None if it has no such column, and the file's checksum."""
-    sheet = _read_sheet(path)
+def sex_in(sheet: Sheet) -> DeclaredSex | None:
+    """Return the sex that a sheet declares, or None if it has no such column."""
     if "sex" not in sheet.columns:
-        return None, sheet.file.checksum
+        return None
     declared: dict[str, str] = {}
     for line, row in sheet.rows:
         sample = row[sheet.columns["sample"]]
@@ -88,12 +88,12 @@ def read_sample_sheet(path: FilePath) -> tuple[DeclaredSex | None, str]:
             raise sheet.file.error(
                 line, f"sample {sample!r} is {sex} here, but {earlier} further up. Keep one of the rows."
             )
-    return DeclaredSex(source=str(path), of_sample=declared), sheet.file.checksum
+    return DeclaredSex(source=str(sheet.file.path), of_sample=declared)
 
 
 def read_parents(path: FilePath) -> pd.DataFrame:
     """Return `child`, `father` and `mother` for each sample that has a parent. A missing parent is empty."""
-    sheet = _read_sheet(path)
+    sheet = read_sheet(path)
     has_parents = "father" in sheet.columns and "mother" in sheet.columns
     rows = sheet.rows if has_parents else []
     parents_of: dict[str, tuple[str, str]] = {}
@@ -129,7 +129,8 @@ def sample_table(
     return pd.DataFrame({"sample": names, "declared_sex": sex_s}), notes
 
 
-def _read_sheet(path: FilePath) -> _Sheet:
+def read_sheet(path: FilePath) -> Sheet:
+    """Read a sample sheet or a PED file."""
     named_as_ped = bool(_PED_NAME.search(str(path)))
 
     def is_header(names: list[str]) -> bool:
@@ -149,7 +150,8 @@ def _read_sheet(path: FilePath) -> _Sheet:
     is_ped = named_as_ped or "father" in columns
     if is_ped:
         rows = [(line, row) for line, row in rows if not row[0].startswith("#")]
-    return _Sheet(file=table.file, is_ped=is_ped, columns=columns, rows=rows)
+    headings = list(table.names) if table.has_header else []
+    return Sheet(file=table.file, is_ped=is_ped, headings=headings, columns=columns, rows=rows)
 
 
 def _find_columns(names: list[str]) -> dict[str, int]:

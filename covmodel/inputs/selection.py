@@ -51,16 +51,21 @@ class Selection:
         self.files = region_files + sample_files
         self.checksums = {path: table.checksum for path, table in self._tables.items()}
 
-    def kept_targets(self, targets: pa.Table) -> np.ndarray:
-        """Tell for each target whether it is kept. A target lies in a region if they share a base."""
+    def kept_targets(self, targets: pa.Table) -> tuple[np.ndarray, np.ndarray]:
+        """Tell for each target whether it is kept, and whether it is excluded.
+
+        A target lies in a region if they share a base.
+        """
         kept_t = np.full(len(targets), not self._regions)
         for item in self._regions:
             kept_t |= self._inside(targets, item, "--regions")
+        excluded_t = np.zeros(len(targets), bool)
         for item in self._exclude_regions:
-            kept_t &= ~self._inside(targets, item, "--exclude-regions")
+            excluded_t |= self._inside(targets, item, "--exclude-regions")
+        kept_t &= ~excluded_t
         if not kept_t.any():
             raise InputError("--exclude-regions leaves no target. Exclude less.")
-        return kept_t
+        return kept_t, excluded_t
 
     def kept_samples(self, names: list[str]) -> np.ndarray:
         """Tell for each sample whether it is kept."""

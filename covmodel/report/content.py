@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from covmodel.core.arrays import changes, stretches
+from covmodel.data.columns import LABEL_PREFIX
 from covmodel.data.findings import PASS, Findings
 from covmodel.genome.genes import EXON_SUFFIX
 from covmodel.report.blind_spots import blind_spot_content
@@ -40,6 +41,7 @@ def page_content(findings: Findings, limits: Limits) -> dict[str, Any]:
         "sweeps": pack_columns(sweeps),
         "samples": pack_columns(_samples(findings, calls)),
         "ploidy": findings.evidence.baseline("ploidy_rs"),
+        "label_prefix": LABEL_PREFIX,
         "exon_suffix": EXON_SUFFIX.removeprefix("(?i)"),  # JavaScript takes that flag apart from the pattern
         "calls": pack_columns(calls),
         "plots": plots,

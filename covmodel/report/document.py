@@ -15,6 +15,7 @@ SCRIPTS = (
     "data",
     "elements",
     "axes",
+    "labels",
     "health",
     "track",
     "plot",

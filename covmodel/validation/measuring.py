@@ -116,7 +116,7 @@ def validate(
     InputError
         If the cohort has over 100 million counts, lacks a sample that is named, or has no sample that can be used.
     """
-    if np.prod(cohort.store.shape) > MAX_VALIDATED_CELLS or rounds < 1:
+    if np.prod(cohort.widened().store.shape) > MAX_VALIDATED_CELLS or rounds < 1:
         raise InputError(
             f"Validation takes 1 or more rounds, and {MAX_VALIDATED_CELLS:,} counts at most. Use fewer samples."
         )
@@ -177,7 +177,8 @@ def _plant_and_call(
     progress: Callable[[float], None] | None,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the events of all plantings with whether each was found, and the PASS calls of all plantings."""
-    counts_ts = cohort.store.read(np.arange(cohort.store.shape[0]))
+    store = cohort.widened().store
+    counts_ts = store.read(np.arange(store.shape[0]))
     kinds = ["DEL", "DUP"] * rounds
     event_tables = []
     call_tables = []

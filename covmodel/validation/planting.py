@@ -8,8 +8,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from covmodel.blocks.store import MatrixStore
 from covmodel.core.arrays import changes
-from covmodel.data.cohort import Cohort
+from covmodel.data.cohort import Cohort, StoreView
 from covmodel.inputs.cohort import cohort_from_array
 from covmodel.result import Result
 from covmodel.simulate.events import plant_events
@@ -69,15 +70,25 @@ def choose_events(result: Result, is_used_s: np.ndarray, kind: str, rng: np.rand
 def with_events(
     cohort: Cohort, counts_ts: np.ndarray, events: pd.DataFrame, kind: str, rng: np.random.Generator
 ) -> Cohort:
-    """Return a copy of the cohort whose counts are thinned to show the events. The caller closes it."""
+    """Return a copy of the cohort whose counts are thinned to show the events. The caller closes it.
+
+    `counts_ts` are those of all the input's targets, selected or not, since a sample's depth comes from them all.
+    """
+    given = cohort.input_targets
+    selected_rows = np.flatnonzero(given.is_selected_t) if given else np.arange(len(counts_ts))
     kept_ts = np.full(counts_ts.shape, BACKGROUND_KEPT[kind], np.float32)
     for column, first, length, ploidy in events[["column", "first", "targets", "ploidy"]].to_numpy():
         copies = max(ploidy + COPY_CHANGE[kind], STRAY_COPIES)
-        kept_ts[first : first + length, column] *= copies / ploidy
+        rows = slice(selected_rows[first], selected_rows[first + length - 1] + 1)
+        kept_ts[rows, column] *= copies / ploidy
     drawn_ts = rng.binomial(counts_ts.clip(0), kept_ts.clip(0, 1))
     thinned_ts = np.ma.array(drawn_ts, mask=counts_ts < 0)  # a missing count stays missing
 
-    places = cohort.targets[["contig", "start", "end"]]
+    places = cohort.widened().targets[["contig", "start", "end"]]
     names = cohort.samples["sample"].tolist()
     thinned = cohort_from_array(thinned_ts, places, names, scratch=cohort.scratch.parent)
-    return replace(thinned, targets=cohort.targets, samples=cohort.samples, provenance=cohort.provenance)
+    store = thinned.store
+    if given:
+        assert isinstance(store, MatrixStore)
+        store = StoreView.of(store, given.is_selected_t, np.ones(len(names), bool))
+    return replace(cohort, store=store, digest=thinned.digest, folder=thinned.folder)

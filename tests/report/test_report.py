@@ -368,3 +368,18 @@ def test_no_calls_are_listed_explained_and_blind(show, tmp_path_factory):
     search(page, "mother", "G1x4")
     press(page, "#call-table tbody button")
     expect(page.locator("#call-body")).to_contain_text(DESCRIPTIONS[Reason.BATCH_EFFECT])
+
+
+def test_the_plots_are_coloured_by_a_label(show, result):
+    runs = [MARKUP if column % 2 else CLOSER for column in range(len(NAMES))]
+    page = show(replace(result, samples=result.samples.assign(label_run=runs, label_codes=["", *NAMES[1:]])))
+
+    def colours():
+        return set(page.eval_on_selector_all("#charts .passed", "dots => dots.map(dot => getComputedStyle(dot).fill)"))
+
+    assert len(colours()) == 2
+    assert set(page.locator("#label-legend span").all_text_contents()) == {MARKUP, CLOSER}
+    page.select_option("#label-choice", label="codes")
+    assert len(colours()) > 10
+    page.select_option("#label-choice", label="No label")
+    assert len(colours()) == 1

@@ -108,13 +108,16 @@ def test_other_targets_or_another_recipe_are_refused(case):
         case.call(case.counts[:, :1], replace(case.model, recipe={"padding": 250}))
 
 
-def test_a_selection_of_regions_is_called_but_trains_nothing(case, tmp_path):
+def test_a_selection_of_regions_is_called(case, tmp_path):
     matrix = case.truth.targets.drop(columns="name").assign(a=case.counts[:, 63])
     matrix.to_csv(tmp_path / "a.tsv", sep="\t", index=False)
     with read_cohort(tmp_path / "a.tsv", regions=["2", "3"]) as cohort:
         result = Workspace(cohort, model=case.model).call()
-        with pytest.raises(InputError, match="exactly the model's targets"):
-            Workspace(cohort, model=case.model, update=True)
+    with (
+        read_cohort(tmp_path / "a.tsv", exclude_regions="3") as cohort,
+        pytest.raises(InputError, match="exactly the model's targets"),
+    ):
+        Workspace(cohort, model=case.model, update=True)
     assert events(result) == {(0, 400, 402, 0)}
     assert list(passing(result)["genes"]) == ["G3x10"]
 

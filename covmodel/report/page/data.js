@@ -27,8 +27,8 @@ async function unpack(base64) {
   return revive(JSON.parse(new TextDecoder().decode(new Uint8Array(buffer, LENGTH_BYTES, length))));
 }
 
-const { run, totals, sweeps, samples, ploidy, calls, plots, targets, genes, blind, noCalls, omitted, exon_suffix } =
-  await unpack(document.getElementById("data").textContent);
+const content = await unpack(document.getElementById("data").textContent);
+const { run, totals, sweeps, samples, ploidy, calls, plots, targets, genes, blind, noCalls, omitted } = content;
 
 const range = (stop, first = 0) => Array.from({ length: Math.max(stop - first, 0) }, (_, i) => first + i);
 const allSamples = range(samples.sample.length),
@@ -48,7 +48,7 @@ function placeOf(sorted, value) {
 }
 
 const decoder = new TextDecoder(),
-  EXON_SUFFIX = new RegExp(exon_suffix, "i");
+  EXON_SUFFIX = new RegExp(content.exon_suffix, "i");
 
 function targetAt(row) {
   const i = targets.rows ? placeOf(targets.rows, row) : row,

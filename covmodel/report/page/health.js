@@ -20,7 +20,7 @@ const having = (wanted) => allSamples.filter((sample) => standing(sample) === wa
 const sampleLink = (sample) => link(samples.sample[sample], () => openSample(sample));
 const MAX_DOTS = 2000;
 const MARKERS = { passed: [dot, 2.8], flagged: [triangle, 4.5], failed: [cross, 3.5] };
-const marker = (kind, x, y) => MARKERS[kind][0](x, y, MARKERS[kind][1], kind);
+const marker = (kind, x, y, colour = "") => MARKERS[kind][0](x, y, MARKERS[kind][1], `${kind} ${colour}`.trim());
 
 const tile = (warns, headline, detail) =>
   html(
@@ -63,9 +63,11 @@ function scatter(title, hint, [xTitle, xs, xOptions], [yTitle, ys, yOptions]) {
     );
   const plot = chart(title, across, up, (x, y) =>
     uncovered(drawn, (s) => [x(xs[s]), y(ys[s])]).map((s) =>
-      furnish(marker(standing(s), x(xs[s]), y(ys[s])), { "data-sample": s, onclick: () => openSample(s) }, [
-        svg("title", {}, `${samples.sample[s]} (${samples.sex[s]}, ${words(samples.status[s])})`),
-      ]),
+      furnish(
+        marker(standing(s), x(xs[s]), y(ys[s]), sampleColour(s)),
+        { "data-sample": s, onclick: () => openSample(s) },
+        [svg("title", {}, `${samples.sample[s]} (${samples.sex[s]}, ${words(samples.status[s])}${labelText(s)})`)],
+      ),
     ),
   );
   return figure(title, hint + (missing ? ` No value for ${counted(missing, "sample")}.` : ""), plot);
@@ -117,6 +119,16 @@ function healthCharts() {
     ]),
     has(samples.X) || has(samples.Y) ? sex : figure("X against Y", "Neither X nor Y was measured."),
   ];
+}
+
+function showCharts() {
+  fill("charts", healthCharts());
+  fill(
+    "chart-legend",
+    Object.keys(MARKERS).map((kind) => key(marker(kind, 8, 7), `Sample ${kind}`)),
+    html("span", {}, "Click a point to open its sample."),
+  );
+  fill("label-legend", labelLegend());
 }
 
 function flaggedSamples(kind, style, heading) {
@@ -171,12 +183,8 @@ function showHealth() {
     ),
     tile(false, counted(totals.passing, "PASS call"), `and ${whole(totals.calls - totals.passing)} filtered`),
   );
-  fill("charts", healthCharts());
-  fill(
-    "chart-legend",
-    Object.keys(MARKERS).map((kind) => key(marker(kind, 8, 7), `Sample ${kind}`)),
-    html("span", {}, "Click a point to open its sample."),
-  );
+  setUpLabels(showCharts);
+  showCharts();
   fill(
     "flagged",
     flaggedSamples("failed", "bad", "Failed samples: no PASS calls, and no negative result"),

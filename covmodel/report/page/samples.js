@@ -55,6 +55,7 @@ function openSample(sample, places = filters.place.value) {
       ["Noise", fixed(samples.noise[sample], 3)],
       ["PASS calls", passCalls(sample)],
       ["Callable targets", callable(samples.callable[sample])],
+      ...labelFacts(sample),
     ]),
   );
   showNoCallsOf(sample);
