@@ -4,34 +4,52 @@ import numpy as np
 
 from covmodel.data.no_calls import Reason
 from covmodel.em.targets import Regression
-from covmodel.fit.common.explanations import COPIES, Explanations
+from covmodel.fit.common.explanations import COPIES, PRIOR_NORMAL_ALLELES, Explanations
 from covmodel.fit.common.summing import Summed
 
-MIN_GAP = 3.0  # in nats. By judgement: a copy number is stated at odds of 20 to 1 against other explanations.
+# In nats, over any explanation that gives a sample another copy number. The first is the odds of a PASS call.
+# By judgement: a normal copy number needs more, since it is favoured by the rarity of CNVs before any count is seen.
+MIN_GAP = 2.2
+MIN_NORMAL_GAP = 6.0
 MIN_UNCLEAR_SHARE = 0.3  # by judgement: where this share of the samples is in doubt, the baseline itself is
 # By judgement: real events respond by 75% or more. Less means that other places' reads are counted here.
 MAX_WHOLE_LEAK = 0.3
+# By judgement: where the reference has two copies, this often they are alike enough for their reads to be mixed.
+PARALOGUE_SHARE = 0.6
 # A site follows the batches if the other samples' factors predict this share of the variance of its copy numbers.
-# Tuned: a true deletion that two thirds of one batch and a tenth of another carry reaches a third.
-MIN_BATCH_SHARE = 0.6
+# Tuned: a true deletion follows the batches a little too, where they differ in ancestry. A batch often shifts a single
+# target, and seldom shifts several alike, so one target needs a smaller share than a long site.
+MIN_LONE_BATCH_SHARE = 0.2
+MIN_LONG_BATCH_SHARE = 0.8
+MIN_BATCH_EVIDENCE = 6.0  # in nats. By judgement: few samples follow the factors by chance.
 MIN_BATCH_CARRIERS = 8  # by judgement: fewer may be a family, which is both a batch and a set of carriers
 
 
 def site_doubts(summed: Summed, found: Explanations, regression: Regression) -> np.ndarray:
     """Return for each stretch the reason why no sample can be called there, or Reason.NONE."""
     trains_js = (summed.counts_js >= 0) * regression.samples.trains_s
-    doubted_share_j = (doubted_samples(found) * trains_js).sum(axis=1) / trains_js.sum(axis=1).clip(1)
+    doubted_share_j = ((found.gap_js < MIN_GAP) * trains_js).sum(axis=1) / trains_js.sum(axis=1).clip(1)
     reasons = {
         Reason.BATCH_EFFECT: found.is_common_j & _follows_batches(summed, found, trains_js, regression),
         Reason.NO_WHOLE_COPIES: found.is_common_j & (found.leak_j > MAX_WHOLE_LEAK),
-        Reason.UNCLEAR_BASELINE: doubted_share_j >= MIN_UNCLEAR_SHARE,
+        Reason.UNCLEAR_BASELINE: (doubted_share_j >= MIN_UNCLEAR_SHARE) | _may_be_a_paralogue(summed, found, trains_js),
     }
     return np.select(list(reasons.values()), list(reasons), Reason.NONE).astype(np.int8)
 
 
-def doubted_samples(found: Explanations) -> np.ndarray:
+def doubted_samples(summed: Summed, found: Explanations) -> np.ndarray:
     """Tell, for each stretch, which samples another explanation gives another copy number, and fits about as well."""
-    return found.gap_js < MIN_GAP
+    return found.gap_js < np.where(found.copies_js == summed.ploidy_js, MIN_NORMAL_GAP, MIN_GAP)
+
+
+def _may_be_a_paralogue(summed: Summed, found: Explanations, trains_js: np.ndarray) -> np.ndarray:
+    """Tell where a common gain may as well be a commoner loss of one of two copies in the reference genome.
+
+    Both give the same depths. The reference is one haplotype, so it has the extra copy as often as anyone does.
+    """
+    alleles_j = (summed.ploidy_js * trains_js).sum(axis=1)
+    gain_j = found.gain_j * alleles_j / (alleles_j + PRIOR_NORMAL_ALLELES)
+    return PARALOGUE_SHARE * gain_j > (1 - gain_j) * np.exp(-MIN_GAP)
 
 
 def _follows_batches(summed: Summed, found: Explanations, trains_js: np.ndarray, regression: Regression) -> np.ndarray:
@@ -48,4 +66,6 @@ def _follows_batches(summed: Summed, found: Explanations, trains_js: np.ndarray,
 
     if os.environ.get("DBG"):
         print("R2", explained_j[found.is_common_j].round(2))
-    return (explained_j > MIN_BATCH_SHARE) & (is_carrier_js.sum(axis=1) >= MIN_BATCH_CARRIERS)
+    least_j = MIN_LONG_BATCH_SHARE - (MIN_LONG_BATCH_SHARE - MIN_LONE_BATCH_SHARE) / summed.n_targets_j.clip(1)
+    least_j = np.maximum(least_j, 1 - np.exp(-2 * MIN_BATCH_EVIDENCE / len(training)))
+    return (explained_j > least_j) & (is_carrier_js.sum(axis=1) >= MIN_BATCH_CARRIERS)

@@ -5,13 +5,14 @@ or for noise, or give a site the wrong baseline. Here each summed stretch is fit
 explanation is kept, and the others tell how sure it is.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from covmodel.blocks.block import cut
-from covmodel.core.arrays import F32, Columns
+from covmodel.core.arrays import F32, Columns, changes
+from covmodel.core.kernels import compiled
 from covmodel.core.stats import row_quantile
 from covmodel.em import packed
 from covmodel.em.targets import Regression
@@ -56,6 +57,11 @@ STARTS = (
     *(Start(0.5, copies, 0, leak=0.5) for copies in (0, 1, 2)),
 )
 ROUNDS = 8  # tuned: more change no call in the benchmarks
+# Tuned for speed: after this many rounds, an attempt is dropped if it lies too many nats behind the best.
+FIRST_ROUNDS = 3
+MAX_BEHIND = 10.0
+MAX_BEHIND_PER_SAMPLE = 0.1
+UNSURE = -1
 GUIDED_ROUNDS = 3  # in which the noise of a mixture is held low, and the plain start may explain all as noise
 START_FREQUENCY = 0.15
 START_NOISE = 0.01
@@ -67,6 +73,11 @@ LEAST_CARRIER_COST = 2.0  # tuned for speed: stretches that cannot gain this muc
 # By judgement: these are rarer than a site with one kind of allele, in Hardy-Weinberg proportions.
 BOTH_ALLELES_COST = 3.0
 INBREEDING_COST = 2.0
+# By judgement: a family's event costs what a rare one does, and a little more for each copy that its members have.
+FAMILY_COST = 7.0
+RELATIVE_COST = 1.0
+MAX_RELATIVES = 6
+MIN_FAMILY_SHARE = 0.7  # by judgement: of the carriers' pattern over the samples, which the factors must express
 # By judgement: the allele with one copy is usually the commonest, as if this many had been seen already.
 PRIOR_NORMAL_ALLELES = 3
 # The degrees of freedom of the prior of a stretch's depth. By judgement: many targets are far shallower than most.
@@ -81,7 +92,7 @@ class Explanations(Columns):
 
     score_j: np.ndarray  # the log marginal likelihood, but for a constant of the stretch
     advantage_j: np.ndarray  # over the explanation that the fit had, without a common CNV
-    is_new_j: np.ndarray  # whether it gives any sample another copy number than that one does
+    copies_js: np.ndarray  # or UNSURE
     chance_jcs: np.ndarray  # of each copy number. What is missing from 1 is the chance of some other event.
     leak_j: np.ndarray
     loss_j: np.ndarray  # allele frequencies, or 0 if rare events explain the stretch better
@@ -94,6 +105,23 @@ class Explanations(Columns):
         return self.loss_j + self.gain_j > 0
 
 
+@dataclass(frozen=True)
+class _Attempts(Columns):
+    """Explanations on their way from a start. Axis a lists them."""
+
+    stretch_a: np.ndarray
+    is_plain_a: np.ndarray  # whether it may have no common CNV
+    mixture: Mixture
+    chance_acs: np.ndarray
+    loss_a: np.ndarray
+    gain_a: np.ndarray
+
+    @property
+    def copies_as(self) -> np.ndarray:
+        """Each sample's copy number, or UNSURE."""
+        return np.where(self.chance_acs.max(axis=1) >= PLAIN_CHANCE, self.chance_acs.argmax(axis=1), UNSURE)
+
+
 class Explainer:
     """Fits and scores explanations, given the samples' parameters."""
 
@@ -102,6 +130,9 @@ class Explainer:
         self._rates_c = rates_c
         self._tail_s = tail_s.astype(F32)
         self._depth_spread = depth_spread
+        trains_s = regression.samples.trains_s
+        self._basis_sp = np.linalg.qr(regression.design_sp * trains_s[:, None])[0]
+        self._most_relatives = min(MAX_RELATIVES, trains_s.sum() / 3)
 
     def best(self, summed: Summed, starts: tuple[Start, ...] = STARTS) -> Explanations:
         """Return the best explanation of each stretch that the starts lead to."""
@@ -134,29 +165,45 @@ class Explainer:
         return mixture, self._log_likelihood(summed, fitted, prior_jcs) - self._cost(summed, mixture)
 
     def _best(self, stretches: Summed, starts: tuple[Start, ...]) -> Explanations:
-        n_stretches = len(stretches.noise_j)
-        summed = stretches[np.tile(np.arange(n_stretches), len(starts))]
-        mixture = Mixture.join([self._start(stretches, start) for start in starts])
-        is_plain_j = np.arange(len(summed.noise_j)) < n_stretches
-        mixture, chance_jcs = self._climb(summed, mixture, is_plain_j)
-        score_j, chance_jcs, loss_j, gain_j = self._score(summed, mixture, chance_jcs, is_plain_j)
+        attempts = self._attempts(stretches, starts)
+        if len(starts) > 1:
+            attempts = self._climb(attempts, stretches, range(FIRST_ROUNDS))
+            attempts = attempts[self._promising(attempts, stretches)]
+            attempts = self._climb(attempts, stretches, range(FIRST_ROUNDS, ROUNDS))
+        else:
+            attempts = self._climb(attempts, stretches, range(ROUNDS))
+        attempts, score_a = self._scored(attempts, stretches)
 
-        # Axis i lists the starts.
-        score_ij = score_j.reshape(len(starts), n_stretches)
-        best_j = score_ij.argmax(axis=0) * n_stretches + np.arange(n_stretches)
-        copies_js = np.where(chance_jcs.max(axis=1) >= PLAIN_CHANCE, chance_jcs.argmax(axis=1), -1)
-        copies_ijs = copies_js.reshape(len(starts), n_stretches, -1)
-        differs_ijs = (copies_ijs != copies_js[best_j]) & (copies_ijs >= 0) & (copies_js[best_j] >= 0)
-        behind_ij = score_j[best_j] - score_ij
+        # The attempts are in the order of their stretches, and each stretch's plain one is its first.
+        stretch_a = attempts.stretch_a
+        plain_j = np.flatnonzero(attempts.is_plain_a)
+        best_j = np.lexsort((-score_a, stretch_a))[plain_j]
+        copies_as = attempts.copies_as
+        best_as = copies_as[best_j[stretch_a]]
+        differs_as = (copies_as != best_as) & (copies_as != UNSURE) & (best_as != UNSURE)
+        behind_a = score_a[best_j[stretch_a]] - score_a
         return Explanations(
-            score_j=score_j[best_j],
-            advantage_j=behind_ij[0],
-            is_new_j=differs_ijs[0].any(axis=1),
-            chance_jcs=chance_jcs[best_j],
-            leak_j=mixture.leak_j[best_j],
-            loss_j=loss_j[best_j],
-            gain_j=gain_j[best_j],
-            gap_js=np.where(differs_ijs, behind_ij[:, :, None], np.inf).min(axis=0),
+            score_j=score_a[best_j],
+            advantage_j=behind_a[plain_j],
+            copies_js=copies_as[best_j],
+            chance_jcs=attempts.chance_acs[best_j],
+            leak_j=attempts.mixture.leak_j[best_j],
+            loss_j=attempts.loss_a[best_j],
+            gain_j=attempts.gain_a[best_j],
+            gap_js=np.minimum.reduceat(np.where(differs_as, behind_a[:, None], np.inf), plain_j),
+        )
+
+    def _attempts(self, stretches: Summed, starts: tuple[Start, ...]) -> _Attempts:
+        n_stretches = len(stretches.noise_j)
+        stretch_a, start_a = np.divmod(np.arange(n_stretches * len(starts)), len(starts))
+        mixture = Mixture.join([self._start(stretches, start) for start in starts])
+        return _Attempts(
+            stretch_a=stretch_a,
+            is_plain_a=start_a == 0,
+            mixture=mixture[start_a * n_stretches + stretch_a],
+            chance_acs=np.zeros((len(start_a), N_STATES, len(self._tail_s)), F32),
+            loss_a=START_FREQUENCY * (start_a > 0),
+            gain_a=START_FREQUENCY * (start_a > 0),
         )
 
     def _start(self, summed: Summed, start: Start) -> Mixture:
@@ -172,38 +219,60 @@ class Explainer:
         coefficient_jp[:, 0] += np.log(np.nan_to_num(depth_j, nan=1).clip(1e-3) / levels(leak_j)[:, start.copies])
         return Mixture.start(coefficient_jp, summed.noise_j + START_NOISE, leak_j, len(self._tail_s))
 
-    def _climb(self, summed: Summed, mixture: Mixture, is_plain_j: np.ndarray) -> tuple[Mixture, np.ndarray]:
-        """Run EM from each start, and return the parameters with the chances of the copy numbers."""
+    def _climb(self, attempts: _Attempts, stretches: Summed, rounds: range) -> _Attempts:
+        """Return the attempts after some rounds of EM."""
         regression = self._regression
-        is_normal_jcs = summed.ploidy_js[:, None] == COPIES[:, None]
-        loss_j = START_FREQUENCY * ~is_plain_j
-        gain_j = START_FREQUENCY * ~is_plain_j
-        for number in range(ROUNDS):
+        summed = stretches[attempts.stretch_a]
+        is_plain_a = attempts.is_plain_a
+        is_normal_acs = summed.ploidy_js[is_plain_a, None] == COPIES[1:, None]
+        for number in rounds:
+            mixture = attempts.mixture
             predicted = likelihoods(summed, mixture, regression, self._tail_s, leaves_out=True)
-            prior_jcs = copy_priors(summed.ploidy_js, loss_j, gain_j, self._rates_c)
-            chance_jcs = _posterior(predicted, prior_jcs)
+            prior_acs = copy_priors(summed.ploidy_js, attempts.loss_a, attempts.gain_a, self._rates_c)
+            chance_acs = _posterior(predicted, prior_acs)
             if number < GUIDED_ROUNDS:
-                # Dropouts apart, the plain start first gets the chance to explain everything as noise.
-                chance_jcs[is_plain_j, 1:] = is_normal_jcs[is_plain_j, 1:] * (1 - chance_jcs[is_plain_j, :1])
-            loss_j, gain_j = self._frequencies(summed, chance_jcs)
-            loss_j[is_plain_j] = 0
-            gain_j[is_plain_j] = 0
+                # Dropouts apart, the plain attempt first gets the chance to explain everything as noise.
+                chance_acs[is_plain_a, 1:] = is_normal_acs * (1 - chance_acs[is_plain_a, :1])
             fitted = likelihoods(summed, mixture, regression, self._tail_s, leaves_out=False) if number else predicted
-            mixture = improve(summed, mixture, fitted, chance_jcs, regression)
+            mixture = improve(summed, mixture, fitted, chance_acs, regression)
             if number < GUIDED_ROUNDS:
-                mixture = with_noise_at_most(mixture, np.where(is_plain_j, np.inf, summed.noise_j + START_NOISE))
-        return mixture, chance_jcs
+                mixture = with_noise_at_most(mixture, np.where(is_plain_a, np.inf, summed.noise_j + START_NOISE))
+            loss_a, gain_a = self._frequencies(summed, chance_acs)
+            attempts = replace(
+                attempts,
+                mixture=mixture,
+                chance_acs=chance_acs,
+                loss_a=loss_a * ~is_plain_a,
+                gain_a=gain_a * ~is_plain_a,
+            )
+        return attempts
 
-    def _score(
-        self, summed: Summed, mixture: Mixture, chance_jcs: np.ndarray, is_plain_j: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Return each explanation's score under the prior that suits it best, with that prior's chances and alleles."""
+    def _promising(self, attempts: _Attempts, stretches: Summed) -> np.ndarray:
+        """Tell which attempts to go on with: the plain ones, and those near the lead that repeat no better one."""
+        _, score_a = self._scored(attempts, stretches)
+        stretch_a = attempts.stretch_a
+        best_j = np.maximum.reduceat(score_a, np.flatnonzero(attempts.is_plain_a))
+        n_samples = len(self._tail_s)
+        most_behind = MAX_BEHIND + MAX_BEHIND_PER_SAMPLE * n_samples
+        # Attempts with different copy numbers all but surely differ in a sum with irregular weights.
+        pattern_a = attempts.chance_acs.argmax(axis=1) @ np.sqrt(np.arange(n_samples) + np.pi)
+        order = np.lexsort((-score_a, attempts.is_plain_a, pattern_a, stretch_a))
+        is_first_a = np.zeros(len(order), bool)
+        is_first_a[order] = changes(stretch_a[order], pattern_a[order])
+        return attempts.is_plain_a | (is_first_a & (score_a > best_j[stretch_a] - most_behind))
+
+    def _scored(self, attempts: _Attempts, stretches: Summed) -> tuple[_Attempts, np.ndarray]:
+        """Return the attempts under the prior of the copy numbers that suits each best, and their scores."""
+        summed = stretches[attempts.stretch_a]
+        mixture = attempts.mixture
+        chance_jcs = attempts.chance_acs
+        is_plain_j = attempts.is_plain_a
         fitted = likelihoods(summed, mixture, self._regression, self._tail_s, leaves_out=False)
         loss_j, gain_j = self._frequencies(summed, chance_jcs)
         none_j = np.zeros_like(loss_j)
         site_cost_j = np.where(is_plain_j, np.inf, _site_cost(summed))
         inbreeding_j = self._inbreeding(summed, chance_jcs, loss_j)
-        options = (
+        options: tuple = (
             (none_j, none_j, none_j, 0.0),
             (loss_j, none_j, none_j, site_cost_j),
             (none_j, gain_j, none_j, site_cost_j),
@@ -217,14 +286,19 @@ class Explainer:
             frequency_cost_j = -PRIOR_NORMAL_ALLELES * np.log((1 - own_loss_j - own_gain_j).clip(0.01))
             priors.append(prior_jcs)
             scores.append(self._log_likelihood(summed, fitted, prior_jcs) - cost_j - frequency_cost_j)
+        family_jcs, family_cost_j = self._family_prior(summed, chance_jcs)
+        options = (*options, options[0])
+        priors.append(family_jcs)
+        scores.append(self._log_likelihood(summed, fitted, family_jcs) - np.where(is_plain_j, np.inf, family_cost_j))
         chosen = np.argmax(scores, axis=0), np.arange(len(loss_j))
         predicted = likelihoods(summed, mixture, self._regression, self._tail_s, leaves_out=True)
-        return (
-            np.array(scores)[chosen] - self._cost(summed, mixture),
-            _posterior(predicted, np.array(priors)[chosen]),
-            np.array([option[0] for option in options])[chosen],
-            np.array([option[1] for option in options])[chosen],
+        attempts = replace(
+            attempts,
+            chance_acs=_posterior(predicted, np.array(priors)[chosen]),
+            loss_a=np.array([option[0] for option in options])[chosen],
+            gain_a=np.array([option[1] for option in options])[chosen],
         )
+        return attempts, np.array(scores)[chosen] - self._cost(summed, mixture)
 
     def _trains(self, summed: Summed) -> np.ndarray:
         return (summed.counts_js >= 0) * self._regression.samples.trains_s
@@ -232,11 +306,10 @@ class Explainer:
     def _frequencies(self, summed: Summed, chance_jcs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the frequencies of the alleles with no copy and with two."""
         trains_js = self._trains(summed)
-        change_jcs = COPIES[:, None] - summed.ploidy_js[:, None]
-        weighted_jcs = chance_jcs * trains_js[:, None]
-        alleles_j = (summed.ploidy_js * trains_js).sum(axis=1).clip(1)
-        loss_j = ((weighted_jcs * (-change_jcs).clip(0)).sum(axis=(1, 2)) / alleles_j).clip(0, 0.99)
-        gain_j = (weighted_jcs * change_jcs.clip(0)).sum(axis=(1, 2)) / alleles_j
+        lost_j, gained_j = _count_alleles(chance_jcs, summed.ploidy_js, trains_js).T
+        alleles_j = np.einsum("js,js->j", summed.ploidy_js, trains_js).clip(1)
+        loss_j = (lost_j / alleles_j).clip(0, 0.99)
+        gain_j = gained_j / alleles_j
         return loss_j, np.minimum(gain_j, 0.99 - loss_j)
 
     def _inbreeding(self, summed: Summed, chance_jcs: np.ndarray, loss_j: np.ndarray) -> np.ndarray:
@@ -257,8 +330,23 @@ class Explainer:
         prior_jcs[:, :3] += moved_js[:, None] * np.array([[0.5], [-1], [0.5]], F32)
         return prior_jcs
 
+    def _family_prior(self, summed: Summed, chance_jcs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the prior in which the few likely carriers have one rare event between them, and what that costs.
+
+        It is for samples that have a factor to themselves. Those are often relatives, or one library sequenced twice.
+        """
+        copies_js = chance_jcs.argmax(axis=1)
+        change_js = (copies_js - summed.ploidy_js) * (chance_jcs.max(axis=1) > 0.5) * self._trains(summed)
+        n_carriers_j = np.count_nonzero(change_js, axis=1)
+        factor_share_j = ((change_js @ self._basis_sp) ** 2).sum(axis=1) / (change_js**2).sum(axis=1).clip(1)
+        is_one_type_j = (change_js > 0).any(axis=1) != (change_js < 0).any(axis=1)
+        may_be_j = is_one_type_j & (factor_share_j > MIN_FAMILY_SHARE) & (n_carriers_j <= self._most_relatives)
+        prior_jcs = np.where((change_js != 0)[:, None], copies_js[:, None] == COPIES[:, None], self._rare_prior(summed))
+        cost_j = FAMILY_COST + RELATIVE_COST * np.abs(change_js).sum(axis=1)
+        return prior_jcs, np.where(may_be_j, cost_j + _site_cost(summed) - SITE_COST, np.inf)
+
     def _log_likelihood(self, summed: Summed, fitted: Likelihoods, prior_jcs: np.ndarray) -> np.ndarray:
-        density_js = (fitted.density_jcs * prior_jcs).sum(axis=1) + fitted.other_js
+        density_js = np.einsum("jcs,jcs->js", fitted.density_jcs, prior_jcs) + fitted.other_js
         return (np.log(density_js) * self._trains(summed)).sum(axis=1, dtype=np.float64)
 
     def _cost(self, summed: Summed, mixture: Mixture) -> np.ndarray:
@@ -267,10 +355,22 @@ class Explainer:
         return mixture.cost_j + (DEPTH_DEGREES + 1) / 2 * np.log1p(deviate_j**2 / DEPTH_DEGREES)
 
 
+@compiled
+def _count_alleles(chance_jcs: np.ndarray, ploidy_js: np.ndarray, trains_js: np.ndarray) -> np.ndarray:
+    """Return the expected numbers of copies that the training samples have lost and gained, as rows x 2."""
+    counts_j2 = np.zeros((len(chance_jcs), 2))
+    for j in range(len(chance_jcs)):
+        for c in range(N_STATES):
+            for s in range(ploidy_js.shape[1]):
+                change = (c - ploidy_js[j, s]) * chance_jcs[j, c, s] * trains_js[j, s]
+                counts_j2[j, int(change > 0)] += abs(change)
+    return counts_j2
+
+
 def _site_cost(summed: Summed) -> np.ndarray:
     return SITE_COST + LONE_TARGET_COST / summed.n_targets_j.clip(1) ** 2
 
 
 def _posterior(predicted: Likelihoods, prior_jcs: np.ndarray) -> np.ndarray:
     joint_jcs = predicted.density_jcs * prior_jcs
-    return joint_jcs / (joint_jcs.sum(axis=1) + predicted.other_js)[:, None]
+    return joint_jcs / (np.einsum("jcs->js", joint_jcs) + predicted.other_js)[:, None]

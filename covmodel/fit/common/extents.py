@@ -16,6 +16,8 @@ MIN_TELLING_SIGNAL = 16  # by judgement: a target can confirm a pattern of four 
 MAX_SKIPPED = 2  # by judgement: targets that can confirm nothing, inside a site
 LOSS_SHIFT = np.log(1 / 2)
 GAIN_SHIFT = np.log(3 / 2)
+MOVED_SHARE = 0.45  # of a CNV's shift, from which a target counts. By judgement: the factors take up less than all.
+MIN_MOVED_GAIN = 4.0  # in nats. Tuned for speed.
 REACH = 5  # neighbours that are tried on each side in a round. Tuned for speed.
 GROWTH_ROUNDS = 5  # by judgement: sites swallow one another, so their lengths grow fast
 STEP_COST = 0.5  # in nats. By judgement: it keeps a site from spreading over targets that say nothing.
@@ -77,17 +79,23 @@ def stretches_with_same_carriers(
 def stretches_moved_by_factors(
     shift_ts: np.ndarray, deviation_s: np.ndarray, seed_t: np.ndarray, linked_t: np.ndarray
 ) -> list[tuple[int, int]]:
-    """Return, in each stretch of seeds, where the sample that the factors move most unusually is moved as by a CNV."""
+    """Return the stretches, among the seeds, over which the factors move some sample as a CNV would."""
     starts, stops = stretches(changes(seed_t) | ~linked_t)
+    pending = list(zip(starts[seed_t[starts]].tolist(), stops[seed_t[starts]].tolist(), strict=True))
+    # The log likelihood ratio of a loss, and of a gain, against a bias that is drawn anew at each target.
+    size_d1 = np.array([[LOSS_SHIFT], [GAIN_SHIFT]])
     found = []
-    for start, stop in zip(starts[seed_t[starts]], stops[seed_t[starts]], strict=True):
-        total_s = shift_ts[start:stop].sum(axis=0)
-        sample = np.argmax(np.abs(total_s) / deviation_s)
-        size = LOSS_SHIFT if total_s[sample] < 0 else GAIN_SHIFT
-        # The factors may have taken up only part of the CNV, so a third of its size counts.
-        first, end = best_stretch(shift_ts[start:stop, sample] / size - 1 / 3)
-        if end > first:
-            found.append((int(start + first), int(start + end)))
+    while pending:
+        start, stop = pending.pop()
+        gain_tds = size_d1 * (shift_ts[start:stop, None] - MOVED_SHARE * size_d1) / deviation_s**2
+        gain_tn = gain_tds.reshape(stop - start, -1)
+        upto_tn = np.cumsum(gain_tn, axis=0)
+        best_n = (upto_tn - np.minimum.accumulate(upto_tn.clip(None, 0), axis=0)).max(axis=0)
+        if best_n.max() < MIN_MOVED_GAIN:
+            continue
+        first, end = best_stretch(gain_tn[:, best_n.argmax()])
+        found.append((start + first, start + end))
+        pending += [(low, high) for low, high in ((start, start + first), (start + end, stop)) if high > low]
     return found
 
 

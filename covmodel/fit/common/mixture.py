@@ -162,16 +162,15 @@ def improve(
 ) -> Mixture:
     """Take a Fisher scoring step for all parameters, given the chance of each sample's copy numbers."""
     trains_js = (summed.counts_js >= 0) * regression.samples.trains_s
-    weight_jcs = fitted.weight_jcs * chance_jcs * trains_js[:, None]
-    score_jcs = weight_jcs * fitted.residual_jcs
-    weight_js = weight_jcs.sum(axis=1)
+    weight_jcs = fitted.weight_jcs * chance_jcs
+    weight_js = np.einsum("jcs->js", weight_jcs) * trains_js
 
     # The leak goes first, and takes the bias along, because the two are hard to tell apart.
-    slope_jc = (1 - HALF_COPIES) / fitted.level_jc
-    leak_j, leak_cost_j = _step_leak(mixture.leak_j, weight_jcs.sum(axis=2), score_jcs.sum(axis=2), slope_jc)
-    moved_jc = np.log(levels(leak_j) / fitted.level_jc)
-    residual_jcs = fitted.residual_jcs - moved_jc[:, :, None]
-    score_js = (weight_jcs * residual_jcs).sum(axis=1)
+    weight_jc = np.einsum("jcs,js->jc", weight_jcs, trains_js)
+    score_jc = np.einsum("jcs,jcs,js->jc", weight_jcs, fitted.residual_jcs, trains_js)
+    leak_j, leak_cost_j = _step_leak(mixture.leak_j, weight_jc, score_jc, (1 - HALF_COPIES) / fitted.level_jc)
+    residual_jcs = fitted.residual_jcs - np.log(levels(leak_j) / fitted.level_jc)[:, :, None]
+    score_js = np.einsum("jcs,jcs->js", weight_jcs, residual_jcs) * trains_js
 
     precision_qj = summed.precision_jq.T * mixture.prior_weight_j
     matrix_qj = regression.training_outer_qs @ weight_js.T + precision_qj
@@ -188,8 +187,8 @@ def improve(
     uncertainty_js = (matrix_qj.T @ regression.quadratic_qs).clip(0)
     free_js = 1 - np.minimum(weight_js * uncertainty_js, F32(0.99))  # one less the leverage
     residual_jcs -= shift_js[:, None]
-    square_js = (weight_jcs * residual_jcs**2)[:, 1:].sum(axis=1)
-    counted_js = chance_jcs[:, 1:].sum(axis=1) * trains_js * free_js
+    square_js = np.einsum("jcs,jcs,jcs->js", weight_jcs[:, 1:], residual_jcs[:, 1:], residual_jcs[:, 1:]) * trains_js
+    counted_js = np.einsum("jcs->js", chance_jcs[:, 1:]) * trains_js * free_js
     noise_j, noise_cost_j = _step_noise(summed, mixture, square_js, counted_js, regression)
 
     # The coefficients' prior is a Gaussian whose precision has a gamma-distributed weight.

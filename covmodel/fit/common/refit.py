@@ -10,7 +10,7 @@ from covmodel.fit.block_state import BlockState, NonNeutralCopies
 from covmodel.fit.block_view import BlockView
 from covmodel.fit.common import extents
 from covmodel.fit.common.doubts import doubted_samples, site_doubts
-from covmodel.fit.common.explanations import COPIES, Explainer, Explanations
+from covmodel.fit.common.explanations import COPIES, UNSURE, Explainer, Explanations
 from covmodel.fit.common.extents import Stretches
 from covmodel.fit.common.summing import Summer
 from covmodel.fit.common.typical import TypicalTargets
@@ -47,12 +47,16 @@ def explain_targets(view: BlockView, rows: np.ndarray, hiding_t: np.ndarray, typ
         return Explained(state=replace(view.state, common=settled), no_calls=NoCalls.none())
     guessed = guessed[is_tried_j]
     was_common_j = was_common_j[is_tried_j]
-    judged = explainer.best(summed[is_tried_j])
+    summed = summed[is_tried_j]
+    judged = explainer.best(summed)
+    is_new_js = (
+        (judged.copies_js != UNSURE) & (np.abs(judged.copies_js - summed.copies_js) > 0.5) & (summed.counts_js >= 0)
+    )
     import os
 
     if os.environ.get("DBGN"):
         print("tried", is_tried_j.sum(), "of", len(is_tried_j))
-    changes_j = judged.is_common_j | judged.is_new_j | was_common_j
+    changes_j = judged.is_common_j | (is_new_js @ view.shared.samples.trains_s > 0) | was_common_j
     chosen = np.flatnonzero(changes_j)
     chosen = chosen[extents.without_overlaps(guessed[chosen], judged.advantage_j[chosen])]
     places, found = extents.grow(guessed[chosen], judged[chosen], summer, explainer, linked_t)
@@ -64,17 +68,20 @@ def explain_targets(view: BlockView, rows: np.ndarray, hiding_t: np.ndarray, typ
     kept = extents.without_overlaps(every, np.r_[np.full(len(places.first_j), np.inf), judged.advantage_j[~changes_j]])
     every = every[kept]
     explained = explained[kept]
-    doubt_j = site_doubts(summer(every.first_j, every.stop_j), explained, view.regression)
+    summed = summer(every.first_j, every.stop_j)
+    doubt_j = site_doubts(summed, explained, view.regression)
     state.common.doubt_t[spans(every.first_j, every.stop_j)] = np.repeat(doubt_j, every.stop_j - every.first_j)
     import os
 
     if os.environ.get("DBG"):
-        for j in np.flatnonzero(explained.is_common_j | explained.is_new_j | (explained.gap_js.min(axis=1) < 3)):
+        for j in np.flatnonzero(
+            explained.is_common_j | (explained.advantage_j > 2) | (explained.gap_js.min(axis=1) < 3)
+        ):
             e = explained
             print(
-                f"{rows[every.first_j[j]]}+{every.stop_j[j] - every.first_j[j]} adv {e.advantage_j[j]:.1f} loss {e.loss_j[j]:.2f} gain {e.gain_j[j]:.2f} leak {e.leak_j[j]:.2f} new {int(e.is_new_j[j])} n {e.chance_jcs[j].sum(axis=1).round().astype(int)} gap {e.gap_js[j].min():.1f} doubted {(e.gap_js[j] < 3).sum()} {Reason(doubt_j[j]).name}"
+                f"{rows[every.first_j[j]]}+{every.stop_j[j] - every.first_j[j]} adv {e.advantage_j[j]:.1f} loss {e.loss_j[j]:.2f} gain {e.gain_j[j]:.2f} leak {e.leak_j[j]:.2f} n {e.chance_jcs[j].sum(axis=1).round().astype(int)} gap {e.gap_js[j].min():.1f} doubted {(e.gap_js[j] < 3).sum()} {Reason(doubt_j[j]).name}"
             )
-    site, sample = np.nonzero(doubted_samples(explained) & (doubt_j == Reason.NONE)[:, None])
+    site, sample = np.nonzero(doubted_samples(summed, explained) & (doubt_j == Reason.NONE)[:, None])
     no_calls = NoCalls.of(
         Reason.BIAS_OR_CNV, sample=sample, first=rows[every.first_j[site]], stop=rows[every.stop_j[site] - 1] + 1
     )

@@ -35,6 +35,7 @@ class Summed(Columns):
     counts_js: np.ndarray  # negative where masked
     exposure_js: np.ndarray
     ploidy_js: np.ndarray
+    copies_js: np.ndarray  # as the fit has them
     coefficient_jp: np.ndarray  # as the fit has them
     precision_jq: np.ndarray  # of their Student-t prior, packed
     degrees_j: np.ndarray  # of that prior
@@ -55,6 +56,7 @@ class Summer:
         self.fitted_ts = view.with_mosaics(np.exp(log_means(view.cells, view.params, samples)))
         # The sums leave the fitted loadings out. Those differ between targets, and are wild where they hide a CNV.
         self._plain_ts = self.fitted_ts / np.exp(view.params.coefficient_tp[:, 1:] @ samples.factor_sk.T)
+        self._copies_ts = view.copies()
         self.noise_t = view.shared.priors.typical_noise(bias_t)
 
         mean_t = (self._plain_ts * counted_ts).sum(axis=1) / counted_ts.sum(axis=1).clip(1)
@@ -100,6 +102,7 @@ class Summer:
         return Summed(
             counts_js=np.where(weight_js > 0, ratio_js * mean_js, -1).astype(F32),
             exposure_js=mean_js * np.exp(to_centre_jp @ view.regression.design_sp.T),
+            copies_js=total(self._copies_ts[inner] * share_t[:, None]),
             ploidy_js=view.ploidy_ts[first_j],
             coefficient_jp=coefficient_jp,
             precision_jq=precision_jpp[:, row_q, column_q].astype(F32),

@@ -19,8 +19,8 @@ MIN_DEPTH_SPREAD = 0.1  # by judgement: no assay's depth is known from GC and le
 MAX_TARGETS = 20_000  # more would not change the estimates
 # Tuned: the factors may hide a CNV where they move some sample's mean log ratio this far, and by this many of their
 # usual standard deviations. One copy gained is 0.41, and a factor can take up only part of it.
-MIN_HIDDEN_SHIFT = 0.25
-MIN_HIDDEN_DEVIATIONS = 4.0
+MIN_HIDDEN_SHIFT = 0.3
+MIN_HIDDEN_DEVIATIONS = 3.0
 WINDOW_TARGETS = (1, 2, 4, 8)  # a longer event fills several windows
 WINDOW_CELLS = 2_000_000  # bounds the memory of the scan
 
