@@ -56,7 +56,7 @@ def take_pass(problem: Problem, state: FitState, this_pass: Pass, progress: Call
     shared = problem.broad_search.with_events(state.shared, blocks, swept.windows)
     states = swept.states
     if this_pass.finds_common:
-        states, shared = explain_stretches(blocks, states, shared, problem.covariates, problem.usable_t)
+        states, shared = explain_stretches(problem, blocks, states, shared)
     position = replace(state.position, passes=state.position.passes + 1)
     return replace(state, position=position, shared=shared, all_states=states)
 

@@ -8,7 +8,7 @@ import numpy as np
 from covmodel.blocks.block import Block, spread_stretches
 from covmodel.core.arrays import F32
 from covmodel.core.device import to_host
-from covmodel.data.model.tracker import Tracker
+from covmodel.data.model.tracker import TRACKED_TARGETS, Tracker
 from covmodel.fit.block_state import BlockState, SharedParams, TargetProperties
 from covmodel.fit.block_view import BlockView
 from covmodel.fit.model_start import saved_states
@@ -16,7 +16,6 @@ from covmodel.fit.problem import Problem
 from covmodel.fit.state import BatchTraining, FitState
 from covmodel.pca.factors import CONTRAST_CLIP, MAX_FACTORS, NEIGHBOUR_SHARE, SAMPLES_PER_FACTOR
 
-TRACKED_TARGETS = 4096  # saved trackers have this many rows, so it is part of the model's format
 MAX_TRACKED_SAMPLES = 256  # of a batch, to bound the tracker's eigenproblem
 # What a model is worth at least, however short its half-life. By judgement: a small batch cannot be called against
 # itself alone, and a first model needs about this many samples for good power.

@@ -69,9 +69,7 @@ def find_broad_events(problem: Problem, state: FitState, windows: Sequence[Futur
 
 def find_common_cnvs(problem: Problem, state: FitState) -> FitState:
     """Compare whole explanations of the odd stretches, and fit their targets to the best."""
-    states, shared = explain_stretches(
-        problem.learning_blocks, state.learning_states, state.shared, problem.covariates, problem.usable_t
-    )
+    states, shared = explain_stretches(problem, problem.learning_blocks, state.learning_states, state.shared)
     return replace(state, learning_states=states, shared=shared)
 
 

@@ -62,10 +62,6 @@ def _follows_batches(summed: Summed, found: Explanations, trains_js: np.ndarray,
     leverage_s = (basis_sp**2).sum(axis=1).clip(0, 0.99)
     left_out_sj = (change_sj - basis_sp @ (basis_sp.T @ change_sj)) / (1 - leverage_s[:, None])
     explained_j = 1 - (left_out_sj**2).mean(axis=0) / change_sj.var(axis=0).clip(1e-9)
-    import os
-
-    if os.environ.get("DBG"):
-        print("R2", explained_j[found.is_common_j].round(2))
     least_j = MIN_LONG_BATCH_SHARE - (MIN_LONG_BATCH_SHARE - MIN_LONE_BATCH_SHARE) / summed.n_targets_j.clip(1)
     least_j = np.maximum(least_j, 1 - np.exp(-2 * MIN_BATCH_EVIDENCE / len(training)))
     return (explained_j > least_j) & (is_carrier_js.sum(axis=1) >= MIN_BATCH_CARRIERS)

@@ -14,8 +14,8 @@ from covmodel.blocks.block import cut
 from covmodel.core.arrays import F32, Columns, changes
 from covmodel.core.kernels import compiled
 from covmodel.core.stats import row_quantile
-from covmodel.em import packed
 from covmodel.em.targets import Regression
+from covmodel.fit.common.groups import MAX_RELATIVES
 from covmodel.fit.common.mixture import (
     Likelihoods,
     Mixture,
@@ -24,7 +24,6 @@ from covmodel.fit.common.mixture import (
     levels,
     likelihoods,
     mean_counts,
-    noise_cost,
     with_noise_at_most,
 )
 from covmodel.fit.common.summing import Summed
@@ -43,20 +42,24 @@ class Start(NamedTuple):
     leak: float = 0.0
 
 
-# The first start has no common CNV. Tuned: each of the others is the only one to find some site of the benchmarks.
+# The first start has no common CNV. The next three keep the baseline, and the others move it.
 STARTS = (
-    Start(0.5, 2, None),
-    *(Start(0.5, 2, kept) for kept in (0, 2, None)),
-    *(
-        Start(quantile, copies, kept)
-        for quantile, copies in ((0.5, 1), (0.5, 3), (0.9, 2), (0.1, 2))
-        for kept in (0, None)
-    ),
-    Start(0.9, 1, 0, leak=0.15),
-    Start(0.9, 2, 0, leak=0.15),
-    *(Start(0.5, copies, 0, leak=0.5) for copies in (0, 1, 2)),
+    Start(quantile=0.5, copies=2, kept_loadings=None),
+    Start(quantile=0.5, copies=2, kept_loadings=0),
+    Start(quantile=0.5, copies=2, kept_loadings=2),
+    Start(quantile=0.5, copies=2, kept_loadings=None),
+    Start(quantile=0.5, copies=1, kept_loadings=0),
+    Start(quantile=0.5, copies=1, kept_loadings=None),
+    Start(quantile=0.5, copies=3, kept_loadings=0),
+    Start(quantile=0.9, copies=2, kept_loadings=None),
+    Start(quantile=0.1, copies=2, kept_loadings=None),
+    Start(quantile=0.9, copies=1, kept_loadings=0, leak=0.15),
+    Start(quantile=0.9, copies=2, kept_loadings=0, leak=0.1),
+    Start(quantile=0.5, copies=1, kept_loadings=0, leak=0.5),
 )
-ROUNDS = 8  # tuned: more change no call in the benchmarks
+PLAIN_START = STARTS[:1]
+SAME_BASELINE_STARTS = STARTS[:3]  # enough where only the factors look odd
+ROUNDS = 7  # tuned for speed
 # Tuned for speed: after this many rounds, an attempt is dropped if it lies too many nats behind the best.
 FIRST_ROUNDS = 3
 MAX_BEHIND = 10.0
@@ -69,14 +72,12 @@ START_NOISE = 0.01
 # fitted. Tuned: a single target costs more, because its odd samples are more often a fault of the assay.
 SITE_COST = 6.0
 LONE_TARGET_COST = 4.0
-LEAST_CARRIER_COST = 2.0  # tuned for speed: stretches that cannot gain this much more are not tried
 # By judgement: these are rarer than a site with one kind of allele, in Hardy-Weinberg proportions.
 BOTH_ALLELES_COST = 3.0
 INBREEDING_COST = 2.0
 # By judgement: a family's event costs what a rare one does, and a little more for each copy that its members have.
 FAMILY_COST = 7.0
 RELATIVE_COST = 1.0
-MAX_RELATIVES = 6
 MIN_FAMILY_SHARE = 0.7  # by judgement: of the carriers' pattern over the samples, which the factors must express
 # By judgement: the allele with one copy is usually the commonest, as if this many had been seen already.
 PRIOR_NORMAL_ALLELES = 3
@@ -141,22 +142,6 @@ class Explainer:
             [self._best(summed[some], starts) for some in cut(np.arange(len(summed.noise_j)), size)]
         )
 
-    def is_worth_trying(self, summed: Summed) -> np.ndarray:
-        """Tell which stretches could gain enough from any explanation, were it to remove all that is odd in them."""
-        regression = self._regression
-        trains_js = self._trains(summed)
-        n_j = trains_js.sum(axis=1).clip(1)
-        mean_js = mean_counts(summed, summed.coefficient_jp, regression) * summed.ploidy_js.clip(1) / 2
-        variance_js = 1 / mean_js + summed.noise_j[:, None] * regression.samples.noise_s
-        square_js = 9 * (np.cbrt(summed.counts_js.clip(0) / mean_js) - 1) ** 2 / variance_js
-        excess_j = np.log(((square_js * trains_js).sum(axis=1) / n_j).clip(1))
-        precision_jpp = packed.unpack(summed.precision_jq.T)
-        distance_j = np.einsum("jp,jpr,jr->j", summed.coefficient_jp, precision_jpp, summed.coefficient_jp)
-        n_factors = precision_jpp.shape[1] - 1
-        degrees_j = summed.degrees_j + n_factors
-        loading_gain_j = degrees_j / 2 * np.log((summed.degrees_j + distance_j) / degrees_j).clip(0)
-        return n_j / 2 * excess_j + noise_cost(excess_j) + loading_gain_j > _site_cost(summed) + LEAST_CARRIER_COST
-
     def given_copies(self, summed: Summed, chance_jcs: np.ndarray, leak_j: np.ndarray) -> tuple[Mixture, np.ndarray]:
         """Return each stretch's parameters and score, if its samples' copy numbers are known from a neighbour."""
         mixture = fit_to_copies(summed, chance_jcs, leak_j, self._regression, self._tail_s, ROUNDS // 2 + 1)
@@ -217,7 +202,7 @@ class Explainer:
         depth_j = row_quantile(np.where(has_copy_js, ratio_js, np.nan), start.quantile)
         leak_j = np.full(len(depth_j), start.leak, F32)
         coefficient_jp[:, 0] += np.log(np.nan_to_num(depth_j, nan=1).clip(1e-3) / levels(leak_j)[:, start.copies])
-        return Mixture.start(coefficient_jp, summed.noise_j + START_NOISE, leak_j, len(self._tail_s))
+        return Mixture.start(coefficient_jp, summed.noise_j + START_NOISE / 2, leak_j, len(self._tail_s))
 
     def _climb(self, attempts: _Attempts, stretches: Summed, rounds: range) -> _Attempts:
         """Return the attempts after some rounds of EM."""
@@ -234,7 +219,7 @@ class Explainer:
                 # Dropouts apart, the plain attempt first gets the chance to explain everything as noise.
                 chance_acs[is_plain_a, 1:] = is_normal_acs * (1 - chance_acs[is_plain_a, :1])
             fitted = likelihoods(summed, mixture, regression, self._tail_s, leaves_out=False) if number else predicted
-            mixture = improve(summed, mixture, fitted, chance_acs, regression)
+            mixture = improve(summed, mixture, fitted, chance_acs, regression, is_last=number == rounds[-1])
             if number < GUIDED_ROUNDS:
                 mixture = with_noise_at_most(mixture, np.where(is_plain_a, np.inf, summed.noise_j + START_NOISE))
             loss_a, gain_a = self._frequencies(summed, chance_acs)
@@ -270,7 +255,7 @@ class Explainer:
         fitted = likelihoods(summed, mixture, self._regression, self._tail_s, leaves_out=False)
         loss_j, gain_j = self._frequencies(summed, chance_jcs)
         none_j = np.zeros_like(loss_j)
-        site_cost_j = np.where(is_plain_j, np.inf, _site_cost(summed))
+        site_cost_j = np.where(is_plain_j, np.inf, site_cost(summed))
         inbreeding_j = self._inbreeding(summed, chance_jcs, loss_j)
         options: tuple = (
             (none_j, none_j, none_j, 0.0),
@@ -343,7 +328,7 @@ class Explainer:
         may_be_j = is_one_type_j & (factor_share_j > MIN_FAMILY_SHARE) & (n_carriers_j <= self._most_relatives)
         prior_jcs = np.where((change_js != 0)[:, None], copies_js[:, None] == COPIES[:, None], self._rare_prior(summed))
         cost_j = FAMILY_COST + RELATIVE_COST * np.abs(change_js).sum(axis=1)
-        return prior_jcs, np.where(may_be_j, cost_j + _site_cost(summed) - SITE_COST, np.inf)
+        return prior_jcs, np.where(may_be_j, cost_j + site_cost(summed) - SITE_COST, np.inf)
 
     def _log_likelihood(self, summed: Summed, fitted: Likelihoods, prior_jcs: np.ndarray) -> np.ndarray:
         density_js = np.einsum("jcs,jcs->js", fitted.density_jcs, prior_jcs) + fitted.other_js
@@ -367,7 +352,8 @@ def _count_alleles(chance_jcs: np.ndarray, ploidy_js: np.ndarray, trains_js: np.
     return counts_j2
 
 
-def _site_cost(summed: Summed) -> np.ndarray:
+def site_cost(summed: Summed) -> np.ndarray:
+    """Return what it costs that each stretch has a common CNV."""
     return SITE_COST + LONE_TARGET_COST / summed.n_targets_j.clip(1) ** 2
 
 

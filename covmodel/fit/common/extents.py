@@ -1,13 +1,11 @@
 """Where a shared CNV begins and ends. Stretches are first guessed, and then grow over the neighbours that agree."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from covmodel.core.arrays import Columns, changes, spans, stretches
+from covmodel.core.arrays import changes, spans, stretches
 from covmodel.em.local import best_stretch
-from covmodel.fit.common.explanations import STARTS, Explainer, Explanations
-from covmodel.fit.common.summing import Summer
+from covmodel.fit.common.explanations import PLAIN_START, Explainer, Explanations
+from covmodel.fit.common.summing import Stretches, Summer
 
 # Two targets have the same carriers if one's copy ratios follow the other's with a slope in this range. By judgement.
 SAME_SITE_SLOPES = (0.55, 1.8)
@@ -18,23 +16,10 @@ LOSS_SHIFT = np.log(1 / 2)
 GAIN_SHIFT = np.log(3 / 2)
 MOVED_SHARE = 0.45  # of a CNV's shift, from which a target counts. By judgement: the factors take up less than all.
 MIN_MOVED_GAIN = 4.0  # in nats. Tuned for speed.
+MOST_GUESSES = 4  # tuned for speed
 REACH = 5  # neighbours that are tried on each side in a round. Tuned for speed.
 GROWTH_ROUNDS = 5  # by judgement: sites swallow one another, so their lengths grow fast
 STEP_COST = 0.5  # in nats. By judgement: it keeps a site from spreading over targets that say nothing.
-
-
-@dataclass(frozen=True)
-class Stretches(Columns):
-    """Stretches of targets."""
-
-    first_j: np.ndarray
-    stop_j: np.ndarray
-
-    @classmethod
-    def of(cls, pairs: list[tuple[int, int]]) -> "Stretches":
-        """Return the distinct stretches among some pairs of a first target and a stop, in order."""
-        first_j, stop_j = np.array(sorted(set(pairs)), np.int64).reshape(-1, 2).T
-        return cls(first_j=first_j, stop_j=stop_j)
 
 
 def stretches_with_same_carriers(
@@ -77,9 +62,9 @@ def stretches_with_same_carriers(
 
 
 def stretches_moved_by_factors(
-    shift_ts: np.ndarray, deviation_s: np.ndarray, seed_t: np.ndarray, linked_t: np.ndarray
+    shift_tg: np.ndarray, variance_g: np.ndarray, seed_t: np.ndarray, linked_t: np.ndarray
 ) -> list[tuple[int, int]]:
-    """Return the stretches, among the seeds, over which the factors move some sample as a CNV would."""
+    """Return the stretches, among the seeds, over which the factors move some group as a CNV would."""
     starts, stops = stretches(changes(seed_t) | ~linked_t)
     pending = list(zip(starts[seed_t[starts]].tolist(), stops[seed_t[starts]].tolist(), strict=True))
     # The log likelihood ratio of a loss, and of a gain, against a bias that is drawn anew at each target.
@@ -87,14 +72,17 @@ def stretches_moved_by_factors(
     found = []
     while pending:
         start, stop = pending.pop()
-        gain_tds = size_d1 * (shift_ts[start:stop, None] - MOVED_SHARE * size_d1) / deviation_s**2
-        gain_tn = gain_tds.reshape(stop - start, -1)
+        gain_tdg = size_d1 * (shift_tg[start:stop, None] - MOVED_SHARE * size_d1) / variance_g
+        gain_tn = gain_tdg.reshape(stop - start, -1)
         upto_tn = np.cumsum(gain_tn, axis=0)
         best_n = (upto_tn - np.minimum.accumulate(upto_tn.clip(None, 0), axis=0)).max(axis=0)
         if best_n.max() < MIN_MOVED_GAIN:
             continue
-        first, end = best_stretch(gain_tn[:, best_n.argmax()])
-        found.append((start + first, start + end))
+        # Groups disagree about the ends, and only a full fit can tell which is right.
+        leading = np.argsort(-best_n, kind="stable")[:MOST_GUESSES]
+        guesses = [best_stretch(gain_tn[:, n]) for n in leading[best_n[leading] >= MIN_MOVED_GAIN]]
+        found += [(start + first, start + end) for first, end in guesses]
+        first, end = guesses[0]
         pending += [(low, high) for low, high in ((start, start + first), (start + end, stop)) if high > low]
     return found
 
@@ -108,7 +96,8 @@ def without_overlaps(places: Stretches, advantage_j: np.ndarray) -> np.ndarray:
         if not taken_t[own].any():
             taken_t[own] = True
             kept.append(j)
-    return np.sort(np.array(kept, np.int64))
+    kept_n = np.array(kept, np.int64)
+    return kept_n[np.argsort(places.first_j[kept_n])]
 
 
 def grow(
@@ -118,18 +107,18 @@ def grow(
 
     A neighbour is a single target, or a whole site. The sites must be in order, and must not overlap.
     """
-    may_grow_j = np.ones(len(places.first_j), bool)
+    may_grow_j = np.ones(len(places), bool)
     for _ in range(GROWTH_ROUNDS):
         wanted = _wanted_extents(places, found, may_grow_j, summer, explainer, linked_t)
-        has_grown_j = wanted.stop_j - wanted.first_j > places.stop_j - places.first_j
+        has_grown_j = wanted.length_j > places.length_j
         if not has_grown_j.any():
             break
         kept, places = _settle(places, wanted, found.advantage_j)
         may_grow_j = has_grown_j[kept]
         grown = places[may_grow_j]
         found = found[kept]
-        if len(grown.first_j):
-            again = explainer.best(summer(grown.first_j, grown.stop_j))
+        if len(grown):
+            again = explainer.best(summer(grown))
             order = np.argsort(np.argsort(may_grow_j, kind="stable"))
             found = Explanations.join([found[~may_grow_j], again])[order]
     return places, found
@@ -148,6 +137,7 @@ def _wanted_extents(
     opens_t = np.ones(len(linked_t), bool)
     opens_t[spans(places.first_j + 1, places.stop_j)] = False
     first_u, stop_u = stretches(opens_t)
+    units = Stretches(first_j=first_u, stop_j=stop_u)
     unit_j = np.searchsorted(first_u, places.first_j)
     chain_u = np.cumsum(~linked_t)[first_u]
 
@@ -165,8 +155,8 @@ def _wanted_extents(
     own_u[unit_j] = found.score_j
     singles = np.setdiff1d(unit_n, unit_j)
     if len(singles):
-        own_u[singles] = explainer.best(summer(first_u[singles], stop_u[singles]), STARTS[:1]).score_j
-    neighbours = summer(first_u[unit_n], stop_u[unit_n])
+        own_u[singles] = explainer.best(summer(units[singles]), PLAIN_START).score_j
+    neighbours = summer(units[unit_n])
     _, score_n = explainer.given_copies(neighbours, found.chance_jcs[site_n], found.leak_j[site_n])
     gain_jdr = np.full(unit_jdr.shape, -np.inf)
     gain_jdr[is_tried_jdr] = np.where(neighbours.n_targets_j > 0, score_n - own_u[unit_n] - STEP_COST, 0)

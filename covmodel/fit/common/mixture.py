@@ -41,6 +41,7 @@ MAX_LEAK = 0.67
 VARIANCE_SPREAD = 0.4
 VARIANCE_DEGREES = 6
 LEAST_NOISE_SHARE = F32(0.5)  # of the typical noise. By judgement: less would be luck.
+START_UNCERTAINTY = F32(0.01)  # by judgement: a start misses any sample's depth by about 10%
 DAMPING = F32(1e-3)  # keeps the step of a row without data finite
 MAX_STEP = F32(0.7)  # of any sample's log mean. By judgement: the linearization holds no further.
 
@@ -68,7 +69,7 @@ class Mixture(Columns):
             leak_j=leak_j.astype(F32),
             prior_weight_j=np.ones(len(noise_j), F32),
             left_out_js=zeros_js,
-            uncertainty_js=zeros_js,
+            uncertainty_js=zeros_js + START_UNCERTAINTY,
             cost_j=np.zeros(len(noise_j)),
         )
 
@@ -158,7 +159,13 @@ def _fill_likelihoods(
 
 
 def improve(
-    summed: Summed, mixture: Mixture, fitted: Likelihoods, chance_jcs: np.ndarray, regression: Regression
+    summed: Summed,
+    mixture: Mixture,
+    fitted: Likelihoods,
+    chance_jcs: np.ndarray,
+    regression: Regression,
+    *,
+    is_last: bool,
 ) -> Mixture:
     """Take a Fisher scoring step for all parameters, given the chance of each sample's copy numbers."""
     trains_js = (summed.counts_js >= 0) * regression.samples.trains_s
@@ -175,9 +182,9 @@ def improve(
     precision_qj = summed.precision_jq.T * mixture.prior_weight_j
     matrix_qj = regression.training_outer_qs @ weight_js.T + precision_qj
     matrix_qj[regression.diagonal] += DAMPING
-    log_determinant_j = np.linalg.slogdet(packed.unpack(matrix_qj))[1]
-    precision_jpp = packed.unpack(summed.precision_jq.T)
-    pull_pj = np.einsum("jpr,jr->pj", precision_jpp, mixture.coefficient_jp) * mixture.prior_weight_j
+    # Only the last step's cost is used, and this is the dearest part of it.
+    log_determinant_j = np.linalg.slogdet(packed.unpack(matrix_qj))[1] if is_last else np.nan
+    pull_pj = np.matvec(summed.precision_jpp, mixture.coefficient_jp).T * mixture.prior_weight_j
     step_jp = packed.invert_and_solve(matrix_qj, regression.training_design_ps @ score_js.T - pull_pj).T
     shift_js = step_jp @ regression.design_sp.T
     length_j1 = MAX_STEP / np.maximum(np.abs(shift_js * trains_js).max(axis=1, keepdims=True), MAX_STEP)
@@ -192,8 +199,9 @@ def improve(
     noise_j, noise_cost_j = _step_noise(summed, mixture, square_js, counted_js, regression)
 
     # The coefficients' prior is a Gaussian whose precision has a gamma-distributed weight.
-    distance_j = np.einsum("jp,jpr,jr->j", coefficient_jp, precision_jpp, coefficient_jp)
-    trace_j = np.einsum("jpr,jpr->j", precision_jpp, packed.unpack(matrix_qj))
+    distance_j = prior_distance(summed, coefficient_jp)
+    product_qj = summed.precision_jq.T * matrix_qj
+    trace_j = 2 * product_qj.sum(axis=0) - product_qj[regression.diagonal].sum(axis=0)
     n_bound_j = (summed.precision_jq[:, regression.diagonal] > 0).sum(axis=1)
     degrees_j = summed.degrees_j
     old_j = mixture.prior_weight_j
@@ -220,15 +228,20 @@ def fit_to_copies(
     coefficient_jp[:, 0] = np.log(((summed.counts_js * trains_js).sum(axis=1) + 1) / (predicted_j + 1))
     # A wide noise lets the loadings move far in the first round.
     mixture = Mixture.start(coefficient_jp, summed.noise_j + F32(0.05), leak_j, len(tail_s))
-    for _ in range(rounds):
+    for number in range(rounds):
         fitted = likelihoods(summed, mixture, regression, tail_s, leaves_out=False)
-        mixture = improve(summed, mixture, fitted, chance_jcs, regression)
+        mixture = improve(summed, mixture, fitted, chance_jcs, regression, is_last=number == rounds - 1)
     return mixture
 
 
 def with_noise_at_most(mixture: Mixture, most_j: np.ndarray) -> Mixture:
     """Return the parameters with the noise held to a limit."""
     return replace(mixture, noise_j=np.minimum(mixture.noise_j, most_j).astype(F32))
+
+
+def prior_distance(summed: Summed, coefficient_jp: np.ndarray) -> np.ndarray:
+    """Return the squared Mahalanobis distance of coefficients from the centre of their prior."""
+    return np.vecdot(coefficient_jp, np.matvec(summed.precision_jpp, coefficient_jp))
 
 
 def noise_cost(excess_j: np.ndarray) -> np.ndarray:

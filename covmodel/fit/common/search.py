@@ -12,12 +12,13 @@ from covmodel.blocks.pool import Future
 from covmodel.core.arrays import Sized, stretches
 from covmodel.core.device import to_host
 from covmodel.data.no_calls import NoCalls, Reason
-from covmodel.em.covariates import Covariates
 from covmodel.fit.block_state import BlockState, SharedParams, TargetProperties
 from covmodel.fit.block_view import BlockView
 from covmodel.fit.blockset import BlockSet, States
+from covmodel.fit.common.groups import Groups
 from covmodel.fit.common.refit import explain_targets
-from covmodel.fit.common.typical import TypicalTargets, hiding_targets
+from covmodel.fit.common.typical import TypicalTargets
+from covmodel.fit.problem import Problem
 
 MARGIN = 4  # targets on each side of an odd one, over which its site may grow. Tuned for speed.
 TASK_CELLS = 200_000  # tuned for speed: enough for a task's array operations to outweigh their overhead
@@ -57,23 +58,30 @@ class Patch(Sized):
 
 
 def explain_stretches(
-    blocks: BlockSet, states: States, shared: SharedParams, covariates: Covariates, usable_t: np.ndarray
+    problem: Problem, blocks: BlockSet, states: States, shared: SharedParams
 ) -> tuple[States, SharedParams]:
     """Explain the blocks' odd stretches. Return their new states, and the shared parameters with the new no-calls."""
+    shared = replace(shared, no_calls=shared.no_calls.replacing(Reason.BIAS_OR_CNV, NoCalls.none()))
+    if not shared.samples.trains_s.any():
+        return states, shared
     pool = blocks.pool
     rows = blocks.rows
-    usable_t = usable_t[rows]
+    usable_t = problem.usable_t[rows]
     params = blocks.target_params(states)
     suspect_t = blocks.may_be_common(states)
-    covariates = replace(covariates, values_tb=covariates.values_tb[rows])
+    covariates = replace(problem.covariates, values_tb=problem.covariates.values_tb[rows])
     typical = TypicalTargets.of(
         params, shared.priors, shared.samples, covariates, usable_t & ~suspect_t, blocks.linked_t
     )
-    hiding_t = hiding_targets(params.coefficient_tp[:, 1:], usable_t, blocks.linked_t, shared.samples, typical)
+    saved_samples_p = np.zeros(1 + shared.n_factors)
+    if problem.against:
+        saved_samples_p[: 1 + problem.model.n_factors] = shared.priors.kept * problem.model.training.weight
+    groups = Groups.of(shared.samples, shared.priors, saved_samples_p)
+    hiding_t = groups.hiding_targets(params.coefficient_tp[:, 1:], usable_t, blocks.linked_t, typical)
     chosen_t = np.convolve(suspect_t | hiding_t, np.ones(2 * MARGIN + 1))[MARGIN:][: len(rows)] > 0
     chosen = np.flatnonzero(chosen_t)
-    if not len(chosen) or not shared.samples.trains_s.any():
-        return states, replace(shared, no_calls=shared.no_calls.replacing(Reason.BIAS_OR_CNV, NoCalls.none()))
+    if not len(chosen):
+        return states, shared
     block_sizes = [len(rows) for rows in blocks.block_rows]
     excerpts = blocks.map(_excerpt, states, np.split(chosen_t, np.cumsum(block_sizes)[:-1]))
 
@@ -81,7 +89,7 @@ def explain_stretches(
     starts, stops = stretches((np.diff(chosen, prepend=-2) > 1) | ~blocks.linked_t[chosen])
     task_of_stretch = starts * len(shared.tail_s) // TASK_CELLS
     block_t = np.repeat(np.arange(len(block_sizes)), block_sizes)
-    sent = {"shared": pool.share(shared), "typical": pool.share(typical)}
+    sent = {"shared": pool.share(shared), "typical": pool.share(typical), "groups": pool.share(groups)}
     no_calls = []
     patches: list[list[Future]] = [[] for _ in block_sizes]
     for own in np.split(np.arange(len(starts)), np.flatnonzero(np.diff(task_of_stretch)) + 1):
@@ -111,14 +119,20 @@ def _excerpt(block: Block, properties: TargetProperties, state: BlockState, chos
 
 
 def _search(
-    first_row: int, last_row: int, hiding: np.ndarray, *excerpts: Excerpt, shared: SharedParams, typical: TypicalTargets
+    first_row: int,
+    last_row: int,
+    hiding: np.ndarray,
+    *excerpts: Excerpt,
+    shared: SharedParams,
+    typical: TypicalTargets,
+    groups: Groups,
 ) -> Patch:
     """Search the rows of these excerpts from `first_row` to `last_row`."""
     joined = Excerpt.join(excerpts)
     part = joined.take((joined.block.rows >= first_row) & (joined.block.rows <= last_row))
     view = BlockView(part.block, part.properties, part.state, shared)
     rows = part.block.rows
-    explained = explain_targets(view, rows, np.isin(rows, hiding), typical)
+    explained = explain_targets(view, rows, np.isin(rows, hiding), typical, groups)
     return Patch(rows=rows, state=explained.state, no_calls=explained.no_calls)
 
 

@@ -4,6 +4,7 @@ Axis j lists the stretches.
 """
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -26,6 +27,38 @@ MAX_SCALE = 2
 
 
 @dataclass(frozen=True)
+class Stretches(Columns):
+    """Stretches of targets."""
+
+    first_j: np.ndarray
+    stop_j: np.ndarray
+
+    @classmethod
+    def of(cls, pairs: list[tuple[int, int]]) -> Self:
+        """Return the distinct stretches among some pairs of a first target and a stop, in order."""
+        first_j, stop_j = np.array(sorted(set(pairs)), np.int64).reshape(-1, 2).T
+        return cls(first_j=first_j, stop_j=stop_j)
+
+    def __len__(self) -> int:
+        return len(self.first_j)
+
+    @property
+    def length_j(self) -> np.ndarray:
+        """The number of targets in each stretch."""
+        return self.stop_j - self.first_j
+
+    @property
+    def targets(self) -> np.ndarray:
+        """The targets of all stretches, one stretch after another."""
+        return spans(self.first_j, self.stop_j)
+
+    def touch(self, flag_t: np.ndarray) -> np.ndarray:
+        """Tell which stretches hold a flagged target."""
+        flagged_before_t = np.r_[0, np.cumsum(flag_t)]
+        return flagged_before_t[self.stop_j] > flagged_before_t[self.first_j]
+
+
+@dataclass(frozen=True)
 class Summed(Columns):
     """Each stretch as one target, whose mean count at two copies is exposure * exp(coefficients . design).
 
@@ -37,7 +70,8 @@ class Summed(Columns):
     ploidy_js: np.ndarray
     copies_js: np.ndarray  # as the fit has them
     coefficient_jp: np.ndarray  # as the fit has them
-    precision_jq: np.ndarray  # of their Student-t prior, packed
+    precision_jpp: np.ndarray  # of their Student-t prior
+    precision_jq: np.ndarray  # the same, packed
     degrees_j: np.ndarray  # of that prior
     noise_j: np.ndarray  # if its targets are typical
     depth_offset_j: np.ndarray  # how far the log depth is above that of typical targets, if the coefficients are 0
@@ -65,11 +99,11 @@ class Summer:
         covariate_tb = view.cells.covariate_tb
         self._depth_offset_t = typical_log_counts(bias_t, covariate_tb, samples) - covariate_tb @ typical.depth_b
 
-    def __call__(self, first_j: np.ndarray, stop_j: np.ndarray) -> Summed:
-        """Return the sums of the stretches from each first target to its stop."""
+    def __call__(self, places: Stretches) -> Summed:
+        """Return the sums of some stretches."""
         view = self._view
-        inner = spans(first_j, stop_j)
-        heads = np.cumsum(stop_j - first_j) - (stop_j - first_j)
+        inner = places.targets
+        heads = np.cumsum(places.length_j) - places.length_j
 
         def total(values_t: np.ndarray) -> np.ndarray:
             return np.add.reduceat(values_t, heads)
@@ -82,12 +116,12 @@ class Summer:
         mean_js = (weight_js**2 / total(weight_ts**2 / plain_ts).clip(1e-24)).clip(1e-6)
 
         weight_t = self._weight_t[inner]
-        share_t = weight_t / np.repeat(total(weight_t), stop_j - first_j)
+        share_t = weight_t / np.repeat(total(weight_t), places.length_j)
         worth_j = 1 / total(share_t**2)  # the number of equal targets that the stretch is worth
         centre_tp = self._centre(inner)
         coefficient_tp = view.params.coefficient_tp[inner] - centre_tp
         coefficient_jp = total(coefficient_tp * share_t[:, None])
-        contrast_tp = coefficient_tp - np.repeat(coefficient_jp, stop_j - first_j, axis=0)
+        contrast_tp = coefficient_tp - np.repeat(coefficient_jp, places.length_j, axis=0)
         own_precision_kk = np.linalg.inv(self._typical.own_kk)
         distance_j = total(((contrast_tp[:, 1:] @ own_precision_kk) * contrast_tp[:, 1:]).sum(axis=1) * share_t)
         precision_jpp, degrees_j = self._prior(worth_j, distance_j)
@@ -103,8 +137,9 @@ class Summer:
             counts_js=np.where(weight_js > 0, ratio_js * mean_js, -1).astype(F32),
             exposure_js=mean_js * np.exp(to_centre_jp @ view.regression.design_sp.T),
             copies_js=total(self._copies_ts[inner] * share_t[:, None]),
-            ploidy_js=view.ploidy_ts[first_j],
+            ploidy_js=view.ploidy_ts[places.first_j],
             coefficient_jp=coefficient_jp,
+            precision_jpp=precision_jpp.astype(F32),
             precision_jq=precision_jpp[:, row_q, column_q].astype(F32),
             degrees_j=degrees_j.astype(F32),
             noise_j=_variance_of_mean(self.noise_t[inner], share_t, heads),

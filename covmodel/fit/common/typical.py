@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from covmodel.core.arrays import F32, Sized, spans
+from covmodel.core.arrays import Sized
 from covmodel.core.stats import MAD_TO_SD
 from covmodel.em.covariates import Covariates
 from covmodel.em.params import Priors, SampleParams, TargetParams
@@ -17,12 +17,6 @@ MIN_CORRELATION = 0.05
 MAX_CORRELATION = 0.9
 MIN_DEPTH_SPREAD = 0.1  # by judgement: no assay's depth is known from GC and length to better than 10%
 MAX_TARGETS = 20_000  # more would not change the estimates
-# Tuned: the factors may hide a CNV where they move some sample's mean log ratio this far, and by this many of their
-# usual standard deviations. One copy gained is 0.41, and a factor can take up only part of it.
-MIN_HIDDEN_SHIFT = 0.3
-MIN_HIDDEN_DEVIATIONS = 3.0
-WINDOW_TARGETS = (1, 2, 4, 8)  # a longer event fills several windows
-WINDOW_CELLS = 2_000_000  # bounds the memory of the scan
 
 
 @dataclass(frozen=True)
@@ -70,34 +64,6 @@ class TypicalTargets(Sized):
 def typical_log_counts(bias_t: np.ndarray, covariate_tb: np.ndarray, samples: SampleParams) -> np.ndarray:
     """Return the log count at two copies of a sample with the cohort's mean covariate weights."""
     return bias_t + covariate_tb @ samples.covariate_sb[samples.trains_s > 0].mean(axis=0)
-
-
-def hiding_targets(
-    loading_tk: np.ndarray, usable_t: np.ndarray, linked_t: np.ndarray, samples: SampleParams, typical: TypicalTargets
-) -> np.ndarray:
-    """Tell which targets lie in a window where the factors move some sample as a CNV would, and seldom do."""
-    hiding_t = np.zeros(len(loading_tk), bool)
-    if not loading_tk.shape[1]:
-        return hiding_t
-    factor_sk = samples.factor_sk[samples.trains_s > 0]
-    chain_t = np.cumsum(~linked_t)
-    sum_wk = loading_tk * usable_t[:, None]
-    for length in WINDOW_TARGETS:
-        if length > 1:
-            sum_wk = sum_wk[: -length // 2] + sum_wk[length // 2 :]
-        covariance_kk = typical.covariance_of_mean(np.array([length]))[0]
-        whiten_kk = np.linalg.cholesky(np.linalg.inv(covariance_kk)).astype(F32)
-        white_wk = sum_wk @ (whiten_kk / length)
-        # No sample is moved by more deviations than the length of the whitened loadings, so few windows remain.
-        is_odd_w = np.einsum("wk,wk->w", white_wk, white_wk) > MIN_HIDDEN_DEVIATIONS**2
-        odd = np.flatnonzero(is_odd_w & (chain_t[: len(sum_wk)] == chain_t[length - 1 :]))
-        deviation_s = np.sqrt(((factor_sk @ covariance_kk) * factor_sk).sum(axis=1))
-        least_s = np.maximum(MIN_HIDDEN_DEVIATIONS * deviation_s, MIN_HIDDEN_SHIFT)
-        scaled_ks = (factor_sk.T / (least_s * length)).astype(F32)
-        for some in np.array_split(odd, 1 + len(odd) * len(factor_sk) // WINDOW_CELLS):
-            first = some[np.abs(sum_wk[some] @ scaled_ks).max(axis=1) > 1]
-            hiding_t[spans(first, first + length)] = True
-    return hiding_t & usable_t
 
 
 def _spread(rows: np.ndarray) -> np.ndarray:

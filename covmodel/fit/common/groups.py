@@ -1,0 +1,90 @@
+"""Groups of samples with a factor to themselves, such as a sequencing run, a family or a library sequenced twice.
+
+That factor can take up any CNV which the group shares, and leave no trace in the residuals. It does leave one in the
+loadings. Axis g lists the groups.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from covmodel.core.arrays import F32, Sized, spans
+from covmodel.em.params import Priors, SampleParams
+from covmodel.fit.common.typical import TypicalTargets
+
+MAX_LEADERS = 64  # by judgement: twice the most factors that a model has
+# By judgement: the share of a group's shift that the factors must take up. With less, its residuals show the CNV.
+MIN_ABSORBED_SHARE = 0.65
+MAX_RELATIVES = 6  # by judgement: few families send more samples at once
+# Tuned: a window is looked at if the factors move a group's log ratio this far, and by this many of their usual
+# standard deviations. Those are given for each number of targets in a window. A longer event fills several windows.
+MIN_SHIFT = 0.25
+MIN_DEVIATIONS = {1: 4.0, 2: 3.0, 4: 2.5, 8: 2.5}
+
+
+@dataclass(frozen=True)
+class Groups(Sized):
+    """The loadings that would take up a shift of 1 in the log counts of each group."""
+
+    loading_kg: np.ndarray
+
+    @classmethod
+    def of(cls, samples: SampleParams, priors: Priors, saved_samples_p: np.ndarray) -> Self:
+        """Find the groups. `saved_samples_p` is how many samples of a saved model hold each coefficient in place."""
+        design_sp = samples.design_sp[samples.trains_s > 0].astype(np.float64)
+        gram_pp = design_sp.T @ design_sp + np.diag(saved_samples_p + 1e-6)
+        solved_ps = np.linalg.solve(gram_pp, design_sp.T)
+        leverage_s = np.vecdot(design_sp, solved_ps.T)
+        leaders = np.argsort(-leverage_s, kind="stable")[:MAX_LEADERS]
+
+        # A sequencing run is the samples whose fit follows a leader's count at least half as much as its own fit does.
+        candidates = [design_sp @ solved_ps[:, leaders] > leverage_s[leaders] / 2]
+        # Relatives may each have a factor of their own as well. They are the samples whose bias is most like a leader's.
+        bias_sk = design_sp[:, 1:] / np.sqrt(priors.precision_k)
+        bias_sk /= np.linalg.norm(bias_sk, axis=1, keepdims=True).clip(1e-12)
+        rank_sl = np.argsort(np.argsort(-bias_sk @ bias_sk[leaders].T, axis=0, kind="stable"), axis=0)
+        candidates += [rank_sl < size for size in range(2, MAX_RELATIVES + 1)]
+
+        member_sg = np.hstack(candidates)
+        coefficient_pg, example_g = np.unique(solved_ps @ member_sg, axis=1, return_index=True)
+        member_sg = member_sg[:, example_g]
+        size_g = member_sg.sum(axis=0)
+        absorbed_g = (design_sp @ coefficient_pg * member_sg).sum(axis=0) / size_g.clip(1)
+        # A single sample is left out of its own prediction, and the bias takes up what most samples share.
+        has_loadings_g = (np.abs(coefficient_pg[1:]) > 1e-3).any(axis=0)
+        is_group_g = (absorbed_g > MIN_ABSORBED_SHARE) & (size_g > 1) & has_loadings_g
+        return cls(loading_kg=coefficient_pg[1:, is_group_g])
+
+    def __len__(self) -> int:
+        return self.loading_kg.shape[1]
+
+    def shifts(self, precision_kk: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the weights that estimate each group's shift from some loadings, and the estimate's prior variance.
+
+        `precision_kk` is that of the loadings' prior. It may have further axes in front, which the results keep.
+        """
+        weight_kg = precision_kk @ self.loading_kg
+        variance_g = 1 / (weight_kg * self.loading_kg).sum(axis=-2)
+        return weight_kg * variance_g[..., None, :], variance_g
+
+    def hiding_targets(
+        self, loading_tk: np.ndarray, usable_t: np.ndarray, linked_t: np.ndarray, typical: TypicalTargets
+    ) -> np.ndarray:
+        """Tell which targets lie in a window where the factors move some group as a CNV would, and seldom do."""
+        hiding_t = np.zeros(len(loading_tk), bool)
+        if not len(self):
+            return hiding_t
+        chain_t = np.cumsum(~linked_t)
+        sum_wk = loading_tk * usable_t[:, None]
+        for length, deviations in MIN_DEVIATIONS.items():
+            if length > 1:
+                sum_wk = sum_wk[: -length // 2] + sum_wk[length // 2 :]
+            weight_kg, variance_g = self.shifts(np.linalg.inv(typical.covariance_of_mean(np.array([length]))[0]))
+            least_g = length * np.maximum(deviations * np.sqrt(variance_g), MIN_SHIFT)
+            is_odd_w = np.zeros(len(sum_wk), bool)
+            for weight_k in (weight_kg / least_g).T.astype(F32):
+                is_odd_w |= np.abs(sum_wk @ weight_k) > 1
+            first = np.flatnonzero(is_odd_w & (chain_t[: len(sum_wk)] == chain_t[length - 1 :]))
+            hiding_t[spans(first, first + length)] = True
+        return hiding_t & usable_t
