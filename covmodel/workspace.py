@@ -110,8 +110,8 @@ class Workspace:
         if (update and not model) or (model and checkpoint):
             raise InputError("`update` needs a `model`, and `checkpoint` is for a fit without one.")
         self.genome = None if genome is None else canonical_build(genome)
-        self._selected_rows = None  # among the fitted targets, if the user has selected some
-        self._on_models_targets = None  # the samples at all of a model's targets, if only some of those are fitted
+        self._selected_rows: np.ndarray | None = None  # among the fitted targets, if the user has selected some
+        self._on_models_targets: Cohort | None = None  # the samples at all of those, if only some are fitted
         if cohort.input_targets:
             cohort = self._with_context(cohort, model)
         self._against = None

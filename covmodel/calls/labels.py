@@ -61,7 +61,7 @@ def find_label_effects(
     lows, highs = stretches(changes(pieces.first // store.array("counts").chunk_rows))
     tasks = [pool.submit(_test_places, cohort, pieces[low:high]) for low, high in zip(lows, highs, strict=True)]
     parts = pool.gather(tasks)
-    return {word: NoCalls.join([NoCalls.none(), *(part[n] for part in parts)]) for n, word in enumerate(labels)}
+    return {word: NoCalls.join([NoCalls.none(), *(part[n] for part in parts)]) for n, word in enumerate(labels.columns)}
 
 
 def _describe_cohort(fit: FinishedFit, samples: pd.DataFrame, store: EvidenceStore) -> _Cohort:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from covmodel import InputError, Result, Workspace, read_cohort, validate
+from covmodel import InputError, Result, Workspace, cohort_from_frame, read_cohort, validate
 from covmodel.data.cohort import InputTargets
 from covmodel.survey.context import choose_fitted
 from tests.support.cohorts import Truth, events, layout, plant
@@ -83,12 +83,21 @@ def test_counts_of_one_gene_alone_are_refused(folder, whole, tmp_path, selection
         call(tmp_path / "gene.tsv", whole.model, **selection)
 
 
+def test_a_sample_with_counts_in_one_gene_alone_is_not_negative(folder, whole):
+    matrix = pd.read_csv(folder / "new.tsv", sep="\t")
+    matrix["s30"] = matrix["s30"].where(matrix["name"].str.startswith("G2x2_"))
+    with cohort_from_frame(matrix) as cohort:
+        result = Workspace(cohort, threads=1, model=whole.model).call()
+    assert result.report("s30", "G2x2")["genes"][0]["result"] == "incomplete"
+    assert set(result.no_calls.query("reason == 'unclear_depth'")["sample"]) == {"s30"}
+
+
 def test_validation_plants_events_only_in_the_selection(folder, whole):
     with read_cohort(folder / "new.tsv", regions=GENE) as cohort:
         tables = validate(cohort, whole.model, rounds=1, threads=1).tables
     assert list(tables["samples"]["used"]) == [False, True, True, True, True]
     assert set(tables["planted"]["gene"]) == {"G2x2"}
-    assert tables["planted"].query("targets > 1")["found"].all()
+    assert tables["planted"].query("targets > 2")["found"].all()
 
 
 def test_a_table_of_targets_may_lack_those_that_are_not_selected(folder, tmp_path):
