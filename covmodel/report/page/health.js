@@ -4,6 +4,7 @@ const STATUSES = {
   empty: "almost no reads, so nothing was called",
   low_depth: "under a sixth of the cohort's depth",
   noisy: "far noisier than the cohort, as after a failed capture or with another assay",
+  missing_reads: "no reads on whole chromosomes or at many separate loci, as from a damaged file",
   many_calls: "far more calls than the other samples",
   duplicate: "the same counts as another sample",
   sex_mismatch: "the data contradict the declared sex: a possible swap",
