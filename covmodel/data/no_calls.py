@@ -46,7 +46,7 @@ DESCRIPTIONS = {
     Reason.BIAS_OR_CNV: "A bias that this sample shares with others explains the depth about as well as a CNV does.",
     Reason.UNKNOWN_SEX: "The sample's sex is not known, and so neither is its normal number of copies here.",
     Reason.MISSING_READS: "The sample has no reads here. That may be a deletion, another kit, or a damaged file.",
-    Reason.UNCLEAR_DEPTH: "The sample's targets lie at two levels of depth, and either could be the normal one.",
+    Reason.UNCLEAR_DEPTH: "The sample's normal depth is unclear: its targets lie at two levels, or most lack a count.",
     Reason.FOLLOWS_LABEL: "Samples with the same technical label, such as a barcode, have the same depth here.",
 }
 

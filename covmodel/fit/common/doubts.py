@@ -4,16 +4,16 @@ import numpy as np
 
 from covmodel.data.no_calls import Reason
 from covmodel.em.targets import Regression
-from covmodel.fit.common.explanations import COPIES, PRIOR_NORMAL_ALLELES, Explanations
+from covmodel.fit.common.copy_priors import COPIES, PRIOR_NORMAL_ALLELES
+from covmodel.fit.common.explanations import MAX_WHOLE_LEAK, Explanations
 from covmodel.fit.common.summing import Summed
 
 # In nats, over any explanation that gives a sample another copy number. The first is the odds of a PASS call.
 # By judgement: a normal copy number needs more, since it is favoured by the rarity of CNVs before any count is seen.
 MIN_GAP = 2.2
 MIN_NORMAL_GAP = 6.0
+MIN_OWN_EVENT = 0.2  # by judgement: copies gained or lost, as a mean over the stretch
 MIN_UNCLEAR_SHARE = 0.3  # by judgement: where this share of the samples is in doubt, the baseline itself is
-# By judgement: real events respond by 75% or more. Less means that other places' reads are counted here.
-MAX_WHOLE_LEAK = 0.3
 # By judgement: where the reference has two copies, this often they are alike enough for their reads to be mixed.
 PARALOGUE_SHARE = 0.6
 # A site follows the batches if the other samples' factors predict this share of the variance of its copy numbers.
@@ -22,39 +22,43 @@ PARALOGUE_SHARE = 0.6
 MIN_LONE_BATCH_SHARE = 0.2
 MIN_LONG_BATCH_SHARE = 0.8
 MIN_BATCH_EVIDENCE = 6.0  # in nats. By judgement: few samples follow the factors by chance.
+MIN_LONG_TARGETS = 3  # by judgement
+MIN_GENOTYPE_SAMPLES = 2.5  # by judgement: three samples make a cluster
 MIN_BATCH_CARRIERS = 8  # by judgement: fewer may be a family, which is both a batch and a set of carriers
 
 
 def site_doubts(summed: Summed, found: Explanations, regression: Regression) -> np.ndarray:
     """Return for each stretch the reason why no sample can be called there, or Reason.NONE."""
-    trains_js = (summed.counts_js >= 0) * regression.samples.trains_s
-    doubted_share_j = ((found.gap_js < MIN_GAP) * trains_js).sum(axis=1) / trains_js.sum(axis=1).clip(1)
+    doubted_share_j = ((found.gap_js < MIN_GAP) * summed.trains_js).sum(axis=1) / summed.trains_js.sum(axis=1).clip(1)
     reasons = {
-        Reason.BATCH_EFFECT: found.is_common_j & _follows_batches(summed, found, trains_js, regression),
+        Reason.BATCH_EFFECT: found.is_common_j & _follows_batches(summed, found, regression),
         Reason.NO_WHOLE_COPIES: found.is_common_j & (found.leak_j > MAX_WHOLE_LEAK),
-        Reason.UNCLEAR_BASELINE: (doubted_share_j >= MIN_UNCLEAR_SHARE) | _may_be_a_paralogue(summed, found, trains_js),
+        Reason.UNCLEAR_BASELINE: (doubted_share_j >= MIN_UNCLEAR_SHARE) | _may_be_a_paralogue(summed, found),
     }
     return np.select(list(reasons.values()), list(reasons), Reason.NONE).astype(np.int8)
 
 
 def doubted_samples(summed: Summed, found: Explanations) -> np.ndarray:
     """Tell, for each stretch, which samples another explanation gives another copy number, and fits about as well."""
-    return found.gap_js < np.where(found.copies_js == summed.ploidy_js, MIN_NORMAL_GAP, MIN_GAP)
+    is_normal_js = found.copies_js == summed.ploidy_js
+    # An event over part of the stretch gives a depth between two copy numbers. The HMM has judged that one better.
+    has_own_event_js = is_normal_js & (np.abs(summed.copies_js - summed.ploidy_js) > MIN_OWN_EVENT)
+    return (found.gap_js < np.where(is_normal_js, MIN_NORMAL_GAP, MIN_GAP)) & ~has_own_event_js
 
 
-def _may_be_a_paralogue(summed: Summed, found: Explanations, trains_js: np.ndarray) -> np.ndarray:
+def _may_be_a_paralogue(summed: Summed, found: Explanations) -> np.ndarray:
     """Tell where a common gain may as well be a commoner loss of one of two copies in the reference genome.
 
     Both give the same depths. The reference is one haplotype, so it has the extra copy as often as anyone does.
     """
-    alleles_j = (summed.ploidy_js * trains_js).sum(axis=1)
+    alleles_j = (summed.ploidy_js * summed.trains_js).sum(axis=1)
     gain_j = found.gain_j * alleles_j / (alleles_j + PRIOR_NORMAL_ALLELES)
     return PARALOGUE_SHARE * gain_j > (1 - gain_j) * np.exp(-MIN_GAP)
 
 
-def _follows_batches(summed: Summed, found: Explanations, trains_js: np.ndarray, regression: Regression) -> np.ndarray:
+def _follows_batches(summed: Summed, found: Explanations, regression: Regression) -> np.ndarray:
     """Tell where the carriers are the samples of some batches, as the factors show those."""
-    change_js = (found.chance_jcs * (COPIES[:, None] - summed.ploidy_js[:, None])).sum(axis=1) * trains_js
+    change_js = (found.chance_jcs * (COPIES[:, None] - summed.ploidy_js[:, None])).sum(axis=1) * summed.trains_js
     is_carrier_js = np.abs(change_js) > 0.5
     training = np.flatnonzero(regression.samples.trains_s)
     change_sj = change_js[:, training].T.astype(np.float64)
@@ -64,4 +68,7 @@ def _follows_batches(summed: Summed, found: Explanations, trains_js: np.ndarray,
     explained_j = 1 - (left_out_sj**2).mean(axis=0) / change_sj.var(axis=0).clip(1e-9)
     least_j = MIN_LONG_BATCH_SHARE - (MIN_LONG_BATCH_SHARE - MIN_LONE_BATCH_SHARE) / summed.n_targets_j.clip(1)
     least_j = np.maximum(least_j, 1 - np.exp(-2 * MIN_BATCH_EVIDENCE / len(training)))
-    return (explained_j > least_j) & (is_carrier_js.sum(axis=1) >= MIN_BATCH_CARRIERS)
+    # A factor may have learned a true site, if that is long. Batches do not make three whole genotypes over one.
+    size_jc = np.einsum("jcs,js->jc", found.chance_jcs, summed.trains_js)
+    is_plainly_true_j = (summed.n_targets_j >= MIN_LONG_TARGETS) & ((size_jc > MIN_GENOTYPE_SAMPLES).sum(axis=1) >= 3)
+    return ~is_plainly_true_j & (explained_j > least_j) & (is_carrier_js.sum(axis=1) >= MIN_BATCH_CARRIERS)

@@ -12,10 +12,9 @@ import numpy as np
 
 from covmodel.blocks.block import cut
 from covmodel.core.arrays import F32, Columns, changes
-from covmodel.core.kernels import compiled
 from covmodel.core.stats import row_quantile
 from covmodel.em.targets import Regression
-from covmodel.fit.common.groups import MAX_RELATIVES
+from covmodel.fit.common.copy_priors import COPIES, CopyPrior, CopyPriors, allele_frequencies
 from covmodel.fit.common.mixture import (
     Likelihoods,
     Mixture,
@@ -24,13 +23,10 @@ from covmodel.fit.common.mixture import (
     levels,
     likelihoods,
     mean_counts,
-    with_noise_at_most,
 )
 from covmodel.fit.common.summing import Summed
 from covmodel.hmm.emissions import N_STATES
 from covmodel.hmm.transitions import copy_priors
-
-COPIES = np.arange(N_STATES, dtype=F32)
 
 
 class Start(NamedTuple):
@@ -68,21 +64,10 @@ UNSURE = -1
 GUIDED_ROUNDS = 3  # in which the noise of a mixture is held low, and the plain start may explain all as noise
 START_FREQUENCY = 0.15
 START_NOISE = 0.01
-# What it costs, in nats, that a stretch has a common CNV at all. About one in a thousand does, and its frequency is
-# fitted. Tuned: a single target costs more, because its odd samples are more often a fault of the assay.
-SITE_COST = 6.0
-LONE_TARGET_COST = 4.0
-# By judgement: these are rarer than a site with one kind of allele, in Hardy-Weinberg proportions.
-BOTH_ALLELES_COST = 3.0
-INBREEDING_COST = 2.0
-# By judgement: a family's event costs what a rare one does, and a little more for each copy that its members have.
-FAMILY_COST = 7.0
-RELATIVE_COST = 1.0
-MIN_FAMILY_SHARE = 0.7  # by judgement: of the carriers' pattern over the samples, which the factors must express
-# By judgement: the allele with one copy is usually the commonest, as if this many had been seen already.
-PRIOR_NORMAL_ALLELES = 3
 # The degrees of freedom of the prior of a stretch's depth. By judgement: many targets are far shallower than most.
 DEPTH_DEGREES = 3
+# By judgement: true events move the depth by 75% of a copy or more. Less means that other places' reads count here.
+MAX_WHOLE_LEAK = F32(0.3)
 PLAIN_CHANCE = 0.8  # by judgement: an explanation gives a sample a copy number if its chance is at least this
 BATCH_CELLS = 4000  # of the stretches that are fitted together. Tuned for speed.
 
@@ -131,9 +116,7 @@ class Explainer:
         self._rates_c = rates_c
         self._tail_s = tail_s.astype(F32)
         self._depth_spread = depth_spread
-        trains_s = regression.samples.trains_s
-        self._basis_sp = np.linalg.qr(regression.design_sp * trains_s[:, None])[0]
-        self._most_relatives = min(MAX_RELATIVES, trains_s.sum() / 3)
+        self._priors = CopyPriors(regression, rates_c)
 
     def best(self, summed: Summed, starts: tuple[Start, ...] = STARTS) -> Explanations:
         """Return the best explanation of each stretch that the starts lead to."""
@@ -146,7 +129,7 @@ class Explainer:
         """Return each stretch's parameters and score, if its samples' copy numbers are known from a neighbour."""
         mixture = fit_to_copies(summed, chance_jcs, leak_j, self._regression, self._tail_s, ROUNDS // 2 + 1)
         fitted = likelihoods(summed, mixture, self._regression, self._tail_s, leaves_out=False)
-        prior_jcs = chance_jcs + self._rare_prior(summed) * (1 - chance_jcs.sum(axis=1, keepdims=True))
+        prior_jcs = chance_jcs + self._priors.rare(summed).chance_jcs * (1 - chance_jcs.sum(axis=1, keepdims=True))
         return mixture, self._log_likelihood(summed, fitted, prior_jcs) - self._cost(summed, mixture)
 
     def _best(self, stretches: Summed, starts: tuple[Start, ...]) -> Explanations:
@@ -196,7 +179,7 @@ class Explainer:
         if start.kept_loadings is not None:
             coefficient_jp[:, 1 + start.kept_loadings :] = 0
         mean_js = mean_counts(summed, coefficient_jp, self._regression) * summed.ploidy_js.clip(1) / 2
-        ratio_js = np.where(self._trains(summed) > 0, summed.counts_js / mean_js, np.nan)
+        ratio_js = np.where(summed.trains_js > 0, summed.counts_js / mean_js, np.nan)
         # Samples without a copy say nothing about the baseline.
         has_copy_js = ratio_js > 0.1 * row_quantile(ratio_js, 0.95)[:, None]
         depth_j = row_quantile(np.where(has_copy_js, ratio_js, np.nan), start.quantile)
@@ -221,8 +204,11 @@ class Explainer:
             fitted = likelihoods(summed, mixture, regression, self._tail_s, leaves_out=False) if number else predicted
             mixture = improve(summed, mixture, fitted, chance_acs, regression, is_last=number == rounds[-1])
             if number < GUIDED_ROUNDS:
-                mixture = with_noise_at_most(mixture, np.where(is_plain_a, np.inf, summed.noise_j + START_NOISE))
-            loss_a, gain_a = self._frequencies(summed, chance_acs)
+                held_a = np.minimum(mixture.noise_j, summed.noise_j + F32(START_NOISE))
+                mixture = replace(mixture, noise_j=np.where(is_plain_a, mixture.noise_j, held_a))
+            held_a = np.minimum(mixture.leak_j, MAX_WHOLE_LEAK)
+            mixture = replace(mixture, leak_j=np.where(is_plain_a, held_a, mixture.leak_j))
+            loss_a, gain_a = allele_frequencies(summed, chance_acs)
             attempts = replace(
                 attempts,
                 mixture=mixture,
@@ -249,112 +235,31 @@ class Explainer:
     def _scored(self, attempts: _Attempts, stretches: Summed) -> tuple[_Attempts, np.ndarray]:
         """Return the attempts under the prior of the copy numbers that suits each best, and their scores."""
         summed = stretches[attempts.stretch_a]
-        mixture = attempts.mixture
-        chance_jcs = attempts.chance_acs
-        is_plain_j = attempts.is_plain_a
-        fitted = likelihoods(summed, mixture, self._regression, self._tail_s, leaves_out=False)
-        loss_j, gain_j = self._frequencies(summed, chance_jcs)
-        none_j = np.zeros_like(loss_j)
-        site_cost_j = np.where(is_plain_j, np.inf, site_cost(summed))
-        inbreeding_j = self._inbreeding(summed, chance_jcs, loss_j)
-        options: tuple = (
-            (none_j, none_j, none_j, 0.0),
-            (loss_j, none_j, none_j, site_cost_j),
-            (none_j, gain_j, none_j, site_cost_j),
-            (loss_j, gain_j, none_j, site_cost_j + BOTH_ALLELES_COST),
-            (loss_j, none_j, inbreeding_j, site_cost_j + INBREEDING_COST),
-        )
-        priors = []
-        scores = []
-        for own_loss_j, own_gain_j, own_inbreeding_j, cost_j in options:
-            prior_jcs = self._site_prior(summed, own_loss_j, own_gain_j, own_inbreeding_j)
-            frequency_cost_j = -PRIOR_NORMAL_ALLELES * np.log((1 - own_loss_j - own_gain_j).clip(0.01))
-            priors.append(prior_jcs)
-            scores.append(self._log_likelihood(summed, fitted, prior_jcs) - cost_j - frequency_cost_j)
-        family_jcs, family_cost_j = self._family_prior(summed, chance_jcs)
-        options = (*options, options[0])
-        priors.append(family_jcs)
-        scores.append(self._log_likelihood(summed, fitted, family_jcs) - np.where(is_plain_j, np.inf, family_cost_j))
-        chosen = np.argmax(scores, axis=0), np.arange(len(loss_j))
-        predicted = likelihoods(summed, mixture, self._regression, self._tail_s, leaves_out=True)
+        fitted = likelihoods(summed, attempts.mixture, self._regression, self._tail_s, leaves_out=False)
+        rare = self._priors.rare(summed)
+        family = self._priors.family(summed, attempts.chance_acs)
+        priors = [rare, family, *self._priors.common(summed, attempts.chance_acs)]
+
+        # Axis i lists the priors. Only a common CNV can show that its reads leak.
+        score_ia = np.array([self._log_likelihood(summed, fitted, prior.chance_jcs) - prior.cost_j for prior in priors])
+        score_ia[:2, attempts.mixture.leak_j > MAX_WHOLE_LEAK] = -np.inf
+        score_ia[1:, attempts.is_plain_a] = -np.inf
+        n_attempts = len(attempts.stretch_a)
+        chosen = CopyPrior.join(priors)[score_ia.argmax(axis=0) * n_attempts + np.arange(n_attempts)]
+        predicted = likelihoods(summed, attempts.mixture, self._regression, self._tail_s, leaves_out=True)
         attempts = replace(
-            attempts,
-            chance_acs=_posterior(predicted, np.array(priors)[chosen]),
-            loss_a=np.array([option[0] for option in options])[chosen],
-            gain_a=np.array([option[1] for option in options])[chosen],
+            attempts, chance_acs=_posterior(predicted, chosen.chance_jcs), loss_a=chosen.loss_j, gain_a=chosen.gain_j
         )
-        return attempts, np.array(scores)[chosen] - self._cost(summed, mixture)
-
-    def _trains(self, summed: Summed) -> np.ndarray:
-        return (summed.counts_js >= 0) * self._regression.samples.trains_s
-
-    def _frequencies(self, summed: Summed, chance_jcs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the frequencies of the alleles with no copy and with two."""
-        trains_js = self._trains(summed)
-        lost_j, gained_j = _count_alleles(chance_jcs, summed.ploidy_js, trains_js).T
-        alleles_j = np.einsum("js,js->j", summed.ploidy_js, trains_js).clip(1)
-        loss_j = (lost_j / alleles_j).clip(0, 0.99)
-        gain_j = gained_j / alleles_j
-        return loss_j, np.minimum(gain_j, 0.99 - loss_j)
-
-    def _inbreeding(self, summed: Summed, chance_jcs: np.ndarray, loss_j: np.ndarray) -> np.ndarray:
-        """Return the share of the heterozygotes that are missing, as with inbreeding or a variant under a primer."""
-        diploid_js = self._trains(summed) * (summed.ploidy_js == 2)
-        expected_j = 2 * loss_j * (1 - loss_j) * diploid_js.sum(axis=1)
-        return (1 - ((chance_jcs[:, 1] * diploid_js).sum(axis=1) + 0.5) / (expected_j + 0.5)).clip(0)
-
-    def _rare_prior(self, summed: Summed) -> np.ndarray:
-        none_j = np.zeros(len(summed.noise_j))
-        return copy_priors(summed.ploidy_js, none_j, none_j, self._rates_c)
-
-    def _site_prior(
-        self, summed: Summed, loss_j: np.ndarray, gain_j: np.ndarray, inbreeding_j: np.ndarray
-    ) -> np.ndarray:
-        prior_jcs = copy_priors(summed.ploidy_js, loss_j, gain_j, self._rates_c)
-        moved_js = prior_jcs[:, 1] * (summed.ploidy_js == 2) * inbreeding_j[:, None].astype(F32)
-        prior_jcs[:, :3] += moved_js[:, None] * np.array([[0.5], [-1], [0.5]], F32)
-        return prior_jcs
-
-    def _family_prior(self, summed: Summed, chance_jcs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the prior in which the few likely carriers have one rare event between them, and what that costs.
-
-        It is for samples that have a factor to themselves. Those are often relatives, or one library sequenced twice.
-        """
-        copies_js = chance_jcs.argmax(axis=1)
-        change_js = (copies_js - summed.ploidy_js) * (chance_jcs.max(axis=1) > 0.5) * self._trains(summed)
-        n_carriers_j = np.count_nonzero(change_js, axis=1)
-        factor_share_j = ((change_js @ self._basis_sp) ** 2).sum(axis=1) / (change_js**2).sum(axis=1).clip(1)
-        is_one_type_j = (change_js > 0).any(axis=1) != (change_js < 0).any(axis=1)
-        may_be_j = is_one_type_j & (factor_share_j > MIN_FAMILY_SHARE) & (n_carriers_j <= self._most_relatives)
-        prior_jcs = np.where((change_js != 0)[:, None], copies_js[:, None] == COPIES[:, None], self._rare_prior(summed))
-        cost_j = FAMILY_COST + RELATIVE_COST * np.abs(change_js).sum(axis=1)
-        return prior_jcs, np.where(may_be_j, cost_j + site_cost(summed) - SITE_COST, np.inf)
+        return attempts, score_ia.max(axis=0) - self._cost(summed, attempts.mixture)
 
     def _log_likelihood(self, summed: Summed, fitted: Likelihoods, prior_jcs: np.ndarray) -> np.ndarray:
         density_js = np.einsum("jcs,jcs->js", fitted.density_jcs, prior_jcs) + fitted.other_js
-        return (np.log(density_js) * self._trains(summed)).sum(axis=1, dtype=np.float64)
+        return (np.log(density_js) * summed.trains_js).sum(axis=1, dtype=np.float64)
 
     def _cost(self, summed: Summed, mixture: Mixture) -> np.ndarray:
         """Return the cost of the parameters, and of the depth. In a genome that tells two copies from one."""
         deviate_j = (summed.depth_offset_j + mixture.coefficient_jp[:, 0]) / self._depth_spread
         return mixture.cost_j + (DEPTH_DEGREES + 1) / 2 * np.log1p(deviate_j**2 / DEPTH_DEGREES)
-
-
-@compiled
-def _count_alleles(chance_jcs: np.ndarray, ploidy_js: np.ndarray, trains_js: np.ndarray) -> np.ndarray:
-    """Return the expected numbers of copies that the training samples have lost and gained, as rows x 2."""
-    counts_j2 = np.zeros((len(chance_jcs), 2))
-    for j in range(len(chance_jcs)):
-        for c in range(N_STATES):
-            for s in range(ploidy_js.shape[1]):
-                change = (c - ploidy_js[j, s]) * chance_jcs[j, c, s] * trains_js[j, s]
-                counts_j2[j, int(change > 0)] += abs(change)
-    return counts_j2
-
-
-def site_cost(summed: Summed) -> np.ndarray:
-    """Return what it costs that each stretch has a common CNV."""
-    return SITE_COST + LONE_TARGET_COST / summed.n_targets_j.clip(1) ** 2
 
 
 def _posterior(predicted: Likelihoods, prior_jcs: np.ndarray) -> np.ndarray:

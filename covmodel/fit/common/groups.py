@@ -40,7 +40,7 @@ class Groups(Sized):
 
         # A sequencing run is the samples whose fit follows a leader's count at least half as much as its own fit does.
         candidates = [design_sp @ solved_ps[:, leaders] > leverage_s[leaders] / 2]
-        # Relatives may each have a factor of their own as well. They are the samples whose bias is most like a leader's.
+        # Relatives may each have a factor of their own as well. Their bias is the most like a leader's.
         bias_sk = design_sp[:, 1:] / np.sqrt(priors.precision_k)
         bias_sk /= np.linalg.norm(bias_sk, axis=1, keepdims=True).clip(1e-12)
         rank_sl = np.argsort(np.argsort(-bias_sk @ bias_sk[leaders].T, axis=0, kind="stable"), axis=0)

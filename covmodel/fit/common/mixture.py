@@ -10,7 +10,7 @@ CNV pays for the unusual loadings that it needs.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -168,7 +168,7 @@ def improve(
     is_last: bool,
 ) -> Mixture:
     """Take a Fisher scoring step for all parameters, given the chance of each sample's copy numbers."""
-    trains_js = (summed.counts_js >= 0) * regression.samples.trains_s
+    trains_js = summed.trains_js
     weight_jcs = fitted.weight_jcs * chance_jcs
     weight_js = np.einsum("jcs->js", weight_jcs) * trains_js
 
@@ -222,7 +222,7 @@ def fit_to_copies(
 ) -> Mixture:
     """Return each row's parameters, given the chances of its samples' copy numbers."""
     level_js = np.einsum("jcs,jc->js", chance_jcs, levels(leak_j))
-    trains_js = (summed.counts_js >= 0) * regression.samples.trains_s
+    trains_js = summed.trains_js
     predicted_j = (summed.exposure_js * level_js * trains_js).sum(axis=1)
     coefficient_jp = np.zeros_like(summed.coefficient_jp)
     coefficient_jp[:, 0] = np.log(((summed.counts_js * trains_js).sum(axis=1) + 1) / (predicted_j + 1))
@@ -232,11 +232,6 @@ def fit_to_copies(
         fitted = likelihoods(summed, mixture, regression, tail_s, leaves_out=False)
         mixture = improve(summed, mixture, fitted, chance_jcs, regression, is_last=number == rounds - 1)
     return mixture
-
-
-def with_noise_at_most(mixture: Mixture, most_j: np.ndarray) -> Mixture:
-    """Return the parameters with the noise held to a limit."""
-    return replace(mixture, noise_j=np.minimum(mixture.noise_j, most_j).astype(F32))
 
 
 def prior_distance(summed: Summed, coefficient_jp: np.ndarray) -> np.ndarray:

@@ -10,8 +10,9 @@ from covmodel.em.targets import Regression
 from covmodel.fit.block_state import BlockState, NonNeutralCopies
 from covmodel.fit.block_view import BlockView
 from covmodel.fit.common import extents
+from covmodel.fit.common.copy_priors import COPIES
 from covmodel.fit.common.doubts import doubted_samples, site_doubts
-from covmodel.fit.common.explanations import COPIES, SAME_BASELINE_STARTS, STARTS, UNSURE, Explainer, Explanations
+from covmodel.fit.common.explanations import SAME_BASELINE_STARTS, STARTS, UNSURE, Explainer, Explanations
 from covmodel.fit.common.groups import Groups
 from covmodel.fit.common.screening import may_hide_a_cnv, varies_too_much
 from covmodel.fit.common.summing import Stretches, Summed, Summer
@@ -57,7 +58,7 @@ def explain_targets(
 
     # A stretch that was a site, and is one no longer, must lose that site's baseline too.
     was_common_j = judged.places.touch(view.state.common.inside_t)
-    changes_j = judged.found.is_common_j | was_common_j | _has_new_copies(judged, view.shared.samples.trains_s)
+    changes_j = judged.found.is_common_j | was_common_j | _has_new_copies(judged)
     changing = judged[changes_j]
     changing = changing[extents.without_overlaps(changing.places, changing.found.advantage_j)]
     places, found = extents.grow(changing.places, changing.found, summer, explainer, linked_t)
@@ -95,11 +96,11 @@ def _judge(guessed: Stretches, view: BlockView, summer: Summer, explainer: Expla
     return _Judged.join(parts) if parts else None
 
 
-def _has_new_copies(judged: _Judged, trains_s: np.ndarray) -> np.ndarray:
+def _has_new_copies(judged: _Judged) -> np.ndarray:
     """Tell which explanations give some training sample another copy number than the fit does."""
     copies_js = judged.found.copies_js
     is_new_js = (copies_js != UNSURE) & (np.abs(copies_js - judged.summed.copies_js) > 0.5)
-    return (is_new_js & (judged.summed.counts_js >= 0)) @ trains_s > 0
+    return (is_new_js * judged.summed.trains_js).any(axis=1)
 
 
 def _with_doubts(state: BlockState, judged: _Judged, rows: np.ndarray, regression: Regression) -> Explained:

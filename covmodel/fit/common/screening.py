@@ -3,7 +3,7 @@
 import numpy as np
 
 from covmodel.em.targets import Regression
-from covmodel.fit.common.explanations import site_cost
+from covmodel.fit.common.copy_priors import site_cost
 from covmodel.fit.common.extents import GAIN_SHIFT, LOSS_SHIFT
 from covmodel.fit.common.groups import Groups
 from covmodel.fit.common.mixture import mean_counts, noise_cost, prior_distance
@@ -17,7 +17,7 @@ MIN_VARIANCE_RATIO = 1.8
 
 def varies_too_much(summed: Summed, groups: Groups, regression: Regression) -> np.ndarray:
     """Tell which stretches would pay for a common CNV, if that explained all their excess of noise."""
-    trains_js = (summed.counts_js >= 0) * regression.samples.trains_s
+    trains_js = summed.trains_js
     n_j = trains_js.sum(axis=1).clip(1)
     mean_js = mean_counts(summed, summed.coefficient_jp, regression) * summed.ploidy_js.clip(1) / 2
     variance_js = 1 / mean_js + summed.noise_j[:, None] * regression.samples.noise_s

@@ -66,6 +66,7 @@ class Summed(Columns):
     """
 
     counts_js: np.ndarray  # negative where masked
+    trains_js: np.ndarray  # 1 for the training samples that are not masked, and else 0
     exposure_js: np.ndarray
     ploidy_js: np.ndarray
     copies_js: np.ndarray  # as the fit has them
@@ -135,6 +136,7 @@ class Summer:
         row_q, column_q = packed.triangle(precision_jpp.shape[1])
         return Summed(
             counts_js=np.where(weight_js > 0, ratio_js * mean_js, -1).astype(F32),
+            trains_js=(weight_js > 0) * view.shared.samples.trains_s,
             exposure_js=mean_js * np.exp(to_centre_jp @ view.regression.design_sp.T),
             copies_js=total(self._copies_ts[inner] * share_t[:, None]),
             ploidy_js=view.ploidy_ts[places.first_j],

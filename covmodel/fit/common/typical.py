@@ -16,7 +16,7 @@ CLIP_DEVIATIONS = 2.0
 MIN_CORRELATION = 0.05
 MAX_CORRELATION = 0.9
 MIN_DEPTH_SPREAD = 0.1  # by judgement: no assay's depth is known from GC and length to better than 10%
-MAX_TARGETS = 20_000  # more would not change the estimates
+MAX_TARGETS = 4096  # more would not change the estimates
 
 
 @dataclass(frozen=True)
