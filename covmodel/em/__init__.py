@@ -15,6 +15,7 @@ axis that two arrays share, and covmodel.core.arrays lists the axes.
     targets      step 1 of a sweep: each target's bias, loadings and noise
     predictions  step 2: each cell's mean as a fit without that cell would give it
     samples      step 4: each sample's depth, covariate weights, factors and noise
+    widening     also step 4: how far waves widen each sample's predictions
     priors       step 5: the factors' basis and relevance, and the trend of the noise
     local        the guard against a factor that is a shared CNV
     covariates, linesearch, packed

@@ -32,6 +32,7 @@ class SampleParams(Columns):
     covariate_sb: Array  # log read depth, then the weights of the targets' other covariates
     factor_sk: Array
     noise_s: Array  # scales the targets' noise; the training samples' median is 1
+    widening_s: Array  # scales the dispersion of its predictions; see covmodel.em.widening
     trains_s: Array  # 1 for a sample that shapes the targets' parameters, else 0
     seen_s: Array  # 1 if the sample's counts shape them, if only through an identical sample
 

@@ -59,7 +59,7 @@ def prior_sums(fit: TargetFit, trains_t: Array) -> PriorSums:
     return PriorSums(
         signal_kk=to_host((loading_tk.T * weight_t) @ loading_tk),
         uncertainty_kk=covariance_pp[1:, 1:],
-        noise_histogram=noise_histogram(bias_t, fit.own_noise_t, trains_t).astype(np.int32),
+        noise_histogram=noise_histogram(bias_t, fit.noise_vote_t, trains_t).astype(np.int32),
     )
 
 

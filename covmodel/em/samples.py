@@ -18,6 +18,7 @@ from covmodel.em.cells import linearize, log_means
 from covmodel.em.linesearch import SUFFICIENT_GAIN, backtrack, prior_loss
 from covmodel.em.params import Cells, SampleParams, TargetParams
 from covmodel.em.targets import Regression, TargetFit
+from covmodel.em.widening import NeighbourSums, update_widening
 
 # By judgement: the depth's prior is all but flat, and only keeps the step of a sample without data finite.
 DEPTH_PRECISION = 1e-3
@@ -55,6 +56,7 @@ class SampleSums(Sums):
     noise_information_s: np.ndarray  # sum(noise_information_ts * noise_t^2)
     movement_s: np.ndarray  # sum(weight_ts * (the change of log_mean_ts since the last sweep)^2)
     cells_s: np.ndarray  # the number of cells that have a weight
+    neighbours: NeighbourSums
 
     def __add__(self, other: Self) -> Self:
         return replace(super().__add__(other), reach=max(self.reach, other.reach))
@@ -79,11 +81,18 @@ class _Steps(Columns):
 
 
 def sample_sums(
-    cells: Cells, fit: TargetFit, old: TargetParams, earlier: SampleParams, trains_t: Array, regression: Regression
+    cells: Cells,
+    fit: TargetFit,
+    old: TargetParams,
+    earlier: SampleParams,
+    trains_t: Array,
+    linked_t: np.ndarray,
+    regression: Regression,
 ) -> SampleSums:
     """Return the sums of a block whose targets have just been fitted.
 
-    `old` and `earlier` are the targets' and the samples' parameters as the last sweep saw them.
+    `old` and `earlier` are the targets' and the samples' parameters as the last sweep saw them. `linked_t` tells
+    which targets share a locus with the one before them.
     """
     xp = array_module(cells.counts_ts)
     around = linearize(cells, fit.params, regression.samples)
@@ -102,6 +111,7 @@ def sample_sums(
         noise_information_s=_host_float64((old.noise_t**2 * trains_t) @ fit.noise_information_ts),
         movement_s=_host_float64(trains_t @ movement_ts),
         cells_s=_host_float64(trains_t @ (around.weight_ts > 0).astype(F32)),
+        neighbours=NeighbourSums.of(around, linked_t),
     )
 
 
@@ -138,6 +148,7 @@ def update_samples(
         covariate_sb=new_su[:, :n_covariates],
         factor_sk=new_su[:, n_covariates:],
         noise_s=_update_noise(samples.noise_s, sums),
+        widening_s=update_widening(sums.neighbours),
     )
     return SampleFit(params=params, covariance_kk=np.sum(covariances, axis=0) / max(samples.trains_s.sum(), 1))
 

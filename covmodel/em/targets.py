@@ -63,6 +63,7 @@ class TargetFit:
     covariance_qt: Array  # of the coefficients' posterior, packed
     loading_weight_t: Array  # scales the prior precision of the target's loadings
     own_noise_t: Array  # before it was drawn towards the trend
+    noise_vote_t: Array  # the same, raised so that it is as often too high as too low; the trend is their median
     expected_ts: Array  # the leave-one-out count at two copies
     dispersion_ts: Array  # with the uncertainty of that expectation
     noise_score_ts: Array  # see `Predictions`
@@ -96,6 +97,7 @@ class _Noise:
     """Each target's new noise."""
 
     own_t: Array  # from its residuals alone
+    vote_t: Array  # for the trend
     pooled_t: Array  # with the trend or a saved model
     n_samples_t: Array  # how many samples the pooled noise is worth
 
@@ -123,13 +125,15 @@ def update_targets(
     predictions = leave_one_out(cells, around.weight_ts, samples.seen_s, log_mean_ts, uncertainty_ts)
 
     noise = _update_noise(targets.noise_t, coefficient_tp[:, 0], predictions, regression, saved)
+    params = TargetParams(coefficient_tp=coefficient_tp, noise_t=noise.pooled_t)
     return TargetFit(
-        params=TargetParams(coefficient_tp=coefficient_tp, noise_t=noise.pooled_t),
+        params=params,
         covariance_qt=step.covariance_qt,
         loading_weight_t=prior.loading_weight_t,
         own_noise_t=noise.own_t,
+        noise_vote_t=noise.vote_t,
         expected_ts=predictions.expected_ts,
-        dispersion_ts=predictive_dispersion(predictions.uncertainty_ts, noise.pooled_t, samples.noise_s),
+        dispersion_ts=predictive_dispersion(predictions.uncertainty_ts, params, samples, step.information_t),
         noise_score_ts=predictions.noise_score_ts,
         noise_information_ts=predictions.noise_information_ts,
         information=TargetInformation(information_t=step.information_t, noise_samples_t=noise.n_samples_t),
@@ -243,6 +247,9 @@ def _update_noise(
         min(MIN_TREND_SAMPLES * (1 + counting / typical noise)^2, MAX_TREND_SAMPLES)
 
     A saved model's noise takes the place of the trend, which it already includes.
+
+    The trend is a median, and a variance from n samples is more often too low than too high. So the target's vote
+    divides it by the median of chi^2 / n, which is (1 - 2 / (9 n))^3 (Wilson and Hilferty).
     """
     xp = array_module(noise_t)
     samples = regression.samples
@@ -260,7 +267,9 @@ def _update_noise(
         before_t = saved.noise_t
         n_before_t = xp.maximum(F32(priors.kept) * saved.noise_samples_t, 1)
     pooled_t, n_samples_t = pool_noise(own_t, n_own_t, before_t, n_before_t)
-    return _Noise(own_t=own_t, pooled_t=pooled_t, n_samples_t=n_samples_t)
+    median_share_t = (1 - F32(2 / 9) / xp.maximum(n_own_t, 1)) ** 3
+    vote_t = (own_t + counting_t) / median_share_t - counting_t
+    return _Noise(own_t=own_t, vote_t=vote_t, pooled_t=pooled_t, n_samples_t=n_samples_t)
 
 
 def pool_noise(own_t: Array, n_own_t: Array, before_t: Array, n_before_t: Array) -> tuple[Array, Array]:

@@ -118,7 +118,9 @@ class _TileSums:
         """Add the next tile's sums."""
         view = self._view
         trains_t = view.trains_t[tile]
-        samples = sample_sums(view.cells[tile], fit, view.params[tile], self._earlier, trains_t, view.regression)
+        linked_t = view.properties.stay_t[tile] > 0
+        cells = view.cells[tile]
+        samples = sample_sums(cells, fit, view.params[tile], self._earlier, trains_t, linked_t, view.regression)
         priors = prior_sums(fit, trains_t)
         is_first = tile.start == 0
         self.samples = samples if is_first else self.samples + samples

@@ -22,6 +22,7 @@ def start_from_model(problem: Problem) -> FitState:
         covariate_sb=covariate_sb,
         factor_sk=np.zeros((n_samples, model.n_factors), F32),
         noise_s=np.ones(n_samples, F32),
+        widening_s=np.ones(n_samples, F32),
         trains_s=np.zeros(n_samples, F32),
         seen_s=problem.trained_before_s.astype(F32),
     )

@@ -55,6 +55,7 @@ def _with_depths(problem: Problem, masks: Masks) -> SampleParams:
         covariate_sb=covariate_sb,
         factor_sk=np.zeros((problem.n_samples, 0), F32),
         noise_s=np.ones(problem.n_samples, F32),
+        widening_s=np.ones(problem.n_samples, F32),
         trains_s=trains_s,
         seen_s=trains_s[problem.survey.twin_s],
     )

@@ -19,8 +19,8 @@ from covmodel.hmm.emissions import Evidence
 START_TAIL = 30.0
 # The tails that are tried. By judgement: from heavy to all but normal, in steps of 19%.
 TRIED_TAILS = np.geomspace(8, 128, 17)
-# The scales that are tried with each. By judgement: the fitted noise is right to within this range.
-TRIED_SCALES = np.linspace(0.7, 1.2, 26)
+# The scales that are tried with each. By judgement: the lowest are for samples whose waves widen their predictions.
+TRIED_SCALES = np.linspace(0.3, 1.2, 46)
 # Standard deviations of the priors of log(tail). By judgement: assays differ far more than the samples of one do.
 COHORT_TAIL_SD = 1.0
 SAMPLE_TAIL_SD = 0.3

@@ -115,8 +115,10 @@ def test_sums_of_blocks_add_up():
         parts.append(sums_of(block, fit_targets(block)))
     total = parts[0] + parts[1] + parts[2]
 
-    for name, values in vars(total).items():
-        assert_allclose(values, getattr(whole, name), rtol=1e-3, atol=1e-2, err_msg=name)
+    wanted = vars(whole) | vars(whole.neighbours)
+    for name, values in (vars(total) | vars(total.neighbours)).items():
+        if name != "neighbours":
+            assert_allclose(values, wanted[name], rtol=1e-3, atol=1e-2, err_msg=name)
 
 
 def test_updates_recover_the_noise_of_samples():

@@ -23,9 +23,6 @@ def test_update_of_a_target_matches_its_dense_form():
         information_t=rng.uniform(2000, 6000, N_TARGETS).astype(np.float32),
         noise_t=rng.uniform(0.004, 0.012, N_TARGETS).astype(np.float32),
         noise_samples_t=rng.uniform(20, 60, N_TARGETS).astype(np.float32),
-        loss_t=np.zeros(N_TARGETS),
-        gain_t=np.zeros(N_TARGETS),
-        continues_t=np.zeros(N_TARGETS),
     )
     regression = Regression(samples, replace(priors, kept=KEPT), cells.counts_ts)
     fit = update_targets(cells, targets, regression, saved)

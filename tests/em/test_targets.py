@@ -49,7 +49,10 @@ def test_update_matches_the_reference(seed, n_factors):
 
         noise = pooled_noise(problem, t, start_p[0] + step_p[0], weight_s, residual_s, leverage_s)
         assert fit.params.noise_t[t] == pytest.approx(noise, rel=1e-3)
-        assert_allclose(fit.dispersion_ts[t], noise * samples.noise_s + uncertainty_s / (1 - leverage_s), rtol=1e-3)
+        n_seen = weight_s @ samples.trains_s * (noise + np.exp(-start_p[0] - step_p[0]))
+        misfit_s = max(1 / n_seen - 1 / 40, 0) * (samples.factor_sk @ (start_p + step_p)[1:]) ** 2
+        dispersion_s = noise * samples.noise_s + uncertainty_s / (1 - leverage_s) + misfit_s
+        assert_allclose(fit.dispersion_ts[t], samples.widening_s * dispersion_s, rtol=1e-3)
 
 
 def converged_fit(problem):

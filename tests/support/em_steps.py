@@ -22,7 +22,8 @@ def sums_of(problem, fit, trains_t=None):
     """Return what the fitted targets say about the samples. All targets train, unless `trains_t` is given."""
     if trains_t is None:
         trains_t = np.ones(len(problem.targets.noise_t), np.float32)
-    return sample_sums(problem.cells, fit, problem.targets, problem.samples, trains_t, regression_of(problem))
+    linked_t = np.ones(len(trains_t), bool)
+    return sample_sums(problem.cells, fit, problem.targets, problem.samples, trains_t, linked_t, regression_of(problem))
 
 
 def full_sample_steps(samples, sums):

@@ -35,6 +35,7 @@ def random_problem(seed, n_targets=37, n_samples=23, n_factors=3, offset=0.03):
         covariate_sb=rng.normal(0, 0.2, (n_samples, 2)).astype(F32),
         factor_sk=rng.normal(size=(n_samples, n_factors)).astype(F32),
         noise_s=rng.lognormal(0, 0.3, n_samples).astype(F32),
+        widening_s=np.linspace(1, 2, n_samples, dtype=F32),
         trains_s=((sample_s != 1) & (sample_s != 2)).astype(F32),
         seen_s=(sample_s != 1).astype(F32),
     )

@@ -1,0 +1,80 @@
+"""How much wider than its noise a sample's predictions must be, because its errors are alike in neighbouring targets.
+
+The HMM takes the targets as independent. The factors make that nearly true in a large cohort. But a few samples cannot
+show all their biases to each other, and what is left comes in waves of a gene or so. The HMM would explain the crests
+as CNVs, the noise would be fitted to the troughs alone, and so ever more crests would become CNVs.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from covmodel.core.arrays import F32, Sized
+from covmodel.core.device import array_module, to_host
+from covmodel.em.cells import Linearized
+
+# Measured: the samples of large cohorts have about this correlation, and their short calls hold without any widening.
+USUAL_CORRELATION = 0.05
+# Tuned on real cohorts of 3 to 18 samples: this much more correlation doubles a cell's variance.
+DOUBLING_CORRELATION = 0.18
+# By judgement: it bounds the widening of a sample that is all waves.
+MAX_CORRELATION = 0.7
+
+
+@dataclass(frozen=True)
+class NeighbourSums(Sized):
+    """Sums over some adjacent targets of each sample's clipped deviates, score / sqrt(weight).
+
+    Those of two stretches can be added, from left to right. The sum then has the pair of targets between them too.
+    """
+
+    product_s: np.ndarray  # of each deviate and the one before it, where the two targets are linked
+    square_s: np.ndarray
+    saturation_s: np.ndarray  # see covmodel.em.cells
+    cells_s: np.ndarray  # the number of cells that have a weight
+    first_s: np.ndarray  # the deviates of the first target, or 0 if it is not linked to the one before it
+    last_s: np.ndarray
+
+    @classmethod
+    def of(cls, around: Linearized, linked_t: np.ndarray) -> Self:
+        """Sum some cells. `linked_t` tells which targets share a locus with the one before them.
+
+        Targets that do not train the samples count too, since the highest waves make their targets suspect.
+        """
+        xp = array_module(around.weight_ts)
+        deviate_ts = around.score_ts / xp.sqrt(around.weight_ts + F32(1e-12))
+        link_t = xp.asarray(linked_t.astype(F32))
+        return cls(
+            product_s=to_host(link_t[1:] @ (deviate_ts[1:] * deviate_ts[:-1])).astype(np.float64),
+            square_s=to_host((deviate_ts**2).sum(axis=0)).astype(np.float64),
+            saturation_s=to_host(around.saturation_ts.sum(axis=0)).astype(np.float64),
+            cells_s=to_host((around.weight_ts > 0).sum(axis=0)),
+            first_s=to_host(deviate_ts[0] * link_t[0]),
+            last_s=to_host(deviate_ts[-1].copy()),
+        )
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(
+            product_s=self.product_s + self.last_s * other.first_s + other.product_s,
+            square_s=self.square_s + other.square_s,
+            saturation_s=self.saturation_s + other.saturation_s,
+            cells_s=self.cells_s + other.cells_s,
+            first_s=self.first_s,
+            last_s=other.last_s,
+        )
+
+
+def update_widening(sums: NeighbourSums) -> np.ndarray:
+    """Return the factor by which each sample's predicted dispersion is widened.
+
+    Larger waves are longer too, so the variance grows with the square of the correlation. One standard error is
+    allowed for chance. Counting noise has no waves, so the dispersion alone takes the growth of a typical cell:
+
+        excess = correlation of neighbours - USUAL_CORRELATION - 1 / sqrt(cells)
+        widening = 1 + (max(excess, 0) / DOUBLING_CORRELATION)^2 / mean saturation
+    """
+    correlation_s = np.minimum(sums.product_s / (sums.square_s + 1), MAX_CORRELATION)
+    excess_s = (correlation_s - USUAL_CORRELATION - 1 / np.sqrt(sums.cells_s + 1)).clip(0)
+    mean_saturation_s = (sums.saturation_s + 1) / (sums.cells_s + 1)
+    return (1 + (excess_s / DOUBLING_CORRELATION) ** 2 / mean_saturation_s).astype(F32)
