@@ -8,7 +8,7 @@ from covmodel.fit.common.copy_priors import COPIES, PRIOR_NORMAL_ALLELES
 from covmodel.fit.common.explanations import MAX_WHOLE_LEAK, Explanations
 from covmodel.fit.common.summing import Summed
 
-# In nats, over any explanation that gives a sample another copy number. The first is the odds of a PASS call.
+# In nats, over any explanation that disagrees on loss, gain or neither. The first is the odds of a PASS call.
 # By judgement: a normal copy number needs more, since it is favoured by the rarity of CNVs before any count is seen.
 MIN_GAP = 2.2
 MIN_NORMAL_GAP = 6.0

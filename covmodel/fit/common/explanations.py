@@ -83,7 +83,7 @@ class Explanations(Columns):
     leak_j: np.ndarray
     loss_j: np.ndarray  # allele frequencies, or 0 if rare events explain the stretch better
     gain_j: np.ndarray
-    gap_js: np.ndarray  # in nats, to the best explanation that gives the sample another copy number
+    gap_js: np.ndarray  # in nats, to the best explanation that disagrees on loss, gain or neither
 
     @property
     def is_common_j(self) -> np.ndarray:
@@ -147,8 +147,8 @@ class Explainer:
         plain_j = np.flatnonzero(attempts.is_plain_a)
         best_j = np.lexsort((-score_a, stretch_a))[plain_j]
         copies_as = attempts.copies_as
-        best_as = copies_as[best_j[stretch_a]]
-        differs_as = (copies_as != best_as) & (copies_as != UNSURE) & (best_as != UNSURE)
+        direction_as = np.where(copies_as == UNSURE, np.nan, np.sign(copies_as - stretches.ploidy_js[stretch_a]))
+        differs_as = np.abs(direction_as - direction_as[best_j[stretch_a]]) > 0
         behind_a = score_a[best_j[stretch_a]] - score_a
         return Explanations(
             score_j=score_a[best_j],

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from covmodel.core.arrays import F32
 from covmodel.em.targets import Regression
 from covmodel.fit.common.copy_priors import site_cost
 from covmodel.fit.common.extents import GAIN_SHIFT, LOSS_SHIFT
@@ -13,6 +14,11 @@ from covmodel.fit.common.summing import Summed
 LEAST_CARRIER_COST = 4.0
 LEAST_FAMILY_COST = -3.0  # a family need not win, since a sample is not called normal if it comes close
 MIN_VARIANCE_RATIO = 1.8
+MAX_DISTANCE_RATIO = 3  # of the loadings' squared distance under their prior, to its typical value
+MIN_LATTICE_SAMPLES = 60
+MIN_LATTICE_DEVIATE = 1.8
+# A wrong baseline or a leak makes a copy look like anything from 0.6 to 3 copies.
+LATTICE_FREQUENCIES = (2 * np.pi * np.linspace(1 / 3, 1 / 0.6, 12)).astype(F32)
 
 
 def varies_too_much(summed: Summed, groups: Groups, regression: Regression) -> np.ndarray:
@@ -25,7 +31,31 @@ def varies_too_much(summed: Summed, groups: Groups, regression: Regression) -> n
     variance_ratio_j = ((square_js * trains_js).sum(axis=1) / n_j).clip(1)
     excess_j = np.log(variance_ratio_j)
     gain_j = n_j / 2 * excess_j + noise_cost(excess_j) + _loading_gain(summed, groups)
-    return (variance_ratio_j > MIN_VARIANCE_RATIO) & (gain_j > site_cost(summed) + LEAST_CARRIER_COST)
+    varies_j = (variance_ratio_j > MIN_VARIANCE_RATIO) & (gain_j > site_cost(summed) + LEAST_CARRIER_COST)
+
+    # Most of those are single noisy targets. Many samples show that, unless the factors blur their copy numbers.
+    is_unblurred_j = prior_distance(summed, summed.coefficient_jp) < MAX_DISTANCE_RATIO * summed.coefficient_jp.shape[1]
+    tested = np.flatnonzero(varies_j & is_unblurred_j & (n_j >= MIN_LATTICE_SAMPLES) & (summed.n_targets_j == 1))
+    copies_js = summed.counts_js[tested] / mean_js[tested] * summed.ploidy_js[tested]
+    varies_j[tested] = _lie_on_a_lattice(copies_js, summed.ploidy_js[tested], trains_js[tested])
+    return varies_j
+
+
+def _lie_on_a_lattice(copies_js: np.ndarray, ploidy_js: np.ndarray, trains_js: np.ndarray) -> np.ndarray:
+    """Tell which rows' depths cluster at equal steps, more than normal noise with their variance would.
+
+    The length of the mean of exp(i * frequency * depth) is near 1 if 2 pi / frequency is the step. For normal noise it
+    is exp(-frequency^2 * variance / 2).
+    """
+    n_j = trains_js.sum(axis=1)
+    change_js = (copies_js - ploidy_js) * trains_js
+    variance_j = np.vecdot(change_js, change_js) / n_j - (change_js.sum(axis=1) / n_j) ** 2
+    is_lattice_j = np.zeros(len(n_j), bool)
+    for frequency in LATTICE_FREQUENCIES:
+        angle_js = frequency * change_js
+        length_j = np.hypot(np.vecdot(np.cos(angle_js), trains_js), np.vecdot(np.sin(angle_js), trains_js)) / n_j
+        is_lattice_j |= (length_j - np.exp(-(frequency**2) * variance_j / 2)) * np.sqrt(n_j) > MIN_LATTICE_DEVIATE
+    return is_lattice_j
 
 
 def may_hide_a_cnv(summed: Summed, groups: Groups) -> np.ndarray:
