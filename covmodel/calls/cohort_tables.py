@@ -25,14 +25,14 @@ def sample_table(fit: FinishedFit, events: Events, no_calls: NoCalls) -> pd.Data
     given = fit.problem.cohort.samples
     is_confident = ~has_any(call_filters(events, np.zeros(len(given), bool), no_calls))
     confident_calls_s = np.bincount(events.sample, is_confident, len(given)).astype(np.int64)
-    failures = sample_failures(fit, confident_calls_s)
+    failures = sample_failures(fit, events[is_confident])
     failed_s = has_any(failures)
     warnings = sample_warnings(fit, failed_s)
     depth_s = np.where(masks.empty_s, survey.mean_count_s, np.exp(masks.log_depth_s) * masks.typical_count)
     with_model = {"learned": fit.problem.trained_before_s} if fit.problem.against else {}
     return SAMPLES.build(
         sample=given["sample"],
-        sex=np.where(masks.empty_s, "unknown", survey.sex.karyotype_s),
+        sex=np.where(masks.empty_s | survey.missing_reads_s, "unknown", survey.sex.karyotype_s),
         depth=depth_s.round(1),
         noise=fit.state.noise_s.round(4),
         status=spell_out(failures | warnings, PASS),

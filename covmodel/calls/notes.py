@@ -4,6 +4,7 @@ import pandas as pd
 
 from covmodel.data.model import Model
 from covmodel.fit.finished import FinishedFit
+from covmodel.genome.regions import X
 
 FEW_SAMPLES = 10  # by judgement: half of the 20 that the docs ask for
 USUAL_SEXES = ("XX", "XY", "unknown")
@@ -18,6 +19,12 @@ def run_notes(fit: FinishedFit, samples: pd.DataFrame, model: Model) -> list[str
         notes.append(f"Power is low: the model had only {n_samples} samples to learn from. 20 or more are better.")
     if n_unusual := (~samples["sex"].isin(USUAL_SEXES) & ~samples["failed"]).sum():
         notes.append(f"Samples that are neither XX nor XY: {n_unusual}. samples.tsv has their karyotypes.")
+    has_x = (fit.problem.usable_t & (fit.survey.region_t == X)).any()
+    if has_x and (n_unknown := (fit.survey.sex.unknown_s & ~samples["failed"]).sum()):
+        notes.append(
+            f"The counts do not tell sex in {n_unknown:,} of the samples. On X, their calls are filtered and their "
+            "genotypes left empty, but for those of no copy. Declare sex with --samples."
+        )
     return notes
 
 

@@ -17,7 +17,6 @@ from covmodel.em.targets import TargetInformation
 from covmodel.fit.finished import FinishedFit
 from covmodel.fit.training import tracked_rows
 from covmodel.hmm.transitions import CommonCnvs
-from covmodel.inputs.sample_sheet import UNKNOWN_SEX
 from covmodel.pca.factors import MAX_FACTORS
 from covmodel.version import __version__
 
@@ -76,7 +75,7 @@ def _first_model(fit: FinishedFit, calling: CallingSummary) -> Model:
         training=Training(
             n_samples=n_samples,
             weight=float(n_samples),
-            knows_sex=bool((survey.sex.karyotype_s[trains_s] != UNKNOWN_SEX).all()),
+            knows_sex=not survey.sex.unknown_s[trains_s].all(),
             samples=TrainedSamples.empty(survey.fingerprint_s).including(survey.fingerprint_s[trains_s]),
             history=[_history_step(number=0, parent=None, n_samples=n_samples, n_factors=fit.shared.n_factors)],
         ),

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from covmodel.core.arrays import changes
+from covmodel.core.arrays import changes, stretches
 from covmodel.errors import InputError
 from covmodel.genome.builds import BUILDS
 from covmodel.genome.contigs import canonical_contig
@@ -71,20 +71,15 @@ class Coordinates:
         return ~(self.is_x | self.is_y | self.is_mitochondrial)
 
     def loci(self, rows: np.ndarray) -> np.ndarray:
-        """Return the number of the locus of each of some rows on one contig.
+        """Return the number of the locus of each of some sorted rows.
 
-        A locus has no wide gap, and is no longer than a gene can be.
+        A locus lies on one contig, has no wide gap, and is no longer than a gene can be.
         """
         start_t = self.start_t[rows]
-        opens_t = np.zeros(len(rows), bool)
-        first = 0
-        for t in range(1, len(rows)):
-            follows_gap = start_t[t] - start_t[t - 1] > MAX_LOCUS_GAP_BASES
-            is_too_far = start_t[t] - start_t[first] > MAX_LOCUS_BASES
-            if follows_gap or is_too_far:
-                opens_t[t] = True
-                first = t
-        return np.cumsum(opens_t)
+        follows_gap_t = changes(self.contig_t[rows]) | (np.diff(start_t, prepend=0) > MAX_LOCUS_GAP_BASES)
+        first, stop = stretches(follows_gap_t)
+        beyond_gap_t = start_t - np.repeat(start_t[first], stop - first)
+        return np.cumsum(follows_gap_t | changes(beyond_gap_t // MAX_LOCUS_BASES)) - 1
 
     def spans_chromosome(self, chosen_t: np.ndarray) -> bool:
         """Tell whether some targets of one contig stand for more than a single locus."""

@@ -1,6 +1,6 @@
 """A cohort as its own reference: each sample is compared with the others."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -24,8 +24,10 @@ from covmodel.survey.masks import (
 from covmodel.survey.pars import SexRows, choose_builds, par_votes, pars_differ_by_sex
 from covmodel.survey.reference import Ploidies, ScreenedTargets
 from covmodel.survey.samples import LOW_DEPTH_SHARE, Depths, Failures, Totals, refine_depths
-from covmodel.survey.sex import SexCalls, SexDepths, call_sex
+from covmodel.survey.sex import SexCalls, SexEvidence, call_sex
 from covmodel.survey.subject import Subject
+from covmodel.survey.x_copies import XInCohort
+from covmodel.survey.y_copies import count_y
 
 
 class CohortReference:
@@ -68,8 +70,9 @@ class CohortReference:
         """Start to look for groups of samples that share their zeros. Y is left out, since women are no kit."""
         subject = self._subject
         pool = subject.pool
-        blocks = subject.in_blocks(subject.rows[subject.places.is_autosomal | subject.places.is_x])
-        dropouts = pool.map(_block_dropouts, blocks, store=subject.store, masks=pool.share(masks))
+        rows = subject.rows[subject.places.is_autosomal | subject.places.is_x]
+        blocks = [subject.in_blocks(rows), subject.in_blocks(subject.places.loci(rows))]
+        dropouts = pool.map(_block_dropouts, *blocks, store=subject.store, masks=pool.share(masks))
         return pool.submit(_kits_of_dropouts, *dropouts, store=subject.store, masks=masks)
 
     def find_ploidies(self, masks: Masks) -> Ploidies:
@@ -118,6 +121,7 @@ class CohortReference:
             status_t=status_t,
             level_t=screened.level_t,
             lacking_tg=screened.lacking_tg,
+            typical_t=None,
             notes=_notes(masks, ploidies.builds, unknown_ploidy_t),
         )
 
@@ -142,9 +146,10 @@ def _require_samples(good_s: np.ndarray) -> None:
     """Raise InputError if the cohort has too few good samples to be its own reference."""
     if good_s.sum() < MIN_SAMPLES:
         raise InputError(
-            f"{good_s.sum()} of the {len(good_s)} samples can be learned from: the others are empty, shallow or "
-            "copies. One sample alone needs a model to compare with, and covmodel learns that from the cohort. "
-            "Add samples of the same assay, 20 or more for good power, or use `covmodel call` with a saved model."
+            f"{good_s.sum()} of the {len(good_s)} samples can be learned from: the others are empty, shallow, cut "
+            "short or copies. One sample alone needs a model to compare with, and covmodel learns that from the "
+            "cohort. Add samples of the same assay, 20 or more for good power, or use `covmodel call` with a saved "
+            "model."
         )
 
 
@@ -180,9 +185,9 @@ def _level_histogram(rows: np.ndarray, *, store: Counts, depth_s: np.ndarray, de
     return level_histogram(log_counts(store.read(rows)), depth_s, deep_s)
 
 
-def _block_dropouts(rows: np.ndarray, *, store: Counts, masks: Masks) -> Dropouts:
+def _block_dropouts(rows: np.ndarray, locus_t: np.ndarray, *, store: Counts, masks: Masks) -> Dropouts:
     scale_s = np.exp(-masks.log_depth_s) * masks.good_s
-    return Dropouts.of(rows, store.read(rows), scale_s.astype(F32))
+    return Dropouts.of(rows, locus_t, store.read(rows), scale_s.astype(F32))
 
 
 def _kits_of_dropouts(*parts: Dropouts, store: Counts, masks: Masks) -> np.ndarray:
@@ -200,23 +205,20 @@ def _sex_and_votes(
     def read_depths(chosen: np.ndarray) -> np.ndarray:
         return relative_depths(store.read(chosen), masks)
 
-    outside = SexDepths(
-        x_ts=read_depths(rows.x),
-        y_ts=read_depths(rows.y),
-        x_locus_t=rows.x_locus_t,
-        good_s=masks.good_s,
-        typical_count=masks.typical_count,
-        has_autosomes=has_autosomes,
-    )
-    sex = call_sex(outside, declared_s)
+    def sex_by(x_rows: np.ndarray, x_locus_t: np.ndarray, y_rows: np.ndarray) -> SexCalls:
+        x = None
+        if has_autosomes and len(x_rows):
+            x = XInCohort.of(read_depths(x_rows), x_locus_t, read_depths(rows.autosomal), masks)
+        y_s = count_y(read_depths(y_rows), masks.good_s, masks.typical_count, has_autosomes)
+        return call_sex(SexEvidence(x=x, y_s=y_s, good_s=masks.good_s), declared_s)
 
+    sex = sex_by(rows.x, rows.x_locus_t, rows.y)
     x_inside_ts = read_depths(rows.x_inside)
     y_inside_ts = read_depths(rows.y_inside)
     sex_without_pars = sex
     if len(rows.y_inside) and not len(rows.x) and not len(rows.y):
         # Nothing lies outside the PARs, so only the targets inside them could tell the sexes apart.
-        inside = replace(outside, x_ts=x_inside_ts, y_ts=y_inside_ts, x_locus_t=np.zeros(len(x_inside_ts), np.int64))
-        sex_without_pars = call_sex(inside, declared_s)
+        sex_without_pars = sex_by(rows.x_inside, np.zeros(len(rows.x_inside), np.int64), rows.y_inside)
     if pars_differ_by_sex(x_inside_ts, y_inside_ts, sex_without_pars, masks):
         return sex_without_pars, None
     x_votes, y_votes = par_votes(read_depths(rows.x_border), read_depths(rows.y_border), sex, masks)

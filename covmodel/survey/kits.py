@@ -1,7 +1,7 @@
 """Finds the targets that some samples' capture kit lacks. Their zeros are no-calls, and not deletions.
 
 A *dropout* is a cell with almost no reads, at a target that is well covered in other samples. Samples that drop out
-together are a kit, unless a homozygous deletion could explain that.
+together at many separate loci are a kit. One locus is a deletion, however many samples lack it.
 """
 
 import math
@@ -19,6 +19,7 @@ from covmodel.core.stats import row_quantile
 # All of these are by judgement.
 DROPOUT_SHARE = 0.1  # of the depth of the samples that have the target
 WELL_COVERED = 40  # reads in the deepest sample, for zeros to mean something
+LEAST_EXPECTED_READS = 20  # in a typical sample, for the same
 USEFUL_DEPTH = 10  # a kit with more reads than this has only a bias there, which the factors learn
 MAX_KITS = 32
 
@@ -29,14 +30,11 @@ MIN_LOG_GROUPS = 12
 # So is a group, even of one sample, that lacks this many stretches and this share of the well-covered targets.
 MANY_STRETCHES = 20
 MANY_TARGETS_SHARE = 0.02
-# So is a large group, if the other samples lack the genotypes that a deletion so common would give them.
+# So is a group this large that lacks a few loci side by side. So many people do not lack several genes.
 MIN_GROUP = 10
-MIN_GROUP_SHARE = 0.2
-MIN_EXPECTED_SAMPLES = 6  # with the rarer of those genotypes, for its absence to count
-LONG_LOCUS_TARGETS = 20  # these give surer genotypes, so fewer samples will do
-MIN_EXPECTED_AT_LONG_LOCUS = 2
-ONE_GENOTYPE_SPREAD = 1.65  # depths within this ratio have no room for both one and two copies
-GENOTYPED_TARGETS = 64  # the most that are read for that
+# Two stretches are separate if the group has this share of the usual depth between them.
+SEPARATING_SHARE = 0.25
+MAX_READ_GAPS = 64
 
 
 @dataclass(frozen=True)
@@ -44,10 +42,11 @@ class Dropouts(Columns):
     """The well-covered targets, and the samples that drop out at each."""
 
     row_t: np.ndarray
+    locus_t: np.ndarray
     pattern_t: np.ndarray  # bytes with one bit for each sample, or None where no sample drops out
 
     @classmethod
-    def of(cls, rows: np.ndarray, counts_ts: np.ndarray, scale_s: np.ndarray) -> Self:
+    def of(cls, rows: np.ndarray, locus_t: np.ndarray, counts_ts: np.ndarray, scale_s: np.ndarray) -> Self:
         """Return the dropouts of one block. `scale_s` is one over the depth, or 0 for a sample to leave out."""
         highest_t, lowest_t = _depth_ranges(counts_ts, scale_s)
         is_covered_t = highest_t >= WELL_COVERED
@@ -65,7 +64,7 @@ class Dropouts(Columns):
         patterns = [bits.tobytes() for bits in np.packbits(is_dropped_ts[has_gap_t], axis=1)]
         pattern_t = np.full(len(rows), None)
         pattern_t[suspects[has_gap_t]] = np.array(patterns, object)
-        return cls(row_t=rows, pattern_t=pattern_t)[is_covered_t]
+        return cls(row_t=rows, locus_t=locus_t, pattern_t=pattern_t)[is_covered_t]
 
 
 @compiled
@@ -95,15 +94,31 @@ def find_kits(dropouts: Dropouts, good_s: np.ndarray, read_depths: Callable[[np.
     `read_depths` takes rows, and returns their relative depths. The kits that lack the most targets come first.
     """
     n_good = int(good_s.sum())
-    kits = []
-    for member_s, places in _groups(dropouts, len(good_s)):
+
+    def lack_separately(member_s: np.ndarray, places: np.ndarray, n_stretches: int, least_gap: int) -> bool:
+        # The pattern also breaks within one deletion, wherever a target has stray reads or another sample has none.
+        gaps = np.flatnonzero(np.diff(places) > least_gap)
+        if 1 + len(gaps) < n_stretches:
+            return False
+        middles = (places[gaps] + places[gaps + 1]) // 2
+        depth_ts = read_depths(dropouts.row_t[middles[:: 1 + len(gaps) // MAX_READ_GAPS]])
+        separates_t = row_quantile(depth_ts[:, member_s]) > SEPARATING_SHARE * row_quantile(depth_ts[:, good_s], 0.9)
+        return bool(1 + round(len(gaps) * separates_t.mean()) >= n_stretches)
+
+    def is_kit(member_s: np.ndarray, places: np.ndarray) -> bool:
         n_members = int(member_s.sum())
-        if _share_unlinked_loci(places, n_members, n_good) or _lack_many_targets(places, len(dropouts.row_t)):
-            kits.append(member_s)
-        elif n_members >= max(MIN_GROUP, MIN_GROUP_SHARE * n_good):
-            depth_ts = read_depths(dropouts.row_t[places][:GENOTYPED_TARGETS])
-            if _others_have_one_genotype(depth_ts[:, good_s & ~member_s], n_members):
-                kits.append(member_s)
+        if len(places) < MIN_SHARED_LOCI:
+            return False
+        if n_members >= MIN_GROUP and len(np.unique(dropouts.locus_t[places])) >= MIN_SHARED_LOCI:
+            return True
+        # Unlinked deletions would not have the same homozygotes.
+        is_no_chance = math.log(math.comb(n_good, n_members)) >= MIN_LOG_GROUPS
+        if is_no_chance and lack_separately(member_s, places, MIN_SHARED_LOCI, LOCUS_GAP_TARGETS):
+            return True
+        is_large_share = len(places) >= MANY_TARGETS_SHARE * len(dropouts.row_t)
+        return is_large_share and lack_separately(member_s, places, MANY_STRETCHES, 1)
+
+    kits = [member_s for member_s, places in _groups(dropouts, len(good_s)) if is_kit(member_s, np.array(places))]
     return np.array(kits[:MAX_KITS], bool).reshape(-1, len(good_s))
 
 
@@ -117,37 +132,6 @@ def _groups(dropouts: Dropouts, n_samples: int) -> list[tuple[np.ndarray, list[i
         member_s = np.unpackbits(np.frombuffer(pattern, np.uint8), count=n_samples).astype(bool)
         groups.append((member_s, places))
     return sorted(groups, key=lambda group: -len(group[1]))
-
-
-def _share_unlinked_loci(places: list[int], n_members: int, n_samples: int) -> bool:
-    """Tell whether a group lacks several separate loci. Unlinked deletions would not have the same homozygotes."""
-    n_loci = 1 + int((np.diff(places) > LOCUS_GAP_TARGETS).sum())
-    return n_loci >= MIN_SHARED_LOCI and math.log(math.comb(n_samples, n_members)) >= MIN_LOG_GROUPS
-
-
-def _lack_many_targets(places: list[int], n_covered: int) -> bool:
-    """Tell whether a group lacks more than any person's homozygous deletions would take."""
-    n_stretches = 1 + int((np.diff(places) > 1).sum())
-    return n_stretches >= MANY_STRETCHES and len(places) >= MANY_TARGETS_SHARE * n_covered
-
-
-def _others_have_one_genotype(others_ts: np.ndarray, n_members: int) -> bool:
-    """Tell whether the samples outside a group all have one depth where the group has none.
-
-    By Hardy and Weinberg, a deletion with so many homozygotes would leave some of them one copy, and some two.
-    """
-    n_targets, n_others = others_ts.shape
-    allele_frequency = math.sqrt(n_members / (n_members + n_others))
-    two_copy_share = (1 - allele_frequency) / (1 + allele_frequency)
-    rarer_share = min(two_copy_share, 1 - two_copy_share)
-    needed = MIN_EXPECTED_AT_LONG_LOCUS if n_targets >= LONG_LOCUS_TARGETS else MIN_EXPECTED_SAMPLES
-    if rarer_share * n_others < needed:
-        return False
-    ratio_ts = others_ts / row_quantile(others_ts)[:, None]
-    level_s = row_quantile(ratio_ts.T)
-    # One of these quantiles would lie well inside the rarer genotype.
-    low, high = np.quantile(level_s, [rarer_share / 3, 1 - rarer_share / 3])
-    return bool(high < ONE_GENOTYPE_SPREAD * low)
 
 
 def lacking_targets(depth_ts: np.ndarray, member_gs: np.ndarray) -> np.ndarray:

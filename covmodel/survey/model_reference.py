@@ -13,13 +13,14 @@ from covmodel.survey.kits import kit_members
 from covmodel.survey.masks import Masks, relative_depths
 from covmodel.survey.reference import Ploidies, ScreenedTargets
 from covmodel.survey.samples import Depths, Failures, Totals, refine_depths
-from covmodel.survey.sex import SexCalls, SexDepths, call_sex
+from covmodel.survey.sex import SexCalls, SexEvidence, call_sex
 from covmodel.survey.subject import Subject, spread_rows
+from covmodel.survey.x_copies import XAgainstModel
+from covmodel.survey.x_levels import COVERED_SHARE, SavedBias, gene_rows
+from covmodel.survey.y_copies import count_y
 
-# A model holds no samples, so sex is called against six that are made up from its typical depths.
-STAND_IN_SEXES = np.array(["XX", "XX", "XX", "XY", "XY", "XY"], object)
-STAND_IN_X_COPIES = np.array([2, 2, 2, 1, 1, 1])
-STAND_IN_Y_COPIES = np.array([0, 0, 0, 0.9, 1, 1.1])  # with the scatter that men have on Y, by judgement
+# A model holds no samples, so Y is measured against three men who are made up from its typical depths.
+STAND_IN_Y_COPIES = np.array([0.9, 1, 1.1])  # with the scatter that men have on Y, by judgement
 
 
 class ModelReference:
@@ -65,19 +66,17 @@ class ModelReference:
         """Call sex by the model's depths on X and Y. The regions and the build are the model's."""
         subject = self._subject
         model = self._model
-        x_rows = spread_rows(self._is_usable_in(regions.X))
         y_rows = spread_rows(self._is_usable_in(regions.Y))
         task = subject.pool.submit(
-            _sex_against_stand_ins,
-            x_rows=x_rows,
+            _sex_against_model,
+            x_bias=self._x_bias(),
             y_rows=y_rows,
-            x_typical_t=self._typical_counts(x_rows),
             y_typical_t=self._typical_counts(y_rows),
-            x_locus_t=subject.places.loci(x_rows),
             store=subject.store,
             masks=masks,
             declared_s=subject.declared_sex_s,
-            has_autosomes=subject.has_autosomes and model.training.knows_sex,
+            has_autosomes=subject.has_autosomes,
+            knows_scale=model.training.knows_sex,
         )
         builds = [model.genome] if model.genome else []
         return Ploidies(sex=task.result(), region_t=model.targets.region_t.astype(np.int64), builds=builds)
@@ -93,8 +92,20 @@ class ModelReference:
             status_t=targets.status_t,
             level_t=targets.level_t.astype(np.float64),
             lacking_tg=targets.lacking_tg,
+            typical_t=np.exp(self._typical_log_t) * ~self._model.common.inside_t,
             notes=notes,
         )
+
+    def _x_bias(self) -> SavedBias | None:
+        """Return what is needed to measure X against the autosomes, or None if the model lacks either."""
+        places = self._subject.places
+        model = self._model
+        is_covered_t = model.targets.usable_t & (self._typical_log_t > np.log(COVERED_SHARE * model.typical.count))
+        x_rows = spread_rows(is_covered_t & (model.targets.region_t == regions.X))
+        autosomal_rows = gene_rows(is_covered_t & places.is_autosomal & ~model.common.inside_t)
+        if not (self._subject.has_autosomes and len(x_rows) and len(autosomal_rows)):
+            return None
+        return SavedBias.of(model, autosomal_rows, x_rows, places.loci(x_rows))
 
     def _is_usable_in(self, region: int) -> np.ndarray:
         return self._model.targets.usable_t & (self._model.targets.region_t == region)
@@ -121,31 +132,27 @@ def _stack_kits(*members_s: np.ndarray, n_samples: int) -> np.ndarray:
     return np.array(members_s, bool).reshape(-1, n_samples)
 
 
-def _sex_against_stand_ins(
+def _sex_against_model(
     *,
-    x_rows: np.ndarray,
+    x_bias: SavedBias | None,
     y_rows: np.ndarray,
-    x_typical_t: np.ndarray,
     y_typical_t: np.ndarray,
-    x_locus_t: np.ndarray,
     store: Counts,
     masks: Masks,
     declared_s: np.ndarray,
     has_autosomes: bool,
+    knows_scale: bool,
 ) -> SexCalls:
-    """Call sex in a cohort of the batch and the stand-ins, of which only the stand-ins set the scale."""
-
-    def with_stand_ins(rows: np.ndarray, typical_t: np.ndarray, copies: np.ndarray) -> np.ndarray:
-        batch_ts = relative_depths(store.read(rows), masks)
-        return np.hstack([batch_ts, np.outer(typical_t, copies / 2)]).astype(F32)
+    """Call each sample's sex by itself."""
+    x = None
+    if x_bias is not None:
+        counts_ts = np.vstack([store.read(x_bias.autosomal_rows), store.read(x_bias.x_rows)])
+        ratios, variance_s = x_bias.remove_from(relative_depths(counts_ts, masks))
+        x = XAgainstModel(ratios=ratios, variance_s=variance_s)
 
     n_batch = len(declared_s)
-    depths = SexDepths(
-        x_ts=with_stand_ins(x_rows, x_typical_t, STAND_IN_X_COPIES),
-        y_ts=with_stand_ins(y_rows, y_typical_t, STAND_IN_Y_COPIES),
-        x_locus_t=x_locus_t,
-        good_s=np.arange(n_batch + len(STAND_IN_SEXES)) >= n_batch,
-        typical_count=masks.typical_count,
-        has_autosomes=has_autosomes,
-    )
-    return call_sex(depths, np.r_[declared_s, STAND_IN_SEXES]).of_first(n_batch)
+    y_ts = np.hstack([relative_depths(store.read(y_rows), masks), np.outer(y_typical_t, STAND_IN_Y_COPIES / 2)])
+    is_stand_in_s = np.arange(y_ts.shape[1]) >= n_batch
+    y_s = count_y(y_ts.astype(F32), is_stand_in_s, masks.typical_count, has_autosomes)
+    y_s = y_s[:n_batch] if y_s is not None and y_s.any() else None
+    return call_sex(SexEvidence(x=x, y_s=y_s, good_s=np.zeros(n_batch, bool), knows_scale=knows_scale), declared_s)

@@ -13,8 +13,9 @@ from covmodel.core.stats import row_quantile
 from covmodel.errors import InputError
 from covmodel.genome.regions import Coordinates
 from covmodel.survey.masks import Masks
-from covmodel.survey.sex import COVERED_SHARE, SexCalls
+from covmodel.survey.sex import SexCalls
 from covmodel.survey.subject import spread_rows
+from covmodel.survey.x_levels import COVERED_SHARE, gene_rows
 
 IN_PAR = 1
 OUTSIDE_PAR = -1
@@ -31,8 +32,9 @@ MIN_SURE_Y_TARGETS = 3  # with fewer outside every build's PARs, those outside a
 
 @dataclass(frozen=True)
 class SexRows:
-    """The rows on X and Y that are read to tell the sexes and the build."""
+    """The rows that are read to tell the sexes and the build."""
 
+    autosomal: np.ndarray  # these show the samples' bias
     x: np.ndarray  # outside the PARs
     y: np.ndarray
     x_locus_t: np.ndarray  # the number of the locus of each of `x`
@@ -57,6 +59,7 @@ class SexRows:
         inside_t = np.all(every, axis=0)
         border_t = np.any(every, axis=0) & ~inside_t
         return cls(
+            autosomal=gene_rows(places.is_autosomal),
             x=x_rows,
             y=spread_rows(y_outside_t),
             x_locus_t=places.loci(x_rows),

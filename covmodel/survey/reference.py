@@ -46,6 +46,7 @@ class ScreenedTargets:
     status_t: np.ndarray  # an index into TARGET_STATUSES
     level_t: np.ndarray  # the mean count
     lacking_tg: np.ndarray  # whether each kit lacks the target
+    typical_t: np.ndarray | None  # a saved model's count at two copies, or 0 in its common CNVs
     notes: list[str]  # tell the user of targets that are left out, or called in an unusual way
 
 

@@ -66,15 +66,16 @@ class Depths:
 
 @dataclass(frozen=True)
 class Failures:
-    """The samples that fail for their depth. The fit finds those that fail for their noise."""
+    """The samples that fail for a lack of reads. The fit finds those that fail for their noise."""
 
     empty_s: np.ndarray  # all their cells are masked
     low_depth_s: np.ndarray  # their calls are filtered
+    missing_reads_s: np.ndarray  # likewise; these are found last, when the kits are known
 
     @property
     def sound_s(self) -> np.ndarray:
-        """Whether each sample has neither failure."""
-        return ~self.empty_s & ~self.low_depth_s
+        """Whether each sample has none of the failures."""
+        return ~self.empty_s & ~self.low_depth_s & ~self.missing_reads_s
 
 
 def refine_depths(guess_s: np.ndarray, histogram_sj: np.ndarray) -> np.ndarray:
@@ -89,4 +90,4 @@ def find_failures(totals: Totals, depths: Depths) -> Failures:
     is_mostly_zeros_s = np.exp(depths.log_depth_s) * depths.typical_count < 1
     empty_s = ~totals.has_reads_s | is_near_zero_s | is_mostly_zeros_s
     low_depth_s = ~empty_s & (depths.log_depth_s < np.log(LOW_DEPTH_SHARE))
-    return Failures(empty_s=empty_s, low_depth_s=low_depth_s)
+    return Failures(empty_s=empty_s, low_depth_s=low_depth_s, missing_reads_s=np.zeros_like(empty_s))

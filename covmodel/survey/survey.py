@@ -7,14 +7,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from covmodel.blocks.pool import Pool
-from covmodel.core.arrays import changes
+from covmodel.core.arrays import changes, stretches
 from covmodel.core.log import get_logger
 from covmodel.data.cohort import Cohort
 from covmodel.data.model import Model
-from covmodel.data.no_calls import NoCalls
+from covmodel.data.no_calls import NoCalls, Reason
+from covmodel.genome import regions
 from covmodel.genome.regions import Coordinates
 from covmodel.survey.cohort_reference import CohortReference
 from covmodel.survey.masks import TARGET_STATUSES, Masks
+from covmodel.survey.missing_reads import find_missing_reads
 from covmodel.survey.model_reference import ModelReference
 from covmodel.survey.reference import Reference
 from covmodel.survey.samples import find_failures
@@ -37,6 +39,7 @@ class Survey:
     masks: Masks
     mean_count_s: np.ndarray
     low_depth_s: np.ndarray
+    missing_reads_s: np.ndarray
     twin_s: np.ndarray  # the first sample with the same counts, which for most is the sample itself
     fingerprint_s: np.ndarray  # a hash of the sample's counts
     sex: SexCalls
@@ -45,7 +48,13 @@ class Survey:
     @property
     def no_calls(self) -> NoCalls:
         """Where the survey has found that samples cannot be called."""
-        return NoCalls.none()
+        masks = self.masks
+        unknown_s = self.sex.unknown_s & ~masks.empty_s
+        # Men and women have two copies of a PAR. Any other number there rests on the karyotype.
+        odd_par_s = unknown_s & (masks.ploidy_rs[regions.PAR] != 2)
+        on_x = _no_calls(Reason.UNKNOWN_SEX, self.region_t == regions.X, unknown_s)
+        in_pars = _no_calls(Reason.UNKNOWN_SEX, self.region_t == regions.PAR, odd_par_s)
+        return NoCalls.join([on_x, in_pars])
 
     @property
     def chain_t(self) -> np.ndarray:
@@ -68,6 +77,8 @@ def survey_cohort(cohort: Cohort, pool: Pool, block_targets: int, *, genome: str
     ploidies = reference.find_ploidies(masks)
     masks = replace(masks, kit_gs=kits.result()[:, totals.twin_s], ploidy_rs=ploidies.ploidy_rs)
     targets = reference.screen_targets(masks, ploidies)
+    failures = replace(failures, missing_reads_s=find_missing_reads(subject, masks, ploidies, targets))
+    masks = replace(masks, good_s=reference.choose_good_samples(totals, failures))
 
     survey = Survey(
         places=subject.places,
@@ -79,6 +90,7 @@ def survey_cohort(cohort: Cohort, pool: Pool, block_targets: int, *, genome: str
         masks=masks,
         mean_count_s=totals.moments.mean,
         low_depth_s=failures.low_depth_s,
+        missing_reads_s=failures.missing_reads_s,
         twin_s=totals.twin_s,
         fingerprint_s=totals.fingerprint_s,
         sex=ploidies.sex,
@@ -86,6 +98,19 @@ def survey_cohort(cohort: Cohort, pool: Pool, block_targets: int, *, genome: str
     )
     _log_outcome(survey, reference.name, time.perf_counter() - started)
     return survey
+
+
+def _no_calls(reason: Reason, chosen_t: np.ndarray, chosen_s: np.ndarray) -> NoCalls:
+    """Return no-calls for each of the chosen samples at all the chosen targets."""
+    first, stop = stretches(changes(chosen_t))
+    is_chosen = chosen_t[first]
+    samples = np.flatnonzero(chosen_s)
+    return NoCalls.of(
+        reason,
+        sample=samples.repeat(is_chosen.sum()),
+        first=np.tile(first[is_chosen], len(samples)),
+        stop=np.tile(stop[is_chosen], len(samples)),
+    )
 
 
 def _log_outcome(survey: Survey, reference_name: str, seconds: float) -> None:

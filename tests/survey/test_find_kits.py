@@ -27,7 +27,7 @@ def with_zeros(rows, samples):
 def kits_in(counts_ts, bad_samples=()):
     """Return the members of each kit, among samples of equal depth."""
     good_s = ~np.isin(np.arange(N_SAMPLES), bad_samples)
-    dropouts = Dropouts.of(np.arange(N_TARGETS), counts_ts, good_s.astype(F32))
+    dropouts = Dropouts.of(np.arange(N_TARGETS), np.arange(N_TARGETS) // 20, counts_ts, good_s.astype(F32))
     kit_gs = find_kits(dropouts, good_s, lambda rows: counts_ts[rows].astype(F32))
     return [list(np.flatnonzero(member_s)) for member_s in kit_gs]
 
@@ -45,7 +45,9 @@ def test_samples_that_lack_the_same_three_loci_are_a_kit():
         pytest.param([20, 25, 30], range(5), id="loci that are close"),
         pytest.param(THREE_LOCI, [0, 1], id="two siblings"),
         pytest.param(range(0, 570, 30), [7], id="one sample with 19 deletions"),
-        pytest.param(range(100, 140), range(9), id="one locus in nine samples"),
+        pytest.param(range(100, 200), range(9), id="a long deletion in nine samples"),
+        pytest.param(range(100, 120), range(15), id="one locus in many samples"),
+        pytest.param(range(100, 120), range(50), id="one locus in most samples"),
     ],
 )
 def test_zeros_that_deletions_explain_are_no_kit(rows, samples):
@@ -56,11 +58,14 @@ def test_one_sample_that_lacks_very_many_loci_is_a_kit():
     assert kits_in(draw_counts(with_zeros(range(0, 600, 30), [7]))) == [[7]]
 
 
-def test_large_group_at_one_locus_is_a_kit_unless_the_others_include_heterozygotes():
+def test_large_group_that_lacks_several_loci_side_by_side_is_a_kit():
     members = list(range(15))
-    copies_ts = with_zeros(range(100, 110), members)
-    assert kits_in(draw_counts(copies_ts)) == [members]
-    copies_ts[100:110, 15:45] = 1
+    assert kits_in(draw_counts(with_zeros(range(100, 160), members))) == [members]
+
+
+def test_deletion_is_no_kit_where_other_samples_break_its_pattern():
+    copies_ts = with_zeros(range(100, 300), [7])
+    copies_ts[range(103, 300, 4), range(10, 60)] = 0
     assert kits_in(draw_counts(copies_ts)) == []
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from covmodel import InputError
+from covmodel import InputError, Workspace, cohort_from_array
 from tests.support.cohorts import AUTOSOMES, WITH_SEX, Truth, events, flags, layout, passing, plant
 
 PAR1_ENDS = {"GRCh37": 2_699_520, "GRCh38": 2_781_479, "CHM13": 2_394_410}
@@ -76,7 +76,9 @@ def test_one_gene_on_x_and_nothing_else():
     counts = truth.counts()
     result = truth.run(counts)
     assert set(result.samples["sex"]) == {"unknown"}
-    assert events(result) == {(0, 12, 16, 1), (1, 42, 46, 0), (3, 62, 66, 4)}
+    assert events(result) == {(1, 42, 46, 0)}
+    assert list(result.calls.query("filter == 'unknown_sex'")["sample"]) == ["s0", "s3"]
+    assert result.genotype(truth.interval(20, 30))["cn"].isna().all()
     assert any("do not tell sex" in note for note in result.notes)
     declared = truth.run(counts, sex=true_sexes(truth))
     assert events(declared) == {(0, 12, 16, 1), (1, 42, 46, 0), (3, 62, 66, 2)}
@@ -86,8 +88,33 @@ def test_one_gene_on_x_and_nothing_else():
 def test_deletion_of_a_panels_only_x_gene_is_not_taken_for_a_male(declare):
     truth = Truth(AUTOSOMES | {"X": 10}, karyotypes=["XX"] * 40)
     planted = plant(truth, [(2, 800, 810, 1)])
-    declared = true_sexes(truth) if declare else None
-    assert events(truth.run(sex=declared)) == planted
+    result = truth.run(sex=true_sexes(truth) if declare else None)
+    assert events(result) == (planted if declare else set())
+    assert result.samples["sex"][2] == ("XX" if declare else "unknown")
+    assert (result.power().to_numpy()[800:, 2] > 0).all() == declare
+
+
+def test_undeclared_men_do_not_hide_a_womans_duplication():
+    targets = pd.concat([layout({"1": 90}), layout({"X": 80}, gene_gap=20_000)], ignore_index=True)
+    truth = Truth(targets, karyotypes=["XY"] * 3 + ["XX"] * 37)
+    plant(truth, [(0, 92, 118, 2)])
+    planted = plant(truth, [(5, 92, 118, 3)])
+    result = truth.run()
+    assert list(result.samples["sex"]) == ["unknown"] * 3 + ["XX"] * 37
+    assert events(result) == planted
+    assert not flags(result)
+
+
+def test_saved_model_removes_bias_before_it_tells_sex():
+    truth = Truth(AUTOSOMES | {"X": 50}, 60)
+    loading_t = truth.rng.normal(0, 0.15, 85).repeat(10)
+    loading_t[800:] = 0.25
+    truth.log_bias += np.outer(loading_t, truth.rng.normal(size=60))
+    counts = truth.counts()
+    model = truth.run(counts[:, :40]).model
+    with cohort_from_array(counts[:, 40:], truth.targets, truth.names[40:]) as cohort:
+        result = Workspace(cohort, threads=1, model=model).call()
+    assert list(result.samples["sex"]) == truth.karyotypes[40:]
 
 
 def test_deletion_of_the_x_gene_with_most_targets_is_not_taken_for_a_male():
