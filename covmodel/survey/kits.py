@@ -30,11 +30,12 @@ MIN_LOG_GROUPS = 12
 # So is a group, even of one sample, that lacks this many stretches and this share of the well-covered targets.
 MANY_STRETCHES = 20
 MANY_TARGETS_SHARE = 0.02
-# So is a group this large that lacks a few loci side by side. So many people do not lack several genes.
+# So is a group this large that lacks a few loci side by side, unless the others include a deletion's heterozygotes.
 MIN_GROUP = 10
+ONE_GENOTYPE_SPREAD = 1.65  # depths within this ratio have no room for both one and two copies
 # Two stretches are separate if the group has this share of the usual depth between them.
 SEPARATING_SHARE = 0.25
-MAX_READ_GAPS = 64
+MAX_READ_TARGETS = 64  # to judge one group
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ def find_kits(dropouts: Dropouts, good_s: np.ndarray, read_depths: Callable[[np.
         if 1 + len(gaps) < n_stretches:
             return False
         middles = (places[gaps] + places[gaps + 1]) // 2
-        depth_ts = read_depths(dropouts.row_t[middles[:: 1 + len(gaps) // MAX_READ_GAPS]])
+        depth_ts = read_depths(dropouts.row_t[middles[:: 1 + len(gaps) // MAX_READ_TARGETS]])
         separates_t = row_quantile(depth_ts[:, member_s]) > SEPARATING_SHARE * row_quantile(depth_ts[:, good_s], 0.9)
         return bool(1 + round(len(gaps) * separates_t.mean()) >= n_stretches)
 
@@ -110,7 +111,9 @@ def find_kits(dropouts: Dropouts, good_s: np.ndarray, read_depths: Callable[[np.
         if len(places) < MIN_SHARED_LOCI:
             return False
         if n_members >= MIN_GROUP and len(np.unique(dropouts.locus_t[places])) >= MIN_SHARED_LOCI:
-            return True
+            others_ts = read_depths(dropouts.row_t[places[:MAX_READ_TARGETS]])[:, good_s & ~member_s]
+            if _have_one_genotype(others_ts):
+                return True
         # Unlinked deletions would not have the same homozygotes.
         is_no_chance = math.log(math.comb(n_good, n_members)) >= MIN_LOG_GROUPS
         if is_no_chance and lack_separately(member_s, places, MIN_SHARED_LOCI, LOCUS_GAP_TARGETS):
@@ -132,6 +135,13 @@ def _groups(dropouts: Dropouts, n_samples: int) -> list[tuple[np.ndarray, list[i
         member_s = np.unpackbits(np.frombuffer(pattern, np.uint8), count=n_samples).astype(bool)
         groups.append((member_s, places))
     return sorted(groups, key=lambda group: -len(group[1]))
+
+
+def _have_one_genotype(depth_ts: np.ndarray) -> bool:
+    """Tell whether nearly all of some samples have the same depth at these targets."""
+    ratio_ts = depth_ts / row_quantile(depth_ts)[:, None]
+    low, high = np.quantile(row_quantile(ratio_ts.T), [0.05, 0.95])
+    return bool(high < ONE_GENOTYPE_SPREAD * low)
 
 
 def lacking_targets(depth_ts: np.ndarray, member_gs: np.ndarray) -> np.ndarray:

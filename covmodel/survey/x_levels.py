@@ -128,8 +128,12 @@ def ratios_in_cohort(
     offset_t = row_quantile(apart_ts[:, good_s])
     apart_ts = np.nan_to_num(apart_ts[:, good_s] - offset_t[:, None])
     reach_t1 = MAX_DEVIATE * _spreads(apart_ts)
-    loading_tk = apart_ts.clip(-reach_t1, reach_t1) @ bias.factor_sk[good_s] / good_s.sum()
+    apart_ts = apart_ts.clip(-reach_t1, reach_t1)
+    good_factor_sk = bias.factor_sk[good_s]
+    loading_tk = apart_ts @ good_factor_sk / len(good_factor_sk)
     log_ts -= offset_t[:, None] + loading_tk @ bias.factor_sk.T
+    # A sample's own part in the loadings is put back, so that it does not explain its CNV away.
+    log_ts[:, good_s] += apart_ts * (good_factor_sk**2).sum(axis=1) / len(good_factor_sk)
     log_ts += np.median(np.log((median_t + 0.5) / (typical_count + 0.5)) + offset_t)
     return XRatios(log_ts=log_ts, locus_t=locus_t)
 

@@ -58,9 +58,12 @@ def test_one_sample_that_lacks_very_many_loci_is_a_kit():
     assert kits_in(draw_counts(with_zeros(range(0, 600, 30), [7]))) == [[7]]
 
 
-def test_large_group_that_lacks_several_loci_side_by_side_is_a_kit():
+def test_large_group_that_lacks_several_loci_side_by_side_is_a_kit_unless_others_are_heterozygotes():
     members = list(range(15))
-    assert kits_in(draw_counts(with_zeros(range(100, 160), members))) == [members]
+    copies_ts = with_zeros(range(100, 160), members)
+    assert kits_in(draw_counts(copies_ts)) == [members]
+    copies_ts[100:160, 15:45] = 1
+    assert kits_in(draw_counts(copies_ts)) == []
 
 
 def test_deletion_is_no_kit_where_other_samples_break_its_pattern():
