@@ -36,6 +36,8 @@ LOCUS_OFFSET_SD = 0.4
 # But a design may give X any depth, with a standard deviation of 1: all of it at once, or each locus by itself.
 ANY_OFFSET_CHANCE = 0.002
 ANY_LOCUS_OFFSET_CHANCE = 0.4
+# About one sample in 50 has a level that fits no copies. So one odd sample does not tell the sex of all the others.
+STRAY_DENSITY = 0.03
 SEX_BY_BATCH_COST = 5  # in nats, for a cohort whose batches each have one sex
 LEAST_SEX_SHARE = 0.02  # in such a batch
 LEAST_EXPLANATION_CHANCE = 0.01  # for an explanation to set the ploidies of the fit
@@ -164,8 +166,10 @@ class _Levels:
             scale = (scale * squares + NOISE_PRIOR_SAMPLES) / (fits_s.sum() + NOISE_PRIOR_SAMPLES)
 
         density_cs = _density(self._level_s - fit.fitted_s - LOG_RATIO_C1, variance_s)
-        by_chance = np.log((prior_cs * density_cs).sum(axis=0))[fits_s].sum()
-        by_batch = np.log((self._prior_by_batch(chance_cs[0]) * density_cs).sum(axis=0))[fits_s].sum()
+        by_chance, by_batch = (
+            np.log((each_cs * density_cs).sum(axis=0) + STRAY_DENSITY)[fits_s].sum()
+            for each_cs in (prior_cs, self._prior_by_batch(chance_cs[0]))
+        )
         noise_cost = NOISE_PRIOR_SAMPLES * (np.log(scale) + 1 / scale) / 2
         score = max(by_chance, by_batch - SEX_BY_BATCH_COST) - fit.cost - noise_cost + self._offset_gain(fit.offset)
         return _Explanation(chance_cs=chance_cs, copies_s=COPIES[chance_cs.argmax(axis=0)], score=float(score))
