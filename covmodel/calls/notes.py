@@ -22,8 +22,8 @@ def run_notes(fit: FinishedFit, samples: pd.DataFrame, model: Model) -> list[str
     has_x = (fit.problem.usable_t & (fit.survey.region_t == X)).any()
     if has_x and (n_unknown := (fit.survey.sex.unknown_s & ~samples["failed"]).sum()):
         notes.append(
-            f"The counts do not tell sex in {n_unknown:,} of the samples. On X, their calls are filtered and their "
-            "genotypes left empty, but for those of no copy. Declare sex with --samples."
+            f"The counts do not tell sex in {n_unknown:,} of the samples. On X, their genotypes are left empty, "
+            "and their calls that depend on sex are filtered. Declare sex with --samples."
         )
     return notes
 

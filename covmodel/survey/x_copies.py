@@ -42,6 +42,7 @@ SEX_BY_BATCH_COST = 5  # in nats, for a cohort whose batches each have one sex
 LEAST_SEX_SHARE = 0.02  # in such a batch
 LEAST_EXPLANATION_CHANCE = 0.01  # for an explanation to set the ploidies of the fit
 ROUNDS = 20
+SOFT_ROUNDS = 12  # after these each sample takes its likeliest copies, since a blend of two fits neither
 
 
 @dataclass(frozen=True)
@@ -148,7 +149,7 @@ class _Levels:
         chance_cs = (copies_s == COPIES[:, None]).astype(np.float64)
         share_cs = chance_cs  # of a sample's weight: its chances, made smaller where it is an outlier
         scale = 1.0
-        for _ in range(ROUNDS):
+        for number in range(ROUNDS):
             variance_s = scale * self._noise_s + LEAST_SD**2
             share_s = share_cs.sum(axis=0)
             at_two_s = np.nan_to_num(self._level_s) - (share_cs * LOG_RATIO_C1).sum(axis=0) / share_s
@@ -161,7 +162,8 @@ class _Levels:
             chance_cs /= chance_cs.sum(axis=0)
 
             square_cs = np.nan_to_num(error_cs) ** 2 / (variance_s + fit.uncertainty_s)
-            share_cs = chance_cs * (DEGREES + 1) / (DEGREES + square_cs)
+            taken_cs = chance_cs if number < SOFT_ROUNDS else chance_cs == chance_cs.max(axis=0)
+            share_cs = taken_cs * (DEGREES + 1) / (DEGREES + square_cs)
             squares = (share_cs * square_cs)[:, fits_s].sum()
             scale = (scale * squares + NOISE_PRIOR_SAMPLES) / (fits_s.sum() + NOISE_PRIOR_SAMPLES)
 
