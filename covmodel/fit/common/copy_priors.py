@@ -10,7 +10,7 @@ from covmodel.em.targets import Regression
 from covmodel.fit.common.groups import MAX_RELATIVES
 from covmodel.fit.common.summing import Summed
 from covmodel.hmm.emissions import N_STATES
-from covmodel.hmm.transitions import copy_priors
+from covmodel.hmm.transitions import NO_CHANGE, START_RATES, copy_priors
 
 COPIES = np.arange(N_STATES, dtype=F32)
 # What it costs, in nats, that a stretch has a common CNV at all. About one in a thousand does, and its frequency is
@@ -21,9 +21,8 @@ LONE_TARGET_COST = 4.0
 BOTH_ALLELES_COST = 3.0
 INBREEDING_COST = 2.0
 # By judgement: a family's event costs what a rare one does, and a little more for each copy that its members have.
-FAMILY_COST = 7.0
 RELATIVE_COST = 1.0
-MIN_FAMILY_SHARE = 0.7  # by judgement: of the carriers' pattern over the samples, which the factors must express
+MIN_FAMILY_SHARE = 0.5  # by judgement: of the carriers' pattern over the samples, which the factors must express
 # By judgement: the allele with one copy is usually the commonest, as if this many had been seen already.
 PRIOR_NORMAL_ALLELES = 3
 MAX_FREQUENCY = 0.99  # keeps the allele with one copy possible
@@ -65,7 +64,9 @@ class CopyPriors:
         is_one_type_j = (change_js > 0).any(axis=1) != (change_js < 0).any(axis=1)
         are_few_j = np.count_nonzero(change_js, axis=1) <= self._most_relatives
         may_be_j = is_one_type_j & are_few_j & (factor_share_j > MIN_FAMILY_SHARE)
-        cost_j = FAMILY_COST + RELATIVE_COST * np.abs(change_js).sum(axis=1) + _lone_target_cost(summed)
+        rate_js = START_RATES[(change_js + NO_CHANGE).clip(0, N_STATES - 1).astype(np.int64)]
+        event_cost_j = -np.log(rate_js.max(axis=1).clip(1e-9))
+        cost_j = event_cost_j + RELATIVE_COST * np.abs(change_js).sum(axis=1) + _lone_target_cost(summed)
 
         rare = self.rare(summed)
         is_carrier_j1s = (change_js != 0)[:, None]

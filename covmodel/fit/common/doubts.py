@@ -8,14 +8,17 @@ from covmodel.fit.common.copy_priors import COPIES, PRIOR_NORMAL_ALLELES
 from covmodel.fit.common.explanations import MAX_WHOLE_LEAK, Explanations
 from covmodel.fit.common.summing import Summed
 
-# In nats, over any explanation that disagrees on loss, gain or neither. The first is the odds of a PASS call.
-# By judgement: a normal copy number needs more, since it is favoured by the rarity of CNVs before any count is seen.
-MIN_GAP = 2.2
+# In nats, over any explanation that disagrees on loss, gain or neither. All are by judgement. A CNV needs odds of 30 to
+# 1, which is more than a PASS call's, because the explanations' priors are rough. A normal copy number needs more again,
+# since the rarity of CNVs favours it before any count is seen. In a loose group, it must not rest on that rarity at all.
+MIN_GAP = 3.4
 MIN_NORMAL_GAP = 6.0
+MIN_LOOSE_GAP = 10.0
 MIN_OWN_EVENT = 0.2  # by judgement: copies gained or lost, as a mean over the stretch
 MIN_UNCLEAR_SHARE = 0.3  # by judgement: where this share of the samples is in doubt, the baseline itself is
-# By judgement: where the reference has two copies, this often they are alike enough for their reads to be mixed.
-PARALOGUE_SHARE = 0.6
+# Tuned. The reference has the extra copy as often as a gain's frequency, and about half of such pairs mix their reads.
+# So at this frequency, the chance of the other explanation passes that of a wrong PASS call.
+MAX_CLEAR_GAIN = 0.16
 # A site follows the batches if the other samples' factors predict this share of the variance of its copy numbers.
 # Tuned: a true deletion follows the batches a little too, where they differ in ancestry. A batch often shifts a single
 # target, and seldom shifts several alike, so one target needs a smaller share than a long site.
@@ -38,12 +41,13 @@ def site_doubts(summed: Summed, found: Explanations, regression: Regression) -> 
     return np.select(list(reasons.values()), list(reasons), Reason.NONE).astype(np.int8)
 
 
-def doubted_samples(summed: Summed, found: Explanations) -> np.ndarray:
+def doubted_samples(summed: Summed, found: Explanations, is_loose_s: np.ndarray) -> np.ndarray:
     """Tell, for each stretch, which samples another explanation gives another copy number, and fits about as well."""
     is_normal_js = found.copies_js == summed.ploidy_js
     # An event over part of the stretch gives a depth between two copy numbers. The HMM has judged that one better.
     has_own_event_js = is_normal_js & (np.abs(summed.copies_js - summed.ploidy_js) > MIN_OWN_EVENT)
-    return (found.gap_js < np.where(is_normal_js, MIN_NORMAL_GAP, MIN_GAP)) & ~has_own_event_js
+    normal_gap_s = np.where(is_loose_s, MIN_LOOSE_GAP, MIN_NORMAL_GAP)
+    return (found.gap_js < np.where(is_normal_js, normal_gap_s, MIN_GAP)) & ~has_own_event_js
 
 
 def _may_be_a_paralogue(summed: Summed, found: Explanations) -> np.ndarray:
@@ -53,7 +57,7 @@ def _may_be_a_paralogue(summed: Summed, found: Explanations) -> np.ndarray:
     """
     alleles_j = (summed.ploidy_js * summed.trains_js).sum(axis=1)
     gain_j = found.gain_j * alleles_j / (alleles_j + PRIOR_NORMAL_ALLELES)
-    return PARALOGUE_SHARE * gain_j > (1 - gain_j) * np.exp(-MIN_GAP)
+    return gain_j > MAX_CLEAR_GAIN
 
 
 def _follows_batches(summed: Summed, found: Explanations, regression: Regression) -> np.ndarray:

@@ -36,6 +36,7 @@ class Start(NamedTuple):
     copies: int
     kept_loadings: int | None  # how many of the strongest factors keep their fitted loadings, or None for all
     leak: float = 0.0
+    reverses: bool = False  # whether the factors take up the fit's greatest CNV, which moves its sample's group
 
 
 # The first start has no common CNV. The next three keep the baseline, and the others move it.
@@ -43,7 +44,7 @@ STARTS = (
     Start(quantile=0.5, copies=2, kept_loadings=None),
     Start(quantile=0.5, copies=2, kept_loadings=0),
     Start(quantile=0.5, copies=2, kept_loadings=2),
-    Start(quantile=0.5, copies=2, kept_loadings=None),
+    Start(quantile=0.5, copies=2, kept_loadings=None, reverses=True),
     Start(quantile=0.5, copies=1, kept_loadings=0),
     Start(quantile=0.5, copies=1, kept_loadings=None),
     Start(quantile=0.5, copies=3, kept_loadings=0),
@@ -54,11 +55,11 @@ STARTS = (
     Start(quantile=0.5, copies=1, kept_loadings=0, leak=0.5),
 )
 PLAIN_START = STARTS[:1]
-SAME_BASELINE_STARTS = STARTS[:3]  # enough where only the factors look odd
+SAME_BASELINE_STARTS = STARTS[:4]  # enough where only the factors look odd
 ROUNDS = 7  # tuned for speed
 # Tuned for speed: after this many rounds, an attempt is dropped if it lies too many nats behind the best.
 FIRST_ROUNDS = 3
-MAX_BEHIND = 10.0
+MAX_BEHIND = 12.0
 MAX_BEHIND_PER_SAMPLE = 0.1
 UNSURE = -1
 GUIDED_ROUNDS = 3  # in which the noise of a mixture is held low, and the plain start may explain all as noise
@@ -68,6 +69,7 @@ START_NOISE = 0.01
 DEPTH_DEGREES = 3
 # By judgement: true events move the depth by 75% of a copy or more. Less means that other places' reads count here.
 MAX_WHOLE_LEAK = F32(0.3)
+MIN_LEAKY_FREQUENCY = 0.15  # by judgement: of the alleles that are not normal
 PLAIN_CHANCE = 0.8  # by judgement: an explanation gives a sample a copy number if its chance is at least this
 BATCH_CELLS = 4000  # of the stretches that are fitted together. Tuned for speed.
 
@@ -116,6 +118,10 @@ class Explainer:
         self._rates_c = rates_c
         self._tail_s = tail_s.astype(F32)
         self._depth_spread = depth_spread
+        # The least change of the others' log means, as coefficients, that raises each sample's by 1.
+        design_sp = regression.design_sp
+        solved_sp = design_sp @ np.linalg.pinv(regression.training_design_ps @ design_sp, hermitian=True)
+        self._pull_sp = solved_sp / np.vecdot(solved_sp, design_sp).clip(1e-6)[:, None]
         self._priors = CopyPriors(regression, rates_c)
 
     def best(self, summed: Summed, starts: tuple[Start, ...] = STARTS) -> Explanations:
@@ -146,20 +152,27 @@ class Explainer:
         stretch_a = attempts.stretch_a
         plain_j = np.flatnonzero(attempts.is_plain_a)
         best_j = np.lexsort((-score_a, stretch_a))[plain_j]
-        copies_as = attempts.copies_as
-        direction_as = np.where(copies_as == UNSURE, np.nan, np.sign(copies_as - stretches.ploidy_js[stretch_a]))
+        direction_as = self._directions(attempts, stretches[stretch_a])
         differs_as = np.abs(direction_as - direction_as[best_j[stretch_a]]) > 0
         behind_a = score_a[best_j[stretch_a]] - score_a
         return Explanations(
             score_j=score_a[best_j],
             advantage_j=behind_a[plain_j],
-            copies_js=copies_as[best_j],
+            copies_js=attempts[best_j].copies_as,
             chance_jcs=attempts.chance_acs[best_j],
             leak_j=attempts.mixture.leak_j[best_j],
             loss_j=attempts.loss_a[best_j],
             gain_j=attempts.gain_a[best_j],
             gap_js=np.minimum.reduceat(np.where(differs_as, behind_a[:, None], np.inf), plain_j),
         )
+
+    def _directions(self, attempts: _Attempts, summed: Summed) -> np.ndarray:
+        """Return -1 for a sample with a loss, 1 for a gain, 0 for neither, and NaN if the attempt is unsure."""
+        normal_as = (attempts.chance_acs * (summed.ploidy_js[:, None] == COPIES[:, None])).sum(axis=1)
+        mixture = attempts.mixture
+        level_as = np.take_along_axis(levels(mixture.leak_j), summed.ploidy_js.astype(np.int64), axis=1)
+        excess_as = summed.counts_js - mean_counts(summed, mixture.coefficient_jp, self._regression) * level_as
+        return np.select([normal_as >= PLAIN_CHANCE, normal_as <= 1 - PLAIN_CHANCE], [0, np.sign(excess_as)], np.nan)
 
     def _attempts(self, stretches: Summed, starts: tuple[Start, ...]) -> _Attempts:
         n_stretches = len(stretches.noise_j)
@@ -178,6 +191,11 @@ class Explainer:
         coefficient_jp = summed.coefficient_jp.copy()
         if start.kept_loadings is not None:
             coefficient_jp[:, 1 + start.kept_loadings :] = 0
+        if start.reverses:
+            shift_js = np.log(summed.copies_js.clip(0.5) / summed.ploidy_js.clip(1))
+            shift_js *= summed.trains_js * (summed.copies_js > 0.5)
+            sample_j = np.abs(shift_js).argmax(axis=1)
+            coefficient_jp += shift_js[np.arange(len(sample_j)), sample_j, None] * self._pull_sp[sample_j]
         mean_js = mean_counts(summed, coefficient_jp, self._regression) * summed.ploidy_js.clip(1) / 2
         ratio_js = np.where(summed.trains_js > 0, summed.counts_js / mean_js, np.nan)
         # Samples without a copy say nothing about the baseline.
@@ -240,9 +258,10 @@ class Explainer:
         family = self._priors.family(summed, attempts.chance_acs)
         priors = [rare, family, *self._priors.common(summed, attempts.chance_acs)]
 
-        # Axis i lists the priors. Only a common CNV can show that its reads leak.
+        # Axis i lists the priors. Only many carriers can show that reads leak. A few may each have a partial event.
         score_ia = np.array([self._log_likelihood(summed, fitted, prior.chance_jcs) - prior.cost_j for prior in priors])
-        score_ia[:2, attempts.mixture.leak_j > MAX_WHOLE_LEAK] = -np.inf
+        is_frequent_ia = np.array([prior.loss_j + prior.gain_j >= MIN_LEAKY_FREQUENCY for prior in priors])
+        score_ia[~is_frequent_ia & (attempts.mixture.leak_j > MAX_WHOLE_LEAK)] = -np.inf
         score_ia[1:, attempts.is_plain_a] = -np.inf
         n_attempts = len(attempts.stretch_a)
         chosen = CopyPrior.join(priors)[score_ia.argmax(axis=0) * n_attempts + np.arange(n_attempts)]

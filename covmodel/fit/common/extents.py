@@ -22,6 +22,12 @@ GROWTH_ROUNDS = 5  # by judgement: sites swallow one another, so their lengths g
 STEP_COST = 0.5  # in nats. By judgement: it keeps a site from spreading over targets that say nothing.
 
 
+def flagged_stretches(flag_t: np.ndarray, linked_t: np.ndarray) -> list[tuple[int, int]]:
+    """Return the first target and the stop of each stretch of linked targets that are all flagged."""
+    starts, stops = stretches(changes(flag_t) | ~linked_t)
+    return list(zip(starts[flag_t[starts]].tolist(), stops[flag_t[starts]].tolist(), strict=True))
+
+
 def stretches_with_same_carriers(
     ratio_ts: np.ndarray, weight_ts: np.ndarray, seed_t: np.ndarray, linked_t: np.ndarray
 ) -> list[tuple[int, int]]:
@@ -65,8 +71,7 @@ def stretches_moved_by_factors(
     shift_tg: np.ndarray, variance_g: np.ndarray, seed_t: np.ndarray, linked_t: np.ndarray
 ) -> list[tuple[int, int]]:
     """Return the stretches, among the seeds, over which the factors move some group as a CNV would."""
-    starts, stops = stretches(changes(seed_t) | ~linked_t)
-    pending = list(zip(starts[seed_t[starts]].tolist(), stops[seed_t[starts]].tolist(), strict=True))
+    pending = flagged_stretches(seed_t, linked_t)
     # The log likelihood ratio of a loss, and of a gain, against a bias that is drawn anew at each target.
     size_d1 = np.array([[LOSS_SHIFT], [GAIN_SHIFT]])
     found = []
@@ -107,7 +112,8 @@ def grow(
 
     A neighbour is a single target, or a whole site. The sites must be in order, and must not overlap.
     """
-    may_grow_j = np.ones(len(places), bool)
+    # The factors of a few carriers could make almost any neighbour agree with them.
+    may_grow_j = found.is_common_j
     for _ in range(GROWTH_ROUNDS):
         wanted = _wanted_extents(places, found, may_grow_j, summer, explainer, linked_t)
         has_grown_j = wanted.length_j > places.length_j

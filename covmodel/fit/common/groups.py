@@ -10,17 +10,20 @@ from typing import Self
 import numpy as np
 
 from covmodel.core.arrays import F32, Sized, spans
-from covmodel.em.params import Priors, SampleParams
+from covmodel.em.params import SampleParams
+from covmodel.fit.block_state import NonNeutralCopies
 from covmodel.fit.common.typical import TypicalTargets
 
 MAX_LEADERS = 64  # by judgement: twice the most factors that a model has
 # By judgement: the share of a group's shift that the factors must take up. With less, its residuals show the CNV.
-MIN_ABSORBED_SHARE = 0.65
+MIN_ABSORBED_SHARE = 0.5
 MAX_RELATIVES = 6  # by judgement: few families send more samples at once
 # Tuned: a window is looked at if the factors move a group's log ratio this far, and by this many of their usual
 # standard deviations. Those are given for each number of targets in a window. A longer event fills several windows.
 MIN_SHIFT = 0.25
 MIN_DEVIATIONS = {1: 4.0, 2: 3.0, 4: 2.5, 8: 2.5}
+TYPICAL_EVENT_TARGETS = 3  # derived: the HMM's mean length of an event
+MIN_LOOSE_DEVIATION = 0.15  # derived: with less, a shift of one copy lost costs over 10 nats
 
 
 @dataclass(frozen=True)
@@ -28,33 +31,43 @@ class Groups(Sized):
     """The loadings that would take up a shift of 1 in the log counts of each group."""
 
     loading_kg: np.ndarray
+    pull_sk: np.ndarray  # those that come closest to a shift of 1 in one sample alone, and so add up to any group's
+    is_loose_s: np.ndarray  # whether a sample is one of a few whose shared bias could well be as large as a CNV
 
     @classmethod
-    def of(cls, samples: SampleParams, priors: Priors, saved_samples_p: np.ndarray) -> Self:
+    def of(cls, samples: SampleParams, typical: TypicalTargets, saved_samples_p: np.ndarray) -> Self:
         """Find the groups. `saved_samples_p` is how many samples of a saved model hold each coefficient in place."""
-        design_sp = samples.design_sp[samples.trains_s > 0].astype(np.float64)
+        design_sp = samples.design_sp.astype(np.float64) * samples.trains_s[:, None]
         gram_pp = design_sp.T @ design_sp + np.diag(saved_samples_p + 1e-6)
-        solved_ps = np.linalg.solve(gram_pp, design_sp.T)
-        leverage_s = np.vecdot(design_sp, solved_ps.T)
+        pull_ps = np.linalg.solve(gram_pp, design_sp.T)
+        leverage_s = np.vecdot(design_sp, pull_ps.T)
         leaders = np.argsort(-leverage_s, kind="stable")[:MAX_LEADERS]
+        leaders = leaders[(np.abs(design_sp[leaders, 1:]) > 1e-3).any(axis=1)]
 
-        # A sequencing run is the samples whose fit follows a leader's count at least half as much as its own fit does.
-        candidates = [design_sp @ solved_ps[:, leaders] > leverage_s[leaders] / 2]
-        # Relatives may each have a factor of their own as well. Their bias is the most like a leader's.
-        bias_sk = design_sp[:, 1:] / np.sqrt(priors.precision_k)
-        bias_sk /= np.linalg.norm(bias_sk, axis=1, keepdims=True).clip(1e-12)
-        rank_sl = np.argsort(np.argsort(-bias_sk @ bias_sk[leaders].T, axis=0, kind="stable"), axis=0)
-        candidates += [rank_sl < size for size in range(2, MAX_RELATIVES + 1)]
-
-        member_sg = np.hstack(candidates)
-        coefficient_pg, example_g = np.unique(solved_ps @ member_sg, axis=1, return_index=True)
+        # A leader's group is the samples whose fit follows its count at least half as much as its own fit does.
+        member_sg = design_sp @ pull_ps[:, leaders] > leverage_s[leaders] / 2
+        coefficient_pg, example_g = np.unique(pull_ps @ member_sg, axis=1, return_index=True)
         member_sg = member_sg[:, example_g]
         size_g = member_sg.sum(axis=0)
         absorbed_g = (design_sp @ coefficient_pg * member_sg).sum(axis=0) / size_g.clip(1)
         # A single sample is left out of its own prediction, and the bias takes up what most samples share.
         has_loadings_g = (np.abs(coefficient_pg[1:]) > 1e-3).any(axis=0)
         is_group_g = (absorbed_g > MIN_ABSORBED_SHARE) & (size_g > 1) & has_loadings_g
-        return cls(loading_kg=coefficient_pg[1:, is_group_g])
+        loading_kg = coefficient_pg[1:, is_group_g]
+
+        covariance_kk = typical.covariance_of_mean(np.array([TYPICAL_EVENT_TARGETS]))[0]
+        variance_g = 1 / (np.linalg.solve(covariance_kk, loading_kg) * loading_kg).sum(axis=0)
+        is_loose_g = (variance_g > MIN_LOOSE_DEVIATION**2) & (size_g[is_group_g] <= MAX_RELATIVES)
+
+        # Relatives who each have a factor of their own form no such group. So each leader also stands for the
+        # samples that usually move with it.
+        usual_kl = covariance_kk @ design_sp[leaders, 1:].T
+        usual_kl /= np.vecdot(usual_kl.T, design_sp[leaders, 1:])
+        return cls(
+            loading_kg=np.hstack([loading_kg, usual_kl]),
+            pull_sk=pull_ps[1:].T.astype(F32),
+            is_loose_s=member_sg[:, is_group_g][:, is_loose_g].any(axis=1),
+        )
 
     def __len__(self) -> int:
         return self.loading_kg.shape[1]
@@ -88,3 +101,9 @@ class Groups(Sized):
             first = np.flatnonzero(is_odd_w & (chain_t[: len(sum_wk)] == chain_t[length - 1 :]))
             hiding_t[spans(first, first + length)] = True
         return hiding_t & usable_t
+
+    def contested_targets(self, copies: NonNeutralCopies, region_t: np.ndarray, ploidy_rs: np.ndarray) -> np.ndarray:
+        """Tell at which targets a loose group's member has a CNV. It may be the others who have the opposite one."""
+        own = copies[self.is_loose_s[copies.sample]]
+        change_n = own.copies - ploidy_rs[region_t[own.target], own.sample]
+        return np.isin(np.arange(len(region_t)), own.target[(np.abs(change_n) > 0.5) & (own.copies > 0.5)])

@@ -33,10 +33,10 @@ LEAK_DEVIATION_SHARE = F32(0.15)
 # By judgement: this share of the samples has a rare event over part of the stretch, at any ratio up to the range.
 OTHER_SHARE = F32(0.003)
 OTHER_RANGE = F32(2.5)
-# The leak's prior. By judgement: most sites have almost none, and the rest have any up to that of two paralogues.
+# The leak's prior. By judgement: most sites have almost none, and the rest have any up to about that of a paralogue.
 LEAKY_SHARE = 0.2
 SMALL_LEAK = 0.04
-MAX_LEAK = 0.67
+MAX_LEAK = 0.6
 # The Student-t prior of the log of a row's variance, around the typical one. Tuned: noisy targets are not rare.
 VARIANCE_SPREAD = 0.4
 VARIANCE_DEGREES = 6

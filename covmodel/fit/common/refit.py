@@ -19,6 +19,8 @@ from covmodel.fit.common.summing import Stretches, Summed, Summer
 from covmodel.fit.common.typical import TypicalTargets
 from covmodel.hmm.transitions import CommonCnvs
 
+MIN_HELD_ADVANTAGE = 1.0  # in nats. By judgement: two starts that end at the same explanation differ by less.
+
 
 @dataclass(frozen=True)
 class Explained:
@@ -52,15 +54,21 @@ def explain_targets(
     weight_kg, variance_g = groups.shifts(np.linalg.inv(typical.own_kk + typical.shared_kk))
     shift_tg = view.params.coefficient_tp[:, 1:] @ weight_kg
     moved = extents.stretches_moved_by_factors(shift_tg, variance_g, hiding_t & is_open_t, linked_t)
-    judged = _judge(Stretches.of(varying + moved), view, summer, explainer, groups)
+    contested_t = (
+        groups.contested_targets(view.state.copies, view.properties.region_t, view.shared.ploidy_rs) & is_open_t
+    )
+    contested = extents.flagged_stretches(contested_t, linked_t)
+    judged = _judge(Stretches.of(varying + moved + contested), contested_t, view, summer, explainer, groups)
     if judged is None:
         return Explained(state=replace(view.state, common=settled), no_calls=NoCalls.none())
 
     # A stretch that was a site, and is one no longer, must lose that site's baseline too.
     was_common_j = judged.places.touch(view.state.common.inside_t)
     changes_j = judged.found.is_common_j | was_common_j | _has_new_copies(judged)
-    changing = judged[changes_j]
-    changing = changing[extents.without_overlaps(changing.places, changing.found.advantage_j)]
+    # What an earlier search has found needs no change, but must hold its ground against other guesses of the ends.
+    rivals = np.flatnonzero(changes_j | (judged.found.advantage_j > MIN_HELD_ADVANTAGE))
+    winners = rivals[extents.without_overlaps(judged.places[rivals], judged.found.advantage_j[rivals])]
+    changing = judged[winners[changes_j[winners]]]
     places, found = extents.grow(changing.places, changing.found, summer, explainer, linked_t)
     state = _refit(view, places, found, summer, explainer, settled)
 
@@ -68,7 +76,9 @@ def explain_targets(
     unchanged = judged[~changes_j & ~judged.places.touch(np.isin(np.arange(len(rows)), places.targets))]
     places = Stretches.join([places, unchanged.places])
     found = Explanations.join([found, unchanged.found])
-    return _with_doubts(state, _Judged(places=places, summed=summer(places), found=found), rows, view.regression)
+    return _with_doubts(
+        state, _Judged(places=places, summed=summer(places), found=found), rows, view.regression, groups
+    )
 
 
 def _varying_stretches(
@@ -81,13 +91,15 @@ def _varying_stretches(
     return extents.stretches_with_same_carriers(counts_ts / mean_ts, weight_ts, suspect_t, linked_t)
 
 
-def _judge(guessed: Stretches, view: BlockView, summer: Summer, explainer: Explainer, groups: Groups) -> _Judged | None:
+def _judge(
+    guessed: Stretches, contested_t: np.ndarray, view: BlockView, summer: Summer, explainer: Explainer, groups: Groups
+) -> _Judged | None:
     """Explain those of the guessed stretches that are worth it, if there are any."""
     if not len(guessed):
         return None
     summed = summer(guessed)
     varies_j = guessed.touch(view.state.common.inside_t) | varies_too_much(summed, groups, view.regression)
-    hides_j = ~varies_j & may_hide_a_cnv(summed, groups)
+    hides_j = ~varies_j & (may_hide_a_cnv(summed, groups, view.regression) | ~guessed.touch(~contested_t))
     parts = [
         _Judged(places=guessed[tried_j], summed=summed[tried_j], found=explainer.best(summed[tried_j], starts))
         for tried_j, starts in ((varies_j, STARTS), (hides_j, SAME_BASELINE_STARTS))
@@ -103,13 +115,16 @@ def _has_new_copies(judged: _Judged) -> np.ndarray:
     return (is_new_js * judged.summed.trains_js).any(axis=1)
 
 
-def _with_doubts(state: BlockState, judged: _Judged, rows: np.ndarray, regression: Regression) -> Explained:
+def _with_doubts(
+    state: BlockState, judged: _Judged, rows: np.ndarray, regression: Regression, groups: Groups
+) -> Explained:
     """Return the state with the doubts that all samples share, and the no-calls of single samples."""
     places = judged.places
     doubt_j = site_doubts(judged.summed, judged.found, regression)
     doubt_t = state.common.doubt_t.copy()
     np.maximum.at(doubt_t, places.targets, np.repeat(doubt_j, places.length_j))
-    site, sample = np.nonzero(doubted_samples(judged.summed, judged.found) & (doubt_j == Reason.NONE)[:, None])
+    is_doubted_js = doubted_samples(judged.summed, judged.found, groups.is_loose_s)
+    site, sample = np.nonzero(is_doubted_js & (doubt_j == Reason.NONE)[:, None])
     return Explained(
         state=replace(state, common=replace(state.common, doubt_t=doubt_t)),
         no_calls=NoCalls.of(

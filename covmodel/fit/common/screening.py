@@ -30,7 +30,7 @@ def varies_too_much(summed: Summed, groups: Groups, regression: Regression) -> n
     square_js = 9 * (np.cbrt(summed.counts_js.clip(0) / mean_js) - 1) ** 2 / variance_js
     variance_ratio_j = ((square_js * trains_js).sum(axis=1) / n_j).clip(1)
     excess_j = np.log(variance_ratio_j)
-    gain_j = n_j / 2 * excess_j + noise_cost(excess_j) + _loading_gain(summed, groups)
+    gain_j = n_j / 2 * excess_j + noise_cost(excess_j) + _loading_gain(summed, groups, regression)
     varies_j = (variance_ratio_j > MIN_VARIANCE_RATIO) & (gain_j > site_cost(summed) + LEAST_CARRIER_COST)
 
     # Most of those are single noisy targets. Many samples show that, unless the factors blur their copy numbers.
@@ -58,19 +58,30 @@ def _lie_on_a_lattice(copies_js: np.ndarray, ploidy_js: np.ndarray, trains_js: n
     return is_lattice_j
 
 
-def may_hide_a_cnv(summed: Summed, groups: Groups) -> np.ndarray:
+def may_hide_a_cnv(summed: Summed, groups: Groups, regression: Regression) -> np.ndarray:
     """Tell which stretches would nearly pay for a CNV, if that took the place of what the factors do to a group."""
-    return _loading_gain(summed, groups) > site_cost(summed) + LEAST_FAMILY_COST
+    return _loading_gain(summed, groups, regression) > site_cost(summed) + LEAST_FAMILY_COST
 
 
-def _loading_gain(summed: Summed, groups: Groups) -> np.ndarray:
-    """Return the most that the loadings' log prior could rise, if one group's shift were put down to a CNV."""
-    weight_jkg, variance_jg = groups.shifts(summed.precision_jpp[:, 1:, 1:])
-    shift_jg = np.vecmat(summed.coefficient_jp[:, 1:], weight_jkg)
+def _loading_gain(summed: Summed, groups: Groups, regression: Regression) -> np.ndarray:
+    """Return the most that the loadings' log prior could rise, if some samples' shift were put down to a CNV.
+
+    Those samples are a group, or all whom the factors move by more than half a loss, or half a gain.
+    """
+    loading_jk = summed.coefficient_jp[:, 1:]
+    precision_jkk = summed.precision_jpp[:, 1:, 1:]
+    moved_js = loading_jk @ regression.samples.factor_sk.T
+    own = [(moved_js / size > 0.5).astype(F32) @ groups.pull_sk for size in (LOSS_SHIFT, GAIN_SHIFT)]
+    shared_jkg = np.broadcast_to(groups.loading_kg, (len(loading_jk), *groups.loading_kg.shape))
+    direction_jkg = np.concatenate([shared_jkg, np.stack(own, axis=2)], axis=2)
+
+    weight_jkg = precision_jkk @ direction_jkg
+    precision_jg = (weight_jkg * direction_jkg).sum(axis=1).clip(1e-9)
+    shift_jg = np.vecmat(loading_jk, weight_jkg) / precision_jg
     # The factors may have taken up only part of the CNV.
     size_jg = np.where(shift_jg < 0, LOSS_SHIFT, GAIN_SHIFT)
     left_jg = np.where(np.abs(shift_jg) > np.abs(size_jg), 0, (shift_jg - size_jg) / 2)
-    saved_j = ((shift_jg**2 - left_jg**2) / variance_jg).max(axis=1, initial=0)
+    saved_j = ((shift_jg**2 - left_jg**2) * precision_jg).max(axis=1, initial=0)
     before_j = summed.degrees_j + prior_distance(summed, summed.coefficient_jp)
     after_j = np.maximum(before_j - saved_j, summed.degrees_j)
-    return (summed.degrees_j + len(groups.loading_kg)) / 2 * np.log(before_j / after_j)
+    return (summed.degrees_j + loading_jk.shape[1]) / 2 * np.log(before_j / after_j)

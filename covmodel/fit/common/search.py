@@ -76,9 +76,13 @@ def explain_stretches(
     saved_samples_p = np.zeros(1 + shared.n_factors)
     if problem.against:
         saved_samples_p[: 1 + problem.model.n_factors] = shared.priors.kept * problem.model.training.weight
-    groups = Groups.of(shared.samples, shared.priors, saved_samples_p)
+    groups = Groups.of(shared.samples, typical, saved_samples_p)
     hiding_t = groups.hiding_targets(params.coefficient_tp[:, 1:], usable_t, blocks.linked_t, typical)
-    chosen_t = np.convolve(suspect_t | hiding_t, np.ones(2 * MARGIN + 1))[MARGIN:][: len(rows)] > 0
+    seed_t = suspect_t | hiding_t
+    if groups.is_loose_s.any():
+        contested = blocks.map(_contested, states, groups=pool.share(groups), ploidy_rs=pool.share(shared.ploidy_rs))
+        seed_t |= np.concatenate(pool.gather(contested))
+    chosen_t = np.convolve(seed_t, np.ones(2 * MARGIN + 1))[MARGIN:][: len(rows)] > 0
     chosen = np.flatnonzero(chosen_t)
     if not len(chosen):
         return states, shared
@@ -108,6 +112,12 @@ def explain_stretches(
     ]
     found = NoCalls.join(pool.gather(no_calls))
     return new_states, replace(shared, no_calls=shared.no_calls.replacing(Reason.BIAS_OR_CNV, found))
+
+
+def _contested(
+    _block: Block, properties: TargetProperties, state: BlockState, *, groups: Groups, ploidy_rs: np.ndarray
+) -> np.ndarray:
+    return groups.contested_targets(state.copies.apply(to_host), properties.region_t, ploidy_rs)
 
 
 def _excerpt(block: Block, properties: TargetProperties, state: BlockState, chosen_t: np.ndarray) -> Excerpt:
