@@ -40,7 +40,7 @@ class Reason(IntEnum):
 
 
 DESCRIPTIONS = {
-    Reason.UNCLEAR_BASELINE: "Many samples differ here, and it is not clear which depth stands for two copies.",
+    Reason.UNCLEAR_BASELINE: "The samples differ here, and it is not clear which depth stands for two copies.",
     Reason.NO_WHOLE_COPIES: "The depth here fits no whole number of copies. Reads of a similar gene may be mixed in.",
     Reason.BATCH_EFFECT: "The depth here follows the sequencing batches, and so may be a fault of the assay.",
     Reason.BIAS_OR_CNV: "A bias that this sample shares with others explains the depth about as well as a CNV does.",

@@ -5,12 +5,13 @@ import numpy as np
 from covmodel.data.no_calls import Reason
 from covmodel.em.targets import Regression
 from covmodel.fit.common.copy_priors import COPIES, PRIOR_NORMAL_ALLELES
-from covmodel.fit.common.explanations import MAX_WHOLE_LEAK, Explanations
+from covmodel.fit.common.explanations import MAX_WHOLE_LEAK, UNSURE, Explanations
 from covmodel.fit.common.summing import Summed
 
 # In nats, over any explanation that disagrees on loss, gain or neither. All are by judgement. A CNV needs odds of 30 to
 # 1, which is more than a PASS call's, because the explanations' priors are rough. A normal copy number needs more again,
-# since the rarity of CNVs favours it before any count is seen. In a loose group, it must not rest on that rarity at all.
+# since the rarity of CNVs favours it before any count is seen. In a loose group, it must not rest on that rarity at
+# all, and nor must a gain of several copies, which is what the one member without a deletion looks like.
 MIN_GAP = 3.4
 MIN_NORMAL_GAP = 6.0
 MIN_LOOSE_GAP = 10.0
@@ -46,8 +47,9 @@ def doubted_samples(summed: Summed, found: Explanations, is_loose_s: np.ndarray)
     is_normal_js = found.copies_js == summed.ploidy_js
     # An event over part of the stretch gives a depth between two copy numbers. The HMM has judged that one better.
     has_own_event_js = is_normal_js & (np.abs(summed.copies_js - summed.ploidy_js) > MIN_OWN_EVENT)
-    normal_gap_s = np.where(is_loose_s, MIN_LOOSE_GAP, MIN_NORMAL_GAP)
-    return (found.gap_js < np.where(is_normal_js, normal_gap_s, MIN_GAP)) & ~has_own_event_js
+    is_usual_event_js = (found.copies_js != UNSURE) & ~is_normal_js & (found.copies_js <= summed.ploidy_js + 1)
+    least_js = np.select([is_loose_s & ~is_usual_event_js, is_normal_js], [MIN_LOOSE_GAP, MIN_NORMAL_GAP], MIN_GAP)
+    return (found.gap_js < least_js) & ~has_own_event_js
 
 
 def _may_be_a_paralogue(summed: Summed, found: Explanations) -> np.ndarray:

@@ -39,12 +39,13 @@ class Start(NamedTuple):
     reverses: bool = False  # whether the factors take up the fit's greatest CNV, which moves its sample's group
 
 
-# The first start has no common CNV. The next three keep the baseline, and the others move it.
+# The first start has no common CNV. The next four keep the baseline, and the others move it.
 STARTS = (
     Start(quantile=0.5, copies=2, kept_loadings=None),
     Start(quantile=0.5, copies=2, kept_loadings=0),
     Start(quantile=0.5, copies=2, kept_loadings=2),
     Start(quantile=0.5, copies=2, kept_loadings=None, reverses=True),
+    Start(quantile=0.5, copies=2, kept_loadings=None),
     Start(quantile=0.5, copies=1, kept_loadings=0),
     Start(quantile=0.5, copies=1, kept_loadings=None),
     Start(quantile=0.5, copies=3, kept_loadings=0),
@@ -104,6 +105,12 @@ class _Attempts(Columns):
     loss_a: np.ndarray
     gain_a: np.ndarray
 
+    def with_plain_ones_freed(self) -> "_Attempts":
+        """Return the attempts and a copy of each plain one, whose rare events may be judged as a common CNV."""
+        plain = self[self.is_plain_a]
+        both = self.join([self, replace(plain, is_plain_a=~plain.is_plain_a)])
+        return both[np.argsort(both.stretch_a, kind="stable")]
+
     @property
     def copies_as(self) -> np.ndarray:
         """Each sample's copy number, or UNSURE."""
@@ -143,7 +150,7 @@ class Explainer:
         if len(starts) > 1:
             attempts = self._climb(attempts, stretches, range(FIRST_ROUNDS))
             attempts = attempts[self._promising(attempts, stretches)]
-            attempts = self._climb(attempts, stretches, range(FIRST_ROUNDS, ROUNDS))
+            attempts = self._climb(attempts, stretches, range(FIRST_ROUNDS, ROUNDS)).with_plain_ones_freed()
         else:
             attempts = self._climb(attempts, stretches, range(ROUNDS))
         attempts, score_a = self._scored(attempts, stretches)

@@ -106,14 +106,17 @@ def without_overlaps(places: Stretches, advantage_j: np.ndarray) -> np.ndarray:
 
 
 def grow(
-    places: Stretches, found: Explanations, summer: Summer, explainer: Explainer, linked_t: np.ndarray
+    places: Stretches,
+    found: Explanations,
+    may_grow_j: np.ndarray,
+    summer: Summer,
+    explainer: Explainer,
+    linked_t: np.ndarray,
 ) -> tuple[Stretches, Explanations]:
     """Let each site take in the neighbours that its carriers explain better than their own explanations do.
 
     A neighbour is a single target, or a whole site. The sites must be in order, and must not overlap.
     """
-    # The factors of a few carriers could make almost any neighbour agree with them.
-    may_grow_j = found.is_common_j
     for _ in range(GROWTH_ROUNDS):
         wanted = _wanted_extents(places, found, may_grow_j, summer, explainer, linked_t)
         has_grown_j = wanted.length_j > places.length_j

@@ -69,7 +69,10 @@ def explain_targets(
     rivals = np.flatnonzero(changes_j | (judged.found.advantage_j > MIN_HELD_ADVANTAGE))
     winners = rivals[extents.without_overlaps(judged.places[rivals], judged.found.advantage_j[rivals])]
     changing = judged[winners[changes_j[winners]]]
-    places, found = extents.grow(changing.places, changing.found, summer, explainer, linked_t)
+    # The factor of a loose group could make almost any neighbour agree with its members.
+    is_loose_j = (changing.found.copies_js != changing.summed.ploidy_js)[:, groups.is_loose_s].any(axis=1)
+    may_grow_j = changing.found.is_common_j | ~is_loose_j
+    places, found = extents.grow(changing.places, changing.found, may_grow_j, summer, explainer, linked_t)
     state = _refit(view, places, found, summer, explainer, settled)
 
     # Where nothing changes, another explanation may still come close.

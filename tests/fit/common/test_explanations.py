@@ -1,0 +1,109 @@
+"""The scores of explanations, against the dense marginal likelihood, and the search among them."""
+
+import numpy as np
+import pytest
+from scipy.stats import multivariate_normal
+
+from covmodel.core.arrays import F32
+from covmodel.em import packed
+from covmodel.em.params import Priors, SampleParams
+from covmodel.em.targets import Regression
+from covmodel.fit.common.explanations import Explainer
+from covmodel.fit.common.mixture import noise_cost
+from covmodel.fit.common.summing import Summed
+from covmodel.hmm.transitions import START_RATES
+
+N_SAMPLES = 40
+LOADING_DEVIATIONS = np.array([0.3, 0.1, 0.05])
+NOISE = 0.002
+DEPTH = 2000
+
+
+class Stretch:
+    """One summed stretch, with a Gaussian prior for its loadings and almost Gaussian noise."""
+
+    def __init__(self, seed, copies_s, leak=0.0):
+        rng = np.random.default_rng(seed)
+        self.factor_sk = rng.normal(size=(N_SAMPLES, 3))
+        log_mean_s = self.factor_sk @ rng.normal(0, LOADING_DEVIATIONS) + rng.normal(0, np.sqrt(NOISE), N_SAMPLES)
+        level_s = np.maximum(leak + (1 - leak) * copies_s / 2, 0.005)
+        self.counts_s = rng.poisson(DEPTH * np.exp(log_mean_s) * level_s)
+
+        ones_s = np.ones(N_SAMPLES, F32)
+        samples = SampleParams(
+            covariate_sb=np.zeros((N_SAMPLES, 0), F32),
+            factor_sk=self.factor_sk.astype(F32),
+            noise_s=ones_s,
+            widening_s=ones_s,
+            trains_s=ones_s,
+            seen_s=ones_s,
+        )
+        priors = Priors(precision_k=LOADING_DEVIATIONS**-2.0, trend_bias=np.zeros(1), trend_noise=np.full(1, NOISE))
+        self.explainer = Explainer(Regression(samples, priors, ones_s), START_RATES, 500 * ones_s, np.inf)
+        plain_p = np.linalg.lstsq(samples.design_sp, np.log(np.maximum(self.counts_s / DEPTH, 0.25)))[0]
+        precision_pp = np.diag(np.r_[0, priors.precision_k]).astype(F32)
+        self.summed = Summed(
+            counts_js=self.counts_s[None].astype(F32),
+            trains_js=ones_s[None],
+            exposure_js=DEPTH * ones_s[None],
+            copies_js=2 * ones_s[None],
+            ploidy_js=2 * ones_s[None],
+            coefficient_jp=plain_p[None].astype(F32),
+            precision_jpp=precision_pp[None],
+            precision_jq=precision_pp[packed.triangle(4)][None],
+            degrees_j=np.full(1, 1e4, F32),
+            noise_j=np.full(1, NOISE, F32),
+            depth_offset_j=np.zeros(1),
+            n_targets_j=np.full(1, 5),
+        )
+
+    def score(self, copies_s):
+        """Return the fitted noise and the score, if the samples have these copy numbers."""
+        chance_jcs = (copies_s == np.arange(6)[:, None])[None].astype(F32)
+        mixture, score_j = self.explainer.given_copies(self.summed, chance_jcs, np.zeros(1, F32))
+        return mixture.noise_j[0], score_j[0]
+
+    def dense_score(self, copies_s, noise):
+        """Return the log density of the log counts, with the bias and the loadings integrated out."""
+        covariance_ss = (self.factor_sk * LOADING_DEVIATIONS**2) @ self.factor_sk.T
+        covariance_ss += 100 + np.diag(noise + 1 / self.counts_s)
+        density = multivariate_normal(cov=covariance_ss).logpdf(np.log(self.counts_s / DEPTH / (copies_s / 2)))
+        counting = 1 / self.counts_s.mean()
+        return density - noise_cost(np.log((noise + counting) / (NOISE + counting)))
+
+
+def hardy_weinberg(seed, loss):
+    return 2 - np.random.default_rng(seed).binomial(2, loss, N_SAMPLES)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_scores_differ_as_the_dense_marginal_likelihoods_do(seed):
+    true_s = np.where(np.arange(N_SAMPLES) < 12, 3, 2)
+    stretch = Stretch(seed, true_s)
+    normal_s = np.full(N_SAMPLES, 2)
+    true_noise, true_score = stretch.score(true_s)
+    normal_noise, normal_score = stretch.score(normal_s)
+    dense_gap = stretch.dense_score(true_s, true_noise) - stretch.dense_score(normal_s, normal_noise)
+    assert dense_gap > 30
+    # The dense form has no leak to pay for, and its noise is normal in logs and not in cube roots.
+    assert true_score - normal_score == pytest.approx(dense_gap, abs=3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("loss", "leak"), [(0.1, 0), (0.4, 0), (0.65, 0), (0.4, 0.15)])
+def test_the_best_explanation_has_the_true_copies_and_leak(seed, loss, leak):
+    copies_s = hardy_weinberg(seed, loss)
+    stretch = Stretch(seed, copies_s, leak)
+    found = stretch.explainer.best(stretch.summed)
+    assert found.copies_js[0].tolist() == copies_s.tolist()
+    assert found.loss_j[0] == pytest.approx(1 - copies_s.mean() / 2, abs=0.01)
+    assert found.leak_j[0] == pytest.approx(leak, abs=0.05)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_normal_stretch_has_no_site_and_no_close_rival(seed):
+    stretch = Stretch(seed, np.full(N_SAMPLES, 2))
+    found = stretch.explainer.best(stretch.summed)
+    assert not found.is_common_j[0]
+    assert (found.copies_js == 2).all()
+    assert found.gap_js.min() > 10
