@@ -22,9 +22,9 @@ def genotypes(truth, result, first, stop):
 
 
 def reasons_at(truth, result, row):
-    start = truth.targets["start"][row]
-    there = result.no_calls.query("contig == @truth.targets.contig[@row] and start <= @start <= end")
-    return set(there["reason"])
+    target = truth.targets.iloc[row]
+    on_contig = result.no_calls[result.no_calls["contig"] == target["contig"]]
+    return set(on_contig["reason"][(on_contig["start"] <= target["start"]) & (on_contig["end"] >= target["end"])])
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -92,13 +92,15 @@ def test_a_paralogue_gets_no_call_now_or_against_the_saved_model(tmp_path):
 
 
 def test_a_target_that_follows_the_sequencing_runs_is_filtered():
-    truth = Truth({"1": 200}, n_samples=240)
-    runs = np.arange(240).reshape(12, 20)
+    # A small panel has fewer factors than runs, so none can take up what three runs do to one target.
+    truth = Truth({"1": 100}, n_samples=320)
+    runs = np.arange(320).reshape(16, 20)
     for run in runs:
-        with_own_bias(truth, run, 0.06)
+        with_own_bias(truth, run, 0.05)
     truth.copies[55, runs[:3].ravel()] = 1
     result = truth.run()
     assert not [event for event in events(result) if event[1] <= 55 < event[2]]
+    assert reasons_at(truth, result, 55) == {"batch_effect"}
 
 
 def test_updates_do_not_unlearn_a_founder_deletion():

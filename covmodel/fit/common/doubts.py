@@ -8,10 +8,11 @@ from covmodel.fit.common.copy_priors import COPIES, PRIOR_NORMAL_ALLELES
 from covmodel.fit.common.explanations import MAX_WHOLE_LEAK, UNSURE, Explanations
 from covmodel.fit.common.summing import Summed
 
-# In nats, over any explanation that disagrees on loss, gain or neither. All are by judgement. A CNV needs odds of 30 to
-# 1, which is more than a PASS call's, because the explanations' priors are rough. A normal copy number needs more again,
-# since the rarity of CNVs favours it before any count is seen. In a loose group, it must not rest on that rarity at
-# all, and nor must a gain of several copies, which is what the one member without a deletion looks like.
+# The least gaps, in nats, over any explanation that disagrees on loss, gain or neither. All are by judgement.
+# A CNV needs odds of 30 to 1. That is more than a PASS call's, because the explanations' priors are rough.
+# A normal copy number needs more again, since the rarity of CNVs favours it before any count is seen.
+# In a loose group it must not rest on that rarity at all. Nor must a gain of several copies, which is what the one
+# member without a deletion looks like.
 MIN_GAP = 3.4
 MIN_NORMAL_GAP = 6.0
 MIN_LOOSE_GAP = 10.0
