@@ -40,9 +40,10 @@ def always(problem: Problem, state: FitState) -> bool:
 
 
 # Copy numbers stay neutral until the noise is known, or the HMM would explain the noise as CNVs.
+# Long events are sought from the first step, before a sample can get a factor of its own for one.
 # The last steps are damped, because in a small cohort samples would take turns at being a target's carriers.
 RUN = (
-    Step(inertia=1.0, extra=PRIORS | LOCAL),
+    Step(inertia=1.0, extra=PRIORS | LOCAL | BROAD),
     Step(inertia=0.0, extra=PRIORS | LOCAL | NOISY | BROAD),
     Step(inertia=0.0, extra=PRIORS | RATES | TAILS | LOCAL | COMMON),
     Step(inertia=0.0, extra=PRIORS | RATES | TAILS | LOCAL),
