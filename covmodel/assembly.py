@@ -10,6 +10,7 @@ from covmodel.calls.call_table import CallTables, tabulate_calls
 from covmodel.calls.cohort_tables import factor_table, ploidy_table, sample_table, target_table
 from covmodel.calls.decoding import Decoding
 from covmodel.calls.events import Events, list_events
+from covmodel.calls.few_samples import with_unclear_baselines
 from covmodel.calls.filters import call_filters, has_any, naming_labels
 from covmodel.calls.inheritance import with_inheritance
 from covmodel.calls.labels import find_label_effects
@@ -42,6 +43,7 @@ def assemble(
     Their `run` and `log` are left for the workspace, which knows them.
     """
     cohort = fit.problem.cohort
+    decoding = with_unclear_baselines(fit, decoding)
     fitted, samples = _judge(fit, decoding, evidence, scratch)
     reported = fitted if selected_rows is None else narrowed(fitted, selected_rows, fit, decoding.targets.leak_t)
     given_targets = _of_scope(cohort.targets, reported)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from covmodel.calls.decoding import Decoding
+from covmodel.calls.unknown_sex import survey_no_calls
 from covmodel.data.no_calls import NoCalls, Reason
 from covmodel.fit.finished import FinishedFit
 from covmodel.survey.subject import spread_rows
@@ -12,7 +13,8 @@ def list_no_calls(fit: FinishedFit, decoding: Decoding) -> NoCalls:
     """Return all of a cohort's no-calls."""
     doubtful_sites = NoCalls.of_targets(decoding.targets.common.doubt_t, fit.survey.places.contig_t)
     barely_counted = _barely_counted(fit, decoding)
-    return NoCalls.join([doubtful_sites, barely_counted, fit.survey.no_calls, fit.shared.no_calls, decoding.no_calls])
+    by_survey = survey_no_calls(fit, decoding.segments)
+    return NoCalls.join([doubtful_sites, barely_counted, by_survey, fit.shared.no_calls, decoding.no_calls])
 
 
 def _barely_counted(fit: FinishedFit, decoding: Decoding) -> NoCalls:

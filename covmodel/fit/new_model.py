@@ -11,6 +11,7 @@ from covmodel.data.model.content import ModelTargets, Training, TypicalSample
 from covmodel.data.model.site_counts import SiteCounts
 from covmodel.data.model.tracker import Tracker
 from covmodel.data.model.trained import TrainedSamples
+from covmodel.data.no_calls import Reason
 from covmodel.em.params import TargetParams
 from covmodel.em.priors import MIN_SIGNAL_TO_CHANCE
 from covmodel.em.targets import TargetInformation
@@ -107,6 +108,7 @@ def _updated_model(fit: FinishedFit, calling: CallingSummary) -> Model:
     n_batch = int(trains_s.sum())
     kept = fit.shared.priors.kept
     old_weight = kept * old.training.weight
+    batch_share = n_batch / (old_weight + n_batch)
     params, precision_k = _whitened(fit, calling, old_weight)
 
     # Carriers among samples that trained the model before would count twice, so such a batch adds no sites.
@@ -117,9 +119,9 @@ def _updated_model(fit: FinishedFit, calling: CallingSummary) -> Model:
         old,
         params=params,
         information=calling.information,
-        common=calling.common,
+        common=_with_new_sites(old.common, calling.common, batch_share),
         priors=replace(old.priors, precision_k=precision_k),
-        typical=_blended_typical(fit, calling, batch_share=n_batch / (old_weight + n_batch)),
+        typical=_blended_typical(fit, calling, batch_share),
         site_counts=site_counts,
         tracker=fit.state.training.tracker,
     )
@@ -142,6 +144,17 @@ def _updated_model(fit: FinishedFit, calling: CallingSummary) -> Model:
         history=[first_step, *later_steps[1 - HISTORY_STEPS :]],
     )
     return replace(new, training=training)
+
+
+def _with_new_sites(old: CommonCnvs, found: CommonCnvs, batch_share: float) -> CommonCnvs:
+    """Return a model's common CNVs with those that a batch has shown, at their frequencies among all its samples.
+
+    A baseline that a batch alone leaves unclear is not kept. The model's other samples have settled it.
+    """
+    is_new_t = found.inside_t & ~old.inside_t & (found.doubt_t != Reason.UNCLEAR_BASELINE)
+    new = replace(found, loss_t=found.loss_t * F32(batch_share), gain_t=found.gain_t * F32(batch_share))
+    rows = np.arange(len(is_new_t))
+    return CommonCnvs.join([old, new])[rows + len(rows) * is_new_t]
 
 
 def _blended_typical(fit: FinishedFit, calling: CallingSummary, batch_share: float) -> TypicalSample:

@@ -6,9 +6,9 @@ import pandas as pd
 from covmodel.data.extents import UNMASKED_STATUSES
 from covmodel.genome.intervals import CONTIG_SHIFT
 from covmodel.genome.target_index import TargetIndex
-from covmodel.hmm.broad import window_size
 from covmodel.vcf.header import ContigLengths
 
+MOSAIC_SLACK_TARGETS = 8  # by judgement: a faint event's end is seldom off by more
 _UNKNOWN_LENGTH = -1
 
 
@@ -17,15 +17,15 @@ def breakpoint_ranges(
 ) -> tuple[list[str], list[str]]:
     """Return the text of each record's CIPOS and CIEND.
 
-    A breakpoint may lie anywhere out to the next unmasked target, or else to the contig's end. Mosaics are found in
-    windows of targets, so their breakpoints may be off by a window, either way.
+    A breakpoint may lie anywhere out to the next unmasked target, or else to the contig's end. A mosaic is faint, so
+    its breakpoints may be off by a few targets, either way.
     """
     # Axis n is the unmasked targets, with one added before all contigs and one after them.
     is_unmasked_t = targets["status"].isin(UNMASKED_STATUSES).to_numpy()
     beyond_all = np.iinfo(np.int64).max
     start_n = np.r_[-1, index.start_t[is_unmasked_t], beyond_all]
     reach_n = np.maximum.accumulate(np.r_[-1, index.end_t[is_unmasked_t], beyond_all])
-    slack_j = is_mosaic_j * window_size(len(targets))
+    slack_j = is_mosaic_j * MOSAIC_SLACK_TARGETS
 
     origin_j = index.origins(records)
     pos_j = records["pos"].to_numpy()

@@ -76,8 +76,8 @@ def test_one_gene_on_x_and_nothing_else():
     counts = truth.counts()
     result = truth.run(counts)
     assert set(result.samples["sex"]) == {"unknown"}
-    assert events(result) == {(1, 42, 46, 0)}
-    assert list(result.calls.query("filter == 'unknown_sex'")["sample"]) == ["s0", "s3"]
+    assert events(result) == {(0, 12, 16, 1), (1, 42, 46, 0)}
+    assert list(result.calls.query("filter == 'unknown_sex'")["sample"]) == ["s3"]
     assert result.genotype(truth.interval(20, 30))["cn"].isna().all()
     assert any("do not tell sex" in note for note in result.notes)
     declared = truth.run(counts, sex=true_sexes(truth))

@@ -128,3 +128,16 @@ def test_an_update_keeps_the_deletion_of_a_family_with_a_new_bias():
         result = Workspace(batch, model=model, update=True).call()
     assert result.model.n_factors > model.n_factors
     assert events(result) == {(sample, *SITE, 1) for sample in FAMILY}
+
+
+def test_a_target_that_halves_in_a_whole_batch_is_no_deletion_then_or_later():
+    truth = Truth({"1": 400}, n_samples=60)
+    truth.copies[55, 40:] = 1
+    counts = truth.counts()
+    model = truth.run(counts[:, :40]).model
+    with cohort_from_array(counts[:, 40:56], truth.targets, truth.names[40:56]) as batch:
+        updated = Workspace(batch, model=model, update=True).call()
+    with cohort_from_array(counts[:, 56:], truth.targets, truth.names[56:]) as patients:
+        later = Workspace(patients, model=updated.model).call()
+    assert not events(updated)
+    assert not events(later)

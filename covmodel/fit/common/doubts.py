@@ -29,6 +29,7 @@ MIN_LONG_BATCH_SHARE = 0.8
 MIN_BATCH_EVIDENCE = 6.0  # in nats. By judgement: few samples follow the factors by chance.
 MIN_LONG_TARGETS = 3  # by judgement
 MIN_GENOTYPE_SAMPLES = 2.5  # by judgement: three samples make a cluster
+MIN_EVERYONE_SHARE = 0.85  # by judgement: at most half are heterozygous at a true site
 MIN_BATCH_CARRIERS = 8  # by judgement: fewer may be a family, which is both a batch and a set of carriers
 
 
@@ -78,4 +79,8 @@ def _follows_batches(summed: Summed, found: Explanations, regression: Regression
     # A factor may have learned a true site, if that is long. Batches do not make three whole genotypes over one.
     size_jc = np.einsum("jcs,js->jc", found.chance_jcs, summed.trains_js)
     is_plainly_true_j = (summed.n_targets_j >= MIN_LONG_TARGETS) & ((size_jc > MIN_GENOTYPE_SAMPLES).sum(axis=1) >= 3)
-    return ~is_plainly_true_j & (explained_j > least_j) & (is_carrier_js.sum(axis=1) >= MIN_BATCH_CARRIERS)
+    follows_j = ~is_plainly_true_j & (explained_j > least_j)
+    # Against a saved model, the whole cohort is one batch. No true site gives nearly everyone the same CNV.
+    is_everyone_j = size_jc[:, 1:].max(axis=1) >= MIN_EVERYONE_SHARE * len(training)
+    is_everyone_j &= is_carrier_js.sum(axis=1) >= MIN_EVERYONE_SHARE * len(training)
+    return (follows_j | is_everyone_j) & (is_carrier_js.sum(axis=1) >= MIN_BATCH_CARRIERS)
