@@ -2,31 +2,28 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from operator import itemgetter
 
 import numpy as np
 
 from covmodel.blocks.block import Block
-from covmodel.blocks.pool import Future, Pool
-from covmodel.calls.interval_sums import IntervalSums, interval_sums
-from covmodel.calls.merging import drop_mosaic_edges, merge_segments
+from covmodel.blocks.pool import Future
+from covmodel.calls.merging import with_long_events
 from covmodel.core.arrays import F32, Columns, Sums
 from covmodel.core.device import to_host
 from covmodel.data.evidence import NO_COPY, EvidenceStore
 from covmodel.data.no_calls import NoCalls
+from covmodel.data.waves import write_waves
 from covmodel.em.params import TargetParams
 from covmodel.em.targets import TargetInformation
 from covmodel.fit.block_state import BlockState, SharedParams, TargetProperties
 from covmodel.fit.block_view import BlockView
 from covmodel.fit.finished import FinishedFit
-from covmodel.hmm.broad import window_size
 from covmodel.hmm.candidates import Candidates
 from covmodel.hmm.power import deletion_power
+from covmodel.hmm.scan import PartialScan, Scanned
 from covmodel.hmm.segments import PartialSegments, Segments
 from covmodel.hmm.transitions import CommonCnvs
-
-CHUNKS_PER_TASK = 8  # of the evidence, when gaps are measured; tuned for speed
 
 
 @dataclass(frozen=True)
@@ -54,13 +51,14 @@ class _Found(Sums):
     """What neighbouring blocks' results add up to."""
 
     segments: PartialSegments
+    scan: PartialScan
     sums_r2s: np.ndarray
 
 
 def decode_cohort(
     fit: FinishedFit, store: EvidenceStore, misleading_t: np.ndarray, progress: Callable[[float], None]
 ) -> Decoding:
-    """Decode every block, and join the pieces of long events. A misleading target is given no power."""
+    """Decode every block, and find the long events. A misleading target is given no power."""
     pool = fit.problem.pool
     target_futures = []
 
@@ -76,19 +74,10 @@ def decode_cohort(
     found = total.result()
     targets = FinalTargets.join(parts)
     store.write_leaks(targets.leak_t)
+    write_waves(store, fit.shared.waves)
 
-    survey = fit.survey
-    measure_gaps = partial(_measure_gaps, pool, store)
-    segments = merge_segments(
-        found.segments.closed(), survey.chain_t, survey.places.start_t, survey.places.end_t, measure_gaps
-    )
-    mosaics = fit.shared.broad[fit.shared.broad.is_mosaic]
-    return Decoding(
-        segments=drop_mosaic_edges(segments, mosaics, window_size(len(survey.region_t))),
-        targets=targets,
-        no_calls=NoCalls.none(),
-        sums_r2s=found.sums_r2s.astype(np.float64),
-    )
+    segments, no_calls = with_long_events(found.segments.closed(), found.scan.closed(), fit, store, targets.common)
+    return Decoding(segments=segments, targets=targets, no_calls=no_calls, sums_r2s=found.sums_r2s.astype(np.float64))
 
 
 def decode_block(
@@ -115,9 +104,11 @@ def decode_block(
     view.with_mosaics(evidence.expected_ts)
 
     candidates = []
+    copies_ts = view.xp.empty_like(view.ploidy_ts)
     percent_ts = np.empty(view.ploidy_ts.shape, np.int8)
     for tile in view.decode(evidence, view.chain().chain, forward_cs, backward_cs):
         tail_s = shared.tail_s[tile.samples]
+        copies_ts[:, tile.samples] = tile.decoded.copies_ts
         cells = Candidates.of(rows, tile.evidence, tile.ploidy_ts, tile.chain, tile.decoded, tail_s)
         candidates.append(replace(cells, sample=cells.sample + tile.samples.start))
         percent_ts[:, tile.samples] = to_host(deletion_power(tile.evidence, tile.ploidy_ts, tile.decoded, tail_s))
@@ -126,21 +117,11 @@ def decode_block(
     store.array("power").write(int(rows[0]), percent_ts)
 
     segments = PartialSegments.of(int(rows[0]), int(rows[-1]), Candidates.join(candidates))
+    scanned = Scanned(rows=rows, evidence=evidence, ploidy_ts=view.ploidy_ts, copies_ts=copies_ts)
     targets = FinalTargets(
         params=params.apply(to_host),
         information=TargetInformation.join(information).apply(to_host),
         common=state.common,
         leak_t=to_host(view.leak_t),
     )
-    return _Found(segments=segments, sums_r2s=sums_r2s), targets
-
-
-def _measure_gaps(
-    pool: Pool, store: EvidenceStore, sample: np.ndarray, first: np.ndarray, stop: np.ndarray
-) -> IntervalSums:
-    """Return `interval_sums`, from tasks that each read a few neighbouring chunks of the evidence."""
-    order = np.argsort(first, kind="stable")
-    task = first[order] // store.array("counts").chunk_rows // CHUNKS_PER_TASK
-    picks = np.split(order, np.flatnonzero(np.diff(task)) + 1)
-    sums = pool.gather(pool.submit(interval_sums, sample[pick], first[pick], stop[pick], store=store) for pick in picks)
-    return IntervalSums.join(sums)[np.argsort(order)]
+    return _Found(segments=segments, scan=PartialScan.of(scanned, shared.waves), sums_r2s=sums_r2s), targets

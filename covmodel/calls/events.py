@@ -1,4 +1,4 @@
-"""A cohort's events by row and column number: the HMM's segments, and the aneuploidies and mosaics."""
+"""A cohort's events by row and column number: the segments, and the events of whole chromosomes."""
 
 from dataclasses import dataclass
 
@@ -48,11 +48,11 @@ def _focal_events(segments: Segments, fit: FinishedFit) -> Events:
         cn=segments.cn,
         targets=segments.targets,
         quality=segments.quality,
-        cn_quality=segments.cn_quality,
+        cn_quality=np.where(segments.fraction < 1, np.nan, segments.cn_quality),
         start_quality=segments.start_quality,
         end_quality=segments.end_quality,
         ratio=segments.count / (segments.expected * normal_ploidy / 2),
-        fraction=np.ones(len(segments.cn)),
+        fraction=segments.fraction,
     )
 
 
@@ -67,7 +67,7 @@ def _broad_events(fit: FinishedFit) -> Events:
     whole_change = np.sign(change) * np.ceil(np.abs(change))
 
     # An aneuploidy's copy number is weighed against the next nearest one. Depth cannot tell a mosaic's at all.
-    quality = PHRED * broad.z**2 / 2
+    quality = PHRED * np.logaddexp(0, broad.log_odds)
     measured_change = (broad.ratio - 1) * ploidy
     cn_quality = quality * (1 - 2 * np.abs(measured_change - whole_change)).clip(0) / measured_change**2
     unknown = np.full(len(change), np.nan)

@@ -6,6 +6,7 @@ import numpy as np
 
 from covmodel.core.arrays import Columns, spans
 from covmodel.data.evidence import EvidenceStore
+from covmodel.data.waves import read_waves
 from covmodel.hmm.emissions import N_STATES
 
 
@@ -13,7 +14,7 @@ from covmodel.hmm.emissions import N_STATES
 class IntervalSums(Columns):
     """Sums over the unmasked targets of each interval."""
 
-    likelihood_nc: np.ndarray  # the log likelihood of each copy number
+    likelihood_nc: np.ndarray  # the log likelihood of each copy number, divided by the inflation of the sample's waves
     count: np.ndarray
     expected: np.ndarray  # at two copies
     targets: np.ndarray
@@ -32,6 +33,5 @@ def interval_sums(sample: np.ndarray, first: np.ndarray, stop: np.ndarray, *, st
             totals, interval_of_cell, np.c_[logs_nc, cells.count_n * counted, cells.expected_n * counted, counted]
         )
     count, expected, targets = totals[:, N_STATES:].T
-    return IntervalSums(
-        likelihood_nc=totals[:, :N_STATES], count=count, expected=expected, targets=targets.astype(np.int64)
-    )
+    likelihood_nc = totals[:, :N_STATES] / read_waves(store).inflation(sample, targets)[:, None]
+    return IntervalSums(likelihood_nc=likelihood_nc, count=count, expected=expected, targets=targets.astype(np.int64))

@@ -1,196 +1,157 @@
-"""Joins the pieces of a long event, which the HMM cuts at wide gaps and at targets that say little.
+"""Makes one list of the HMM's segments and the long events, so that one event is one call.
 
-A *piece* is a segment as the HMM found it. Two pieces that may be one event are a *pair*, and the targets between them
-are its *gap*.
+A *piece* is a segment as the HMM found it. The HMM has the last word on short events. A long event takes the place of
+the pieces that it was cut into.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import TypeAlias
+from dataclasses import replace
 
 import numpy as np
 
-from covmodel.calls.interval_sums import IntervalSums
-from covmodel.core.arrays import changes
-from covmodel.hmm.broad import BroadEvents
+from covmodel.calls.long_events import Baseline, LongEvents, find_long_events
+from covmodel.calls.mosaics import judge_mosaics
+from covmodel.core.arrays import changes, spans, stretches
+from covmodel.data.evidence import EvidenceStore
+from covmodel.data.no_calls import NoCalls, Reason
+from covmodel.fit.finished import FinishedFit
+from covmodel.hmm.places import SAMPLE_SHIFT, Places
 from covmodel.hmm.power import PASS_QUALITY
-from covmodel.hmm.segments import Segments
+from covmodel.hmm.segments import PHRED, Segments
+from covmodel.hmm.transitions import CommonCnvs
+from covmodel.hmm.waves import Waves
 
-# All of these are by judgement.
-MAX_GAP_TARGETS = 100  # bounds the evidence that is read for each pair
-MAX_GAP_SHARE = 0.5  # of the targets on both sides, so that most of a joined event was called
-OUTLIER_GAP_SHARE = 0.02  # a gap this small is bridged whatever its depth, since a long event has some bad targets
-MAX_EVIDENCE_AGAINST = 6.0  # nats: a gap objects if it is some 400 times as likely to be normal
-LONG_PIECE = 10  # targets; noise seldom makes a piece this long
-
-# Takes samples, first rows and stop rows, and returns each sample's sums over its rows.
-GapMeasure: TypeAlias = Callable[[np.ndarray, np.ndarray, np.ndarray], IntervalSums]
-
-
-@dataclass(frozen=True)
-class _Pairs:
-    """Neighbouring pieces of one sample and copy number, and the gap between them."""
-
-    left: np.ndarray  # an index into the pieces
-    right: np.ndarray
-    gap_first: np.ndarray
-    gap_stop: np.ndarray
-    gap_sums: IntervalSums
-    evidence_against: np.ndarray  # the log likelihood ratio of the gap being normal, and not part of the event
-    both_pass: np.ndarray
+MARGIN_TARGETS = 32  # by judgement: enough for an event to reach beyond the part of it that drew attention
+# Tuned for speed: two pieces this near each other, or nearer than they are long, may be one event.
+NEAR_TARGETS = 4
+# Tuned for speed: a lone piece is looked at again only if it is this long, and its ratio this far from whole copies.
+MIN_ODD_TARGETS = 4
+MIN_ODD_COPIES = 0.15
+# In standard deviations, with the waves. By judgement: a depth that is further off is not passed over in silence.
+MIN_DOUBTED_Z = 5.0
+MIN_DOUBTED_TARGETS = 12  # by judgement: the depth of fewer is too unsure to overrule a PASS piece
+MIN_LISTED_QUALITY = 3.0  # by judgement: as likely real as not
+SAME_EXTENT_SHARE = 0.8  # by judgement: a piece with this share of an event's targets, and no others, is that event
+# These bound a task's memory and are tuned for speed.
+CHUNKS_PER_TASK = 8
+CELLS_PER_TASK = 500_000
 
 
-@dataclass(frozen=True)
-class _Joins:
-    """Which pairs are joined, and for each piece the first and the last piece of the event that it is part of."""
-
-    is_joined: np.ndarray
-    head: np.ndarray
-    tail: np.ndarray
-
-
-def merge_segments(
-    segments: Segments, chain_t: np.ndarray, start_t: np.ndarray, end_t: np.ndarray, measure_gaps: GapMeasure
-) -> Segments:
-    """Join neighbouring segments of one sample and copy number, unless the targets between them look normal.
-
-    Targets can lie in one event only if they have the same number in `chain_t`. The result is sorted by sample, and
-    then by first row.
-    """
-    pieces = segments[np.lexsort((segments.first, segments.sample))]
-    left, right = _find_neighbours(pieces, chain_t)
-    if not len(left):
-        return pieces
-    pairs = _measure_pairs(pieces, left, right, measure_gaps)
-
-    # A join lengthens an event, which may allow another join.
-    joins = _follow_joins(pieces, pairs, np.zeros(len(left), bool))
-    while True:
-        is_new = _may_join(pieces, pairs, joins, start_t, end_t) & ~joins.is_joined
-        if not is_new.any():
-            break
-        joins = _follow_joins(pieces, pairs, joins.is_joined | is_new)
-    return _drop_weak_inside_others(_combine(pieces, pairs, joins), len(chain_t))
+def with_long_events(
+    pieces: Segments, hits: Places, fit: FinishedFit, store: EvidenceStore, common: CommonCnvs
+) -> tuple[Segments, NoCalls]:
+    """Return all segments, and the stretches whose depth fits no whole copies but that are not called as mosaics."""
+    shared = fit.shared
+    pieces = allow_for_waves(pieces[np.lexsort((pieces.first, pieces.sample))], shared.waves)
+    seeds = Places.join([hits, shared.shifts.places, _doubtful_pieces(pieces)])
+    baseline = Baseline(
+        start_t=fit.survey.places.start_t,
+        end_t=fit.survey.places.end_t,
+        region_t=fit.survey.region_t,
+        is_common_t=common.inside_t,
+        ploidy_rs=shared.ploidy_rs,
+        mosaics=shared.broad[shared.broad.is_mosaic],
+        tail_s=shared.tail_s,
+        rates_c=shared.rates_c,
+        waves=shared.waves,
+    )
+    pool = fit.problem.pool
+    sent = pool.share(baseline)
+    tasks = _cut_into_tasks(_neighbourhoods(seeds, fit.survey.chain_t), store.array("counts").chunk_rows)
+    results = pool.gather(pool.submit(find_long_events, own, store=store, baseline=sent) for own in tasks)
+    found = [events for events in results if events is not None]
+    if not found:
+        return pieces, NoCalls.none()
+    events = LongEvents.join(found)
+    events = events[np.lexsort((events.segments.first, events.segments.sample))]
+    return merge_events(pieces, *judge_mosaics(events, shared, fit.problem.usable_t.sum()))
 
 
-def _find_neighbours(pieces: Segments, chain_t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the left and the right piece of each pair that may be one event.
-
-    A confident piece of another copy number parts two pieces. A weak one is passed over.
-    """
-    index = np.arange(len(pieces.cn))
-    last_confident = np.maximum.accumulate(np.where(pieces.quality >= PASS_QUALITY, index, 0))
-    kept = index[pieces.cn == pieces.cn[last_confident]]
-    left = kept[:-1]
-    right = kept[1:]
-    gap = pieces.first[right] - pieces.stop[left]
-    is_alike = ~changes(pieces.sample[kept], chain_t[pieces.first[kept]], pieces.cn[kept])[1:]
-    is_near = is_alike & (gap <= MAX_GAP_TARGETS)
-
-    # Most pairs are too far apart even if all their neighbours joined, and need not be measured.
-    group = np.cumsum(np.r_[True, ~is_near])[: len(kept)]
-    group_length = np.bincount(group, (pieces.stop - pieces.first)[kept])
-    is_near &= gap <= MAX_GAP_SHARE * group_length[group[1:]]
-    return left[is_near], right[is_near]
-
-
-def _measure_pairs(pieces: Segments, left: np.ndarray, right: np.ndarray, measure_gaps: GapMeasure) -> _Pairs:
-    """Return the pairs with the evidence in their gaps."""
-    gap_first = pieces.stop[left]
-    gap_stop = np.maximum(pieces.first[right], gap_first)
-    sums = measure_gaps(pieces.sample[left], gap_first, gap_stop)
-    each = np.arange(len(left))
-    return _Pairs(
-        left=left,
-        right=right,
-        gap_first=gap_first,
-        gap_stop=gap_stop,
-        gap_sums=sums,
-        evidence_against=sums.likelihood_nc[each, pieces.ploidy[left]] - sums.likelihood_nc[each, pieces.cn[left]],
-        both_pass=np.minimum(pieces.quality[left], pieces.quality[right]) >= PASS_QUALITY,
+def allow_for_waves(pieces: Segments, waves: Waves) -> Segments:
+    """Return the pieces with their evidence divided by the inflation of their length. Their prior odds stay."""
+    inflation = waves.inflation(pieces.sample, pieces.targets)
+    each = np.arange(len(inflation))
+    log_prior_odds = pieces.prior_nc[each, pieces.cn] - pieces.prior_nc[each, pieces.ploidy]
+    log_no_cnv = np.minimum(-pieces.quality / PHRED, -1e-9)
+    log_odds = np.log(-np.expm1(log_no_cnv)) - log_no_cnv
+    log_odds -= (log_odds - log_prior_odds).clip(0) * (1 - 1 / inflation)
+    return replace(
+        pieces, quality=PHRED * np.logaddexp(0, log_odds), likelihood_nc=pieces.likelihood_nc / inflation[:, None]
     )
 
 
-def _follow_joins(pieces: Segments, pairs: _Pairs, is_joined: np.ndarray) -> _Joins:
-    """Return the events that the joined pairs make of the pieces."""
-    joined = list(zip(pairs.left[is_joined], pairs.right[is_joined], strict=True))
-    head = np.arange(len(pieces.cn))
-    for left, right in joined:
-        head[right] = head[left]
-    tail = np.arange(len(pieces.cn))
-    for left, right in reversed(joined):
-        tail[left] = tail[right]
-    return _Joins(is_joined=is_joined, head=head, tail=tail)
-
-
-def _may_join(pieces: Segments, pairs: _Pairs, joins: _Joins, start_t: np.ndarray, end_t: np.ndarray) -> np.ndarray:
-    """Tell for each pair whether the events on the two sides of its gap are one."""
-    first = pieces.first[joins.head[pairs.left]]
-    stop = pieces.stop[joins.tail[pairs.right]]
-    shorter = np.minimum(pairs.gap_first - first, stop - pairs.gap_stop)
-    longer = np.maximum(pairs.gap_first - first, stop - pairs.gap_stop)
-    both = shorter + longer
-    has_long_side = longer >= LONG_PIECE
-
-    # Two small events that lie far apart in the genome are two, even if no target is between them.
-    gap_bases = start_t[pairs.gap_stop] - end_t[pairs.gap_first - 1]
-    event_bases = end_t[stop - 1] - start_t[first]
-    is_close = has_long_side | (2 * gap_bases <= event_bases)
-
-    is_short_gap = pairs.gap_stop - pairs.gap_first <= MAX_GAP_SHARE * both
-    is_quiet_gap = is_short_gap & (pairs.evidence_against < MAX_EVIDENCE_AGAINST)
-    # A weak piece joins only if it is long. Each nat of the gap's evidence for the event counts as one more target.
-    is_supported = pairs.both_pass | (shorter - np.minimum(pairs.evidence_against, 0) >= LONG_PIECE)
-
-    gap_targets = pairs.gap_sums.targets
-    is_outlier_gap = has_long_side & (gap_targets <= OUTLIER_GAP_SHARE * both) & (shorter > 2 * gap_targets)
-    return is_close & ((is_quiet_gap & is_supported) | is_outlier_gap)
-
-
-def _combine(pieces: Segments, pairs: _Pairs, joins: _Joins) -> Segments:
-    """Return one segment for each event, with the sums of its pieces and gaps. The pieces' qualities add."""
-    right = pairs.right[joins.is_joined]
-
-    def summed(of_pieces: np.ndarray, of_gaps: np.ndarray) -> np.ndarray:
-        total = of_pieces.copy()
-        np.add.at(total, joins.head[right], of_pieces[right] + of_gaps[joins.is_joined])
-        return total
-
-    combined = replace(
-        pieces,
-        stop=pieces.stop[joins.tail],
-        end_quality=pieces.end_quality[joins.tail],
-        quality=summed(pieces.quality, np.zeros(len(pairs.left))),
-        targets=summed(pieces.targets, pairs.gap_sums.targets),
-        count=summed(pieces.count, pairs.gap_sums.count),
-        expected=summed(pieces.expected, pairs.gap_sums.expected),
-        likelihood_nc=summed(pieces.likelihood_nc, pairs.gap_sums.likelihood_nc),
+def _doubtful_pieces(pieces: Segments) -> Places:
+    """Return the places of the sorted pieces that may be part of something else, with any next piece that is near."""
+    length = pieces.stop - pieces.first
+    gap = np.roll(pieces.first, -1) - pieces.stop
+    has_next = ~np.roll(changes(pieces.sample), -1) & (gap <= np.maximum(length + np.roll(length, -1), NEAR_TARGETS))
+    is_odd = (pieces.targets >= MIN_ODD_TARGETS) & (
+        np.abs(2 * pieces.count / pieces.expected - pieces.cn) > MIN_ODD_COPIES
     )
-    is_head = joins.head == np.arange(len(joins.head))
-    return combined[is_head]
+    reach = np.where(has_next, np.maximum(np.roll(pieces.stop, -1), pieces.stop), pieces.stop)
+    return Places.of(pieces.sample, pieces.first, reach)[has_next | is_odd]
 
 
-def _drop_weak_inside_others(segments: Segments, n_targets: int) -> Segments:
-    """Return the sorted segments without the weak ones that lie inside another of their sample."""
-    end = segments.sample.astype(np.int64) * n_targets + segments.stop  # with the samples laid end to end
-    is_inside_another = np.r_[False, end[1:] <= np.maximum.accumulate(end)[:-1]]
-    return segments[~is_inside_another | (segments.quality >= PASS_QUALITY)]
+def _neighbourhoods(seeds: Places, chain_t: np.ndarray) -> Places:
+    """Return the seeds with their margins, merged, and cut wherever no event can carry on."""
+    margin = np.maximum(MARGIN_TARGETS, (seeds.stop - seeds.first) // 2)
+    padded = Places.of(seeds.sample, (seeds.first - margin).clip(0), (seeds.stop + margin).clip(0, len(chain_t)))
+    merged = padded.merged()
+    chain_first, chain_stop = stretches(changes(chain_t))
+    low = np.searchsorted(chain_first, merged.first, side="right") - 1
+    high = np.searchsorted(chain_first, merged.stop)
+    parts = merged[np.repeat(np.arange(len(low)), high - low)]
+    chain = spans(low, high)
+    return Places.of(
+        parts.sample, np.maximum(parts.first, chain_first[chain]), np.minimum(parts.stop, chain_stop[chain])
+    )
 
 
-def drop_mosaic_edges(segments: Segments, mosaics: BroadEvents, window: int) -> Segments:
-    """Return the segments, which are sorted by sample, without those that only correct the end of a mosaic.
+def _cut_into_tasks(neighbourhoods: Places, chunk_rows: int) -> list[Places]:
+    """Return groups of neighbourhoods that lie in a few chunks of the evidence, and have a bounded number of cells."""
+    ordered = neighbourhoods[np.argsort(neighbourhoods.first, kind="stable")]
+    cells_upto = np.cumsum(ordered.stop - ordered.first)
+    starts, stops = stretches(changes(ordered.first // chunk_rows // CHUNKS_PER_TASK, cells_upto // CELLS_PER_TASK))
+    return [ordered[start:stop] for start, stop in zip(starts, stops, strict=True)]
 
-    A mosaic's ends are known to within a window. The targets on the wrong side of one look like a small event.
-    """
-    ratio = segments.count / (segments.expected * segments.ploidy / 2)
-    is_edge = np.zeros(len(ratio), bool)
-    for sample, first, stop, level in zip(mosaics.sample, mosaics.first, mosaics.stop, mosaics.ratio, strict=True):
-        own = slice(*np.searchsorted(segments.sample, [sample, sample + 1]))
-        # Inside the mosaic, an edge is at the normal depth. Outside it, an edge is at the mosaic's.
-        is_inside = (segments.first[own] >= first) & (segments.stop[own] <= stop)
-        misfit = np.where(is_inside, ratio[own] * level - 1, ratio[own] - level)
-        has_edge_depth = np.abs(misfit) < abs(level - 1) / 2
-        for end in (first, stop):
-            is_near_end = (segments.first[own] >= end - window) & (segments.stop[own] <= end + window)
-            is_edge[own] |= has_edge_depth & is_near_end
-    return segments[~is_edge]
+
+def merge_events(pieces: Segments, long: Segments, z: np.ndarray) -> tuple[Segments, NoCalls]:
+    """Return the calls that sorted pieces and long events make together, and the no-calls of unsure mosaics."""
+    is_repeat = _repeats_outer(long)
+    long = long[~is_repeat]
+    z = z[~is_repeat]
+    owner = pieces.places.owners(long.places)
+    owned = np.flatnonzero(owner >= 0)
+    n_events = len(long.cn)
+
+    is_like_owner = pieces.cn[owned] == long.cn[owner[owned]]
+    best_quality = np.zeros(n_events)
+    np.maximum.at(best_quality, owner[owned], pieces.quality[owned] * is_like_owner)
+    length = pieces.stop[owned] - pieces.first[owned]
+    share = length / (long.stop - long.first)[owner[owned]]
+    has_twin = np.bincount(owner[owned], is_like_owner & (share >= SAME_EXTENT_SHARE), n_events) > 0
+    has_twin &= np.bincount(owner[owned], minlength=n_events) == 1
+    is_within_piece = long.places.share_within(pieces.places[owner < 0]) >= 0.5
+
+    is_mosaic = long.fraction < 1
+    # An event is at least as sure as any of its pieces, which may have had the prior of a common CNV.
+    long = replace(long, quality=np.where(is_mosaic, long.quality, np.maximum(long.quality, best_quality)))
+    is_called = np.where(is_mosaic, long.quality >= PASS_QUALITY, ~has_twin & (long.quality >= MIN_LISTED_QUALITY))
+    is_called &= ~is_within_piece
+    # A short event that the HMM is sure of may well have an odd depth by chance.
+    is_explained = is_within_piece | ((best_quality >= PASS_QUALITY) & (long.targets < MIN_DOUBTED_TARGETS))
+    is_unsure = is_mosaic & ~is_called & ~is_explained
+    is_doubted = is_unsure & (z > MIN_DOUBTED_Z)
+    is_listed = is_unsure & (long.quality >= MIN_LISTED_QUALITY)
+
+    is_replaced = (owner >= 0) & (is_called | is_listed)[owner]
+    doubted = long[is_doubted]
+    no_calls = NoCalls.of(Reason.NO_WHOLE_COPIES, sample=doubted.sample, first=doubted.first, stop=doubted.stop)
+    return Segments.join([pieces[~is_replaced], long[is_called | is_listed]]), no_calls
+
+
+def _repeats_outer(long: Segments) -> np.ndarray:
+    """Tell which of some sorted events lie within another that has the same copy number, and so add nothing to it."""
+    end = (long.sample.astype(np.int64) << SAMPLE_SHIFT) + long.stop
+    is_outer = end > np.r_[-1, np.maximum.accumulate(end)[:-1]]
+    outer = np.flatnonzero(is_outer)[np.cumsum(is_outer) - 1]
+    return ~is_outer & (long.cn == long.cn[outer]) & (long.fraction[outer] == 1)

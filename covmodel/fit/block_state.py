@@ -10,8 +10,9 @@ from covmodel.core.arrays import F32, Array, Columns, Sized
 from covmodel.core.device import array_module, to_host
 from covmodel.data.no_calls import NoCalls
 from covmodel.em.params import Priors, SampleParams, SavedTargets, TargetParams
-from covmodel.hmm.broad import BroadEvents
+from covmodel.hmm.broad import BroadEvents, Shifts
 from covmodel.hmm.transitions import CommonCnvs
+from covmodel.hmm.waves import Waves
 
 # An expected copy number this close to the ploidy is not stored. It would move a mean by a quarter of a percent.
 NEUTRAL_COPIES = 0.005
@@ -123,6 +124,8 @@ class SharedParams(Sized):
     priors: Priors
     normal_ploidy_rs: np.ndarray  # by sex
     broad: BroadEvents
+    shifts: Shifts
+    waves: Waves
     ploidy_rs: np.ndarray  # with aneuploidies
     rates_c: np.ndarray  # of rare events, by their change of copy number
     tail_s: np.ndarray  # degrees of freedom of the emissions
@@ -139,7 +142,9 @@ class SharedParams(Sized):
             earlier=samples,
             priors=priors,
             normal_ploidy_rs=ploidy_rs,
-            broad=BroadEvents.of([]),
+            broad=BroadEvents.none(),
+            shifts=Shifts.none(),
+            waves=Waves.none(len(tail_s)),
             ploidy_rs=ploidy_rs,
             rates_c=rates_c,
             tail_s=tail_s,

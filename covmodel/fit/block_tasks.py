@@ -16,12 +16,12 @@ from covmodel.fit.block_state import BlockState, NonNeutralCopies, SharedParams,
 from covmodel.fit.block_view import BlockChain, BlockView, DecodedTile
 from covmodel.fit.pca_tasks import start_from_samples
 from covmodel.fit.suspects import suspect_targets
-from covmodel.hmm.broad import WindowSums
 from covmodel.hmm.emissions import Evidence, likelihoods
 from covmodel.hmm.outliers import outlier_copies
 from covmodel.hmm.tails import Misfits
 from covmodel.hmm.transfer import transfer_matrix
 from covmodel.hmm.transitions import tally_draws
+from covmodel.hmm.windows import WindowSums
 
 # The least targets in a tile that gives sums for each sample. Tuned for speed: adding up the tiles then costs little.
 SUMMED_TARGETS = 128
@@ -87,7 +87,10 @@ def sweep_block(
         copies_ts[:, tile.samples] = tile.decoded.copies_ts
         scores.append(_scores(tile, chain, shared))
         if with_sums:
-            misfits.append(Misfits.of(tile.evidence, tile.ploidy_ts, tile.decoded.copies_ts))
+            counts_ts = view.xp.ascontiguousarray(view.unshifted.counts_ts[:, tile.samples])
+            misfits.append(
+                Misfits.of(replace(tile.evidence, counts_ts=counts_ts), tile.ploidy_ts, tile.decoded.copies_ts)
+            )
     if inertia:
         copies_ts += F32(inertia) * (view.copies() - copies_ts)
 
@@ -119,7 +122,7 @@ class _TileSums:
         view = self._view
         trains_t = view.trains_t[tile]
         linked_t = view.properties.stay_t[tile] > 0
-        cells = view.cells[tile]
+        cells = view.unshifted[tile]
         samples = sample_sums(cells, fit, view.params[tile], self._earlier, trains_t, linked_t, view.regression)
         priors = prior_sums(fit, trains_t)
         is_first = tile.start == 0
@@ -196,7 +199,7 @@ def trial_gain(
     """
     view = BlockView(block.load(), properties, replace(old, params=new.params), shared)
     gains = (
-        sample_gain(view.cells[tile], view.params[tile], view.trains_t[tile], shared.samples, step_su)
+        sample_gain(view.unshifted[tile], view.params[tile], view.trains_t[tile], shared.samples, step_su)
         for tile in tiles(view.ploidy_ts)
     )
     return reduce(add, gains)

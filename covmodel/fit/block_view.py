@@ -7,16 +7,18 @@ from functools import cached_property
 import numpy as np
 
 from covmodel.blocks.block import MIN_TILE_TARGETS, HeldBlock, sample_tiles, tiles
-from covmodel.core.arrays import F32, Array, changes
-from covmodel.core.device import array_module
+from covmodel.blocks.store import MISSING
+from covmodel.core.arrays import F32, Array, changes, spans
+from covmodel.core.device import array_module, to_host
 from covmodel.em.params import Cells, TargetParams
+from covmodel.em.samples import COVARIATE_PRECISION, DEPTH_PRECISION
 from covmodel.em.targets import Regression, TargetFit, update_targets
 from covmodel.fit.block_state import BlockState, SharedParams, TargetProperties
 from covmodel.genome import regions
-from covmodel.hmm.broad import WindowSums
 from covmodel.hmm.emissions import Evidence, likelihoods
 from covmodel.hmm.forward_backward import Chain, Decoded, decode
 from covmodel.hmm.transitions import STAY_IN_COMMON_CNV, copy_priors
+from covmodel.hmm.windows import WindowSums
 
 
 @dataclass(frozen=True)
@@ -59,14 +61,44 @@ class BlockView:
             (slice(low[i], high[i]), int(mosaics.sample[i]), F32(mosaics.ratio[i])) for i in np.flatnonzero(high > low)
         ]
         self.leak_t = xp.asarray(state.common.leak_t)
+        copies_ts = self.with_mosaics(self._with_leaks(self.copies()))
+
+        # The cells of a shift take its depth, unless it has a whole copy number and the HMM has found that.
+        target, shift = self._cells_of_shifts(block.rows)
+        sample = shared.shifts.places.sample[shift]
+        self._shifted = (xp.asarray(target), xp.asarray(sample))
+        shown = shared.shifts.ratio[shift] * shared.normal_ploidy_rs[properties.region_t[target], sample]
+        decoded = copies_ts[self._shifted]
+        is_found = xp.asarray(~shared.shifts.is_fractional[shift]) & (decoded.round() != self.ploidy_ts[self._shifted])
+        copies_ts[self._shifted] = xp.where(is_found, decoded, xp.asarray(shown.astype(F32)))
         self.cells = Cells(
-            counts_ts=block.counts_ts,
-            copies_ts=self.with_mosaics(self._with_leaks(self.copies())),
-            covariate_tb=xp.asarray(properties.covariate_tb),
+            counts_ts=block.counts_ts, copies_ts=copies_ts, covariate_tb=xp.asarray(properties.covariate_tb)
         )
         # A target that may hold a CNV of many samples must not shape the samples' factors.
         trains_t = properties.usable_t & ~state.common.inside_t & ~np.isin(block.rows, shared.withheld)
         self.trains_t = (xp.asarray(trains_t) & ~xp.asarray(state.suspect_t)).astype(F32)
+
+    def _cells_of_shifts(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the target and the shift of each cell that lies in one. A common CNV explains its own targets."""
+        places = self.shared.shifts.places
+        low = np.searchsorted(rows, places.first)
+        high = np.searchsorted(rows, places.stop)
+        target = spans(low, high)
+        shift = np.repeat(np.arange(len(low)), high - low)
+        # A shift may lie within another, and a cell must be written only once. The inner one comes later.
+        cell = target * len(self.shared.tail_s) + places.sample[shift]
+        kept = len(cell) - 1 - np.unique(cell[::-1], return_index=True)[1]
+        kept = kept[~self.state.common.inside_t[target[kept]]]
+        return target[kept], shift[kept]
+
+    @cached_property
+    def unshifted(self) -> Cells:
+        """The cells with all shifts masked. A sample's depth, factors and noise would take up part of its own."""
+        if not len(self._shifted[0]):
+            return self.cells
+        counts_ts = self.cells.counts_ts.copy()
+        counts_ts[self._shifted] = MISSING
+        return replace(self.cells, counts_ts=counts_ts)
 
     def copies(self) -> Array:
         """Return each cell's expected copy number, without mosaics."""
@@ -125,7 +157,10 @@ class BlockView:
         """Return the copy ratios summed by window, over the targets of whole chromosomes outside common CNVs."""
         region_t = self.properties.region_t
         counted_t = (region_t >= regions.X) & ~self.state.common.inside_t
-        return WindowSums.of(evidence, self.shared.normal_ploidy_rs, region_t, window_t, counted_t)
+        covariate_tb = self.properties.covariate_tb
+        precision_b = np.r_[DEPTH_PRECISION, np.full(covariate_tb.shape[1] - 1, COVARIATE_PRECISION)]
+        design_tu = np.c_[covariate_tb / np.sqrt(precision_b, dtype=F32), to_host(self.params.coefficient_tp)[:, 1:]]
+        return WindowSums.of(evidence, self.shared.normal_ploidy_rs, region_t, window_t, counted_t, design_tu)
 
     def chain(self) -> BlockChain:
         """Return the HMM's transitions along the block."""

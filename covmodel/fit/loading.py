@@ -15,8 +15,9 @@ from covmodel.data.cohort import Counts
 from covmodel.em.params import SavedTargets
 from covmodel.fit.block_state import TargetProperties
 from covmodel.fit.blockset import BlockSet
-from covmodel.hmm.broad import assign_windows
+from covmodel.hmm.broad import window_size
 from covmodel.hmm.transitions import CommonCnvs, stay_chances
+from covmodel.hmm.windows import assign_windows
 from covmodel.survey.masks import Masks, mask_cells
 from covmodel.survey.survey import Survey
 
@@ -91,7 +92,7 @@ class Loader:
         self._pool = pool
         self._device = device
         self._block_targets = block_targets
-        self.window_t = assign_windows(survey.region_t)
+        self.window_t = assign_windows(survey.region_t, window_size(len(survey.region_t)))
         self.sizes = sizes
         self.budget = measure_memory_budget(pool, device)
 

@@ -14,5 +14,15 @@ Each sample has a chain of its own, whose states are 0 to 5 copies:
     segments          from those cells to stretches of one copy number, with their qualities
     power             the chance that a deletion would have been called
     outliers          rough copy numbers, without the chain
-    broad             aneuploidies and mosaics, by a coarser chain over windows
+
+What is longer than a few targets has models of its own:
+
+    levels            a chain with free levels, which finds long stretches of one depth
+    mosaics           whether such a depth fits whole copies, part of a copy, or a wave
+    waves             how much noise neighbouring targets share
+    depth             which of a sample's levels is the normal one
+    windows           copy ratios summed over a bounded number of windows
+    broad             the search of those windows, during the fit
+    scan              a quick look at all cells, for places that the chain of levels should see
+    places            stretches of targets in single samples
 """

@@ -1,146 +1,68 @@
-"""Whole contigs and long stretches whose depth is off: aneuploidies and mosaics.
+"""What a sample's windows show as a whole: its normal depth, its waves, and the long stretches that are off.
 
-They are found on coarse windows and become part of a sample's baseline, so that the HMM sees only what is left.
+An event over a whole chromosome becomes part of the sample's baseline, so that the HMM sees only what is left. Any
+other is a *shift*. A shift is only kept from shaping the sample's own parameters, which would take up part of it.
+Whether it is called is decided later, target by target.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, Self
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from covmodel.core.arrays import F32, Array, Columns, changes, stretches
-from covmodel.core.device import array_module, to_host
-from covmodel.core.kernels import Kernel, compiled, lanes
+from covmodel.core.arrays import F32, Columns, Sized, changes, spans, stretches
 from covmodel.core.stats import MAD_TO_SD, row_quantile
-from covmodel.hmm.emissions import MAX_RATIO, N_STATES, Evidence
+from covmodel.genome import regions
+from covmodel.hmm.depth import MIN_NORMAL_RATIO, Steps, choose_depth
+from covmodel.hmm.emissions import N_STATES
+from covmodel.hmm.levels import INTERRUPTION_SHARE, Stretches, find_stretches, gap_savings, join_stretches
+from covmodel.hmm.mosaics import MIN_MOSAIC_FRACTION, deviate, is_fractional, mosaic_log_odds, ratio_variance
+from covmodel.hmm.places import Places
+from covmodel.hmm.power import PASS_LOG_ODDS
+from covmodel.hmm.waves import Waves, noise_scales
+from covmodel.hmm.windows import Windows, WindowSums
 
 # Bounds the memory and the time of the search, however many targets there are.
 MAX_WINDOWS = 4096
-# By judgement: enough targets that one odd target does not set a window's ratio.
-MIN_WINDOW_TARGETS = 8
-# By judgement: a shorter stretch is left to the HMM.
-MIN_EVENT_WINDOWS = 6
-# The states of the search, as ratios to the expected depth. By judgement: neutral, then 0 to 5 copies in steps of 5%,
-# but for the two levels next to neutral, which waves reach.
-LEVELS = np.r_[1, np.arange(0, 0.93, 0.05), np.arange(1.1, 2.6, 0.05)]
-# In nats. By judgement: a window costs at most a third of a switch, so that a focal event does not cut a broad one.
-SWITCH_COST = 12.0
-MAX_WINDOW_COST = 4.0
-# Derived: half the step of LEVELS, so that a ratio between two levels fits one of them.
+# Derived: half the finest step of the levels, so that a ratio between two levels fits one of them.
 MIN_WINDOW_SD = 0.025
-# By judgement: a stretch that is nearer than this to a whole copy number has that copy number, and is no mosaic.
-MIN_MOSAIC_FRACTION = 0.2
-# By judgement: in standard deviations, far beyond chance among all the stretches of a cohort.
-MIN_EVENT_Z = 6.0
-# By judgement: a mosaic needs one of these sizes, since within a gene a bias looks the same.
-MIN_MOSAIC_BASES = 1_000_000
-MIN_MOSAIC_TARGETS = 250
+SPREAD_LAG = 6  # by judgement: windows this far apart share few waves, and most often lie in the same event
+# By judgement: the depth is weighed only if this share of the windows is shifted. Fewer cannot have dragged it far.
+MIN_SHIFTED_SHARE = 0.02
+MIN_DEPTH_SHIFT = 0.04  # by judgement: a smaller change of the log depth is left to EM
+# By judgement: a shorter event pulls little on its sample, and the HMM finds it.
+MIN_SHIFT_TARGETS = 6
+MIN_SHIFT_WINDOWS = 3  # by judgement: a short event can move the one or two windows that it lies in
+# In standard deviations, with the waves. Tuned: the sample's fit has taken up part of a shift when it is first seen.
+MIN_SHIFT_Z = 4.0
+MIN_ANEUPLOIDY_Z = 6.0  # by judgement: far beyond chance among all the chromosomes of a cohort
+MIN_CHROMOSOME_LOCI = 3  # by judgement: an event in one or two genes is theirs, even if their chromosome has no other
+MAX_NORMAL_LOCI = 0.5  # by judgement: less than this, at the ends of an aneuploidy, may look normal by chance
+MAX_FITTED_RATIO = 2.0  # by judgement: a sample's own parameters cannot move a stretch further, up or down
+CLEAR_SHIFT = 0.35  # by judgement: no wave moves a long stretch this far
 
 
 def window_size(n_targets: int) -> int:
     """Return the number of targets in a full window."""
-    rounded_up = (n_targets + MAX_WINDOWS - 1) // MAX_WINDOWS
-    return max(MIN_WINDOW_TARGETS, rounded_up)
-
-
-def assign_windows(region_t: np.ndarray) -> np.ndarray:
-    """Return each target's window. A window holds adjacent targets of one region."""
-    starts, stops = stretches(changes(region_t))
-    place_in_region_t = np.arange(len(region_t)) - np.repeat(starts, stops - starts)
-    opens_window_t = place_in_region_t % window_size(len(region_t)) == 0
-    return np.cumsum(opens_window_t) - 1
-
-
-@dataclass(frozen=True)
-class Windows(Columns):
-    """Where each window lies."""
-
-    first_w: np.ndarray  # rows of the cohort
-    stop_w: np.ndarray
-    region_w: np.ndarray
-
-
-@dataclass(frozen=True)
-class WindowSums(Columns):
-    """The copy ratios of some targets, summed over the windows that they touch."""
-
-    window_w: np.ndarray
-    sums_w2s: np.ndarray  # sum(weight), then sum(weight * ratio)
-
-    @classmethod
-    def of(
-        cls,
-        evidence: Evidence,
-        ploidy_rs: np.ndarray,
-        region_t: np.ndarray,
-        window_t: np.ndarray,
-        counted_t: np.ndarray,
-    ) -> Self:
-        """Sum the cells of the counted targets. With mean = expected * ploidy / 2:
-
-        ratio = min(count / mean, MAX_RATIO)
-        weight = 1 / (1 / mean + dispersion)
-        """
-        xp = array_module(evidence.counts_ts)
-        window_w, place_t = np.unique(window_t, return_inverse=True)
-        sums_w2s = xp.zeros((len(window_w), 2, ploidy_rs.shape[1]), F32)
-        _add_ratios(
-            evidence.counts_ts,
-            evidence.expected_ts,
-            evidence.dispersion_ts,
-            xp.asarray(ploidy_rs, F32),
-            xp.asarray(region_t),
-            xp.asarray(np.where(counted_t, place_t, -1)),
-            sums_w2s,
-        )
-        return cls(window_w=window_w, sums_w2s=to_host(sums_w2s))
-
-    @classmethod
-    def merge(cls, parts: Sequence[Self]) -> Self:
-        """Return the sums of several blocks together. A window may reach into more than one."""
-        window_w = np.unique(np.concatenate([part.window_w for part in parts]))
-        sums_w2s = np.zeros((len(window_w), *parts[0].sums_w2s.shape[1:]), F32)
-        for part in parts:
-            sums_w2s[np.searchsorted(window_w, part.window_w)] += part.sums_w2s
-        return cls(window_w=window_w, sums_w2s=sums_w2s)
-
-
-class BroadEvent(NamedTuple):
-    """One row of `BroadEvents`."""
-
-    sample: int
-    first: int
-    stop: int
-    ratio: float
-    copies: float
-    z: float
+    return (n_targets + MAX_WINDOWS - 1) // MAX_WINDOWS
 
 
 @dataclass(frozen=True)
 class BroadEvents(Columns):
-    """Aneuploidies and mosaics."""
+    """Gains and losses of whole chromosomes, in all of a sample's DNA or in part of it."""
 
     sample: np.ndarray
     first: np.ndarray  # rows of the cohort
     stop: np.ndarray
     ratio: np.ndarray  # to the depth of the sample's normal ploidy
     copies: np.ndarray  # a whole number for an aneuploidy, and any other for a mosaic
-    z: np.ndarray  # how many standard deviations the ratio lies from 1
+    log_odds: np.ndarray  # against the chromosome being normal
 
     @classmethod
-    def of(cls, events: Sequence[BroadEvent]) -> Self:
-        """Return the table of some events."""
-        table = np.array(events, np.float64).reshape(-1, len(BroadEvent._fields))
-        sample, first, stop, ratio, copies, z = table.T
-        return cls(
-            sample=sample.astype(np.int64),
-            first=first.astype(np.int64),
-            stop=stop.astype(np.int64),
-            ratio=ratio,
-            copies=copies,
-            z=z,
-        )
+    def none(cls) -> Self:
+        """Return the record of a cohort without such events."""
+        rows = np.zeros(0, np.int64)
+        return cls(sample=rows, first=rows, stop=rows, ratio=np.zeros(0), copies=np.zeros(0), log_odds=np.zeros(0))
 
     @property
     def is_mosaic(self) -> np.ndarray:
@@ -148,164 +70,252 @@ class BroadEvents(Columns):
         return self.copies % 1 != 0
 
 
-def find_broad_events(
-    sums: WindowSums,
-    samples: np.ndarray,
-    windows: Windows,
-    ploidy_rs: np.ndarray,
-    whole_r: np.ndarray,
-) -> BroadEvents:
-    """Return the long stretches in which some samples' depth is off their ploidy.
+@dataclass(frozen=True)
+class Shifts(Columns):
+    """Long stretches, short of a chromosome, in which a sample's depth is off."""
 
-    `sums` has a column for each of `samples`, and `ploidy_rs` has one for every sample of the cohort. `whole_r` marks
-    the regions whose targets stand for a chromosome. A stretch with a whole copy number is left to the HMM, which
-    places its ends better, unless it fills such a region.
+    places: Places
+    ratio: np.ndarray  # to the depth of the sample's normal ploidy
+    is_fractional: np.ndarray
+    kept_share: np.ndarray  # of what its targets say, once the sample's own parameters are free to explain it
+
+    @classmethod
+    def none(cls) -> Self:
+        """Return the record of a cohort without shifts."""
+        empty = np.zeros(0)
+        return cls(places=Places.of(empty, empty, empty), ratio=empty, is_fractional=empty > 0, kept_share=empty)
+
+
+@dataclass(frozen=True)
+class Givens(Sized):
+    """What the search must know of the whole cohort."""
+
+    windows: Windows
+    whole_r: np.ndarray  # whether a region's targets are enough to stand for a chromosome
+    ploidy_rs: np.ndarray
+    n_trusted_s: np.ndarray  # how many of the design's first columns may explain a sample's shift away
+
+
+@dataclass(frozen=True)
+class Searched(Columns):
+    """What the search found in some samples. The results of groups of samples can be joined."""
+
+    log_depth_s: np.ndarray  # what must be added to the fitted one
+    is_unclear_s: np.ndarray  # whether another depth fits about as well
+    waves: Waves
+    broad: BroadEvents
+    shifts: Shifts
+
+
+def search_windows(sums: WindowSums, samples: np.ndarray, givens: Givens) -> Searched:
+    """Search the windows of some samples, for each of which `sums` has a column."""
+    windows = givens.windows
+    track = _Track(sums, windows, givens.ploidy_rs[:, samples])
+    found = track.stretches()
+    depth_s, is_unclear_s = _choose_depths(track, found)
+    if (depth_s != 1).any():
+        track.ratio_sw /= depth_s[:, None]
+        found = track.stretches()
+
+    shifted = found[found.is_shifted & (found.weight > 0)]
+    joined = join_stretches(
+        shifted, track.loci_before_n, track.saving_n, np.full(len(shifted.first), INTERRUPTION_SHARE)
+    )
+    waves = _measure_waves(track, joined)
+    column = track.column(joined)
+    ploidy = track.ploidy_sw.ravel()[joined.first]
+    inflation = waves.inflation(column, track.targets(joined))
+    variance = ratio_variance(joined.weight, inflation)
+    z = deviate(joined.ratio, variance)
+
+    copies = np.minimum(joined.ratio * ploidy, N_STATES - 1)
+    is_mosaic = np.abs(copies - copies.round()) >= MIN_MOSAIC_FRACTION
+    copies = np.where(is_mosaic, copies, copies.round())
+    log_odds = np.where(is_mosaic, mosaic_log_odds(joined.ratio, joined.weight, inflation), z**2 / 2)
+    is_sure = np.where(is_mosaic, log_odds > PASS_LOG_ODDS, z > MIN_ANEUPLOIDY_Z) & (copies != ploidy) & (copies > 0)
+    is_broad = is_sure & _fills_chromosome(track, found, joined, givens.whole_r)
+    # An event takes in all its region's windows, even those that were not searched.
+    region = track.windows.region_w[joined.first % track.n_windows]
+    own_w = [np.flatnonzero(windows.region_w == each) for each in region[is_broad]]
+    broad = BroadEvents(
+        sample=samples[column[is_broad]],
+        first=np.array([windows.first_w[own[0]] for own in own_w], np.int64),
+        stop=np.array([windows.stop_w[own[-1]] for own in own_w], np.int64),
+        ratio=joined.ratio[is_broad],
+        copies=copies[is_broad],
+        log_odds=log_odds[is_broad],
+    )
+    is_tested = (
+        ~is_broad & (track.targets(joined) >= MIN_SHIFT_TARGETS) & (joined.stop - joined.first >= MIN_SHIFT_WINDOWS)
+    )
+    own_ratio, kept_share = _against_own_parameters(track, joined, is_tested, givens.n_trusted_s[samples])
+    own_z = deviate(own_ratio, ratio_variance(joined.weight * kept_share, inflation))
+    shifts = Shifts(
+        places=track.places(joined, samples),
+        ratio=joined.ratio,
+        is_fractional=is_fractional(joined.ratio, variance, ploidy),
+        kept_share=kept_share,
+    )
+    return Searched(
+        log_depth_s=np.log(depth_s),
+        is_unclear_s=is_unclear_s,
+        # A single target's noise is the HMM's affair, so one that is too low must not lower every quality.
+        waves=replace(waves, single_s=np.minimum(waves.single_s * track.scale_s, 1)),
+        broad=broad,
+        shifts=shifts[is_tested & (own_z > MIN_SHIFT_Z) & ((own_ratio > 1) == (joined.ratio > 1))],
+    )
+
+
+class _Track:
+    """The searched windows of some samples. On axis n, each sample's windows follow those of the one before it."""
+
+    def __init__(self, sums: WindowSums, windows: Windows, ploidy_rs: np.ndarray) -> None:
+        self.windows = windows[sums.window_w]
+        self.n_windows = len(sums.window_w)
+        self.window_targets = int((windows.stop_w - windows.first_w).max())
+        self.weight_sw = np.ascontiguousarray(sums.sums_w2s[:, 0].T)
+        self.ratio_sw = np.ascontiguousarray(sums.sums_w2s[:, 1].T) / self.weight_sw.clip(1e-9)
+        self.scale_s = self._noise_scales() if self.window_targets == 1 else np.ones(len(self.ratio_sw), F32)
+        self.weight_sw /= self.scale_s[:, None]
+        self.ploidy_sw = np.ascontiguousarray(ploidy_rs[self.windows.region_w].T)
+        self.design_wu = sums.design_wu / (self.windows.stop_w - self.windows.first_w)[:, None]
+        self.saving_n = self._tiled(gap_savings(self.windows.gap_w))
+        self.loci_before_n = np.r_[0, np.cumsum(self._tiled(self.windows.loci()))]
+
+    def _noise_scales(self) -> np.ndarray:
+        """Return the variance of the differences between neighbouring targets, relative to what their weights say.
+
+        Until an event over much of a panel is found, its sample seems noisy, and that would hide the event.
+        """
+        left_sw = self.weight_sw[:, :-1]
+        right_sw = self.weight_sw[:, 1:]
+        ratio_sw = self.ratio_sw.clip(MIN_NORMAL_RATIO)
+        weight_sw = left_sw * right_sw / (left_sw + right_sw).clip(1e-9)
+        weight_sw *= np.minimum(ratio_sw[:, :-1], ratio_sw[:, 1:]) > MIN_NORMAL_RATIO
+        return noise_scales(weight_sw * np.diff(np.log(ratio_sw)), weight_sw).astype(F32)
+
+    def stretches(self) -> Stretches:
+        """Return all stretches of one level.
+
+        Waves make windows vary more than their targets say. The differences between windows a few apart show how much,
+        whatever the events, and give the `spread` that keeps the path from following the waves:
+
+            variance = max(1 / weight + MIN_WINDOW_SD^2, spread^2)
+        """
+        known_sw = np.where(self.weight_sw > 0, self.ratio_sw, F32("nan"))
+        spread_s = MAD_TO_SD * row_quantile(np.abs(known_sw[:, SPREAD_LAG:] - known_sw[:, :-SPREAD_LAG])) / 2**0.5
+        # Single targets differ too much in their noise for one spread to stand for all.
+        spread_s *= self.window_targets > 1
+        inflation_sw = np.maximum(1 + self.weight_sw * MIN_WINDOW_SD**2, self.weight_sw * spread_s[:, None] ** 2)
+        opens_n = self._tiled(changes(self.windows.region_w))
+        weight_n = (self.weight_sw / inflation_sw).ravel()
+        found = find_stretches(self.ratio_sw.ravel(), weight_n, np.zeros_like(weight_n), self.saving_n, opens_n)
+        return replace(found, weight=np.add.reduceat(self.weight_sw.ravel(), found.first, dtype=np.float64))
+
+    def column(self, found: Stretches) -> np.ndarray:
+        """Return the sample of each stretch, among those that are searched."""
+        return found.first // self.n_windows
+
+    def targets(self, found: Stretches) -> np.ndarray:
+        """Return about how many targets each stretch has."""
+        return (found.stop - found.first) * self.window_targets
+
+    def places(self, found: Stretches, samples: np.ndarray) -> Places:
+        """Return where the stretches lie in the cohort."""
+        first = self.windows.first_w[found.first % self.n_windows]
+        stop = self.windows.stop_w[(found.stop - 1) % self.n_windows]
+        return Places.of(samples[self.column(found)], first, stop)
+
+    def _tiled(self, values_w: np.ndarray) -> np.ndarray:
+        return np.tile(values_w, len(self.ratio_sw))
+
+
+def _choose_depths(track: _Track, found: Stretches) -> tuple[np.ndarray, np.ndarray]:
+    """Return the ratio that is normal in each sample, and whether another fits about as well."""
+    n_samples = len(track.ratio_sw)
+    # Y is too often lost, and too poorly mapped, to have a say.
+    found = found[(found.weight > 0) & (track.windows.region_w[found.first % track.n_windows] != regions.Y)]
+    column = track.column(found)
+    shifted_s = np.bincount(column, (found.stop - found.first) * found.is_shifted, n_samples)
+    depth_s = np.ones(n_samples, F32)
+    is_unclear_s = np.zeros(n_samples, bool)
+    for s in np.flatnonzero(shifted_s > MIN_SHIFTED_SHARE * track.n_windows):
+        own = found[slice(*np.searchsorted(column, [s, s + 1]))]
+        steps = Steps(
+            start_n=track.windows.start_w,
+            end_n=track.windows.end_w,
+            loci_before_n=track.loci_before_n,
+            ploidy_n=track.ploidy_sw[s],
+        )
+        offset = s * track.n_windows
+        depth = choose_depth(replace(own, first=own.first - offset, stop=own.stop - offset), steps)
+        depth_s[s] = depth.ratio if abs(np.log(depth.ratio)) > MIN_DEPTH_SHIFT else 1
+        is_unclear_s[s] = not depth.is_clear
+    return depth_s, is_unclear_s
+
+
+def _measure_waves(track: _Track, shifted: Stretches) -> Waves:
+    """Measure each sample's waves, without its strongest shift or any that is too large to be a wave.
+
+    One event may fill much of a small panel. But to leave out all shifts would be to leave out the waves.
     """
-    searched = windows[sums.window_w]
-    opens_region_w = changes(searched.region_w)
-    n_windows_r = np.bincount(searched.region_w)
-    ratio_sw, precision_sw = _ratios_and_precisions(sums)
-
-    events = []
-    for sample, ratio_w, precision_w in zip(samples, ratio_sw, precision_sw, strict=True):
-        for stretch, level in _shifted_stretches(ratio_w, precision_w, opens_region_w):
-            region = searched.region_w[stretch.start]
-            n_windows = stretch.stop - stretch.start
-            is_chromosome = whole_r[region] and n_windows == n_windows_r[region]
-            if n_windows < MIN_EVENT_WINDOWS and not is_chromosome:
-                continue
-
-            ploidy = ploidy_rs[region, sample]
-            ratio = _robust_ratio(ratio_w[stretch], precision_w[stretch], level)
-            copies = _event_copies(ratio, ploidy, is_chromosome)
-            z = abs(ratio - 1) * np.sqrt(precision_w[stretch].sum())
-            if copies != ploidy and z > MIN_EVENT_Z:
-                # An aneuploidy takes in all its region's windows, even those that were not searched.
-                own = windows[windows.region_w == region] if is_chromosome else searched[stretch]
-                first = own.first_w[0]
-                stop = own.stop_w[-1]
-                events.append(BroadEvent(sample=sample, first=first, stop=stop, ratio=ratio, copies=copies, z=z))
-    return BroadEvents.of(events)
+    column = track.column(shifted)
+    order = np.lexsort((-shifted.weight * (shifted.ratio - 1) ** 2, column))
+    is_left_out = np.abs(shifted.ratio - 1) > CLEAR_SHIFT
+    is_left_out[order[changes(column[order])]] = True
+    weight_sw = track.weight_sw.copy()
+    weight_sw.ravel()[spans(shifted.first[is_left_out], shifted.stop[is_left_out])] = 0
+    return Waves.measure(track.ratio_sw, weight_sw, track.window_targets)
 
 
-def _ratios_and_precisions(sums: WindowSums) -> tuple[np.ndarray, np.ndarray]:
-    """Return each window's copy ratio and its precision, as samples x windows.
+def _against_own_parameters(
+    track: _Track, shifted: Stretches, is_tested: np.ndarray, n_trusted_s: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each tested stretch's ratio, were it fitted with its sample's parameters, and the share of weight left.
 
-    Waves make windows vary more than their targets say. The differences between windows a few apart show how much,
-    whatever the events, and give the sample's `spread`:
+    A stretch that the sample's depth and factors explain as well as an event does must stay in their fit. This is
+    weighted least squares of the windows' log ratios on the design D, under a standard normal prior:
 
-        variance = max(1 / weight + MIN_WINDOW_SD^2, spread^2)
+        H = D' weight D + 1
+        residual = log ratio - D inverse(H) D' (weight * log ratio)
+        kept weight = sum(weight) - b' inverse(H) b,  with b = sum(weight * D) over the stretch
+        ratio = exp(sum(weight * residual) / kept weight)
     """
-    weight_sw, weighted_ratio_sw = sums.sums_w2s.astype(np.float64).transpose(1, 2, 0)
-    ratio_sw = weighted_ratio_sw / weight_sw.clip(1e-9)
-
-    known_sw = np.where(weight_sw > 0, ratio_sw, np.nan)
-    difference_sw = known_sw[:, MIN_EVENT_WINDOWS:] - known_sw[:, :-MIN_EVENT_WINDOWS]
-    spread_s = np.zeros(len(ratio_sw))
-    if difference_sw.size:
-        spread_s = MAD_TO_SD * row_quantile(np.abs(difference_sw)) / np.sqrt(2)
-
-    own_variance_sw = 1 / weight_sw.clip(1e-9)
-    wave_variance_sw = np.maximum(spread_s[:, None] ** 2 - own_variance_sw, MIN_WINDOW_SD**2)
-    return ratio_sw, 1 / (own_variance_sw + wave_variance_sw)
-
-
-def _shifted_stretches(
-    ratio_w: np.ndarray, precision_w: np.ndarray, opens_region_w: np.ndarray
-) -> list[tuple[slice, float]]:
-    """Return the stretches of one sample's windows whose best level is not neutral, each with that level."""
-    path_w = _best_path(np.ascontiguousarray(ratio_w), np.ascontiguousarray(precision_w), opens_region_w)
-    if not path_w.any():
-        return []
-    starts, stops = stretches(opens_region_w | changes(path_w))
-    shifted = np.flatnonzero(path_w[starts] > 0)
-    return [(slice(starts[i], stops[i]), LEVELS[path_w[starts[i]]]) for i in shifted]
+    ratio = shifted.ratio.copy()
+    kept_share = np.ones(len(ratio))
+    column = track.column(shifted)
+    first = shifted.first - column * track.n_windows
+    stop = shifted.stop - column * track.n_windows
+    for s in np.unique(column[is_tested]):
+        design_wu = track.design_wu[:, : n_trusted_s[s]]
+        own = np.arange(*np.searchsorted(column, [s, s + 1]))
+        others = own[~is_tested[own]]
+        weight_w = track.weight_sw[s].astype(np.float64)
+        weight_w[spans(first[others], stop[others])] = 0
+        log_ratio_w = np.log(track.ratio_sw[s].clip(1 / MAX_FITTED_RATIO, MAX_FITTED_RATIO))
+        weighted_wu = design_wu * weight_w[:, None]
+        covariance_uu = np.linalg.inv(weighted_wu.T @ design_wu + np.eye(design_wu.shape[1]))
+        residual_w = log_ratio_w - design_wu @ (covariance_uu @ (log_ratio_w @ weighted_wu))
+        for j in own[is_tested[own]]:
+            inside = slice(first[j], stop[j])
+            weight = weight_w[inside].sum() + 1e-9
+            pull_u = weighted_wu[inside].sum(axis=0)
+            kept_share[j] = max(1 - pull_u @ covariance_uu @ pull_u / weight, 1e-6)
+            ratio[j] = np.exp(np.clip(weight_w[inside] @ residual_w[inside] / (weight * kept_share[j]), -3, 3))
+    return ratio, kept_share
 
 
-def _robust_ratio(ratio_w: np.ndarray, precision_w: np.ndarray, level: float) -> float:
-    """Return the weighted mean ratio of the windows that fit a level."""
-    fits_w = precision_w * (ratio_w - level) ** 2 / 2 < MAX_WINDOW_COST
-    return float(np.average(ratio_w, weights=precision_w * fits_w + 1e-12))
+def _fills_chromosome(track: _Track, found: Stretches, joined: Stretches, whole_r: np.ndarray) -> np.ndarray:
+    """Tell which joined stretches stand for a chromosome: they span most of its loci, and leave none normal."""
+    before_n = track.loci_before_n
+    heads, stops = stretches(changes(found.chain))
+    chain_loci = (before_n[found.stop[stops - 1]] - before_n[found.first[heads]])[joined.chain]
+    is_normal = ~found.is_shifted & (found.weight > 0)
+    normal_before = np.r_[0, np.cumsum((before_n[found.stop] - before_n[found.first]) * is_normal)]
+    normal_inside = np.diff(normal_before[np.searchsorted(found.first, [joined.first, joined.stop])], axis=0)[0]
+    normal_outside = (normal_before[stops] - normal_before[heads])[joined.chain] - normal_inside
 
-
-def _event_copies(ratio: float, ploidy: float, is_chromosome: bool) -> float:
-    """Return the copy number of a stretch, or its ploidy if the stretch is neutral or is left to the HMM."""
-    copies = min(ratio * ploidy, N_STATES - 1)
-    nearest = round(copies)
-    if abs(copies - nearest) >= MIN_MOSAIC_FRACTION:
-        return copies
-    if is_chromosome and nearest > 0:
-        return nearest
-    return ploidy
-
-
-@compiled
-def _best_path(ratio_w: np.ndarray, precision_w: np.ndarray, opens_region_w: np.ndarray) -> np.ndarray:
-    """Return each window's place in LEVELS on the path of least cost, by Viterbi's algorithm.
-
-        cost of a window = min(precision * (ratio - level)^2 / 2, MAX_WINDOW_COST)
-
-    A change of level costs SWITCH_COST. Each region starts afresh, and pays half of that to start off neutral.
-    """
-    n_windows = len(ratio_w)
-    n_levels = len(LEVELS)
-    levels = LEVELS.astype(F32)
-    switch_cost = np.full(n_levels, SWITCH_COST, F32)
-    start_cost = np.full(n_levels, SWITCH_COST / 2, F32)
-    start_cost[0] = 0
-
-    # A path that switches at window w comes from best_before[w], the cheapest level of the window before.
-    switched = np.empty((n_windows, n_levels), np.bool_)
-    best_before = np.zeros(n_windows + 1, np.int64)
-    cost = np.zeros(n_levels, F32)
-    for w in range(n_windows):
-        opens_region = opens_region_w[w]
-        ratio = F32(ratio_w[w])
-        half_precision = F32(precision_w[w] / 2)
-        entry_cost = start_cost if opens_region else switch_cost
-        switches = switched[w]
-        lowest = cost[best_before[w]]
-        for level in range(n_levels):
-            stay_cost = cost[level] - lowest
-            switches[level] = opens_region | (entry_cost[level] < stay_cost)
-            distance = ratio - levels[level]
-            misfit = min(half_precision * distance * distance, F32(MAX_WINDOW_COST))
-            cost[level] = (entry_cost[level] if switches[level] else stay_cost) + misfit
-
-        # Neutral is nearly always the cheapest. Checking that vectorizes, and `argmin` does not.
-        n_cheaper = 0
-        for level in range(n_levels):
-            n_cheaper += cost[level] < cost[0]
-        if n_cheaper:
-            best_before[w + 1] = np.argmin(cost)
-
-    path_w = np.empty(n_windows, np.int64)
-    level = best_before[-1]
-    for w in range(n_windows - 1, -1, -1):
-        path_w[w] = level
-        if switched[w, level]:
-            level = best_before[w]
-    return path_w
-
-
-@Kernel
-def _add_ratios(
-    counts_ts: Array,
-    expected_ts: Array,
-    dispersion_ts: Array,
-    ploidy_rs: Array,
-    region_t: Array,
-    place_t: Array,
-    sums_w2s: Array,
-) -> None:
-    """Add each target to its place in `sums_w2s`. A target whose place is negative is left out."""
-    for t in range(counts_ts.shape[0]):
-        if place_t[t] >= 0:
-            ploidy_s = ploidy_rs[region_t[t]]
-            weight_s = sums_w2s[place_t[t], 0]
-            weighted_ratio_s = sums_w2s[place_t[t], 1]
-            for s in lanes(counts_ts.shape[1]):
-                inverse_mean = F32(2) / (expected_ts[t, s] * max(ploidy_s[s], F32(1)))
-                weight = F32(counts_ts[t, s] >= 0) / (inverse_mean + dispersion_ts[t, s])
-                weight_s[s] += weight
-                weighted_ratio_s[s] += weight * min(F32(counts_ts[t, s]) * inverse_mean, MAX_RATIO)
+    region = track.windows.region_w[joined.first % track.n_windows]
+    has_loci = whole_r[region] & ((chain_loci > MIN_CHROMOSOME_LOCI - 0.5) | (region == regions.Y))
+    spans_most = before_n[joined.stop] - before_n[joined.first] >= (1 - INTERRUPTION_SHARE) * chain_loci
+    return has_loci & spans_most & (normal_outside < MAX_NORMAL_LOCI)

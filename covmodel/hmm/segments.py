@@ -11,6 +11,7 @@ import numpy as np
 from covmodel.core.arrays import Columns, Sized, changes, spans, stretches
 from covmodel.hmm.candidates import MIN_POSTERIOR, Candidates
 from covmodel.hmm.emissions import N_STATES
+from covmodel.hmm.places import Places
 
 # By judgement: a segment spans the targets whose chance of its loss or gain is over this share of the peak.
 MIN_SHARE_OF_PEAK = 1 / 3
@@ -41,6 +42,7 @@ class Segments(Columns):
     stop: np.ndarray
     ploidy: np.ndarray
     cn: np.ndarray
+    fraction: np.ndarray  # of the sample's DNA that has that copy number
     targets: np.ndarray  # the number that are not masked
     count: np.ndarray  # summed over those targets
     expected: np.ndarray  # likewise, at two copies
@@ -49,6 +51,11 @@ class Segments(Columns):
     end_quality: np.ndarray
     prior_nc: np.ndarray  # the log prior of the first target
     likelihood_nc: np.ndarray  # the log likelihood of one copy number throughout
+
+    @property
+    def places(self) -> Places:
+        """Where the segments lie."""
+        return Places.of(self.sample, self.first, self.stop)
 
     @property
     def cn_quality(self) -> np.ndarray:
@@ -142,6 +149,7 @@ def _describe(cells: Candidates, log_posterior_nc: np.ndarray, is_linked: np.nda
         stop=cells.row[last] + 1,
         ploidy=cells.ploidy[first],
         cn=extents.cn,
+        fraction=np.ones(len(first)),
         targets=total(is_counted).astype(np.int64),
         count=total(members.count * is_counted),
         expected=total(members.expected * is_counted),

@@ -33,6 +33,7 @@ def even_evidence(counts_ts, expected, dispersion):
         counts_ts=np.asarray(counts_ts, np.int32),
         expected_ts=np.full(np.shape(counts_ts), expected, F32),
         dispersion_ts=np.full(np.shape(counts_ts), dispersion, F32),
+        leak_t=np.zeros(len(counts_ts), F32),
     )
 
 
@@ -57,6 +58,7 @@ def random_chain(seed, n_targets=200):
         counts_ts=counts_ts.astype(np.int32),
         expected_ts=expected_ts.astype(F32),
         dispersion_ts=dispersion_ts.astype(F32),
+        leak_t=np.zeros(n_targets, F32),
     )
 
     is_break_t = rng.random(n_targets) < 0.005

@@ -7,6 +7,7 @@ import pytest
 from covmodel import InputError
 from covmodel.data import genotypes
 from covmodel.data.evidence import EvidenceStore
+from covmodel.data.waves import read_waves
 from covmodel.genome.target_index import TargetIndex
 from covmodel.hmm.emissions import log_likelihoods
 from tests.support.awkward import NAMES, TRISOMIC, awkward_result
@@ -34,9 +35,24 @@ def test_genotypes_of_any_intervals_match_plain_sums(result, monkeypatch):
 
     evidence = result.evidence.read(np.arange(600))
     sums_jcs = sum_over_intervals(log_likelihoods(evidence, result.evidence.baseline("tail_s")).astype(float))
+    length_j1 = (stop_j - first_j)[:, None]
+    inflation_js = read_waves(result.evidence).inflation(np.arange(len(NAMES)), length_j1)
+    sums_jcs /= inflation_js[:, None]
     all_js = np.logaddexp.reduce(sums_jcs, axis=1)
     all_but_best_js = np.logaddexp.reduce(np.sort(sums_jcs, axis=1)[:, :-1], axis=1)
     quality = np.minimum((all_js - all_but_best_js) * 10 / np.log(10), 999).ravel()
+
+    # A normal genotype is taken back if its mean depth is off.
+    ploidy_js = result.evidence.baseline("ploidy_rs")[result.evidence.baseline("region_t")[first_j]]
+    weight_ts = (evidence.counts_ts >= 0) / (4 / evidence.expected_ts + 4 * evidence.dispersion_ts)
+    weight_js = sum_over_intervals(weight_ts).clip(1e-9)
+    off_js = np.abs(
+        sum_over_intervals(weight_ts * 2 * evidence.counts_ts / evidence.expected_ts) / weight_js - ploidy_js
+    )
+    z_js = off_js * np.sqrt(weight_js / inflation_js * 2 / ploidy_js)
+    is_doubted_js = (sums_jcs.argmax(axis=1) == ploidy_js) & (off_js > 0.2) & (z_js > 3 + 1 / length_j1)
+    assert is_doubted_js.any()
+    quality[is_doubted_js.ravel()] = 0
     np.testing.assert_allclose(table["quality"], quality, atol=0.06)
     assert list(table["cn"].fillna(-1)) == list(np.where(quality >= 10, sums_jcs.argmax(axis=1).ravel(), -1))
     assert list(table["targets"]) == list(sum_over_intervals(evidence.counts_ts >= 0).ravel())
