@@ -27,12 +27,23 @@ def test_usual_samples_are_not_widened(correlation):
 
 @pytest.mark.parametrize("cut", [1, 70, 71])
 def test_widening_matches_the_reference_wherever_the_targets_are_cut(cut):
-    around = cells_with(0.4)
+    around = cells_with(0.25)
     linked_t = np.arange(N_TARGETS) % 10 > 0
     sums = NeighbourSums.of(around[:cut], linked_t[:cut]) + NeighbourSums.of(around[cut:], linked_t[cut:])
 
     deviate_ts = around.score_ts.astype(float) / 10
+    is_counted_ts = np.abs(deviate_ts) < 2.475
+    deviate_ts *= is_counted_ts
+    n_cells_s = is_counted_ts.sum(axis=0) + 1
+    shift_s = deviate_ts.sum(axis=0) ** 2 / n_cells_s
     product_s = sum(deviate_ts[t] * deviate_ts[t - 1] for t in np.flatnonzero(linked_t))
-    excess_s = product_s / ((deviate_ts**2).sum(axis=0) + 1) - 0.05 - (N_TARGETS + 1) ** -0.5
+    excess_s = (product_s - shift_s) / ((deviate_ts**2).sum(axis=0) - shift_s + 1) - 0.05 - n_cells_s**-0.5
     assert_allclose(sums.product_s, product_s, rtol=1e-5)
     assert_allclose(update_widening(sums), 1 + 2 * (excess_s / 0.18) ** 2, rtol=1e-3)
+
+
+def test_cnvs_that_are_not_yet_found_do_not_widen():
+    around = cells_with(0)
+    # A fifth of the targets are clipped, and the depth that they pull down shifts all the others.
+    around.score_ts[:] = np.where(np.arange(N_TARGETS)[:, None] % 100 < 20, -25, around.score_ts + 6)
+    assert_allclose(update_widening(NeighbourSums.of(around, np.ones(N_TARGETS, bool))), 1, atol=0.01)
