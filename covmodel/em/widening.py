@@ -15,7 +15,7 @@ from covmodel.core.device import array_module, to_host
 from covmodel.em.cells import CLIP_DEVIATIONS, Linearized
 
 # Measured: the samples of large cohorts have about this correlation, and their short calls hold without any widening.
-USUAL_CORRELATION = 0.05
+USUAL_CORRELATION = 0.035
 # Tuned on real cohorts of 3 to 18 samples: this much more correlation doubles a cell's variance.
 DOUBLING_CORRELATION = 0.18
 # By judgement: a sample with many long CNVs seems all waves at first, and the HMM must still be able to find them.
@@ -75,16 +75,16 @@ class NeighbourSums(Sized):
 def update_widening(sums: NeighbourSums) -> np.ndarray:
     """Return the factor by which each sample's predicted dispersion is widened.
 
-    Larger waves are longer too, so the variance grows with the square of the correlation. One standard error is
+    Larger waves are longer too, so the variance grows with the square of the correlation. Two standard errors are
     allowed for chance. Counting noise has no waves, so the dispersion alone takes the growth of a typical cell:
 
-        excess = correlation of neighbours - USUAL_CORRELATION - 1 / sqrt(cells)
+        excess = correlation of neighbours - USUAL_CORRELATION - 2 / sqrt(cells)
         widening = min(1 + (max(excess, 0) / DOUBLING_CORRELATION)^2 / mean saturation, MAX_WIDENING)
     """
     # Many CNVs pull their sample's depth, which shifts all its other deviates alike.
     shift_s = sums.deviate_s**2 / (sums.cells_s + 1)
     correlation_s = (sums.product_s - shift_s) / (sums.square_s - shift_s + 1)
-    excess_s = (correlation_s - USUAL_CORRELATION - 1 / np.sqrt(sums.cells_s + 1)).clip(0)
+    excess_s = (correlation_s - USUAL_CORRELATION - 2 / np.sqrt(sums.cells_s + 1)).clip(0)
     mean_saturation_s = (sums.saturation_s + 1) / (sums.cells_s + 1)
     widening_s = 1 + (excess_s / DOUBLING_CORRELATION) ** 2 / mean_saturation_s
     return np.minimum(widening_s, MAX_WIDENING).astype(F32)

@@ -37,7 +37,7 @@ def test_widening_matches_the_reference_wherever_the_targets_are_cut(cut):
     n_cells_s = is_counted_ts.sum(axis=0) + 1
     shift_s = deviate_ts.sum(axis=0) ** 2 / n_cells_s
     product_s = sum(deviate_ts[t] * deviate_ts[t - 1] for t in np.flatnonzero(linked_t))
-    excess_s = (product_s - shift_s) / ((deviate_ts**2).sum(axis=0) - shift_s + 1) - 0.05 - n_cells_s**-0.5
+    excess_s = (product_s - shift_s) / ((deviate_ts**2).sum(axis=0) - shift_s + 1) - 0.035 - 2 / np.sqrt(n_cells_s)
     assert_allclose(sums.product_s, product_s, rtol=1e-5)
     assert_allclose(update_widening(sums), 1 + 2 * (excess_s / 0.18) ** 2, rtol=1e-3)
 

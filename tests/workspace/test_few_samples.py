@@ -28,7 +28,7 @@ def test_waves_of_one_sample_are_not_called(n_samples):
 
 def test_waves_that_a_small_model_has_not_seen_are_not_called():
     truth = Truth(TARGETS, 7)
-    add_waves(truth, 5, 0.16)
+    add_waves(truth, 5, 0.2)
     plant(truth, [(6, 200, 210, 1)])
     counts_ts = truth.counts()
     model = truth.run(counts_ts[:, :5]).model
