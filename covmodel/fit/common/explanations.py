@@ -162,6 +162,10 @@ class Explainer:
         direction_as = self._directions(attempts, stretches[stretch_a])
         differs_as = np.abs(direction_as - direction_as[best_j[stretch_a]]) > 0
         behind_a = score_a[best_j[stretch_a]] - score_a
+        # Whether a lone sample has a rare event is for the HMM to say. It sees each target, and the sample's waves.
+        is_rare_a = attempts.loss_a + attempts.gain_a == 0
+        is_lone_a = (differs_as * stretches.trains_js[stretch_a]).sum(axis=1) <= 1
+        differs_as[is_lone_a & is_rare_a & is_rare_a[best_j[stretch_a]]] = False
         return Explanations(
             score_j=score_a[best_j],
             advantage_j=behind_a[plain_j],

@@ -44,15 +44,18 @@ class Groups(Sized):
         leaders = np.argsort(-leverage_s, kind="stable")[:MAX_LEADERS]
         leaders = leaders[(np.abs(design_sp[leaders, 1:]) > 1e-3).any(axis=1)]
 
+        def is_absorbed(member_sg: np.ndarray) -> np.ndarray:
+            fitted_sg = design_sp @ (pull_ps @ member_sg)
+            return (fitted_sg * member_sg).sum(axis=0) > MIN_ABSORBED_SHARE * member_sg.sum(axis=0)
+
         # A leader's group is the samples whose fit follows its count at least half as much as its own fit does.
         member_sg = design_sp @ pull_ps[:, leaders] > leverage_s[leaders] / 2
         coefficient_pg, example_g = np.unique(pull_ps @ member_sg, axis=1, return_index=True)
         member_sg = member_sg[:, example_g]
         size_g = member_sg.sum(axis=0)
-        absorbed_g = (design_sp @ coefficient_pg * member_sg).sum(axis=0) / size_g.clip(1)
         # A single sample is left out of its own prediction, and the bias takes up what most samples share.
         has_loadings_g = (np.abs(coefficient_pg[1:]) > 1e-3).any(axis=0)
-        is_group_g = (absorbed_g > MIN_ABSORBED_SHARE) & (size_g > 1) & has_loadings_g
+        is_group_g = is_absorbed(member_sg) & (size_g > 1) & has_loadings_g
         loading_kg = coefficient_pg[1:, is_group_g]
 
         covariance_kk = typical.covariance_of_mean(np.array([TYPICAL_EVENT_TARGETS]))[0]
@@ -63,8 +66,10 @@ class Groups(Sized):
         # samples that usually move with it.
         usual_kl = covariance_kk @ design_sp[leaders, 1:].T
         usual_kl /= np.vecdot(usual_kl.T, design_sp[leaders, 1:])
+        moved_sl = design_sp[:, 1:] @ usual_kl > 0.5
+        are_relatives_l = (moved_sl.sum(axis=0) <= 2 * MAX_RELATIVES) & is_absorbed(moved_sl)
         return cls(
-            loading_kg=np.hstack([loading_kg, usual_kl]),
+            loading_kg=np.hstack([loading_kg, usual_kl[:, are_relatives_l]]),
             pull_sk=pull_ps[1:].T.astype(F32),
             is_loose_s=member_sg[:, is_group_g][:, is_loose_g].any(axis=1),
         )

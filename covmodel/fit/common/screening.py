@@ -6,7 +6,7 @@ from covmodel.core.arrays import F32
 from covmodel.em.targets import Regression
 from covmodel.fit.common.copy_priors import site_cost
 from covmodel.fit.common.extents import GAIN_SHIFT, LOSS_SHIFT
-from covmodel.fit.common.groups import Groups
+from covmodel.fit.common.groups import MIN_ABSORBED_SHARE, Groups
 from covmodel.fit.common.mixture import mean_counts, noise_cost, prior_distance
 from covmodel.fit.common.summing import Summed
 
@@ -71,7 +71,12 @@ def _loading_gain(summed: Summed, groups: Groups, regression: Regression) -> np.
     loading_jk = summed.coefficient_jp[:, 1:]
     precision_jkk = summed.precision_jpp[:, 1:, 1:]
     moved_js = loading_jk @ regression.samples.factor_sk.T
-    own = [(moved_js / size > 0.5).astype(F32) @ groups.pull_sk for size in (LOSS_SHIFT, GAIN_SHIFT)]
+    own = []
+    for size in (LOSS_SHIFT, GAIN_SHIFT):
+        is_moved_js = (moved_js / size > 0.5) * summed.trains_js
+        direction_jk = is_moved_js @ groups.pull_sk
+        absorbed_j = np.vecdot(direction_jk @ regression.samples.factor_sk.T, is_moved_js)
+        own.append(direction_jk * (absorbed_j > MIN_ABSORBED_SHARE * is_moved_js.sum(axis=1))[:, None])
     shared_jkg = np.broadcast_to(groups.loading_kg, (len(loading_jk), *groups.loading_kg.shape))
     direction_jkg = np.concatenate([shared_jkg, np.stack(own, axis=2)], axis=2)
 
