@@ -146,9 +146,8 @@ def _refit(
         return replace(view.state, common=common)
     site_t = np.repeat(np.arange(len(places)), places.length_j)
     chance_tcs = found.chance_jcs[site_t]
-    mixture, _ = explainer.given_copies(
-        summer(Stretches(first_j=inner, stop_j=inner + 1)), chance_tcs, found.leak_j[site_t]
-    )
+    singles = summer(Stretches(first_j=inner, stop_j=inner + 1))
+    mixture, _ = explainer.given_copies(singles, chance_tcs, found.leak_j[site_t])
     params = view.params.apply(np.copy)
     is_usable_t = view.properties.usable_t[inner]
     usable = inner[is_usable_t]
@@ -159,8 +158,9 @@ def _refit(
     common.loss_t[inner] = found.loss_j[site_t]
     common.gain_t[inner] = found.gain_j[site_t]
     common.continues_t[inner] = is_common_t & (inner > places.first_j[site_t])
-    # A single target shows its leak less surely than its site does, and too small a leak would cut the calls.
-    common.leak_t[inner] = is_common_t * np.maximum(mixture.leak_j, found.leak_j[site_t])
+    # The targets of a site differ in their leaks, but only samples without a copy show that clearly.
+    shows_leak_t = np.vecdot(chance_tcs[:, 0], singles.trains_js) > 0.5
+    common.leak_t[inner] = is_common_t * np.where(shows_leak_t, mixture.leak_j, found.leak_j[site_t])
 
     # A sample with some other event keeps the copy number that its count shows.
     shown_ts = (2 * view.cells.counts_ts[inner] / summer.fitted_ts[inner]).clip(0, COPIES[-1])
