@@ -17,6 +17,10 @@ MAX_WAVE_TARGETS = 64
 # judgement: a sample counts from this many standard deviations on, and this many may have one at a place by chance.
 MIN_PLAIN_Z = 4.0
 CHANCE_SAMPLES = 2
+# The prior odds of a mosaic are those in a panel with room for this many of its length. By judgement: a panel's genes
+# were chosen as suspects, so in a larger assay the odds fall with this power of the room.
+PANEL_PLACES = 50
+PLACES_POWER = 0.5
 
 
 def judge_mosaics(events: LongEvents, shared: SharedParams, n_targets: int) -> tuple[Segments, np.ndarray]:
@@ -44,6 +48,7 @@ def judge_mosaics(events: LongEvents, shared: SharedParams, n_targets: int) -> t
     widening = shared.samples.widening_s[segments.sample]
     total_inflation = inflation * events.unevenness + others_variance * weight
     log_odds = mosaic_log_odds(events.ratio, weight * widening, total_inflation * widening)
+    log_odds -= PLACES_POWER * np.log(np.maximum(n_targets / segments.targets / PANEL_PLACES, 1))
     quality = PHRED * np.logaddexp(0, log_odds) * (segments.targets >= MIN_MOSAIC_TARGETS)
     return replace(segments, quality=np.where(is_mosaic, quality, segments.quality)), z
 

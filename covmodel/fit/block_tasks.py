@@ -51,7 +51,7 @@ class BlockSweep(Sized):
     """What a sweep gives for one block. The state and the window sums stay on the worker."""
 
     state: BlockState
-    windows: WindowSums
+    windows: WindowSums | None
     sums: SweepSums | Scores | None
 
 
@@ -65,6 +65,7 @@ def sweep_block(
     shared: SharedParams,
     inertia: float,
     with_sums: bool,
+    with_windows: bool,
 ) -> BlockSweep:
     """Update a block's targets, predict its cells, and update their copy numbers.
 
@@ -75,7 +76,7 @@ def sweep_block(
     # Targets and predictions.
     tile_sums = _TileSums(view)
     params, evidence = view.fit_all(tile_sums.add, SUMMED_TARGETS) if with_sums else view.fit_all()
-    windows = view.window_sums(evidence, properties.window_t)
+    windows = view.window_sums(evidence, properties.window_t) if with_windows else None
     view.with_mosaics(evidence.expected_ts)
 
     # Copies.

@@ -5,8 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from covmodel.core.arrays import Array, Columns
+from covmodel.core.arrays import F32, Array, Columns
 from covmodel.core.device import array_module, to_host
+from covmodel.core.kernels import Kernel, lanes, rows
 from covmodel.hmm.emissions import N_STATES, Evidence
 from covmodel.hmm.forward_backward import Chain, Decoded
 
@@ -38,7 +39,7 @@ class Candidates(Columns):
         """Pick the candidates of a decoded block, whose targets are these rows of the cohort."""
         xp = array_module(ploidy_ts)
         # The half leaves a margin, since the chances of a loss and a gain cancel in the mean.
-        may_differ_ts = xp.abs(decoded.copies_ts - ploidy_ts) > MIN_POSTERIOR / 2
+        may_differ_ts = differ(decoded.copies_ts, ploidy_ts, MIN_POSTERIOR / 2)
         chosen_ts = may_differ_ts.copy()
         chosen_ts[1:] |= may_differ_ts[:-1]
         chosen_ts[:-1] |= may_differ_ts[1:]
@@ -69,3 +70,19 @@ class Candidates(Columns):
         stay = self.stay[:, None, None].astype(np.float64)
         prior_nc = np.exp(self.prior_nc.astype(np.float64))
         return np.log(stay * np.eye(N_STATES) + (1 - stay) * prior_nc[:, None, :])
+
+
+def differ(copies_ts: Array, ploidy_ts: Array, limit: float) -> Array:
+    """Tell which cells' copies are further than the limit from their ploidy, in one pass over them."""
+    xp = array_module(copies_ts)
+    differs_ts = xp.empty(copies_ts.shape, bool)
+    _fill_differs(copies_ts, ploidy_ts, xp.full(1, limit, F32), differs_ts)
+    return differs_ts
+
+
+@Kernel
+def _fill_differs(copies_ts: Array, ploidy_ts: Array, limit_1: Array, differs_ts: Array) -> None:
+    limit = limit_1[0]
+    for t in rows(copies_ts.shape[0]):
+        for s in lanes(copies_ts.shape[1]):
+            differs_ts[t, s] = abs(copies_ts[t, s] - ploidy_ts[t, s]) > limit
