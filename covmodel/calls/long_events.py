@@ -58,6 +58,7 @@ class LongEvents(Columns):
     segments: Segments  # with the quality that each would have as a whole copy number
     ratio: np.ndarray
     weight: np.ndarray  # the inverse of the ratio's variance, were the targets independent
+    is_common: np.ndarray  # whether it lies mostly in common CNVs
     unevenness: np.ndarray  # how many times larger the waves are within it than elsewhere in its sample
 
 
@@ -140,8 +141,8 @@ def _describe(found: Stretches, cells: _Cells, baseline: Baseline) -> LongEvents
 
     # As a mosaic. At a common CNV a depth between whole copies comes from the reads of a similar gene.
     variance = ratio_variance(found.weight, inflation)
-    is_mosaic = is_fractional(found.ratio, variance, ploidy)
-    is_mosaic &= total(baseline.is_common_t[members.row]) < n_targets / 2
+    is_common = total(baseline.is_common_t[members.row]) >= n_targets / 2
+    is_mosaic = is_fractional(found.ratio, variance, ploidy) & ~is_common
     fraction = np.where(is_mosaic, np.abs(found.ratio - 1) * ploidy, 1)
 
     segments = Segments(
@@ -163,7 +164,10 @@ def _describe(found: Stretches, cells: _Cells, baseline: Baseline) -> LongEvents
     # The top state has no gain, so a ploidy that is at the top has no event above it.
     is_event = (fraction >= MIN_MOSAIC_FRACTION) & (segments.cn < len(COPIES)) & ((segments.cn - ploidy) * sign > 0)
     unevenness = _unevenness(found, cells, baseline.waves)
-    return LongEvents(segments=segments, ratio=found.ratio, weight=found.weight, unevenness=unevenness)[is_event]
+    events = LongEvents(
+        segments=segments, ratio=found.ratio, weight=found.weight, is_common=is_common, unevenness=unevenness
+    )
+    return events[is_event]
 
 
 def _unevenness(found: Stretches, cells: _Cells, waves: Waves) -> np.ndarray:

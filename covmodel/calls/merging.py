@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from covmodel.calls.judging import Judged, judge_events
 from covmodel.calls.long_events import Baseline, LongEvents, find_long_events
-from covmodel.calls.mosaics import judge_mosaics
 from covmodel.core.arrays import changes, spans, stretches
 from covmodel.data.evidence import EvidenceStore
 from covmodel.data.no_calls import NoCalls, Reason
@@ -18,7 +18,6 @@ from covmodel.hmm.places import SAMPLE_SHIFT, Places
 from covmodel.hmm.power import PASS_QUALITY
 from covmodel.hmm.segments import PHRED, Segments
 from covmodel.hmm.transitions import CommonCnvs
-from covmodel.hmm.waves import Waves
 
 MARGIN_TARGETS = 32  # by judgement: enough for an event to reach beyond the part of it that drew attention
 # Tuned for speed: two pieces this near each other, or nearer than they are long, may be one event.
@@ -41,7 +40,8 @@ def with_long_events(
 ) -> tuple[Segments, NoCalls]:
     """Return all segments, and the stretches whose depth fits no whole copies but that are not called as mosaics."""
     shared = fit.shared
-    pieces = allow_for_waves(pieces[np.lexsort((pieces.first, pieces.sample))], shared.waves)
+    pieces = pieces[np.lexsort((pieces.first, pieces.sample))]
+    pieces = _tempered(pieces, shared.waves.inflation(pieces.sample, pieces.targets))
     seeds = Places.join([hits, shared.shifts.places, _doubtful_pieces(pieces)])
     baseline = Baseline(
         start_t=fit.survey.places.start_t,
@@ -63,12 +63,14 @@ def with_long_events(
         return pieces, NoCalls.none()
     events = LongEvents.join(found)
     events = events[np.lexsort((events.segments.first, events.segments.sample))]
-    return merge_events(pieces, *judge_mosaics(events, shared, fit.problem.usable_t.sum()))
+    n_learned = int(shared.samples.trains_s.sum())
+    if fit.problem.against:
+        n_learned += fit.problem.model.training.n_samples
+    return merge_events(pieces, judge_events(events, shared, int(fit.problem.usable_t.sum()), n_learned))
 
 
-def allow_for_waves(pieces: Segments, waves: Waves) -> Segments:
-    """Return the pieces with their evidence divided by the inflation of their length. Their prior odds stay."""
-    inflation = waves.inflation(pieces.sample, pieces.targets)
+def _tempered(pieces: Segments, inflation: np.ndarray) -> Segments:
+    """Return some segments with their evidence divided by an inflation. Their prior odds stay."""
     each = np.arange(len(inflation))
     log_prior_odds = pieces.prior_nc[each, pieces.cn] - pieces.prior_nc[each, pieces.ploidy]
     log_no_cnv = np.minimum(-pieces.quality / PHRED, -1e-9)
@@ -114,12 +116,13 @@ def _cut_into_tasks(neighbourhoods: Places, chunk_rows: int) -> list[Places]:
     return [ordered[start:stop] for start, stop in zip(starts, stops, strict=True)]
 
 
-def merge_events(pieces: Segments, long: Segments, z: np.ndarray) -> tuple[Segments, NoCalls]:
+def merge_events(pieces: Segments, events: Judged) -> tuple[Segments, NoCalls]:
     """Return the calls that sorted pieces and long events make together, and the no-calls of unsure mosaics."""
-    is_repeat = _repeats_outer(long)
-    long = long[~is_repeat]
-    z = z[~is_repeat]
+    events = events[~_repeats_outer(events.segments)]
+    is_mosaic = events.segments.fraction < 1
+    long = _tempered(events.segments, np.where(is_mosaic, 1, events.inflation))
     owner = pieces.places.owners(long.places)
+    pieces = _tempered(pieces, np.append(events.inflation, 1)[owner])
     owned = np.flatnonzero(owner >= 0)
     n_events = len(long.cn)
 
@@ -132,7 +135,6 @@ def merge_events(pieces: Segments, long: Segments, z: np.ndarray) -> tuple[Segme
     has_twin &= np.bincount(owner[owned], minlength=n_events) == 1
     is_within_piece = long.places.share_within(pieces.places[owner < 0]) >= 0.5
 
-    is_mosaic = long.fraction < 1
     # An event is at least as sure as any of its pieces, which may have had the prior of a common CNV.
     long = replace(long, quality=np.where(is_mosaic, long.quality, np.maximum(long.quality, best_quality)))
     is_called = np.where(is_mosaic, long.quality >= PASS_QUALITY, ~has_twin & (long.quality >= MIN_LISTED_QUALITY))
@@ -140,7 +142,7 @@ def merge_events(pieces: Segments, long: Segments, z: np.ndarray) -> tuple[Segme
     # A short event that the HMM is sure of may well have an odd depth by chance.
     is_explained = is_within_piece | ((best_quality >= PASS_QUALITY) & (long.targets < MIN_DOUBTED_TARGETS))
     is_unsure = is_mosaic & ~is_called & ~is_explained
-    is_doubted = is_unsure & (z > MIN_DOUBTED_Z)
+    is_doubted = is_unsure & (events.z > MIN_DOUBTED_Z)
     is_listed = is_unsure & (long.quality >= MIN_LISTED_QUALITY)
 
     is_replaced = (owner >= 0) & (is_called | is_listed)[owner]

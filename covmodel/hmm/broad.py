@@ -39,7 +39,9 @@ MIN_ANEUPLOIDY_Z = 6.0  # by judgement: far beyond chance among all the chromoso
 MIN_CHROMOSOME_LOCI = 3  # by judgement: an event in one or two genes is theirs, even if their chromosome has no other
 MAX_NORMAL_LOCI = 0.5  # by judgement: less than this, at the ends of an aneuploidy, may look normal by chance
 MAX_FITTED_RATIO = 2.0  # by judgement: a sample's own parameters cannot move a stretch further, up or down
-CLEAR_SHIFT = 0.35  # by judgement: no wave moves a long stretch this far
+# By judgement: waves seldom move a long stretch this far, and a sample seldom has more than this many long events.
+CLEAR_SHIFT = 0.35
+MAX_LEFT_OUT = 3
 
 
 def window_size(n_targets: int) -> int:
@@ -255,14 +257,15 @@ def _choose_depths(track: _Track, found: Stretches) -> tuple[np.ndarray, np.ndar
 
 
 def _measure_waves(track: _Track, shifted: Stretches) -> Waves:
-    """Measure each sample's waves, without its strongest shift or any that is too large to be a wave.
+    """Measure each sample's waves, without its strongest shift, and without the next few if they are large.
 
     One event may fill much of a small panel. But to leave out all shifts would be to leave out the waves.
     """
     column = track.column(shifted)
     order = np.lexsort((-shifted.weight * (shifted.ratio - 1) ** 2, column))
-    is_left_out = np.abs(shifted.ratio - 1) > CLEAR_SHIFT
-    is_left_out[order[changes(column[order])]] = True
+    rank = np.empty_like(order)
+    rank[order] = np.arange(len(order)) - np.searchsorted(column[order], column[order])
+    is_left_out = (rank == 0) | ((rank < MAX_LEFT_OUT) & (np.abs(shifted.ratio - 1) > CLEAR_SHIFT))
     weight_sw = track.weight_sw.copy()
     weight_sw.ravel()[spans(shifted.first[is_left_out], shifted.stop[is_left_out])] = 0
     return Waves.measure(track.ratio_sw, weight_sw, track.window_targets)
