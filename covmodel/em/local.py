@@ -81,11 +81,11 @@ def _refined(rough: slice, white_tk: np.ndarray, weight_t: np.ndarray) -> tuple[
     mix_k = weight_t[rough] @ white_tk[rough]
     along_t = white_tk[near] @ mix_k
     level = np.average(along_t[rough.start - near.start : rough.stop - near.start], weights=weight_t[rough])
-    first, stop = best_stretch(weight_t[near] * (along_t - level / EDGE_DIVISOR))
+    first, stop = _greatest_sum(weight_t[near] * (along_t - level / EDGE_DIVISOR))
     return slice(near.start + first, near.start + stop), along_t[first:stop]
 
 
-def best_stretch(score_t: np.ndarray) -> tuple[int, int]:
+def _greatest_sum(score_t: np.ndarray) -> tuple[int, int]:
     """Return the first and the stop of the stretch whose scores have the greatest sum."""
     upto = np.r_[0, np.cumsum(score_t)]
     stop = int(np.argmax(upto - np.minimum.accumulate(upto)))

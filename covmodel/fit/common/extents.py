@@ -3,7 +3,7 @@
 import numpy as np
 
 from covmodel.core.arrays import changes, spans, stretches
-from covmodel.em.local import best_stretch
+from covmodel.core.kernels import compiled
 from covmodel.fit.common.explanations import PLAIN_START, Explainer, Explanations
 from covmodel.fit.common.summing import Stretches, Summer
 
@@ -17,8 +17,8 @@ GAIN_SHIFT = np.log(3 / 2)
 MOVED_SHARE = 0.45  # of a CNV's shift, from which a target counts. By judgement: the factors take up less than all.
 MIN_MOVED_GAIN = 4.0  # in nats. Tuned for speed.
 MOST_GUESSES = 4  # tuned for speed
-REACH = 5  # neighbours that are tried on each side in a round. Tuned for speed.
-GROWTH_ROUNDS = 5  # by judgement: sites swallow one another, so their lengths grow fast
+REACH = 3  # neighbours that are tried on each side in a round. Tuned for speed.
+GROWTH_ROUNDS = 6  # by judgement: sites swallow one another, so their lengths grow fast
 STEP_COST = 0.5  # in nats. By judgement: it keeps a site from spreading over targets that say nothing.
 
 
@@ -79,17 +79,38 @@ def stretches_moved_by_factors(
         start, stop = pending.pop()
         gain_tdg = size_d1 * (shift_tg[start:stop, None] - MOVED_SHARE * size_d1) / variance_g
         gain_tn = gain_tdg.reshape(stop - start, -1)
-        upto_tn = np.cumsum(gain_tn, axis=0)
-        best_n = (upto_tn - np.minimum.accumulate(upto_tn.clip(None, 0), axis=0)).max(axis=0)
-        if best_n.max() < MIN_MOVED_GAIN:
-            continue
+        best_n, first_n, end_n = _best_stretches(gain_tn)
         # Groups disagree about the ends, and only a full fit can tell which is right.
         leading = np.argsort(-best_n, kind="stable")[:MOST_GUESSES]
-        guesses = [best_stretch(gain_tn[:, n]) for n in leading[best_n[leading] >= MIN_MOVED_GAIN]]
+        guesses = [(int(first_n[n]), int(end_n[n])) for n in leading if best_n[n] >= MIN_MOVED_GAIN]
+        if not guesses:
+            continue
         found += [(start + first, start + end) for first, end in guesses]
         first, end = guesses[0]
         pending += [(low, high) for low, high in ((start, start + first), (start + end, stop)) if high > low]
     return found
+
+
+@compiled
+def _best_stretches(gain_tn: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return each column's greatest sum over a stretch of rows, with that stretch's first row and its stop."""
+    n_targets, n_columns = gain_tn.shape
+    best_n = np.zeros(n_columns)
+    first_n = np.zeros(n_columns, np.int64)
+    stop_n = np.zeros(n_columns, np.int64)
+    for n in range(n_columns):
+        total = 0.0
+        first = 0
+        for t in range(n_targets):
+            total += gain_tn[t, n]
+            if total > best_n[n]:
+                best_n[n] = total
+                first_n[n] = first
+                stop_n[n] = t + 1
+            if total <= 0:
+                total = 0.0
+                first = t + 1
+    return best_n, first_n, stop_n
 
 
 def without_overlaps(places: Stretches, advantage_j: np.ndarray) -> np.ndarray:

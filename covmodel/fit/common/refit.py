@@ -70,8 +70,9 @@ def explain_targets(
     winners = rivals[extents.without_overlaps(judged.places[rivals], judged.found.advantage_j[rivals])]
     changing = judged[winners[changes_j[winners]]]
     # The factor of a loose group could make almost any neighbour agree with its members.
-    is_loose_j = (changing.found.copies_js != changing.summed.ploidy_js)[:, groups.is_loose_s].any(axis=1)
-    may_grow_j = changing.found.is_common_j | ~is_loose_j
+    is_carrier_js = changing.found.copies_js != changing.summed.ploidy_js
+    is_firm_family_j = (is_carrier_js.sum(axis=1) > 1) & ~is_carrier_js[:, groups.is_loose_s].any(axis=1)
+    may_grow_j = changing.found.is_common_j | is_firm_family_j
     places, found = extents.grow(changing.places, changing.found, may_grow_j, summer, explainer, linked_t)
     state = _refit(view, places, found, summer, explainer, settled)
 

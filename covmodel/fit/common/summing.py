@@ -137,10 +137,10 @@ class Summer:
         return Summed(
             counts_js=np.where(weight_js > 0, ratio_js * mean_js, -1).astype(F32),
             trains_js=(weight_js > 0) * view.shared.samples.trains_s,
-            exposure_js=mean_js * np.exp(to_centre_jp @ view.regression.design_sp.T),
+            exposure_js=(mean_js * np.exp(to_centre_jp @ view.regression.design_sp.T)).astype(F32),
             copies_js=total(self._copies_ts[inner] * share_t[:, None]),
             ploidy_js=view.ploidy_ts[places.first_j],
-            coefficient_jp=coefficient_jp,
+            coefficient_jp=coefficient_jp.astype(F32),
             precision_jpp=precision_jpp.astype(F32),
             precision_jq=precision_jpp[:, row_q, column_q].astype(F32),
             degrees_j=degrees_j.astype(F32),
