@@ -26,7 +26,7 @@ NEAR_TARGETS = 4
 MIN_ODD_TARGETS = 4
 MIN_ODD_COPIES = 0.15
 # In standard deviations, with the waves. By judgement: a depth that is further off is not passed over in silence.
-MIN_DOUBTED_Z = 5.0
+MIN_DOUBTED_Z = 4.5
 MIN_DOUBTED_TARGETS = 12  # by judgement: the depth of fewer is too unsure to overrule a PASS piece
 MIN_LISTED_QUALITY = 3.0  # by judgement: as likely real as not
 SAME_EXTENT_SHARE = 0.8  # by judgement: a piece with this share of an event's targets, and no others, is that event

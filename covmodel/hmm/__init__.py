@@ -21,6 +21,7 @@ What is longer than a few targets has models of its own:
     mosaics           whether such a depth fits whole copies, part of a copy, or a wave
     waves             how much noise neighbouring targets share
     depth             which of a sample's levels is the normal one
+    absorption        how much of a stretch a sample's own parameters take up
     windows           copy ratios summed over a bounded number of windows
     broad             the search of those windows, during the fit
     scan              a quick look at all cells, for places that the chain of levels should see

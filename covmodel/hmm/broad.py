@@ -13,6 +13,7 @@ import numpy as np
 from covmodel.core.arrays import F32, Columns, Sized, changes, spans, stretches
 from covmodel.core.stats import MAD_TO_SD, row_quantile
 from covmodel.genome import regions
+from covmodel.hmm.absorption import OwnFit
 from covmodel.hmm.depth import MIN_NORMAL_RATIO, Steps, choose_depth
 from covmodel.hmm.emissions import N_STATES
 from covmodel.hmm.levels import INTERRUPTION_SHARE, Stretches, find_stretches, gap_savings, join_stretches
@@ -38,7 +39,6 @@ MIN_SHIFT_Z = 4.0
 MIN_ANEUPLOIDY_Z = 6.0  # by judgement: far beyond chance among all the chromosomes of a cohort
 MIN_CHROMOSOME_LOCI = 3  # by judgement: an event in one or two genes is theirs, even if their chromosome has no other
 MAX_NORMAL_LOCI = 0.5  # by judgement: less than this, at the ends of an aneuploidy, may look normal by chance
-MAX_FITTED_RATIO = 2.0  # by judgement: a sample's own parameters cannot move a stretch further, up or down
 # By judgement: waves seldom move a long stretch this far, and a sample seldom has more than this many long events.
 CLEAR_SHIFT = 0.35
 MAX_LEFT_OUT = 3
@@ -111,8 +111,7 @@ class Searched(Columns):
 
 def search_windows(sums: WindowSums, samples: np.ndarray, givens: Givens) -> Searched:
     """Search the windows of some samples, for each of which `sums` has a column."""
-    windows = givens.windows
-    track = _Track(sums, windows, givens.ploidy_rs[:, samples])
+    track = _Track(sums, samples, givens)
     found = track.stretches()
     depth_s, is_unclear_s = _choose_depths(track, found)
     if (depth_s != 1).any():
@@ -120,58 +119,32 @@ def search_windows(sums: WindowSums, samples: np.ndarray, givens: Givens) -> Sea
         found = track.stretches()
 
     shifted = found[found.is_shifted & (found.weight > 0)]
-    joined = join_stretches(
-        shifted, track.loci_before_n, track.saving_n, np.full(len(shifted.first), INTERRUPTION_SHARE)
-    )
+    gap_share = np.full(len(shifted.first), INTERRUPTION_SHARE)
+    joined = join_stretches(shifted, track.loci_before_n, track.saving_n, gap_share)
     waves = _measure_waves(track, joined)
-    column = track.column(joined)
-    ploidy = track.ploidy_sw.ravel()[joined.first]
-    inflation = waves.inflation(column, track.targets(joined))
-    variance = ratio_variance(joined.weight, inflation)
-    z = deviate(joined.ratio, variance)
+    inflation = waves.inflation(track.column(joined), track.targets(joined))
 
-    copies = np.minimum(joined.ratio * ploidy, N_STATES - 1)
-    is_mosaic = np.abs(copies - copies.round()) >= MIN_MOSAIC_FRACTION
-    copies = np.where(is_mosaic, copies, copies.round())
-    log_odds = np.where(is_mosaic, mosaic_log_odds(joined.ratio, joined.weight, inflation), z**2 / 2)
-    is_sure = np.where(is_mosaic, log_odds > PASS_LOG_ODDS, z > MIN_ANEUPLOIDY_Z) & (copies != ploidy) & (copies > 0)
-    is_broad = is_sure & _fills_chromosome(track, found, joined, givens.whole_r)
-    # An event takes in all its region's windows, even those that were not searched.
-    region = track.windows.region_w[joined.first % track.n_windows]
-    own_w = [np.flatnonzero(windows.region_w == each) for each in region[is_broad]]
-    broad = BroadEvents(
-        sample=samples[column[is_broad]],
-        first=np.array([windows.first_w[own[0]] for own in own_w], np.int64),
-        stop=np.array([windows.stop_w[own[-1]] for own in own_w], np.int64),
-        ratio=joined.ratio[is_broad],
-        copies=copies[is_broad],
-        log_odds=log_odds[is_broad],
-    )
-    is_tested = (
-        ~is_broad & (track.targets(joined) >= MIN_SHIFT_TARGETS) & (joined.stop - joined.first >= MIN_SHIFT_WINDOWS)
-    )
-    own_ratio, kept_share = _against_own_parameters(track, joined, is_tested, givens.n_trusted_s[samples])
-    own_z = deviate(own_ratio, ratio_variance(joined.weight * kept_share, inflation))
-    shifts = Shifts(
-        places=track.places(joined, samples),
-        ratio=joined.ratio,
-        is_fractional=is_fractional(joined.ratio, variance, ploidy),
-        kept_share=kept_share,
-    )
+    broad = _as_chromosomes(track, joined, inflation, givens.windows)
+    is_broad = _is_sure(broad, track.ploidy(joined)) & _fills_chromosome(track, found, joined, givens.whole_r)
+    shifts = _find_shifts(track, joined, inflation, ~is_broad, givens.n_trusted_s[samples])
+    # Levels that waves or the sample's own factors explain leave no doubt about its depth.
+    has_event_s = np.isin(samples, np.r_[shifts.places.sample, broad.sample[is_broad]])
     return Searched(
         log_depth_s=np.log(depth_s),
-        is_unclear_s=is_unclear_s,
+        is_unclear_s=is_unclear_s & has_event_s,
         # A single target's noise is the HMM's affair, so one that is too low must not lower every quality.
         waves=replace(waves, single_s=np.minimum(waves.single_s * track.scale_s, 1)),
-        broad=broad,
-        shifts=shifts[is_tested & (own_z > MIN_SHIFT_Z) & ((own_ratio > 1) == (joined.ratio > 1))],
+        broad=broad[is_broad],
+        shifts=shifts,
     )
 
 
 class _Track:
     """The searched windows of some samples. On axis n, each sample's windows follow those of the one before it."""
 
-    def __init__(self, sums: WindowSums, windows: Windows, ploidy_rs: np.ndarray) -> None:
+    def __init__(self, sums: WindowSums, samples: np.ndarray, givens: Givens) -> None:
+        windows = givens.windows
+        self.samples = samples
         self.windows = windows[sums.window_w]
         self.n_windows = len(sums.window_w)
         self.window_targets = int((windows.stop_w - windows.first_w).max())
@@ -179,7 +152,7 @@ class _Track:
         self.ratio_sw = np.ascontiguousarray(sums.sums_w2s[:, 1].T) / self.weight_sw.clip(1e-9)
         self.scale_s = self._noise_scales() if self.window_targets == 1 else np.ones(len(self.ratio_sw), F32)
         self.weight_sw /= self.scale_s[:, None]
-        self.ploidy_sw = np.ascontiguousarray(ploidy_rs[self.windows.region_w].T)
+        self.ploidy_sw = np.ascontiguousarray(givens.ploidy_rs[:, samples][self.windows.region_w].T)
         self.design_wu = sums.design_wu / (self.windows.stop_w - self.windows.first_w)[:, None]
         self.saving_n = self._tiled(gap_savings(self.windows.gap_w))
         self.loci_before_n = np.r_[0, np.cumsum(self._tiled(self.windows.loci()))]
@@ -222,11 +195,19 @@ class _Track:
         """Return about how many targets each stretch has."""
         return (found.stop - found.first) * self.window_targets
 
-    def places(self, found: Stretches, samples: np.ndarray) -> Places:
+    def region(self, found: Stretches) -> np.ndarray:
+        """Return the region of each stretch."""
+        return self.windows.region_w[found.first % self.n_windows]
+
+    def ploidy(self, found: Stretches) -> np.ndarray:
+        """Return the normal copy number of each stretch."""
+        return self.ploidy_sw.ravel()[found.first]
+
+    def places(self, found: Stretches) -> Places:
         """Return where the stretches lie in the cohort."""
         first = self.windows.first_w[found.first % self.n_windows]
         stop = self.windows.stop_w[(found.stop - 1) % self.n_windows]
-        return Places.of(samples[self.column(found)], first, stop)
+        return Places.of(self.samples[self.column(found)], first, stop)
 
     def _tiled(self, values_w: np.ndarray) -> np.ndarray:
         return np.tile(values_w, len(self.ratio_sw))
@@ -236,7 +217,7 @@ def _choose_depths(track: _Track, found: Stretches) -> tuple[np.ndarray, np.ndar
     """Return the ratio that is normal in each sample, and whether another fits about as well."""
     n_samples = len(track.ratio_sw)
     # Y is too often lost, and too poorly mapped, to have a say.
-    found = found[(found.weight > 0) & (track.windows.region_w[found.first % track.n_windows] != regions.Y)]
+    found = found[(found.weight > 0) & (track.region(found) != regions.Y)]
     column = track.column(found)
     shifted_s = np.bincount(column, (found.stop - found.first) * found.is_shifted, n_samples)
     depth_s = np.ones(n_samples, F32)
@@ -271,18 +252,54 @@ def _measure_waves(track: _Track, shifted: Stretches) -> Waves:
     return Waves.measure(track.ratio_sw, weight_sw, track.window_targets)
 
 
+def _as_chromosomes(track: _Track, shifted: Stretches, inflation: np.ndarray, windows: Windows) -> BroadEvents:
+    """Return what each stretch would be as an event of its whole region, with the windows that were not searched."""
+    copies = np.minimum(shifted.ratio * track.ploidy(shifted), N_STATES - 1)
+    is_mosaic = np.abs(copies - copies.round()) >= MIN_MOSAIC_FRACTION
+    z = deviate(shifted.ratio, ratio_variance(shifted.weight, inflation))
+    first_r = np.full(windows.region_w.max() + 1, windows.stop_w[-1])
+    np.minimum.at(first_r, windows.region_w, windows.first_w)
+    stop_r = np.zeros_like(first_r)
+    np.maximum.at(stop_r, windows.region_w, windows.stop_w)
+    return BroadEvents(
+        sample=track.samples[track.column(shifted)],
+        first=first_r[track.region(shifted)],
+        stop=stop_r[track.region(shifted)],
+        ratio=shifted.ratio,
+        copies=np.where(is_mosaic, copies, copies.round()),
+        log_odds=np.where(is_mosaic, mosaic_log_odds(shifted.ratio, shifted.weight, inflation), z**2 / 2),
+    )
+
+
+def _is_sure(events: BroadEvents, ploidy: np.ndarray) -> np.ndarray:
+    """Tell which events may become a baseline. One without any copy may not, as nothing can be called against that."""
+    least_log_odds = np.where(events.is_mosaic, PASS_LOG_ODDS, MIN_ANEUPLOIDY_Z**2 / 2)
+    return (events.log_odds > least_log_odds) & (events.copies != ploidy) & (events.copies > 0)
+
+
+def _find_shifts(
+    track: _Track, shifted: Stretches, inflation: np.ndarray, is_free: np.ndarray, n_trusted_s: np.ndarray
+) -> Shifts:
+    """Return the shifts among the stretches that are free to be one."""
+    is_long = (track.targets(shifted) >= MIN_SHIFT_TARGETS) & (shifted.stop - shifted.first >= MIN_SHIFT_WINDOWS)
+    is_tested = is_free & is_long
+    own_ratio, kept_share = _against_own_parameters(track, shifted, is_tested, n_trusted_s)
+    own_z = deviate(own_ratio, ratio_variance(shifted.weight * kept_share, inflation))
+    shifts = Shifts(
+        places=track.places(shifted),
+        ratio=shifted.ratio,
+        is_fractional=is_fractional(shifted.ratio, ratio_variance(shifted.weight, inflation), track.ploidy(shifted)),
+        kept_share=kept_share,
+    )
+    return shifts[is_tested & (own_z > MIN_SHIFT_Z) & ((own_ratio > 1) == (shifted.ratio > 1))]
+
+
 def _against_own_parameters(
     track: _Track, shifted: Stretches, is_tested: np.ndarray, n_trusted_s: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each tested stretch's ratio, were it fitted with its sample's parameters, and the share of weight left.
 
-    A stretch that the sample's depth and factors explain as well as an event does must stay in their fit. This is
-    weighted least squares of the windows' log ratios on the design D, under a standard normal prior:
-
-        H = D' weight D + 1
-        residual = log ratio - D inverse(H) D' (weight * log ratio)
-        kept weight = sum(weight) - b' inverse(H) b,  with b = sum(weight * D) over the stretch
-        ratio = exp(sum(weight * residual) / kept weight)
+    A stretch that the sample's depth and factors explain as well as an event does must stay in their fit.
     """
     ratio = shifted.ratio.copy()
     kept_share = np.ones(len(ratio))
@@ -290,21 +307,13 @@ def _against_own_parameters(
     first = shifted.first - column * track.n_windows
     stop = shifted.stop - column * track.n_windows
     for s in np.unique(column[is_tested]):
-        design_wu = track.design_wu[:, : n_trusted_s[s]]
         own = np.arange(*np.searchsorted(column, [s, s + 1]))
         others = own[~is_tested[own]]
-        weight_w = track.weight_sw[s].astype(np.float64)
+        weight_w = track.weight_sw[s].copy()
         weight_w[spans(first[others], stop[others])] = 0
-        log_ratio_w = np.log(track.ratio_sw[s].clip(1 / MAX_FITTED_RATIO, MAX_FITTED_RATIO))
-        weighted_wu = design_wu * weight_w[:, None]
-        covariance_uu = np.linalg.inv(weighted_wu.T @ design_wu + np.eye(design_wu.shape[1]))
-        residual_w = log_ratio_w - design_wu @ (covariance_uu @ (log_ratio_w @ weighted_wu))
+        fit = OwnFit(track.ratio_sw[s], weight_w, track.design_wu[:, : n_trusted_s[s]])
         for j in own[is_tested[own]]:
-            inside = slice(first[j], stop[j])
-            weight = weight_w[inside].sum() + 1e-9
-            pull_u = weighted_wu[inside].sum(axis=0)
-            kept_share[j] = max(1 - pull_u @ covariance_uu @ pull_u / weight, 1e-6)
-            ratio[j] = np.exp(np.clip(weight_w[inside] @ residual_w[inside] / (weight * kept_share[j]), -3, 3))
+            ratio[j], kept_share[j] = fit.shift(slice(first[j], stop[j]))
     return ratio, kept_share
 
 
@@ -318,7 +327,7 @@ def _fills_chromosome(track: _Track, found: Stretches, joined: Stretches, whole_
     normal_inside = np.diff(normal_before[np.searchsorted(found.first, [joined.first, joined.stop])], axis=0)[0]
     normal_outside = (normal_before[stops] - normal_before[heads])[joined.chain] - normal_inside
 
-    region = track.windows.region_w[joined.first % track.n_windows]
+    region = track.region(joined)
     has_loci = whole_r[region] & ((chain_loci > MIN_CHROMOSOME_LOCI - 0.5) | (region == regions.Y))
     spans_most = before_n[joined.stop] - before_n[joined.first] >= (1 - INTERRUPTION_SHARE) * chain_loci
     return has_loci & spans_most & (normal_outside < MAX_NORMAL_LOCI)

@@ -124,3 +124,11 @@ def test_panel_of_one_gene_is_called_where_one_explanation_wins(event):
     truth = Truth(genes([79]), 40)
     planted = plant(truth, [event])
     assert events(truth.run()) == planted
+
+
+def test_bias_that_moves_a_few_genes_far_in_one_sample_gives_no_call():
+    truth = Truth(genes(*[[25] * 4] * 10), 12, depth=200)
+    for gene, shift in zip(range(2, 40, 5), [0.3, 0.2, 0.32, 0.24, 0.34, 0.18, 0.3, 0.26], strict=True):
+        truth.log_bias[25 * gene : 25 * gene + 25, 3] += shift * truth.rng.normal(1, 0.3, 25)
+    planted = plant(truth, [(5, 100, 125, 3)])
+    assert {event for event in events(truth.run()) if event[2] - event[1] > 2} == planted
