@@ -93,7 +93,9 @@ class BlockSet:
                 windows.append(self.pool.submit(attrgetter("windows"), swept))
             return self.pool.submit(attrgetter("sums"), swept)
 
-        swept = self.map_with_messages(sweep_block, states, shared, inertia=inertia, with_sums=with_sums, with_windows=with_windows)
+        swept = self.map_with_messages(
+            sweep_block, states, shared, inertia=inertia, with_sums=with_sums, with_windows=with_windows
+        )
         # Merges are queued between the blocks' tasks, so that few blocks' sums exist at a time.
         sums = self.pool.merged(map(sums_of, swept))
         return Swept(states=new_states, windows=windows, sums=sums)

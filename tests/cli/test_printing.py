@@ -22,6 +22,7 @@ def test_summary_counts_and_keeps_names_as_they_are():
         calls=pd.DataFrame({"type": ["DEL", "DEL", "DUP", "DUP"], "filter": ["PASS", "PASS", "PASS", "weak"]}),
         samples=pd.DataFrame({"sample": ["[/bold]:smile:", *"abcdefgh"], "status": ["empty"] * 7 + ["PASS"] * 2}),
         targets=pd.DataFrame({"status": ["PASS", "no_reads"]}),
+        no_calls=pd.DataFrame(),
         notes=["EM did not converge."],
         run={"factors": 3},
     )

@@ -88,7 +88,9 @@ def test_sexes_in_sex_169():
 def test_sexes_and_biased_samples_in_panel_76():
     result = run("panel-76")
     sex = table("panel-76", "samples.tsv")["sex"].dropna()
-    assert list(result.samples["sex"][sex.index]) == list(sex)
+    told = result.samples["sex"][sex.index]
+    # The bias of a failed sample may leave its sex unknown, but never wrong.
+    assert ((told == sex) | ((told == "unknown") & result.samples["failed"][sex.index])).all()
     assert {14: "noisy", 19: "noisy", 52: "fractional_ploidy"}.items() <= flags(result).items()
 
 

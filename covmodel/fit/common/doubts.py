@@ -48,7 +48,7 @@ def doubted_samples(summed: Summed, found: Explanations, is_loose_s: np.ndarray)
     """Tell, for each stretch, which samples another explanation gives another copy number, and fits about as well."""
     is_normal_js = found.copies_js == summed.ploidy_js
     # An event over part of the stretch gives a depth between two copy numbers. The HMM has judged that one better.
-    has_own_event_js = is_normal_js & (np.abs(summed.copies_js - summed.ploidy_js) > MIN_OWN_EVENT)
+    has_own_event_js = is_normal_js & ~is_loose_s & (np.abs(summed.copies_js - summed.ploidy_js) > MIN_OWN_EVENT)
     is_usual_event_js = (found.copies_js != UNSURE) & ~is_normal_js & (found.copies_js <= summed.ploidy_js + 1)
     least_js = np.select([is_loose_s & ~is_usual_event_js, is_normal_js], [MIN_LOOSE_GAP, MIN_NORMAL_GAP], MIN_GAP)
     return (found.gap_js < least_js) & ~has_own_event_js

@@ -6,7 +6,6 @@ import numpy as np
 
 from covmodel.core.arrays import F32, Columns
 from covmodel.data.no_calls import NoCalls, Reason
-from covmodel.em.targets import Regression
 from covmodel.fit.block_state import BlockState, NonNeutralCopies
 from covmodel.fit.block_view import BlockView
 from covmodel.fit.common import extents
@@ -79,10 +78,15 @@ def explain_targets(
     # Where nothing changes, another explanation may still come close.
     unchanged = judged[~changes_j & ~judged.places.touch(np.isin(np.arange(len(rows)), places.targets))]
     places = Stretches.join([places, unchanged.places])
-    found = Explanations.join([found, unchanged.found])
-    return _with_doubts(
-        state, _Judged(places=places, summed=summer(places), found=found), rows, view.regression, groups
-    )
+    final = _Judged(places=places, summed=summer(places), found=Explanations.join([found, unchanged.found]))
+    doubt_j = site_doubts(final.summed, final.found, view.regression)
+    np.maximum.at(state.common.doubt_t, places.targets, np.repeat(doubt_j, places.length_j))
+    no_calls = [
+        _sample_no_calls(final[doubt_j == Reason.NONE], rows, groups, np.ones_like(groups.is_loose_s)),
+        # The ends of a loose group's event are as unsure as the event, so every guess of them counts.
+        _sample_no_calls(judged, rows, groups, groups.is_loose_s),
+    ]
+    return Explained(state=state, no_calls=NoCalls.join(no_calls))
 
 
 def _varying_stretches(
@@ -119,22 +123,11 @@ def _has_new_copies(judged: _Judged) -> np.ndarray:
     return (is_new_js * judged.summed.trains_js).any(axis=1)
 
 
-def _with_doubts(
-    state: BlockState, judged: _Judged, rows: np.ndarray, regression: Regression, groups: Groups
-) -> Explained:
-    """Return the state with the doubts that all samples share, and the no-calls of single samples."""
-    places = judged.places
-    doubt_j = site_doubts(judged.summed, judged.found, regression)
-    doubt_t = state.common.doubt_t.copy()
-    np.maximum.at(doubt_t, places.targets, np.repeat(doubt_j, places.length_j))
-    is_doubted_js = doubted_samples(judged.summed, judged.found, groups.is_loose_s)
-    site, sample = np.nonzero(is_doubted_js & (doubt_j == Reason.NONE)[:, None])
-    return Explained(
-        state=replace(state, common=replace(state.common, doubt_t=doubt_t)),
-        no_calls=NoCalls.of(
-            Reason.BIAS_OR_CNV, sample=sample, first=rows[places.first_j[site]], stop=rows[places.stop_j[site] - 1] + 1
-        ),
-    )
+def _sample_no_calls(judged: _Judged, rows: np.ndarray, groups: Groups, chosen_s: np.ndarray) -> NoCalls:
+    """Return the no-calls of those chosen samples about which the best explanations disagree."""
+    site, sample = np.nonzero(doubted_samples(judged.summed, judged.found, groups.is_loose_s) & chosen_s)
+    places = judged.places[site]
+    return NoCalls.of(Reason.BIAS_OR_CNV, sample=sample, first=rows[places.first_j], stop=rows[places.stop_j - 1] + 1)
 
 
 def _refit(
