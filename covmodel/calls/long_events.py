@@ -33,6 +33,10 @@ from covmodel.hmm.waves import Waves
 FAINT_SHIFT = 0.3
 # In nats. By judgement: the prior odds of a given long event are those of one at its first target, less this.
 EXTENT_COST = 2.0
+# Measured: no assay's depth moves by less than this share of a whole copy. By judgement: with this many targets, a
+# stretch that falls short of it does so by more than noise, and must stand the sterner test of a mosaic.
+WEAKEST_RESPONSE = 0.7
+MIN_WEAK_TARGETS = 12
 MAX_PART_SQUARE = 16  # by judgement: one part that is over 4 standard deviations off may hold an event of its own
 
 
@@ -142,7 +146,8 @@ def _describe(found: Stretches, cells: _Cells, baseline: Baseline) -> LongEvents
     # As a mosaic. At a common CNV a depth between whole copies comes from the reads of a similar gene.
     variance = ratio_variance(found.weight, inflation)
     is_common = total(baseline.is_common_t[members.row]) >= n_targets / 2
-    is_mosaic = is_fractional(found.ratio, variance, ploidy) & ~is_common
+    is_too_weak = (n_targets >= MIN_WEAK_TARGETS) & (np.abs(found.ratio - 1) * ploidy < WEAKEST_RESPONSE)
+    is_mosaic = (is_fractional(found.ratio, variance, ploidy) | is_too_weak) & ~is_common
     fraction = np.where(is_mosaic, np.abs(found.ratio - 1) * ploidy, 1)
 
     segments = Segments(

@@ -254,7 +254,8 @@ def _measure_waves(track: _Track, shifted: Stretches) -> Waves:
 
 def _as_chromosomes(track: _Track, shifted: Stretches, inflation: np.ndarray, windows: Windows) -> BroadEvents:
     """Return what each stretch would be as an event of its whole region, with the windows that were not searched."""
-    copies = np.minimum(shifted.ratio * track.ploidy(shifted), N_STATES - 1)
+    ploidy = track.ploidy(shifted)
+    copies = np.minimum(shifted.ratio * ploidy, N_STATES - 1)
     is_mosaic = np.abs(copies - copies.round()) >= MIN_MOSAIC_FRACTION
     z = deviate(shifted.ratio, ratio_variance(shifted.weight, inflation))
     first_r = np.full(windows.region_w.max() + 1, windows.stop_w[-1])
@@ -267,7 +268,7 @@ def _as_chromosomes(track: _Track, shifted: Stretches, inflation: np.ndarray, wi
         stop=stop_r[track.region(shifted)],
         ratio=shifted.ratio,
         copies=np.where(is_mosaic, copies, copies.round()),
-        log_odds=np.where(is_mosaic, mosaic_log_odds(shifted.ratio, shifted.weight, inflation), z**2 / 2),
+        log_odds=np.where(is_mosaic, mosaic_log_odds(shifted.ratio, shifted.weight, inflation, ploidy), z**2 / 2),
     )
 
 

@@ -39,14 +39,14 @@ def deviate(ratio: np.ndarray, variance: np.ndarray) -> np.ndarray:
     return np.abs(ratio - 1) / np.sqrt(variance * level_variance((2 + ratio) / 3))
 
 
-def mosaic_log_odds(ratio: np.ndarray, weight: np.ndarray, inflation: np.ndarray) -> np.ndarray:
+def mosaic_log_odds(ratio: np.ndarray, weight: np.ndarray, inflation: np.ndarray, ploidy: np.ndarray) -> np.ndarray:
     """Return the log of the posterior odds that each stretch is a mosaic, and not noise or a wave.
 
-    A mosaic's ratio is uniform from 0.5 to 1.5. Without one, the ratio has Student's t distribution around 1. By
-    Satterthwaite's rule, its degrees of freedom are WAVE_DEGREES over the square of the waves' share of the variance.
+    A mosaic's change is uniform from a copy lost to a copy gained. Without one, the ratio has Student's t distribution
+    around 1. By Satterthwaite's rule, its degrees are WAVE_DEGREES over the square of the waves' share of the variance.
     """
     variance = ratio_variance(weight, inflation)
     wave_share = (inflation - 1) / weight.clip(1e-9) / variance
     degrees = np.minimum(WAVE_DEGREES / wave_share.clip(1e-3) ** 2, MAX_DEGREES)
     misfit = (degrees + 1) / 2 * np.log1p(deviate(ratio, variance) ** 2 / degrees)
-    return LOG_MOSAIC_ODDS + misfit + np.log(2 * np.pi * variance) / 2
+    return LOG_MOSAIC_ODDS + misfit + np.log(np.sqrt(2 * np.pi * variance) * ploidy.clip(1) / 2)
