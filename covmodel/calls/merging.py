@@ -145,7 +145,7 @@ def merge_events(pieces: Segments, events: Judged) -> tuple[Segments, NoCalls]:
     is_doubted = is_unsure & (events.z > MIN_DOUBTED_Z)
     is_listed = is_unsure & (long.quality >= MIN_LISTED_QUALITY)
 
-    is_replaced = (owner >= 0) & (is_called | is_listed)[owner]
+    is_replaced = np.append(is_called | is_listed, False)[owner]
     doubted = long[is_doubted]
     no_calls = NoCalls.of(Reason.NO_WHOLE_COPIES, sample=doubted.sample, first=doubted.first, stop=doubted.stop)
     return Segments.join([pieces[~is_replaced], long[is_called | is_listed]]), no_calls

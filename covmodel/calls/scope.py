@@ -10,6 +10,7 @@ from covmodel.calls.events import Events
 from covmodel.calls.filters import Reasons
 from covmodel.data.evidence import ARRAY_TYPES, EvidenceStore
 from covmodel.data.no_calls import NoCalls
+from covmodel.data.waves import write_waves
 from covmodel.fit.finished import FinishedFit
 
 
@@ -49,6 +50,7 @@ def narrowed(fitted: Scope, rows: np.ndarray, fit: FinishedFit, leak_t: np.ndarr
     folder.mkdir()
     evidence = _copy_evidence(fitted.evidence, rows, folder / "evidence", fit)
     evidence.write_leaks(leak_t[rows])
+    write_waves(evidence, fit.shared.waves)
     evidence.write_no_calls(_cut_no_calls(fitted.evidence.no_calls, rows))
     return Scope(
         rows=rows,

@@ -10,6 +10,7 @@ from covmodel.blocks.block import MIN_TILE_TARGETS, HeldBlock, sample_tiles, til
 from covmodel.blocks.store import MISSING
 from covmodel.core.arrays import F32, Array, changes, spans
 from covmodel.core.device import array_module, to_host
+from covmodel.em.cells import LEAST_COPIES
 from covmodel.em.params import Cells, TargetParams
 from covmodel.em.samples import COVARIATE_PRECISION, DEPTH_PRECISION
 from covmodel.em.targets import Regression, TargetFit, update_targets
@@ -108,9 +109,13 @@ class BlockView:
         return copies_ts
 
     def _with_leaks(self, copies_ts: Array) -> Array:
-        """Turn copy numbers, in place, into those that the depth shows, and return them."""
+        """Turn copy numbers, in place, into those that the depth shows, and return them.
+
+        A cell without a copy stays as it is, so that its stray reads have no weight in the fit.
+        """
         leaky = self.xp.flatnonzero(self.leak_t)
-        copies_ts[leaky] += self.leak_t[leaky, None] * (2 - copies_ts[leaky])
+        own_ts = copies_ts[leaky]
+        copies_ts[leaky] += self.leak_t[leaky, None] * (2 - own_ts) * (own_ts >= LEAST_COPIES)
         return copies_ts
 
     def with_mosaics(self, values_ts: Array, targets: slice = slice(0, None)) -> Array:

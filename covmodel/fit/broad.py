@@ -8,10 +8,11 @@ import numpy as np
 
 from covmodel.blocks.block import cut
 from covmodel.blocks.pool import Future
+from covmodel.core.device import to_host
 from covmodel.data.no_calls import NoCalls, Reason
 from covmodel.em.params import SampleParams
-from covmodel.fit.block_state import SharedParams
-from covmodel.fit.blockset import BlockSet
+from covmodel.fit.block_state import BlockState, SharedParams
+from covmodel.fit.blockset import BlockSet, States
 from covmodel.hmm.broad import Givens, Searched, search_windows
 from covmodel.hmm.windows import Windows, WindowSums
 from covmodel.survey.survey import Survey
@@ -70,6 +71,24 @@ class BroadSearch:
         sample = np.flatnonzero(is_unclear_s)
         stop = np.full(len(sample), len(self._survey.region_t))
         return NoCalls.of(Reason.UNCLEAR_DEPTH, sample=sample, first=np.zeros_like(stop), stop=stop)
+
+
+def without_refitted_shifts(shared: SharedParams, blocks: BlockSet, before: States, after: States) -> SharedParams:
+    """Return the parameters without the shifts whose targets have mostly been fitted anew between two states.
+
+    Those were measured against a baseline that no longer holds, and would pull the targets back to it.
+    """
+    places = shared.shifts.places
+    if not len(places.first):
+        return shared
+    pool = blocks.pool
+    refitted = blocks.rows[np.concatenate(pool.gather(pool.map(_is_refitted, before, after)))]
+    n_refitted = np.searchsorted(refitted, places.stop) - np.searchsorted(refitted, places.first)
+    return replace(shared, shifts=shared.shifts[2 * n_refitted < places.stop - places.first])
+
+
+def _is_refitted(before: BlockState, after: BlockState) -> np.ndarray:
+    return (to_host(before.params.coefficient_tp) != to_host(after.params.coefficient_tp)).any(axis=1)
 
 
 def _with_depths(shared: SharedParams, log_depth_s: np.ndarray) -> SharedParams:

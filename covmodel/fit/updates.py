@@ -12,6 +12,7 @@ from covmodel.em.samples import SampleFit, update_samples
 from covmodel.fit.block_state import BlockState
 from covmodel.fit.block_tasks import SweepSums, trial_gain
 from covmodel.fit.blockset import States
+from covmodel.fit.broad import without_refitted_shifts
 from covmodel.fit.common.search import explain_stretches
 from covmodel.fit.problem import Problem
 from covmodel.fit.state import FitState
@@ -70,6 +71,7 @@ def find_broad_events(problem: Problem, state: FitState, windows: Sequence[Futur
 def find_common_cnvs(problem: Problem, state: FitState) -> FitState:
     """Compare whole explanations of the odd stretches, and fit their targets to the best."""
     states, shared = explain_stretches(problem, problem.learning_blocks, state.learning_states, state.shared)
+    shared = without_refitted_shifts(shared, problem.learning_blocks, state.learning_states, states)
     return replace(state, learning_states=states, shared=shared)
 
 
