@@ -92,8 +92,8 @@ def test_what_was_not_seen_does_not_look_normal(result):
     assert "FAILED SAMPLE (noisy)" in title(NAMES[NOISY], "G2x3")
     assert "FAILED SAMPLE (empty)" in title(NAMES[EMPTY], "G2x3")
     assert title("s8", "GYx0").endswith("No copy in this sample")
-    assert title("s9", "G2x3").endswith("No PASS call")
-    ax = drawn(plots.plot_region, result, "s9", "G1x12")
+    assert title("s21", "G2x3").endswith("No PASS call")
+    ax = drawn(plots.plot_region, result, "s21", "G1x12")
     assert "1 of these targets are blind spots" in ax.get_title("left")
     marked = {line.get_label(): line.get_xdata() for line in ax.lines}
     assert list(marked["Masked"]) == list(marked["Blind spot"]) == [SILENT_ROW - 115]

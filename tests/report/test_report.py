@@ -243,7 +243,7 @@ def test_nothing_unseen_looks_clean(show, result):
         assert [row[1] for row in blind_spots(page, name, "G2x3")] == ["All blind: the sample failed"]
     assert search(page, "s9", "G1x12") == []
     assert "Blind spots here" in page.text_content("#caveats")
-    assert search(page, "s9", "G2x3") == []
+    assert search(page, "s21", "G2x3") == []
     assert page.text_content("#caveats") == ""
     for absent in ("BRCA1", "2:3000500-3000600", "22:1-100"):
         assert search(page, "s9", absent) == []
