@@ -1,4 +1,4 @@
-"""Groups of samples with a factor to themselves, such as a sequencing run, a family or a library sequenced twice.
+"""Groups of samples with a factor to themselves, such as a small batch, a family or a library sequenced twice.
 
 That factor can take up any CNV which the group shares, and leave no trace in the residuals. It does leave one in the
 loadings. Axis g lists the groups.
@@ -18,6 +18,7 @@ MAX_LEADERS = 64  # by judgement: twice the most factors that a model has
 # By judgement: the share of a group's shift that the factors must take up. With less, its residuals show the CNV.
 MIN_ABSORBED_SHARE = 0.5
 MAX_RELATIVES = 6  # by judgement: few families send more samples at once
+MAX_MEMBERS = 12  # by judgement: a shift that all of a larger group share is a batch effect
 # Tuned: a window is looked at if the factors move a group's log ratio this far, and by this many of their usual
 # standard deviations. Those are given for each number of targets in a window. A longer event fills several windows.
 MIN_SHIFT = 0.25
@@ -44,9 +45,10 @@ class Groups(Sized):
         leaders = np.argsort(-leverage_s, kind="stable")[:MAX_LEADERS]
         leaders = leaders[(np.abs(design_sp[leaders, 1:]) > 1e-3).any(axis=1)]
 
-        def is_absorbed(member_sg: np.ndarray) -> np.ndarray:
+        def could_hide_a_cnv(member_sg: np.ndarray) -> np.ndarray:
+            size_g = member_sg.sum(axis=0)
             fitted_sg = design_sp @ (pull_ps @ member_sg)
-            return (fitted_sg * member_sg).sum(axis=0) > MIN_ABSORBED_SHARE * member_sg.sum(axis=0)
+            return ((fitted_sg * member_sg).sum(axis=0) > MIN_ABSORBED_SHARE * size_g) & (size_g <= MAX_MEMBERS)
 
         # A leader's group is the samples whose fit follows its count at least half as much as its own fit does.
         member_sg = design_sp @ pull_ps[:, leaders] > leverage_s[leaders] / 2
@@ -55,7 +57,7 @@ class Groups(Sized):
         size_g = member_sg.sum(axis=0)
         # A single sample is left out of its own prediction, and the bias takes up what most samples share.
         has_loadings_g = (np.abs(coefficient_pg[1:]) > 1e-3).any(axis=0)
-        is_group_g = is_absorbed(member_sg) & (size_g > 1) & has_loadings_g
+        is_group_g = could_hide_a_cnv(member_sg) & (size_g > 1) & has_loadings_g
         loading_kg = coefficient_pg[1:, is_group_g]
 
         covariance_kk = typical.covariance_of_mean(np.array([TYPICAL_EVENT_TARGETS]))[0]
@@ -66,8 +68,7 @@ class Groups(Sized):
         # samples that usually move with it.
         usual_kl = covariance_kk @ design_sp[leaders, 1:].T
         usual_kl /= np.vecdot(usual_kl.T, design_sp[leaders, 1:])
-        moved_sl = design_sp[:, 1:] @ usual_kl > 0.5
-        are_relatives_l = (moved_sl.sum(axis=0) <= 2 * MAX_RELATIVES) & is_absorbed(moved_sl)
+        are_relatives_l = could_hide_a_cnv(design_sp[:, 1:] @ usual_kl > 0.5)
         return cls(
             loading_kg=np.hstack([loading_kg, usual_kl[:, are_relatives_l]]),
             pull_sk=pull_ps[1:].T.astype(F32),
