@@ -27,6 +27,7 @@ def info(folder: Annotated[Path, Argument(metavar="MODEL", help="OUT/model of a 
         ("Samples", f"{training.n_samples:,} seen, which weigh as {training.weight:,.0f} after forgetting"),
         ("Typical", f"depth {model.typical.count:.0f}, noise {model.typical.noise:.3f}"),
         ("Factors", str(model.n_factors)),
+        ("Response", f"one copy moves the depth by {model.response:.0%} of its share"),
         ("Sites", f"{len(model.site_counts.first):,} recurrent CNVs"),
     ]
     history = pd.DataFrame(training.history)

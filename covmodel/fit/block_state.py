@@ -129,13 +129,20 @@ class SharedParams(Sized):
     waves: Waves
     ploidy_rs: np.ndarray  # with aneuploidies
     rates_c: np.ndarray  # of rare events, by their change of copy number
+    response: float  # of the depth to copies; see covmodel.hmm.response
     tail_s: np.ndarray  # degrees of freedom of the emissions
     withheld: np.ndarray  # rows that had a factor to themselves, and so no longer shape any
     no_calls: NoCalls  # besides those that all samples have at a doubtful site
 
     @classmethod
     def first(
-        cls, samples: SampleParams, priors: Priors, ploidy_rs: np.ndarray, rates_c: np.ndarray, tail_s: np.ndarray
+        cls,
+        samples: SampleParams,
+        priors: Priors,
+        ploidy_rs: np.ndarray,
+        rates_c: np.ndarray,
+        response: float,
+        tail_s: np.ndarray,
     ) -> Self:
         """Return the parameters that a fit starts from, with no broad event and no target withheld."""
         return cls(
@@ -148,6 +155,7 @@ class SharedParams(Sized):
             waves=Waves.none(len(tail_s)),
             ploidy_rs=ploidy_rs,
             rates_c=rates_c,
+            response=response,
             tail_s=tail_s,
             withheld=np.zeros(0, np.int64),
             no_calls=NoCalls.none(),

@@ -16,8 +16,10 @@ from covmodel.fit.block_state import BlockState, NonNeutralCopies, SharedParams,
 from covmodel.fit.block_view import BlockChain, BlockView, DecodedTile
 from covmodel.fit.pca_tasks import start_from_samples
 from covmodel.fit.suspects import suspect_targets
+from covmodel.genome.regions import FIRST_AUTOSOME
 from covmodel.hmm.emissions import Evidence, likelihoods
 from covmodel.hmm.outliers import outlier_copies
+from covmodel.hmm.response import ResponseSums
 from covmodel.hmm.tails import Misfits
 from covmodel.hmm.transfer import transfer_matrix
 from covmodel.hmm.transitions import tally_draws
@@ -43,6 +45,7 @@ class SweepSums(Sums):
     samples: SampleSums
     priors: PriorSums
     misfits: Misfits
+    response: ResponseSums
     scores: Scores
 
 
@@ -104,7 +107,13 @@ def sweep_block(
     total = reduce(add, scores)
     if not with_sums:
         return BlockSweep(state=new_state, windows=windows, sums=total)
-    sums = SweepSums(samples=tile_sums.samples, priors=tile_sums.priors, misfits=Misfits.join(misfits), scores=total)
+    sums = SweepSums(
+        samples=tile_sums.samples,
+        priors=tile_sums.priors,
+        misfits=Misfits.join(misfits),
+        response=_response_sums(view, evidence, new_state.copies),
+        scores=total,
+    )
     return BlockSweep(state=new_state, windows=windows, sums=sums)
 
 
@@ -129,6 +138,15 @@ class _TileSums:
         is_first = tile.start == 0
         self.samples = samples if is_first else self.samples + samples
         self.priors = priors if is_first else self.priors + priors
+
+
+def _response_sums(view: BlockView, evidence: Evidence, copies: NonNeutralCopies) -> ResponseSums:
+    """Return what a block's rare autosomal events say about the assay's response."""
+    cells = evidence.cells(copies.target, copies.sample).apply(to_host)
+    copies = copies.apply(to_host)
+    is_counted_t = (view.properties.region_t >= FIRST_AUTOSOME) & ~view.state.common.inside_t
+    counted = np.flatnonzero(is_counted_t[copies.target])
+    return ResponseSums.of(cells[counted], copies.sample[counted], copies.copies[counted], len(view.shared.tail_s))
 
 
 def _scores(tile: DecodedTile, chain: BlockChain, shared: SharedParams) -> Scores:

@@ -61,7 +61,8 @@ class BlockView:
         self._mosaics = [
             (slice(low[i], high[i]), int(mosaics.sample[i]), F32(mosaics.ratio[i])) for i in np.flatnonzero(high > low)
         ]
-        self.leak_t = xp.asarray(state.common.leak_t)
+        least_leak_t = F32(1 - shared.response) * (properties.region_t >= regions.FIRST_AUTOSOME)
+        self.leak_t = xp.asarray(np.maximum(state.common.leak_t, least_leak_t))
         copies_ts = self.with_mosaics(self._with_leaks(self.copies()))
 
         # The cells of a shift take its depth, unless it has a whole copy number and the HMM has found that.

@@ -31,6 +31,7 @@ def start_from_model(problem: Problem) -> FitState:
         priors=model.priors,
         ploidy_rs=masks.ploidy_rs,
         rates_c=model.rates_c,
+        response=model.response,
         tail_s=np.full(n_samples, model.typical.tail, F32),
     )
     return FitState.first(shared, saved_states(problem.learning_blocks, shared))

@@ -72,6 +72,7 @@ def _first_model(fit: FinishedFit, calling: CallingSummary) -> Model:
         common=calling.common,
         priors=fit.shared.priors,
         rates_c=fit.shared.rates_c,
+        response=fit.shared.response,
         typical=_typical_sample(fit, calling),
         training=Training(
             n_samples=n_samples,

@@ -40,6 +40,7 @@ def start_from_pca(problem: Problem, set_aside_s: np.ndarray | None = None) -> F
         priors=Priors(precision_k=1 / (variance_k + 1e-8), trend_bias=trend_bias, trend_noise=trend_noise),
         ploidy_rs=masks.ploidy_rs,
         rates_c=START_RATES,
+        response=1.0,
         tail_s=min(START_TAIL, max_tail(samples.trains_s.sum())) * np.ones_like(samples.noise_s),
     )
     return withhold_local_targets(problem, FitState.first(shared, states))

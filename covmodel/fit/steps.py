@@ -14,7 +14,7 @@ class Extra(Flag):
     TRAINING = auto()  # let the batch train the saved model from here on
     NOISY = auto()  # start again without any noisy samples
     PRIORS = auto()  # turn the factors, and update their relevance and the trend of the noise
-    RATES = auto()  # update the rates of rare events
+    RATES = auto()  # update the rates of rare events, and the response of the depth to them
     TAILS = auto()  # update the tails of each sample's emissions
     LOCAL = auto()  # keep targets that have a factor to themselves from shaping the factors
     BROAD = auto()  # search for aneuploidies and mosaics

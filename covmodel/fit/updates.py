@@ -16,6 +16,7 @@ from covmodel.fit.broad import without_refitted_shifts
 from covmodel.fit.common.search import explain_stretches
 from covmodel.fit.problem import Problem
 from covmodel.fit.state import FitState
+from covmodel.hmm.response import fit_response
 from covmodel.hmm.tails import fit_tails
 from covmodel.hmm.transitions import update_rates
 
@@ -44,8 +45,11 @@ def step_priors(problem: Problem, state: FitState, samples: SampleFit, sums: Swe
 
 
 def step_rates(state: FitState, sums: SweepSums) -> FitState:
-    """Update the rates at which the HMM begins rare events."""
-    return state.with_shared(rates_c=update_rates(sums.scores.draws_c))
+    """Update the rates at which the HMM begins rare events, and how far those move the depth."""
+    samples = state.shared.samples
+    # The events of a wavy sample may be its waves.
+    response = fit_response(sums.response, (samples.trains_s > 0) & (samples.widening_s == 1))
+    return state.with_shared(rates_c=update_rates(sums.scores.draws_c), response=response)
 
 
 def step_tails(problem: Problem, state: FitState, sums: SweepSums) -> FitState:

@@ -86,6 +86,7 @@ class ModelContent:
     common: CommonCnvs
     priors: Priors
     rates_c: np.ndarray  # of rare events, by their change of copy number
+    response: float  # of the depth to copies; see covmodel.hmm.response
     typical: TypicalSample
     training: Training
     site_counts: SiteCounts

@@ -25,7 +25,7 @@ from covmodel.errors import InputError
 from covmodel.hmm.transitions import CommonCnvs
 from covmodel.version import __version__
 
-FORMAT_VERSION = 2  # format 1 is the same, but never has the arrays `leak_t` and `doubt_t`
+FORMAT_VERSION = 2  # format 1 is the same, but never has `response`, `leak_t` or `doubt_t`
 HEADER_NAME = "model.json"
 ARRAYS_NAME = "arrays.npz"
 
@@ -131,7 +131,9 @@ def to_stored(model: ModelContent) -> StoredModel:
         "tracker_excess_r": model.tracker.excess_r,
         "learned_bits": model.training.samples.bits,
     }
-    # These are left out where they hold only zeros, so that a model of format 1 keeps its checksum.
+    # These are left out where they say nothing, so that a model of format 1 keeps its checksum.
+    if model.response != 1:
+        values["response"] = model.response
     for key, values_t in {"leak_t": model.common.leak_t, "doubt_t": model.common.doubt_t}.items():
         if values_t.any():
             arrays[key] = values_t
@@ -174,6 +176,7 @@ def from_stored(stored: StoredModel) -> ModelContent:
             precision_k=arrays["precision_k"], trend_bias=arrays["trend_bias"], trend_noise=arrays["trend_noise"]
         ),
         rates_c=arrays["rates_c"],
+        response=values.get("response", 1.0),
         typical=TypicalSample(
             count=values["typical_count"],
             noise=values["typical_noise"],
