@@ -7,7 +7,6 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from covmodel.data.no_calls import DESCRIPTIONS
 from covmodel.io.tsv import read_tsv
 
 TEXT = pa.string()
@@ -70,9 +69,8 @@ N_TARGETS = Column("targets", INTEGER, "How many targets it covers, not counting
 CAUTIONS = "`low_mappability` (mappability under 0.9) or `duplicated_in_genome` (over half in segmental duplications)"
 FILTERS = (
     "`low_quality` (under 10), `failed_sample`, the reason of a [no-call](#no_callstsv) that holds half of it or more, "
-    "and `follows_NAME` for a technical label"
+    "and `follows_NAME` for a [technical label](inputs.md#technical-labels)"
 )
-REASONS = " ".join(f"`{reason.word}`: {description}" for reason, description in DESCRIPTIONS.items())
 GENOTYPE_REASONS = (
     "`failed_sample`, the reason of a [no-call](#no_callstsv), `no_data` (no target that is not masked), "
     "or `low_quality` (under 10)"
@@ -93,7 +91,7 @@ CALLS = Table(
         PLOIDY_THERE,
         RATIO,
         Column("fraction", NUMBER, "1, or the [mosaic fraction](interpreting.md#aneuploidies-and-mosaics)."),
-        Column("cn_quality", NUMBER, "How sure it is that there is a CNV, and that `cn` is its copy number."),
+        Column("cn_quality", NUMBER, "How sure it is that there is a CNV, and that `cn` is right. Empty for mosaics."),
         Column("start_quality", NUMBER, "How sure it is that it starts here. Empty for whole chromosomes."),
         Column("end_quality", NUMBER, "How sure it is that it ends here. Empty for whole chromosomes."),
         Column("genes", TEXT, "Its genes, from the annotation or else from the targets' names."),
@@ -182,7 +180,7 @@ NO_CALLS = Table(
         END,
         Column("targets", INTEGER, "How many targets it covers."),
         Column("genes", TEXT, "As in `calls.tsv`."),
-        Column("reason", TEXT, f"Why the counts cannot tell. {REASONS}"),
+        Column("reason", TEXT, "[Why the counts cannot tell](interpreting.md#no-calls)."),
     ),
 )
 

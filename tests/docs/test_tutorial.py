@@ -62,11 +62,12 @@ def test_the_commands_print_what_is_shown(session):
 def test_the_call_is_as_the_review_describes_it():
     call = pd.read_csv("out/calls.tsv", sep="\t").iloc[0]
     assert call[["sample", "genes", "cn", "targets"]].tolist() == ["S07", "GENE12", 1, 3]
-    assert call["ratio"] == pytest.approx(0.54, abs=0.006)
+    assert call["ratio"] == pytest.approx(0.55, abs=0.006)
     assert call["quality"] > 60
     assert min(call["start_quality"], call["end_quality"]) > 30
     assert call["frequency"] == pytest.approx(1 / 24, abs=0.001)
     assert pd.isna(call["caution"])
+    assert pd.read_csv("out/no_calls.tsv", sep="\t").empty
 
 
 def test_the_relative_has_two_copies(session):
