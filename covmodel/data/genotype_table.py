@@ -7,7 +7,7 @@ import pandas as pd
 
 from covmodel.data.columns import GENOTYPES
 from covmodel.data.findings import Findings
-from covmodel.data.genotypes import MIN_QUALITY, NO_CALL, Genotyper, Genotypes
+from covmodel.data.genotypes import NO_CALL, Genotyper, Genotypes
 from covmodel.data.no_call_lookup import reasons_of_intervals
 from covmodel.data.no_calls import Reason
 
@@ -54,7 +54,8 @@ def genotype_tables(findings: Findings, intervals: pd.DataFrame | None, columns:
 def _why_empty(found: Genotypes, no_call_js: np.ndarray, failed_s: np.ndarray) -> np.ndarray:
     """Return each genotype's position in `REASON_WORDS`. A later line takes precedence over an earlier one."""
     _, _, targets_js = found.totals_jns.transpose(1, 0, 2)
-    reason_js = np.where(found.quality_js < MIN_QUALITY, REASON_WORDS.index("low_quality"), Reason.NO_WHOLE_COPIES)
+    # Only a depth that fits no copy number has a quality of 0. Even without any evidence it would be 0.8.
+    reason_js = np.where(found.quality_js > 0, REASON_WORDS.index("low_quality"), Reason.NO_WHOLE_COPIES)
     reason_js[targets_js == 0] = REASON_WORDS.index("no_data")
     reason_js = np.where(no_call_js == Reason.NONE, reason_js, no_call_js)
     reason_js[:, failed_s] = REASON_WORDS.index("failed_sample")

@@ -24,9 +24,8 @@ class Reason(IntEnum):
     BATCH_EFFECT = 3
     BIAS_OR_CNV = 4
     UNKNOWN_SEX = 5
-    MISSING_READS = 6
-    UNCLEAR_DEPTH = 7
-    FOLLOWS_LABEL = 8
+    UNCLEAR_DEPTH = 6
+    FOLLOWS_LABEL = 7
 
     @property
     def word(self) -> str:
@@ -45,7 +44,6 @@ DESCRIPTIONS = {
     Reason.BATCH_EFFECT: "The depth here follows the sequencing batches, and so may be a fault of the assay.",
     Reason.BIAS_OR_CNV: "A bias that this sample shares with others explains the depth about as well as a CNV does.",
     Reason.UNKNOWN_SEX: "The sample's sex is not known, and so neither is its normal number of copies here.",
-    Reason.MISSING_READS: "The sample has no reads here. That may be a deletion, another kit, or a damaged file.",
     Reason.UNCLEAR_DEPTH: "The sample's normal depth is unclear: its targets lie at two levels, or most lack a count.",
     Reason.FOLLOWS_LABEL: "Samples with the same technical label, such as a barcode, have the same depth here.",
 }

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from covmodel.genome.builds import BUILDS, CHROMOSOMES
+from covmodel.genome.centromeres import MEGABASE, SATELLITES
 
-MEGABASE = 1_000_000
 FIRST_AUTOSOMAL_BASE = 100_001  # by judgement: clear of the telomere
 BIN_LENGTH = 1000  # as `covmodel count` makes them by default
 
@@ -77,9 +77,21 @@ def _bins(contig: str, n_bins: int) -> pd.DataFrame:
     return pd.DataFrame({"contig": contig, "start": start_t, "end": start_t + length - 1, "name": "."})
 
 
+def _satellites(contig: str) -> list[tuple[int, int]]:
+    """Return the parts of a contig's span that have no genes, and whose targets would be masked as a centromere."""
+    low, high = SPANS[contig]
+    own = [(start, end) for name, start, end in SATELLITES["GRCh37"] if name == contig]
+    clipped = [
+        (max(int(start * MEGABASE), low), min(int(end * MEGABASE) + EXON_BASES_LIMIT, high)) for start, end in own
+    ]
+    return [(start, stop) for start, stop in clipped if start < stop]
+
+
 def _exons(contig: str, n_exons: int, rng: np.random.Generator) -> pd.DataFrame:
     """Return the exons of genes that are evenly spread over a contig. They are made shorter if they would not fit."""
     low, high = SPANS[contig]
+    satellites = _satellites(contig)
+    high -= sum(stop - start for start, stop in satellites)
     gene_sizes = rng.integers(MIN_GENE_EXONS, MAX_GENE_EXONS + 1, n_exons)  # more genes than are needed
     gene_t = np.repeat(np.arange(n_exons), gene_sizes)[:n_exons]
     n_genes = gene_t[-1] + 1
@@ -96,5 +108,7 @@ def _exons(contig: str, n_exons: int, rng: np.random.Generator) -> pd.DataFrame:
     gaps_before_t = np.cumsum(intron_t) + between_genes * (gene_t + 0.5) / n_genes
     exon_bases_before_t = np.cumsum(length_t) - length_t
     start_t = low + gaps_before_t.astype(int) + exon_bases_before_t
+    for start, stop in satellites:
+        start_t[start_t + length_t > start] += stop - start
     names = [f"GENE{contig}G{gene + 1}" for gene in gene_t]
     return pd.DataFrame({"contig": contig, "start": start_t, "end": start_t + length_t - 1, "name": names})

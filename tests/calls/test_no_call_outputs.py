@@ -28,7 +28,7 @@ ROWS = [
     (DAUGHTER, 12, 14, Reason.FOLLOWS_LABEL),
     (DAUGHTER, 13, 15, Reason.FOLLOWS_LABEL),
     (DAUGHTER, 15, 16, Reason.FOLLOWS_LABEL),
-    (DAUGHTER, 16, 17, Reason.MISSING_READS),
+    (DAUGHTER, 16, 17, Reason.NO_WHOLE_COPIES),
     (DAUGHTER, 920, 936, Reason.UNKNOWN_SEX),  # Y
     (SON, 290, 310, Reason.UNCLEAR_DEPTH),  # on two contigs
 ]
@@ -46,7 +46,7 @@ def test_the_table_joins_what_touches_and_parts_contigs(result, tmp_path):
         ["mother", "1", 4, "G1x4", "batch_effect"],
         ["father", "1", 1, "G1x1", "bias_or_cnv"],
         ["daughter", "1", 4, "G1x1", "follows_label"],
-        ["daughter", "1", 1, "G1x1", "missing_reads"],
+        ["daughter", "1", 1, "G1x1", "no_whole_copies"],
         ["daughter", "Y", 16, "GYx0,GYx1", "unknown_sex"],
         [PATIENT, "1", 10, "G1x29", "unclear_depth"],
         [PATIENT, "2", 10, "G2x0", "unclear_depth"],
@@ -106,7 +106,7 @@ def test_a_patients_page_says_where_and_why(result, tmp_path):
     genes = result.report("daughter", ["G1x1", "G1x6", "GYx0", "G1x8"], tmp_path / "page")["genes"]
     assert [gene["result"] for gene in genes] == ["incomplete", "incomplete", "incomplete", "negative"]
     explained = {why["reason"]: why["exons"] for why in genes[0]["why_not_judged"]}
-    assert explained == {"follows_label": ["5-8"], "missing_reads": ["4"]}
+    assert explained == {"follows_label": ["5-8"], "no_whole_copies": ["4"]}
     text = " ".join((tmp_path / "page" / "report.html").read_text().split())
     assert f"At exons 5-8: {DESCRIPTIONS[Reason.FOLLOWS_LABEL]}" in text
     assert DESCRIPTIONS[Reason.UNCLEAR_BASELINE] in text

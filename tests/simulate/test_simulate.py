@@ -57,6 +57,7 @@ def test_targets_are_sorted_apart_and_inside_their_contigs(n_targets, tiled):
 def test_targets_shrink_until_they_fit(monkeypatch, tiled):
     for contig in SPANS:
         monkeypatch.setitem(SPANS, contig, (101, 20_000))
+    monkeypatch.setattr("covmodel.simulate.targets.SATELLITES", {"GRCh37": ()})
     check_layout(5000, tiled)
 
 
@@ -181,3 +182,10 @@ def test_pairs_have_the_labels_and_columns_of_both_tables():
     pairs = overlapping(truth, calls)
     columns = ["event", "call", "start", "start_called", "cn", "cn_called", "quality"]
     assert pairs[columns].values.tolist() == [[7, 9, 10, 5, 1, 0, 3], [3, 5, 50, 60, 1, 0, 2]]
+
+
+def test_no_simulated_exon_lies_in_a_centromere():
+    targets = simulate(2, 20_000).targets
+    for contig, start, end in SATELLITES["GRCh37"]:
+        on_contig = targets[targets["contig"] == contig]
+        assert not on_contig["start"].between(start * MEGABASE, end * MEGABASE).any()

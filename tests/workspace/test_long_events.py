@@ -56,6 +56,7 @@ def test_mosaic_too_faint_for_a_call_is_not_genotyped_as_normal():
     plant(truth, [(3, 100, 110, 1.65)])
     result = truth.run()
     assert pd.isna(genotype(truth, result, 3, 100, 110)["cn"])
+    assert genotype(truth, result, 3, 100, 110)["reason"] == "no_whole_copies"
     assert genotype(truth, result, 4, 100, 110)["cn"] == 2
 
 
