@@ -9,6 +9,7 @@ import pytest
 from covmodel.core.limits import MAX_SAMPLES, MAX_TARGETS
 from covmodel.data.model import Model
 from covmodel.errors import InputError
+from covmodel.genome.centromeres import MEGABASE, SATELLITES
 from covmodel.inputs.cohort import read_cohort
 from covmodel.simulate import simulate
 from covmodel.simulate.events import overlapping
