@@ -51,7 +51,7 @@ def doubted_samples(summed: Summed, found: Explanations, is_loose_s: np.ndarray)
     has_own_event_js = is_normal_js & ~is_loose_s & (np.abs(summed.copies_js - summed.ploidy_js) > MIN_OWN_EVENT)
     is_usual_event_js = (found.copies_js != UNSURE) & ~is_normal_js & (found.copies_js <= summed.ploidy_js + 1)
     least_js = np.select([is_loose_s & ~is_usual_event_js, is_normal_js], [MIN_LOOSE_GAP, MIN_NORMAL_GAP], MIN_GAP)
-    return (found.gap_js < least_js) & ~has_own_event_js
+    return (found.gap_js < least_js) & ~has_own_event_js & (summed.counts_js >= 0)
 
 
 def _may_be_a_paralogue(summed: Summed, found: Explanations) -> np.ndarray:

@@ -24,6 +24,7 @@ MAX_MEMBERS = 12  # by judgement: a shift that all of a larger group share is a 
 MIN_SHIFT = 0.25
 MIN_DEVIATIONS = {1: 4.0, 2: 3.0, 4: 2.5, 8: 2.5}
 TYPICAL_EVENT_TARGETS = 3  # derived: the HMM's mean length of an event
+MIN_LOOSE_SHARE = 0.8  # by judgement: with less absorbed, the other samples show how large the bias is
 MIN_LOOSE_DEVIATION = 0.15  # derived: with less, a shift of one copy lost costs over 10 nats
 
 
@@ -45,10 +46,10 @@ class Groups(Sized):
         leaders = np.argsort(-leverage_s, kind="stable")[:MAX_LEADERS]
         leaders = leaders[(np.abs(design_sp[leaders, 1:]) > 1e-3).any(axis=1)]
 
-        def could_hide_a_cnv(member_sg: np.ndarray) -> np.ndarray:
+        def could_hide_a_cnv(member_sg: np.ndarray, least_share: float = MIN_ABSORBED_SHARE) -> np.ndarray:
             size_g = member_sg.sum(axis=0)
             fitted_sg = design_sp @ (pull_ps @ member_sg)
-            return ((fitted_sg * member_sg).sum(axis=0) > MIN_ABSORBED_SHARE * size_g) & (size_g <= MAX_MEMBERS)
+            return ((fitted_sg * member_sg).sum(axis=0) > least_share * size_g) & (size_g <= MAX_MEMBERS)
 
         # A leader's group is the samples whose fit follows its count at least half as much as its own fit does.
         member_sg = design_sp @ pull_ps[:, leaders] > leverage_s[leaders] / 2
@@ -63,6 +64,7 @@ class Groups(Sized):
         covariance_kk = typical.covariance_of_mean(np.array([TYPICAL_EVENT_TARGETS]))[0]
         variance_g = 1 / (np.linalg.solve(covariance_kk, loading_kg) * loading_kg).sum(axis=0)
         is_loose_g = (variance_g > MIN_LOOSE_DEVIATION**2) & (size_g[is_group_g] <= MAX_RELATIVES)
+        is_loose_g &= could_hide_a_cnv(member_sg[:, is_group_g], MIN_LOOSE_SHARE)
 
         # Relatives who each have a factor of their own form no such group. So each leader also stands for the
         # samples that usually move with it.

@@ -10,7 +10,7 @@ from covmodel.fit.block_state import BlockState, NonNeutralCopies
 from covmodel.fit.block_view import BlockView
 from covmodel.fit.common import extents
 from covmodel.fit.common.copy_priors import COPIES
-from covmodel.fit.common.doubts import doubted_samples, site_doubts
+from covmodel.fit.common.doubts import MIN_LOOSE_GAP, doubted_samples, site_doubts
 from covmodel.fit.common.explanations import SAME_BASELINE_STARTS, STARTS, UNSURE, Explainer, Explanations
 from covmodel.fit.common.groups import Groups
 from covmodel.fit.common.screening import may_hide_a_cnv, varies_too_much
@@ -81,10 +81,11 @@ def explain_targets(
     final = _Judged(places=places, summed=summer(places), found=Explanations.join([found, unchanged.found]))
     doubt_j = site_doubts(final.summed, final.found, view.regression)
     np.maximum.at(state.common.doubt_t, places.targets, np.repeat(doubt_j, places.length_j))
+    is_sure_t = np.isin(np.arange(len(rows)), places[final.found.advantage_j > MIN_LOOSE_GAP].targets)
     no_calls = [
         _sample_no_calls(final[doubt_j == Reason.NONE], rows, groups, np.ones_like(groups.is_loose_s)),
         # The ends of a loose group's event are as unsure as the event, so every guess of them counts.
-        _sample_no_calls(judged, rows, groups, groups.is_loose_s),
+        _sample_no_calls(judged[~judged.places.touch(is_sure_t)], rows, groups, groups.is_loose_s),
     ]
     return Explained(state=state, no_calls=NoCalls.join(no_calls))
 
