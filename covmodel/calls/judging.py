@@ -62,9 +62,7 @@ def judge_events(events: LongEvents, shared: SharedParams, n_targets: int, n_lea
     # A shift was kept out of its sample's fit, which makes what is expected there less sure.
     weight = events.weight * np.append(shared.shifts.kept_share, 1)[segments.places.owners(shared.shifts.places)]
     total_inflation = inflation * events.unevenness + (odd_variance + place_variance) * weight
-    # The part of the waves that has already widened each target's noise has the waves' heavy tails too.
-    widening = shared.samples.widening_s[segments.sample]
-    log_odds = mosaic_log_odds(events.ratio, weight * widening, total_inflation * widening, segments.ploidy)
+    log_odds = mosaic_log_odds(events.ratio, weight, total_inflation, segments.ploidy)
     log_odds -= PLACES_POWER * np.log(np.maximum(n_targets / segments.targets / PANEL_PLACES, 1))
     quality = PHRED * np.logaddexp(0, log_odds) * (segments.targets >= MIN_MOSAIC_TARGETS)
 

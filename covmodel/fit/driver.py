@@ -6,7 +6,7 @@ import numpy as np
 
 from covmodel.core.log import get_logger
 from covmodel.fit.checkpoint import Checkpoint
-from covmodel.fit.finished import FinishedFit
+from covmodel.fit.finished import FinishedFit, with_widening_in_waves
 from covmodel.fit.noisy import noisy_samples
 from covmodel.fit.passes import take_pass
 from covmodel.fit.problem import Problem
@@ -89,7 +89,7 @@ class Driver:
         """Return the fit as calling takes it."""
         return FinishedFit(
             problem=self.problem,
-            state=self.state,
+            state=with_widening_in_waves(self.state, self.problem.survey),
             block_states=self.state.all_states if self.problem.is_on_subset else self.state.learning_states,
             noisy_s=noisy_samples(self.problem, self.state),
         )

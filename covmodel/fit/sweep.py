@@ -40,7 +40,7 @@ def sweep(problem: Problem, state: FitState, step: Step) -> FitState:
     if Extra.PRIORS in step.extra:
         state = updates.step_priors(problem, state, samples, sums)
     if Extra.RATES in step.extra:
-        state = updates.step_rates(state, sums)
+        state = updates.step_rates(problem, state, sums)
     if Extra.TAILS in step.extra:
         state = updates.step_tails(problem, state, sums)
 

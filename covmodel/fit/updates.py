@@ -44,12 +44,12 @@ def step_priors(problem: Problem, state: FitState, samples: SampleFit, sums: Swe
     return replace(state, shared=shared, learning_states=states)
 
 
-def step_rates(state: FitState, sums: SweepSums) -> FitState:
+def step_rates(problem: Problem, state: FitState, sums: SweepSums) -> FitState:
     """Update the rates at which the HMM begins rare events, and how far those move the depth."""
     samples = state.shared.samples
     # The events of a wavy sample may be its waves.
     response = fit_response(sums.response, (samples.trains_s > 0) & (samples.widening_s == 1))
-    return state.with_shared(rates_c=update_rates(sums.scores.draws_c), response=response)
+    return state.with_shared(rates_c=update_rates(sums.scores.draws_c, int(problem.usable_t.sum())), response=response)
 
 
 def step_tails(problem: Problem, state: FitState, sums: SweepSums) -> FitState:

@@ -23,9 +23,12 @@ STAY_IN_COMMON_CNV = 0.99
 NO_CHANGE = 2
 # By judgement: one copy is lost or gained at one draw in a thousand, and greater changes are far rarer.
 START_RATES = 1e-3 * np.array([0.02, 1, 0, 1, 0.05, 0.01])
-# By judgement: a cohort without events must still allow one, and a noisy cohort must not make them cheap.
-MIN_RATES = 0.1 * START_RATES
+# By judgement: a noisy cohort must not make events cheap.
 MAX_RATES = 1e-3 * np.array([5, 5, 0, 5, 0.5, 0.1])
+# Tuned: the rates are at least these shares of START_RATES, in a large assay and in a small one. A panel is ordered
+# because a CNV is suspected, however few its last cohort had, and it has few places for a false call.
+LEAST_RATE_SHARES = (0.1, 0.5)
+SMALL_ASSAY_TARGETS = 2000  # the share is this over the number of targets
 # By judgement: START_RATES weigh as much as this many draws, which hold three losses and three gains.
 START_RATE_DRAWS = 3000
 
@@ -92,13 +95,14 @@ def tally_draws(draws_jcs: np.ndarray, ploidy_js: np.ndarray, counted_js: np.nda
     return np.einsum("jcs,js->c", draws_jcs, counted_js & (ploidy_js == 2), dtype=np.float64)
 
 
-def update_rates(draws_c: np.ndarray) -> np.ndarray:
+def update_rates(draws_c: np.ndarray, n_targets: int) -> np.ndarray:
     """Return the rates of rare events, as the posterior mean under a Dirichlet prior, held within their bounds.
 
     rates = (draws + START_RATE_DRAWS * START_RATES) / (sum(draws) + START_RATE_DRAWS)
     """
+    least_share = np.clip(SMALL_ASSAY_TARGETS / n_targets, *LEAST_RATE_SHARES)
     rates_c = (draws_c + START_RATE_DRAWS * START_RATES) / (draws_c.sum() + START_RATE_DRAWS)
-    return np.where(START_RATES > 0, rates_c.clip(MIN_RATES, MAX_RATES), 0)
+    return np.where(START_RATES > 0, rates_c.clip(least_share * START_RATES, MAX_RATES), 0)
 
 
 @compiled

@@ -26,6 +26,7 @@ TYPICAL_STRENGTH = 0.05
 STRENGTH_SD = 0.15
 # Derived: a variance that is estimated from the median of m distances has this relative variance, divided by m.
 MEDIAN_VARIANCE = 5.4
+FULL_WIDENING_TARGETS = 3  # tuned: a stretch of this many targets takes all of its sample's widening
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,23 @@ class Waves(Columns):
         strength = self.strength_sj[sample, below]
         strength = strength + (self.strength_sj[sample, below + 1] - strength) * (octave - below)
         return np.maximum(self.single_s[sample] * (1 + strength * (length - 1) ** GROWTH), 1)
+
+    def with_widening(self, growth_s: np.ndarray) -> Self:
+        """Return the waves relative to predictions that are no longer widened, if that raised their variance so much.
+
+        A single target has no neighbour to share its noise with, and so takes none of the widening.
+        """
+        # The first octave is a single target, whose strength has no effect.
+        length_j = np.maximum(2.0**OCTAVES, 2)
+        share_j = np.minimum((length_j - 1) / (FULL_WIDENING_TARGETS - 1), 1)
+        inflation_sj = self.inflation(np.arange(len(growth_s))[:, None], length_j)
+        inflation_sj = inflation_sj * (1 + (growth_s[:, None] - 1) * share_j)
+        strength_sj = ((inflation_sj - 1) / (length_j - 1) ** GROWTH).astype(F32)
+        is_widened_s = growth_s > 1
+        return type(self)(
+            single_s=np.where(is_widened_s, F32(1), self.single_s),
+            strength_sj=np.where(is_widened_s[:, None], strength_sj, self.strength_sj),
+        )
 
 
 def noise_scales(score_sw: np.ndarray, weight_sw: np.ndarray) -> np.ndarray:
