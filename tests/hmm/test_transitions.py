@@ -8,7 +8,7 @@ from covmodel.hmm.transitions import MAX_RATES, START_RATES, copy_priors, stay_c
 
 
 def test_priors_have_hardy_weinberg_proportions():
-    prior_jcs = copy_priors(np.array([[0, 1, 2]]), loss_j=np.array([0.3]), gain_j=np.array([0.1]), rates=np.zeros(6), 100_000)
+    prior_jcs = copy_priors(np.array([[0, 1, 2]]), loss_j=np.array([0.3]), gain_j=np.array([0.1]), rates=np.zeros(6))
     wanted_sc = [[1, 0, 0, 0, 0, 0], [0.3, 0.6, 0.1, 0, 0, 0], [0.09, 0.36, 0.42, 0.12, 0.01, 0]]
     assert_allclose(prior_jcs[0].T, wanted_sc, atol=1e-6)
 
@@ -29,7 +29,7 @@ def test_rates_start_at_the_prior_and_follow_the_draws_within_their_bounds():
 
     rates_c = update_rates(np.array([0, 2e4, 9.88e6, 1e5, 0, 0]), 100_000)
 
-    assert rates_c[0] == (0.1 * START_RATES)[0]
+    assert rates_c[0] == pytest.approx(START_RATES[0] / 10)
     assert rates_c[1] == pytest.approx(0.002, rel=0.01)
     assert rates_c[2] == 0
     assert rates_c[3] == MAX_RATES[3]
