@@ -14,6 +14,9 @@ from covmodel.fit.common.summing import Summed
 LEAST_CARRIER_COST = 4.0
 LEAST_FAMILY_COST = -3.0  # a family need not win, since a sample is not called normal if it comes close
 MIN_VARIANCE_RATIO = 1.8
+MIN_CARRIER_COPIES = 0.5
+MAX_RARE_CARRIERS = 2
+MAX_RARE_SHARE = 0.1
 MAX_DISTANCE_RATIO = 3  # of the loadings' squared distance under their prior, to its typical value
 MIN_LATTICE_SAMPLES = 60
 MIN_LATTICE_DEVIATE = 1.8
@@ -28,6 +31,10 @@ def varies_too_much(summed: Summed, groups: Groups, regression: Regression) -> n
     mean_js = mean_counts(summed, summed.coefficient_jp, regression) * summed.ploidy_js.clip(1) / 2
     variance_js = 1 / mean_js + summed.noise_j[:, None] * regression.samples.noise_s
     square_js = 9 * (np.cbrt(summed.counts_js.clip(0) / mean_js) - 1) ** 2 / variance_js
+    # A few rare events that the fit has found need no other explanation.
+    is_carrier_js = (np.abs(summed.copies_js - summed.ploidy_js) > MIN_CARRIER_COPIES) * trains_js
+    are_few_j = is_carrier_js.sum(axis=1) <= np.minimum(MAX_RARE_CARRIERS, MAX_RARE_SHARE * n_j)
+    square_js = np.where(is_carrier_js * are_few_j[:, None] > 0, 1, square_js)
     variance_ratio_j = ((square_js * trains_js).sum(axis=1) / n_j).clip(1)
     excess_j = np.log(variance_ratio_j)
     gain_j = n_j / 2 * excess_j + noise_cost(excess_j) + _loading_gain(summed, groups, regression)
