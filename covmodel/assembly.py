@@ -25,7 +25,7 @@ from covmodel.fit.finished import FinishedFit
 from covmodel.fit.new_model import CallingSummary, model_after
 from covmodel.genome.genes import Genes
 from covmodel.io.atomic import VCF_NAME
-from covmodel.vcf.cohort import write_vcf
+from covmodel.vcf.cohort import GenotypedRecords, genotype_records, write_vcf
 
 
 def assemble(
@@ -55,9 +55,11 @@ def assemble(
     )
 
     targets = target_table(fit, decoding.targets.params)
-    tables = _tabulate(fit, reported, samples, targets, genes, exons)
+    tables, genotyped = _tabulate(fit, reported, samples, targets, genes, exons)
     # A model keeps the sites of all its targets.
-    fitted_tables = tables if reported is fitted else _tabulate(fit, fitted, samples, targets, Genes(targets), None)
+    fitted_tables = tables
+    if reported is not fitted:
+        fitted_tables, _ = _tabulate(fit, fitted, samples, targets, Genes(targets), None)
     calling = CallingSummary(
         params=decoding.targets.params,
         information=decoding.targets.information,
@@ -90,9 +92,10 @@ def assemble(
         vcf_file=reported.folder / VCF_NAME,
         scratch=scratch,
     )
-    if parents is None or parents.empty:
-        return findings
-    return replace(findings, calls=with_inheritance(findings, parents))
+    if parents is not None and not parents.empty:
+        findings = replace(findings, calls=with_inheritance(findings, parents))
+    write_vcf(fit.problem.pool, genotyped, findings, genome=fit.survey.genome, aligned_lengths={})
+    return findings
 
 
 def _judge(
@@ -135,28 +138,25 @@ def _tabulate(
     targets: pd.DataFrame,
     genes: Genes,
     exons: pd.DataFrame | None,
-) -> CallTables:
-    """Return the calls and sites of a scope, and write its VCF."""
+) -> tuple[CallTables, GenotypedRecords]:
+    """Return the calls and sites of a scope, and the genotypes for its VCF."""
     given_targets = _of_scope(fit.problem.cohort.targets, scope)
     usable_t = fit.problem.usable_t[scope.rows]
     tables = tabulate_calls(scope.events, samples, given_targets, usable_t, genes, scope.filters)
     if exons is not None:
         tables = tables.annotated(exons)
 
-    # Writing the VCF genotypes every sample at every site, and so counts the samples that could be called there.
     known_j = _saved_frequencies(fit, scope.whole_events[tables.founder_j])
-    callable_j = write_vcf(
+    genotyped = genotype_records(
         fit.problem.pool,
         scope.evidence,
-        scope.folder / VCF_NAME,
+        scope.folder,
         calls=tables.calls.join(tables.call_rows),
         sites=tables.sites.join(tables.site_rows),
         samples=samples,
         targets=_of_scope(targets, scope),
-        genome=fit.survey.genome,
-        known_j=known_j,
     )
-    return tables.with_frequencies(callable_j, known_j)
+    return tables.with_frequencies(genotyped.callable_per_site, known_j), genotyped
 
 
 def _saved_frequencies(fit: FinishedFit, events: Events) -> np.ndarray | None:

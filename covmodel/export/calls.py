@@ -11,7 +11,8 @@ from covmodel.io import bgzf
 from covmodel.io.names import label
 from covmodel.io.tsv import tsv_bytes
 from covmodel.vcf import text
-from covmodel.vcf.header import contig_lengths, contig_name, header_bytes
+from covmodel.vcf.contigs import contig_lengths, contig_name, declared_contigs
+from covmodel.vcf.header import header_bytes
 from covmodel.vcf.records import find_records, last_position
 
 BED_COLOURS = {"DEL": "200,30,30", "DUP": "30,80,200"}  # red and blue
@@ -22,26 +23,28 @@ MIN_SEGMENT_RATIO = 1 / 32  # a ratio of 0 has no logarithm, so it is written as
 def write_vcfs(selection: Selection, folder: Path) -> None:
     """Write an indexed VCF for each sample into vcf/. Its records are those of the cohort's VCF that it carries."""
     findings = selection.findings
-    genome = findings.model.genome
-    lengths = contig_lengths(findings.targets, genome)
-    all_records, all_calls = find_records(findings.events, findings.site_events, findings.targets, lengths)
+    genome = findings.run["genome"]
+    lengths = contig_lengths(findings.targets, genome, findings.run.get("contig_lengths", {}))
+    all_records, all_calls = find_records(findings.events, findings.site_events, findings.targets)
     calls = all_calls[all_calls["sample"].isin(selection.names)]
     # Each call gets a copy of its record, with the call's own quality.
     records = all_records.iloc[calls["record"]].assign(quality=calls["quality"].to_numpy())
-    pieces = zip(text.fixed_columns(records), records["frequency"], text.carrier_columns(calls), strict=True)
-    lines = [f"{fixed.with_frequency(frequency)}{carrier}\n" for fixed, frequency, carrier in pieces]
+    pieces = zip(text.fixed_columns(records, lengths), text.carrier_columns(calls), strict=True)
+    lines = [f"{fixed}{carrier}\n" for fixed, carrier in pieces]
     lines_by_sample = calls.groupby("sample").indices
 
     (folder / "vcf").mkdir()
     for name, stem, status in zip(selection.names, selection.stems, selection.samples["status"], strict=True):
         own_lines = np.asarray(lines_by_sample.get(name, []), np.int64)
+        own_records = records.iloc[own_lines]
+        contigs = declared_contigs(lengths, own_records["contig"])
         path = folder / "vcf" / f"{stem}.vcf.gz"
         with open(path, "wb") as file:
             # A failed sample has no records, and must not pass for a normal one.
-            bgzf.write_blocks(file, header_bytes([name], lengths, genome, f"##sampleStatus={status}"))
+            bgzf.write_blocks(file, header_bytes([name], contigs, genome, f"##sampleStatus={status}"))
             bgzf.write_blocks(file, "".join(lines[i] for i in own_lines).encode())
             file.write(bgzf.END_OF_FILE)
-        bgzf.index_vcf(path, last_position(records.iloc[own_lines]))
+        bgzf.index_vcf(path, last_position(own_records))
 
 
 def write_bed(selection: Selection, folder: Path) -> None:

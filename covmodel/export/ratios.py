@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from covmodel.export.selection import Selection
 from covmodel.io import bgzf
 from covmodel.io.tsv import tsv_bytes
-from covmodel.vcf.header import contig_name
+from covmodel.vcf.contigs import contig_name
 
 # How much is held in memory at a time, by judgement.
 MATRIX_CELLS = 2_000_000

@@ -1,1 +1,1 @@
-"""Calls as VCF 4.4."""
+"""Calls as VCF 4.3, the newest version that htsjdk and the tools built on it read."""

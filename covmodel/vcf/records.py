@@ -6,19 +6,17 @@ import pandas as pd
 from covmodel.core.arrays import changes, stretches
 from covmodel.data.findings import PASS
 from covmodel.genome.target_index import TargetIndex
-from covmodel.vcf.breakpoints import breakpoint_ranges
-from covmodel.vcf.header import ContigLengths
+from covmodel.vcf.breakpoints import breakpoint_bounds
 
 
-def find_records(
-    calls: pd.DataFrame, sites: pd.DataFrame, targets: pd.DataFrame, lengths: ContigLengths
-) -> tuple[pd.DataFrame, pd.DataFrame]:
+def find_records(calls: pd.DataFrame, sites: pd.DataFrame, targets: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the records in genome order, and the PASS calls sorted by a new column, `record`.
 
     The calls and sites must have their `first` and `stop` rows of the targets. A record has the columns of its first
     call, and these:
 
-    - `id`, `pos`, `quality`, `cipos`, `ciend` and `carriers`, as the VCF shows them.
+    - `id`, `pos`, `quality` and `carriers`, as the VCF shows them.
+    - The four bounds that `breakpoint_bounds` gives.
     - `low` and `high`: the range of the sorted calls that it holds.
     - `founder`: the record that has the extent of its site.
     """
@@ -49,8 +47,7 @@ def find_records(
         carriers=of_site("carriers"),
     )
     is_mosaic_j = np.minimum.reduceat(calls["fraction"].to_numpy(float), low_j) < 1
-    cipos, ciend = breakpoint_ranges(records, is_mosaic_j, targets, index, lengths)
-    return records.assign(cipos=cipos, ciend=ciend), calls
+    return records.assign(**breakpoint_bounds(records, is_mosaic_j, targets, index)), calls
 
 
 def last_position(records: pd.DataFrame) -> int:

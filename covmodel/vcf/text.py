@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from functools import cache
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,10 +13,14 @@ from covmodel.data.genotypes import NO_CALL
 from covmodel.data.no_calls import Reason
 from covmodel.hmm.emissions import N_STATES
 from covmodel.io.names import percent_encoded
-from covmodel.vcf.header import FORMAT_FIELDS, contig_name
+from covmodel.vcf.breakpoints import NO_BOUND
+from covmodel.vcf.contigs import ContigLengths, contig_name
+from covmodel.vcf.header import FAMILY_FIELDS, FORMAT_FIELDS
 
 _NOT_IN_INFO = re.compile(r"[\0-\x20:;=%]")
-_FORMAT_KEYS = ":".join(FORMAT_FIELDS)
+# The columns of the calls that INFO lists, and their keys there. Calls have the middle two only with an annotation.
+_LIST_KEYS = {"genes": "GENES", "transcripts": "TRANSCRIPTS", "exons": "EXONS", "caution": "CAUTION"}
+MAX_ALLELES = 2  # Hail refuses a whole file for one genotype with more
 
 # The circumstances of a sample that does not carry a record.
 PLAIN = 0
@@ -29,41 +33,52 @@ _COPY_NUMBERS = range(NO_CALL, N_STATES)
 _QUALITIES = range(MAX_NONCARRIER_QUALITY + 1)
 
 
-class FixedColumns(NamedTuple):
-    """A record's columns up to FORMAT, with a gap for its frequency, which is known only after genotyping."""
-
-    before: str
-    after: str
-
-    def with_frequency(self, frequency: float) -> str:
-        """Return the whole text."""
-        return f"{self.before}{frequency:g}{self.after}"
-
-
-def fixed_columns(records: pd.DataFrame) -> list[FixedColumns]:
-    """Return the fixed columns of each record."""
-    names = ["contig", "pos", "id", "type", "quality", "end", "cipos", "ciend", "site", "carriers", "genes", "caution"]
-    return [_fixed_columns(record) for record in _rows(records[names])]
+def fixed_columns(records: pd.DataFrame, lengths: ContigLengths) -> list[str]:
+    """Return each record's columns up to FORMAT."""
+    names = ["contig", "pos", "id", "type", "quality", "end", "site", "carriers", "frequency"]
+    names += ["outer_start", "inner_start", "inner_stop", "outer_stop"]
+    keys = ":".join(FORMAT_FIELDS | FAMILY_FIELDS if "inheritance" in records else FORMAT_FIELDS)
+    records = records.assign(caution=records["caution"].str.replace(";", ","))
+    lists = [_info_lists(key, records[column]) for column, key in _LIST_KEYS.items() if column in records]
+    pieces = zip(_rows(records[names]), *lists, strict=True)
+    return [f"{_up_to_lists(record, lengths)}{''.join(own_lists)}\t{keys}" for record, *own_lists in pieces]
 
 
-def _fixed_columns(record: Any) -> FixedColumns:
-    before = (
+def _up_to_lists(record: Any, lengths: ContigLengths) -> str:
+    """Return a record's text as far as the lists in INFO."""
+    change = record.pos - record.end if record.type == "DEL" else record.end - record.pos
+    return (
         f"{contig_name(record.contig)}\t{record.pos}\t{record.id}\tN\t<{record.type}>\t{record.quality:.10g}\tPASS\t"
-        f"END={record.end};SVLEN={record.end - record.pos};SVTYPE={record.type};SVCLAIM=D;IMPRECISE;"
-        f"CIPOS={record.cipos};CIEND={record.ciend};SITE={record.site};CARRIERS={record.carriers};FREQUENCY="
+        f"END={record.end};SVLEN={change};SVTYPE={record.type};SVCLAIM=D;IMPRECISE;{_bounds(record, lengths)};"
+        f"SITE={record.site};CARRIERS={record.carriers};FREQUENCY={record.frequency:g}"
     )
-    after = ""
-    if record.genes:
-        after += f";GENES={percent_encoded(record.genes, _NOT_IN_INFO)}"
-    if record.caution:
-        after += f";CAUTION={record.caution.replace(';', ',')}"
-    return FixedColumns(before=before, after=f"{after}\t{_FORMAT_KEYS}")
+
+
+def _bounds(record: Any, lengths: ContigLengths) -> str:
+    """Return the INFO entries of those bounds that a record has."""
+    entries = f"OUTER_START={record.outer_start}"
+    if record.inner_start != NO_BOUND:
+        entries += f";INNER_START={record.inner_start};INNER_STOP={record.inner_stop}"
+    outer_stop = lengths[record.contig] if record.outer_stop == NO_BOUND else record.outer_stop
+    if outer_stop:
+        entries += f";OUTER_STOP={outer_stop}"
+    return entries
+
+
+def _info_lists(key: str, lists: pd.Series) -> list[str]:
+    """Return the INFO entry of each comma-separated list, with the semicolon before it. An empty list has none."""
+    return [f";{key}={percent_encoded(items, _NOT_IN_INFO)}" if items else "" for items in lists.tolist()]
 
 
 def carrier_columns(calls: pd.DataFrame) -> list[str]:
     """Return, for each PASS call, the column of the sample that carries it."""
     names = ["ploidy", "cn", "cn_quality", "quality", "start_quality", "end_quality", "targets", "ratio", "fraction"]
-    return [_carrier_column(call) for call in _rows(calls[names])]
+    columns = [_carrier_column(call) for call in _rows(calls[names])]
+    if "inheritance" not in calls:
+        return columns
+    origins = [origin or "." for origin in calls["inheritance"].tolist()]
+    qualities = [f"{quality:g}".replace("nan", ".") for quality in calls["inheritance_quality"].tolist()]
+    return [":".join(fields) for fields in zip(columns, origins, qualities, strict=True)]
 
 
 def _carrier_column(call: Any) -> str:
@@ -76,14 +91,15 @@ def _carrier_column(call: Any) -> str:
 
 @cache
 def _alleles(ploidy: int, cn: int) -> str:
-    """Return the simplest genotype that gives a call's copy number."""
-    if cn < ploidy:
-        alleles = "0" * cn + "1" * (ploidy - cn)
-    elif cn == ploidy + 1:
-        alleles = "0" * (ploidy - 1) + "1"
+    """Return the simplest genotype for a call's copy number. Among three copies or more, it shows only two."""
+    n_others = min(ploidy, MAX_ALLELES) - 1
+    if cn == 0:
+        alleles = "1" * n_others + "1"
+    elif cn <= ploidy + 1:
+        alleles = "0" * n_others + "1"
     else:
-        # Two extra copies may lie on one chromosome or on two, so the other alleles are unknown.
-        alleles = "." * (ploidy - 1) + "1"
+        # Two extra copies may lie on one chromosome or on two, so the other allele is unknown.
+        alleles = "." * n_others + "1"
     return "/".join(alleles)
 
 
@@ -132,12 +148,12 @@ def _noncarrier_pattern(circumstance: int, ploidy: int, cn: int) -> str:
         return missing
     if cn != ploidy:
         return f"{missing}:{cn}:?:uncalled"
-    reference = "/".join("0" * ploidy)
+    reference = "/".join("0" * min(ploidy, MAX_ALLELES))
     return f"{reference}:{cn}:?"
 
 
 def _missing_alleles(ploidy: int) -> str:
-    return "/".join("." * max(ploidy, 1))
+    return "/".join("." * min(max(ploidy, 1), MAX_ALLELES))
 
 
 def _rows(table: pd.DataFrame) -> Iterable[Any]:

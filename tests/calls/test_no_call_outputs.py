@@ -9,14 +9,12 @@ import pytest
 from matplotlib.figure import Figure
 
 from covmodel import Result, plots
-from covmodel.blocks.pool import Pool
 from covmodel.calls.inheritance import with_inheritance
 from covmodel.cli.summary import summarize
 from covmodel.data.columns import NO_CALLS
 from covmodel.data.no_call_lookup import touches
 from covmodel.data.no_calls import DESCRIPTIONS, EVERY_SAMPLE, Reason
-from covmodel.vcf.cohort import write_vcf
-from tests.support.awkward import read_vcf
+from tests.support.awkward import read_vcf, rewrite
 from tests.support.commands import command
 from tests.support.doubted import doubted_result, no_calls_of
 from tests.support.family import DAUGHTER, FAILED, FATHER, MOTHER, NAMES, PATIENT, SHALLOW, SON
@@ -85,8 +83,7 @@ def test_a_genotype_says_why_it_is_empty(result):
 
 
 def test_the_vcf_names_the_reason_in_place_of_a_normal_genotype(result, tmp_path):
-    tables = {"calls": result.events, "sites": result.site_events, "samples": result.samples, "targets": result.targets}
-    write_vcf(Pool(None, 1), result.evidence, tmp_path / "calls.vcf.gz", **tables, genome="GRCh38")
+    rewrite(result, tmp_path / "calls.vcf.gz")
     header, _, records = read_vcf(tmp_path / "calls.vcf.gz")
     fields = next(record for record in records if record.pos == result.targets["start"][12] - 1).fields
     assert fields[DAUGHTER] == {"GT": "./.", "CN": ".", "CNQ": ".", "FT": "follows_label"}

@@ -3,7 +3,7 @@
 import gzip
 import shutil
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from urllib.parse import unquote
 
@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from covmodel.blocks.pool import Pool
+from covmodel.vcf.cohort import genotype_records, write_vcf
 from tests.support.cohorts import Truth, layout
 
 needs_bcftools = pytest.mark.skipif(not shutil.which("bcftools"), reason="bcftools is not installed")
@@ -97,6 +99,17 @@ def _awkward_targets():
     targets.loc[:9, ["start", "end"]] -= 2_999_999  # the first gene starts at the contig's first base
     targets.loc[60:69, "name"] = "=A;B c%"
     return targets
+
+
+def rewrite(result, path, genome="GRCh38", aligned_lengths=None, **changes):
+    """Write a result's VCF again, with other calls or sites. Return each site's number of callable samples."""
+    tables = {"calls": result.events, "sites": result.site_events, "samples": result.samples, "targets": result.targets}
+    tables |= changes
+    pool = Pool(None, 1)
+    genotyped = genotype_records(pool, result.evidence, path.parent, **tables)
+    findings = replace(result, calls=tables["calls"], targets=tables["targets"], vcf_file=path)
+    write_vcf(pool, genotyped, findings, genome=genome, aligned_lengths=aligned_lengths or {})
+    return genotyped.callable_per_site
 
 
 def bcftools(*arguments):

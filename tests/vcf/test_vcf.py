@@ -6,9 +6,8 @@ from urllib.parse import quote, unquote
 import pandas as pd
 import pytest
 
-from covmodel.blocks.pool import Pool
 from covmodel.data import genotypes
-from covmodel.vcf import cohort
+from covmodel.vcf.contigs import contig_lengths
 from tests.support.amplicons import LAST_ROW, MIDDLE_ROW, amplicon_result
 from tests.support.awkward import (
     EMPTY,
@@ -28,6 +27,7 @@ from tests.support.awkward import (
     listed,
     needs_bcftools,
     read_vcf,
+    rewrite,
 )
 from tests.support.cohorts import events
 
@@ -51,10 +51,9 @@ def at(result):
     return record_at
 
 
-def rewrite(result, path, **changes):
-    """Write the VCF again, with other calls or sites."""
-    tables = {"calls": result.events, "sites": result.site_events, "samples": result.samples, "targets": result.targets}
-    return cohort.write_vcf(Pool(None, 1), result.evidence, path, **tables | changes, genome="GRCh38")
+def bounds(record):
+    """Return how far a record's event may reach beyond its first and its last base."""
+    return record.pos + 1 - int(record.info["OUTER_START"]), int(record.info["OUTER_STOP"]) - int(record.info["END"])
 
 
 def overlapping(path, region):
@@ -69,10 +68,11 @@ def test_the_alt_allele_is_for_pass_calls_and_all_of_them(result):
     assert "\a" not in header[-1]
     assert carried(samples, records) == listed(result.calls)
     assert len({record.id for record in records}) == len(records)
-    assert {"##fileformat=VCFv4.4", "##contig=<ID=X,length=156040895>"} < set(header)
+    assert {"##fileformat=VCFv4.3", "##contig=<ID=X,length=156040895>"} < set(header)
     for record in records:
         site = result.sites.set_index("site").loc[record.info["SITE"]]
-        assert record.pos + int(record.info["SVLEN"]) == int(record.info["END"])
+        sign = {"<DEL>": -1, "<DUP>": 1}[record.alt]
+        assert record.pos + sign * int(record.info["SVLEN"]) == int(record.info["END"])
         assert (int(record.info["CARRIERS"]), float(record.info["FREQUENCY"])) == (site.carriers, site.frequency)
 
 
@@ -83,10 +83,10 @@ def test_the_alt_allele_is_for_pass_calls_and_all_of_them(result):
         (60, 66, {1: "./.:1:other_call", 3: "0/1:1", EMPTY: "./.:.:failed_sample"}),
         (130, 136, {4: "0/1:3", 5: "./1:4"}),
         (400, 600, {TRISOMIC: "0/1:3", 7: "0/0:2"}),
-        (452, 458, {TRISOMIC: "0/0/1:2"}),
-        (520, 526, {TRISOMIC: "././.:.:other_call", 7: "0/1:3"}),
+        (452, 458, {TRISOMIC: "0/1:2"}),
+        (520, 526, {TRISOMIC: "./.:.:other_call", 7: "0/1:3"}),
         (300, 306, {MOSAIC: "./.:.:other_call"}),
-        (604, 610, {0: "0/0:2", 1: "0/0:2", 11: "0/1:1", XXY: "0/0/0:3"}),
+        (604, 610, {0: "0/0:2", 1: "0/0:2", 11: "0/1:1", XXY: "0/0:3"}),
         (X + 30, X + 36, {0: "0/0:2", 1: "0:1", 12: "0/1:1", 13: "1:0", XXY: "0/0:2"}),
         (X + 60, X + 66, {15: "1:2"}),
         (Y + 10, Y + 16, {0: ".", 1: "0:1", 17: "1:0"}),
@@ -126,18 +126,62 @@ def test_a_mosaic_has_its_fraction_and_wider_ranges(at):
     own = record.fields[MOSAIC]
     assert (own["GT"], own["CN"], own["CNQ"], own["QSS"]) == ("0/1", "1", ".", ".")
     assert float(own["FRACTION"]) == pytest.approx(0.4, abs=0.06)
-    assert record.info["CIPOS"] == "-2999998,16000"
-    assert record.info["CIEND"] == f"-16000,{242193529 - int(record.info['END'])}"
+    assert (record.info["OUTER_START"], record.info["OUTER_STOP"]) == ("1", "242193529")
+    assert int(record.info["INNER_START"]) == record.pos + 1 + 16_000
+    assert int(record.info["INNER_STOP"]) == int(record.info["END"]) - 16_000
 
 
 def test_breakpoints_reach_the_next_targets_that_are_not_masked(at):
-    def ranges(first, stop):
-        return at(first, stop).info["CIPOS"], at(first, stop).info["CIEND"]
+    assert bounds(at(452, 458)) == (1850, 1850)
+    assert bounds(at(130, 136)) == (600_000 - 16_000 - 150, 1850)
+    assert (at(0, 4).info["OUTER_START"], bounds(at(0, 4))[1]) == ("1", 1850)
+    assert at(Y + 10, Y + 16).info["OUTER_STOP"] == "57227415"
+    assert "INNER_START" not in at(452, 458).info
 
-    assert ranges(452, 458) == ("-1850,0", "0,1850")
-    assert ranges(130, 136) == (f"-{600_000 - 16_000 - 150},0", "0,1850")
-    assert ranges(0, 4) == ("0,0", "0,1850")
-    assert ranges(Y + 10, Y + 16)[1] == f"0,{57227415 - 3_610_149}"
+
+def test_no_standard_field_widens_a_call(result):
+    for record in read_vcf(result.vcf_file)[2]:
+        assert not {"CIPOS", "CIEND"} & set(record.info)
+
+
+def test_no_genotype_has_more_than_two_alleles(result):
+    assert max(own["GT"].count("/") for record in read_vcf(result.vcf_file)[2] for own in record.fields) == 1
+
+
+def test_without_a_build_no_length_or_bound_is_made_up(result, tmp_path):
+    rewrite(result, tmp_path / "a.vcf.gz", genome=None)
+    header, _, records = read_vcf(tmp_path / "a.vcf.gz")
+    assert "##contig=<ID=Y>" in header
+    assert ["OUTER_STOP" in record.info for record in records if record.contig == "Y"] == [False]
+
+
+def test_a_contig_without_a_length_is_declared_only_for_its_records(result, tmp_path):
+    def last_contig(**changes):
+        rewrite(result, tmp_path / "a.vcf.gz", **changes)
+        return [line for line in read_vcf(tmp_path / "a.vcf.gz")[0] if line.startswith("##contig")][-1]
+
+    calls = result.events[result.events["contig"] != ODD_CONTIG]
+    sites = result.site_events[result.site_events["contig"] != ODD_CONTIG]
+    assert last_contig(calls=calls, sites=sites) == "##contig=<ID=Y,length=57227415>"
+    assert last_contig() == f"##contig=<ID={quote(ODD_CONTIG)}>"
+    assert last_contig(aligned_lengths={ODD_CONTIG.upper(): 4_000_000}).endswith(",length=4000000>")
+
+
+@pytest.mark.parametrize(
+    ("contig", "genome", "aligned_lengths", "length"),
+    [
+        ("chrM", "GRCh38", {}, 16569),
+        ("MT", "GRCh37", {}, 16569),
+        ("chrM", "GRCh37", {}, 16571),
+        ("chrM", "GRCh37", {"MT": 16569}, 16569),
+        ("chr1", None, {"1": 5000}, 5000),
+        ("chr1", None, {"1": 150}, None),
+        ("chrM", None, {}, None),
+    ],
+)
+def test_a_length_comes_from_the_alignments_or_else_the_build(contig, genome, aligned_lengths, length):
+    targets = pd.DataFrame({"contig": [contig], "start": 100, "end": 200})
+    assert contig_lengths(targets, genome, aligned_lengths) == {contig: length}
 
 
 def test_names_in_records_come_back(at):
@@ -189,7 +233,7 @@ def test_a_record_among_overlapping_amplicons_is_genotyped_on_its_own():
     assert [record.pos + 1 for record in records] == result.targets["start"][[MIDDLE_ROW, LAST_ROW]].tolist()
     for carrier, record in enumerate(records):
         assert [sample for sample, own in enumerate(record.fields) if own["GT"] != "0/0"] == [carrier]
-        assert (record.info["CIPOS"], record.info["CIEND"]) == ("0,0", "0,0")
+        assert bounds(record) == (0, 0)
 
 
 def test_an_uncalled_loss_of_one_amplicon_is_not_reference(tmp_path):
