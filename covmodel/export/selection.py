@@ -10,6 +10,8 @@ from covmodel.calls.no_call_table import no_call_table
 from covmodel.data.findings import PASS, Findings
 from covmodel.io.names import file_stems
 
+UNNAMED_SAMPLE = "(another sample)"
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -20,8 +22,10 @@ class Selection:
 
     @cached_property
     def samples(self) -> pd.DataFrame:
-        """The chosen rows of the table of samples."""
-        return self.findings.samples.iloc[self.columns]
+        """The chosen rows of the table of samples. They name no sample that was not chosen."""
+        samples = self.findings.samples.iloc[self.columns]
+        may_be_shown = samples["same_as"].isin(["", *samples["sample"]])
+        return samples.assign(same_as=samples["same_as"].where(may_be_shown, UNNAMED_SAMPLE))
 
     @cached_property
     def names(self) -> list[str]:

@@ -1,11 +1,14 @@
 """A result in the formats of other tools."""
 
 import gc
+import gzip
 import json
 import re
 import shutil
 import subprocess
+import zipfile
 from dataclasses import replace
+from pathlib import Path
 from urllib.parse import unquote
 
 import numpy as np
@@ -164,10 +167,30 @@ def test_the_command_exports_some_samples(saved, exported, stems, tmp_path):
     pd.testing.assert_frame_equal(matrix.iloc[:, 4:], pd.read_csv(exported / "copy_ratios.tsv.gz", sep="\t")[["case"]])
 
 
-def test_a_result_without_calls_is_exported(saved, tmp_path):
-    copy = shutil.copytree(saved, tmp_path / "out")
-    for table in (copy / "calls.tsv", copy / "sites.tsv"):
-        table.write_text(table.read_text().partition("\n")[0] + "\n")
+def test_an_export_of_one_sample_names_no_other(result, tmp_path):
+    names = [f"patient{column:03}z" for column in range(len(result.samples))]
+    renamed = dict(zip(result.samples["sample"], names, strict=True))
+    twins = replace(
+        result,
+        samples=result.samples.assign(sample=names, same_as=[names[1], names[0], *[""] * (len(names) - 2)]),
+        calls=result.calls.assign(sample=result.calls["sample"].map(renamed)),
+    )
+    twins.export(tmp_path / "one", Format, names[1])
+    named = set()
+    for path in filter(Path.is_file, (tmp_path / "one").rglob("*")):
+        content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+        if path.suffix == ".xlsx":
+            with zipfile.ZipFile(path) as book:
+                content = b"".join(map(book.read, book.namelist()))
+        named.update(re.findall(rb"patient\d+z", path.name.encode() + content))
+    assert named == {names[1].encode()}
+    twins.export(tmp_path / "both", "xlsx", names[:2])
+    assert list(pd.read_excel(tmp_path / "both" / "calls.xlsx", "samples")["same_as"]) == [names[1], names[0]]
+
+
+def test_a_result_without_calls_is_exported(result, tmp_path):
+    copy = tmp_path / "out"
+    replace(result, calls=result.calls[:0], sites=result.sites[:0]).save(copy)
     Result.load(copy).export(tmp_path / "new", Format, "007")
     assert (tmp_path / "new" / "calls.seg").read_text().count("\n") == 1
     assert read_vcf(tmp_path / "new" / "vcf" / "007.vcf.gz")[1:] == (["007"], [])
