@@ -15,11 +15,11 @@ from covmodel.calls.exons import require_same_build
 from covmodel.calls.inheritance import with_inheritance
 from covmodel.calls.no_call_table import no_call_table
 from covmodel.core.display import listed, summary_table, tally
-from covmodel.data.columns import BLIND_SPOTS, GENOTYPES, NO_CALLS
+from covmodel.data.columns import GENOTYPES, NO_CALLS
 from covmodel.data.findings import PASS, Findings
 from covmodel.data.genotype_table import genotype_tables
 from covmodel.data.ratios import read_power
-from covmodel.data.result_folder import read_findings, write_findings, write_run
+from covmodel.data.result_folder import read_blind_spots, read_findings, write_findings, write_run
 from covmodel.export.multiqc import write_multiqc
 from covmodel.inputs.annotation import read_annotation
 from covmodel.inputs.sample_sheet import read_parents
@@ -63,7 +63,8 @@ class Result(Findings):
         Parameters
         ----------
         out
-            A folder that `save` or `covmodel run` wrote. It must stay in place while the result is in use.
+            A folder that `save` or `covmodel run` wrote. It must stay in place while the result is in use. Its tables
+            are read as they were written, whatever has been done to the .tsv files since.
 
         Returns
         -------
@@ -84,10 +85,11 @@ class Result(Findings):
         out
             A new or empty folder.
         overwrite
-            Whether to replace an earlier result there. A folder that holds any other file is never replaced.
+            Whether to replace an earlier result there. A folder that holds an input, a changed file or any other
+            file is never replaced.
         """
         started = time.perf_counter()
-        with whole_folder(Path(out), overwrite) as folder:
+        with whole_folder(Path(out), overwrite, self.run.get("inputs", ())) as folder:
             write_findings(self, folder)
             (folder / NO_CALLS.file_name).write_bytes(tsv_bytes(self.no_calls))
             if len(self.sites) * len(self.samples) <= MAX_SAVED_GENOTYPES:
@@ -105,7 +107,7 @@ class Result(Findings):
     @cached_property
     def blind_spots(self) -> pd.DataFrame:
         """The table of each sample's genes in which a deletion could have been missed."""
-        return BLIND_SPOTS.read(self.blind_spots_file)
+        return read_blind_spots(self)
 
     @cached_property
     def no_calls(self) -> pd.DataFrame:

@@ -6,6 +6,7 @@ The quick refusals come first. So the slow imports are made inside the functions
 from __future__ import annotations
 
 import json
+import os
 import shutil
 import time
 import warnings
@@ -24,11 +25,13 @@ from dask.system import cpu_count
 
 from covmodel.blocks.cluster.connection import connect
 from covmodel.cli.progress import Progress, show_progress
+from covmodel.core.access import adopt_group
 from covmodel.core.log import RunLog, get_logger
 from covmodel.counting.options import CountOptions
 from covmodel.errors import ConvergenceWarning, CovmodelError
-from covmodel.io.atomic import check_destination, existing_parent
+from covmodel.io.atomic import COUNTED_NAME, check_destination, existing_parent
 from covmodel.io.checkpoint_folder import HEAD, check_checkpoint_folder, remove_checkpoint
+from covmodel.io.lock import sole_writer
 from covmodel.options import CHECKPOINT_SECONDS, Options
 
 if TYPE_CHECKING:
@@ -96,12 +99,21 @@ class _Resources:
 
 def run_cohort(options: RunOptions, files: ClusterFiles | None = None, *, verbose: bool = False) -> Result:
     """Take the inputs to a saved result folder, and return the result."""
-    _check_outputs(options)
+    check_destination(options.out, options.overwrite, _input_files(options))
+    with sole_writer(options.out):
+        _check_checkpoint(options)
+        result = _run(options, files or ClusterFiles(), verbose)
+        adopt_group(options.out / COUNTED_NAME)
+        remove_checkpoint(options.checkpoint)
+    return result
+
+
+def _run(options: RunOptions, files: ClusterFiles, verbose: bool) -> Result:
     threads = options.threads or cpu_count()
     with (
         RunLog.current_or_new().recording() as log,
         _scratch_beside(options.out, clear=options.resume) as scratch,
-        connect(options.workers, options.scheduler, threads, **asdict(files or ClusterFiles())) as client,
+        connect(options.workers, options.scheduler, threads, **asdict(files)) as client,
         show_progress(plain=verbose) as progress,
     ):
         resources = _Resources(client=client, threads=threads, scratch=scratch, progress=progress)
@@ -111,14 +123,23 @@ def run_cohort(options: RunOptions, files: ClusterFiles | None = None, *, verbos
             logger.info("Writing the results to %s.", options.out)
             result = replace(result, log=log.text)
             result.save(options.out, overwrite=options.overwrite)
-    remove_checkpoint(options.checkpoint)
     return result
 
 
-def _check_outputs(options: RunOptions) -> None:
-    """Refuse a run that could not write OUT, or that would lose an input or the work of a stopped run."""
-    inputs = [*options.counts, options.targets, options.samples, options.annotation, options.model]
-    check_destination(options.out, options.overwrite, [path for path in inputs if path])
+def _input_files(options: RunOptions) -> Iterator[str | Path]:
+    """Yield all that the run may read, with the files that its folders and lists stand for."""
+    from covmodel.io.paths import expand_inputs
+
+    named = [options.targets, options.samples, options.annotation, options.model, options.counting.reference]
+    yield from (path for path in named if path)
+    for choices in (options.regions, options.exclude_regions, options.exclude_samples):
+        yield from filter(os.path.isfile, choices or [])
+    yield from options.counts
+    yield from expand_inputs(options.counts)
+
+
+def _check_checkpoint(options: RunOptions) -> None:
+    """Refuse a run that would lose the work of a stopped run, or a user's files in its place."""
     check_checkpoint_folder(options.checkpoint)
     if (options.checkpoint / HEAD).exists() and not (options.resume or options.overwrite):
         raise CovmodelError(
@@ -136,9 +157,8 @@ def _scratch_beside(out: Path, clear: bool) -> Iterator[Path]:
     digest = sha256(bytes(out.resolve())).hexdigest()
     prefix = f"covmodel-{digest[:12]}-"
     if clear:
-        for folder in out.resolve().parents:
-            for left in folder.glob(f"{prefix}*"):
-                shutil.rmtree(left, ignore_errors=True)
+        for left in existing_parent(out).glob(f"{prefix}*"):
+            shutil.rmtree(left, ignore_errors=True)
     with TemporaryDirectory(dir=existing_parent(out), prefix=prefix, ignore_cleanup_errors=True) as scratch:
         yield Path(scratch)
 

@@ -13,6 +13,7 @@ from covmodel.core.arrays import F32, Array, changes, stretches
 from covmodel.core.device import array_module, to_host
 from covmodel.core.kernels import Kernel, compiled, exp, lanes, log, rows
 from covmodel.data.no_calls import NoCalls
+from covmodel.errors import InputError
 from covmodel.hmm.emissions import CellEvidence, Evidence
 from covmodel.io.records import read_record, write_record
 
@@ -21,6 +22,7 @@ ARRAY_TYPES = {"counts": "int32", "log_expected": "int16", "log_dispersion": "in
 # Natural logs are stored in whole steps, of 0.1% for an expected count and 1.6% for a dispersion.
 STEPS_PER_LOG = {"log_expected": 1024, "log_dispersion": 64}
 NO_COPY = -1  # in place of the power, where a sample has no copy to lose
+BASELINE_NAME = "baseline.npz"
 LEAKS_NAME = "leaks.npz"
 NO_CALLS_NAME = "no_calls.npz"
 
@@ -62,6 +64,12 @@ class EvidenceStore:
     """
 
     path: Path
+    written_at: int | None = None  # tells a saved result's evidence from that of a run which has replaced it
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        """Return the evidence of a saved result."""
+        return cls(path=path, written_at=(path / BASELINE_NAME).stat().st_mtime_ns)
 
     @classmethod
     def create(
@@ -73,11 +81,20 @@ class EvidenceStore:
         (path / "zarr.json").write_text(json.dumps(group))
         for name, dtype in ARRAY_TYPES.items():
             MatrixStore.create(path / name, (len(region_t), len(tail_s)), chunk_rows, dtype)
-        np.savez(path / "baseline.npz", region_t=region_t.astype(np.int32), ploidy_rs=ploidy_rs, tail_s=tail_s)
+        np.savez(path / BASELINE_NAME, region_t=region_t.astype(np.int32), ploidy_rs=ploidy_rs, tail_s=tail_s)
         return cls(path)
+
+    def require_same(self) -> None:
+        """Refuse to read on from a folder that has been replaced, since its columns may be other patients."""
+        if self.written_at is None:
+            return
+        baseline = self.path / BASELINE_NAME
+        if not baseline.exists() or baseline.stat().st_mtime_ns != self.written_at:
+            raise InputError(f"{self.path.parent} was replaced or moved while it was in use. Open it again.")
 
     def array(self, name: str) -> MatrixStore:
         """Return one of the arrays in `ARRAY_TYPES`."""
+        self.require_same()
         return self._arrays[name]
 
     @cached_property
@@ -86,7 +103,8 @@ class EvidenceStore:
 
     def baseline(self, name: str) -> np.ndarray:
         """Read `region_t`, `ploidy_rs` or `tail_s`, which say what the samples were called against."""
-        with np.load(self.path / "baseline.npz") as arrays:
+        self.require_same()
+        with np.load(self.path / BASELINE_NAME) as arrays:
             return arrays[name]
 
     def write(self, first_row: int, evidence: Evidence) -> None:
@@ -146,6 +164,7 @@ class EvidenceStore:
     @cached_property
     def no_calls(self) -> NoCalls:
         """Where samples cannot be called. A result of format 1 has none."""
+        self.require_same()
         path = self.path / NO_CALLS_NAME
         return read_record(path, NoCalls) if path.exists() else NoCalls.none()
 

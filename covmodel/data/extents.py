@@ -1,7 +1,4 @@
-"""The targets of each call and site, as a result folder keeps them: beside the evidence, which has the same rows.
-
-Users sort and filter the tables, so a row is found again by what it says, and not by where it stands.
-"""
+"""The targets of each call and site, as a result folder keeps them: beside the evidence, which has the same rows."""
 
 from pathlib import Path
 
@@ -9,39 +6,19 @@ import numpy as np
 import pandas as pd
 
 ROWS = ["first", "stop"]
-CALLS_NAME = "call_rows.parquet"
-SITES_NAME = "site_rows.parquet"
+CALLS_NAME = "call_rows.npy"
+SITES_NAME = "site_rows.npy"
 UNMASKED_STATUSES = ("PASS", "noisy")
 
 
-def call_keys(calls: pd.DataFrame, samples: pd.DataFrame) -> pd.DataFrame:
-    """Return the columns that tell each call from the others."""
-    column = pd.Index(samples["sample"]).get_indexer(pd.Index(calls["sample"]))
-    return calls[["contig", "start", "end", "cn", "targets"]].assign(column=column)
+def write_rows(path: Path, table: pd.DataFrame, rows: pd.DataFrame) -> None:
+    """Write the `first` and `stop` of each row of a table."""
+    np.save(path, rows.loc[table.index, ROWS].to_numpy(np.int64))
 
 
-def site_keys(sites: pd.DataFrame) -> pd.DataFrame:
-    """Return the columns that tell each site from the others."""
-    return sites[["site", "contig", "start", "end"]]
-
-
-def write_rows(path: Path, keys: pd.DataFrame, rows: pd.DataFrame) -> None:
-    """Write each row of a table's `keys` with its `first` and `stop`."""
-    _numbered(keys).join(rows).to_parquet(path, index=False)
-
-
-def read_rows(path: Path, keys: pd.DataFrame) -> pd.DataFrame:
-    """Return `first` and `stop` for each row of a table's `keys`."""
-    keys = _numbered(keys)
-    rows = keys.merge(pd.read_parquet(path), how="left", on=list(keys.columns))[ROWS]
-    if rows["first"].isna().any():
-        raise ValueError("calls.tsv, sites.tsv or samples.tsv no longer fits the evidence, as if it had been edited")
-    return rows.astype(np.int64).set_axis(keys.index)
-
-
-def _numbered(keys: pd.DataFrame) -> pd.DataFrame:
-    """Number the rows that are equal, as calls on a repeated target can be."""
-    return keys.assign(repeat=keys.groupby(list(keys.columns), sort=False, observed=True).cumcount())
+def read_rows(path: Path) -> pd.DataFrame:
+    """Return what `write_rows` wrote."""
+    return pd.DataFrame(np.load(path), columns=ROWS)
 
 
 def recover_rows(events: pd.DataFrame, targets: pd.DataFrame) -> pd.DataFrame:
@@ -64,5 +41,5 @@ def recover_rows(events: pd.DataFrame, targets: pd.DataFrame) -> pd.DataFrame:
     best = choices.iloc[np.argsort(np.abs(n_unmasked - choices["targets"].to_numpy()), kind="stable")]
     rows = events[keys].merge(best.drop_duplicates(keys), how="left", on=keys)[ROWS]
     if rows["first"].isna().any():
-        raise ValueError("calls.tsv or sites.tsv no longer fits targets.tsv, as if it had been edited")
+        raise ValueError("it no longer fits targets.tsv")
     return rows.astype(np.int64).set_axis(events.index)

@@ -1,52 +1,69 @@
 """The format of a result folder: writing findings into one, and reading them back.
 
-Format 1 is that of release 0.1.0, whose run.json has no `format_version`. Format 2 adds run.log, and the rows of the
-calls and sites in evidence/.
+People sort the tables, filter them and save them from spreadsheets. So each is written twice, and what is read back
+is the copy in evidence/. run.json has every file's checksum, which shows any damage.
+
+Format 1 is that of release 0.1.0, whose run.json has no `format_version`. Format 2 adds the copies, the checksums,
+run.log, and the rows of the calls and sites.
 """
 
 import json
 import os
 import shutil
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from covmodel.core.files import UNFINISHED
-from covmodel.data import extents
-from covmodel.data.columns import BLIND_SPOTS, CALLS, EXONS, FACTORS, PLOIDY, SAMPLES, SITES, TARGETS
-from covmodel.data.evidence import EvidenceStore
+import pandas as pd
+
+from covmodel.core.log import get_logger, warn_at_once
+from covmodel.data import extents, format_1
+from covmodel.data.columns import BLIND_SPOTS, CALLS, EXONS, FACTORS, PLOIDY, SAMPLES, SITES, TARGETS, Table
+from covmodel.data.evidence import ARRAY_TYPES, BASELINE_NAME, LEAKS_NAME, NO_CALLS_NAME, EvidenceStore
 from covmodel.data.findings import Findings
 from covmodel.data.model import Model
+from covmodel.data.waves import WAVES_NAME
 from covmodel.errors import CovmodelError, InputError
 from covmodel.genome.genes import Genes
-from covmodel.io.atomic import LOG_NAME, VCF_NAME
+from covmodel.io.atomic import LOG_NAME, RUN_NAME, VCF_NAME
 from covmodel.io.bgzf import index_of
+from covmodel.io.checksums import checksum, list_checksums
+from covmodel.io.records import DAMAGE
 from covmodel.io.tsv import tsv_bytes
 
+logger = get_logger(__name__)
+
 FORMAT_VERSION = 2  # raise it when a release could misread what the next one writes
-RUN_NAME = "run.json"
+EVIDENCE = "evidence"
+TABLES = (CALLS, SAMPLES, TARGETS, SITES, PLOIDY, FACTORS, EXONS)
+COPY_SUFFIX = ".table"  # not .tsv, so that a search for the tables finds each once
+
+Frames = dict[str, pd.DataFrame]  # by their names in `Findings`
 
 
 def write_findings(findings: Findings, folder: Path) -> None:
     """Write all that `read_findings` needs into an empty folder, except run.json."""
-    for table in (CALLS, SAMPLES, TARGETS, SITES, PLOIDY, FACTORS, EXONS):
-        if (frame := getattr(findings, table.name)) is not None:
-            (folder / table.file_name).write_bytes(tsv_bytes(frame))
     for file in (findings.blind_spots_file, findings.vcf_file, index_of(findings.vcf_file)):
+        _require_unchanged(file, findings)
         _link_or_copy(file, folder / file.name)
-    evidence = folder / "evidence"
-    # The rows are written anew. A link to those of a loaded result would let that write change the old folder too.
-    left_out = shutil.ignore_patterns(UNFINISHED, extents.CALLS_NAME, extents.SITES_NAME)
-    shutil.copytree(findings.evidence.path, evidence, ignore=left_out, copy_function=_link_or_copy)
-    call_keys = extents.call_keys(findings.calls, findings.samples)
-    extents.write_rows(evidence / extents.CALLS_NAME, call_keys, findings.call_rows)
-    extents.write_rows(evidence / extents.SITES_NAME, extents.site_keys(findings.sites), findings.site_rows)
+    _copy_evidence(findings.evidence.path, folder / EVIDENCE)
+    for table in TABLES:
+        if (frame := getattr(findings, table.name)) is not None:
+            text = tsv_bytes(frame)
+            (folder / table.file_name).write_bytes(text)
+            (folder / _copy_name(table)).write_bytes(text)
+    extents.write_rows(folder / EVIDENCE / extents.CALLS_NAME, findings.calls, findings.call_rows)
+    extents.write_rows(folder / EVIDENCE / extents.SITES_NAME, findings.sites, findings.site_rows)
     findings.model.save(folder / "model")
     (folder / LOG_NAME).write_text(findings.log, encoding="utf-8", errors="backslashreplace")
 
 
 def write_run(run: dict[str, Any], folder: Path) -> None:
-    """Write run.json, which marks the folder as a result."""
-    (folder / RUN_NAME).write_text(json.dumps(run | {"format_version": FORMAT_VERSION}, indent=2) + "\n")
+    """Write run.json, which marks the folder as a result and lists its files. It must come last."""
+    about = {"format_version": FORMAT_VERSION, "files": list_checksums(folder)}
+    (folder / RUN_NAME).write_text(json.dumps(run | about, indent=2) + "\n")
 
 
 def read_findings(out: str | os.PathLike[str]) -> Findings:
@@ -54,55 +71,149 @@ def read_findings(out: str | os.PathLike[str]) -> Findings:
     folder = Path(out).absolute()
     if not (folder / RUN_NAME).is_file():
         raise InputError(f"{out} is not a covmodel result: it has no run.json. Give the OUT of `covmodel run`.")
-    try:
-        run = json.loads((folder / RUN_NAME).read_text())
-        if run.get("format_version", 1) > FORMAT_VERSION:
+    with _reading(folder, RUN_NAME):
+        run = json.loads((folder / RUN_NAME).read_bytes())
+        version = run.get("format_version", 1)
+        if version > FORMAT_VERSION:
             raise InputError(f"{out} was written by covmodel {run['version']}. Upgrade covmodel to read it.")
-        return _read(folder, run)
-    except CovmodelError:
-        raise
-    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-        raise InputError(f"{out} is not a whole covmodel result ({error}). Copy it again, or run it again.") from None
-
-
-def _read(folder: Path, run: dict[str, Any]) -> Findings:
-    calls = CALLS.read(folder / CALLS.file_name)
-    samples = SAMPLES.read(folder / SAMPLES.file_name)
-    targets = TARGETS.read(folder / TARGETS.file_name)
-    sites = SITES.read(folder / SITES.file_name)
-    evidence = folder / "evidence"
-    if run.get("format_version", 1) == 1:
-        call_rows = extents.recover_rows(calls, targets)
-        site_rows = extents.recover_rows(sites, targets)
-    else:
-        call_rows = extents.read_rows(evidence / extents.CALLS_NAME, extents.call_keys(calls, samples))
-        site_rows = extents.read_rows(evidence / extents.SITES_NAME, extents.site_keys(sites))
-    exons = folder / EXONS.file_name
+        with _reading(folder, f"{EVIDENCE}/{BASELINE_NAME}"):
+            evidence = EvidenceStore.open(folder / EVIDENCE)
+        model = Model.load(folder / "model")
+        frames = _read_format_1(folder, run, evidence, model) if version == 1 else _read_copies(folder, run["files"])
     log = folder / LOG_NAME
-    return Findings(
-        calls=calls,
-        samples=samples,
-        targets=targets,
-        sites=sites,
-        ploidy=PLOIDY.read(folder / PLOIDY.file_name),
-        factors=FACTORS.read(folder / FACTORS.file_name),
-        exons=EXONS.read(exons) if exons.exists() else None,
-        call_rows=call_rows,
-        site_rows=site_rows,
-        genes=Genes(targets),
-        model=Model.load(folder / "model"),
+    findings = Findings(
+        calls=frames["calls"],
+        samples=frames["samples"],
+        targets=frames["targets"],
+        sites=frames["sites"],
+        ploidy=frames["ploidy"],
+        factors=frames["factors"],
+        exons=frames.get("exons"),
+        call_rows=frames["call_rows"],
+        site_rows=frames["site_rows"],
+        genes=Genes(frames["targets"]),
+        model=model,
         run=run,
-        log=log.read_text(encoding="utf-8") if log.exists() else "",
-        evidence=EvidenceStore(evidence),
+        log=log.read_text(encoding="utf-8", errors="replace") if log.exists() else "",
+        evidence=evidence,
         blind_spots_file=folder / BLIND_SPOTS.file_name,
         vcf_file=folder / VCF_NAME,
         scratch=None,
     )
+    evidence.require_same()
+    return findings
 
 
-def _link_or_copy(source: str | Path, destination: str | Path) -> None:
-    """Link a file where the file system allows it, and else copy it. These files are large, and never change."""
+def read_blind_spots(findings: Findings) -> pd.DataFrame:
+    """Read the table of blind spots. It is too large to be kept twice, so one that was changed is refused."""
+    path = findings.blind_spots_file
+    _require_unchanged(path, findings)
+    with _reading(path.parent, path.name):
+        return BLIND_SPOTS.read(path)
+
+
+def _read_copies(folder: Path, checksums: dict[str, str]) -> Frames:
+    """Return the tables as they were written, once the files that covmodel reads have proved to be whole."""
+    for name, expected in checksums.items():
+        if Path(name).parent.name:  # in evidence/ or model/
+            _require_checksum(folder, name, expected)
+    tables = [table for table in TABLES if table is not EXONS or _copy_name(table) in checksums]
+    for table in tables:
+        shown = folder / table.file_name
+        if shown.is_file() and checksum(shown) != checksums[table.file_name]:
+            warn_at_once(logger, f"{shown} has changed since the run. covmodel goes by the table as it was written.")
+    frames = {table.name: table.read(folder / _copy_name(table)) for table in tables}
+    frames["call_rows"] = extents.read_rows(folder / EVIDENCE / extents.CALLS_NAME)
+    frames["site_rows"] = extents.read_rows(folder / EVIDENCE / extents.SITES_NAME)
+    return frames
+
+
+def _read_format_1(folder: Path, run: dict[str, Any], evidence: EvidenceStore, model: Model) -> Frames:
+    """Return the tables, if they still fit one another and the evidence."""
+    with _reading(folder, f"{EVIDENCE}/{BASELINE_NAME}"):
+        shape = (len(evidence.baseline("region_t")), len(evidence.baseline("tail_s")))
+        evidence.baseline("ploidy_rs")
+    with _reading(folder, EVIDENCE):
+        if any(evidence.array(name).shape != shape for name in ARRAY_TYPES):
+            raise ValueError("its arrays differ in size")
+    if model.checksum != run["model"]:
+        raise ValueError("it names another model than the folder has")
+
+    frames = {}
+    for table in TABLES:
+        if table is not EXONS or "exons" in frames["calls"]:
+            with _reading(folder, table.file_name):
+                format_1.require_last_line(folder / table.file_name)
+                frames[table.name] = table.read(folder / table.file_name)
+    with _reading(folder, f"{SAMPLES.file_name} or {VCF_NAME}"):
+        format_1.require_samples(frames["samples"], folder / VCF_NAME)
+    with _reading(folder, TARGETS.file_name):
+        format_1.require_targets(frames["targets"], evidence, model, has_models_names=not run["called_against"])
+    for table in (PLOIDY, FACTORS):
+        with _reading(folder, table.file_name):
+            format_1.require_rows_of(frames["samples"], frames[table.name])
+    with _reading(folder, CALLS.file_name):
+        format_1.require_calls(frames["calls"], frames["samples"])
+        frames["call_rows"] = extents.recover_rows(frames["calls"], frames["targets"])
+    with _reading(folder, SITES.file_name):
+        format_1.require_sites(frames["sites"], frames["calls"])
+        frames["site_rows"] = extents.recover_rows(frames["sites"], frames["targets"])
+    if "exons" in frames:
+        with _reading(folder, EXONS.file_name):
+            format_1.require_exons(frames["exons"], frames["calls"])
+    return frames
+
+
+@contextmanager
+def _reading(folder: Path, name: str) -> Iterator[None]:
+    """Turn the faults of reading one file into a message that names it."""
     try:
-        os.link(source, destination)
-    except OSError:
-        shutil.copyfile(source, destination)
+        yield
+    except CovmodelError:
+        raise
+    except DAMAGE as error:
+        cause = error.strerror if isinstance(error, OSError) and error.strerror else error
+        raise InputError(
+            f"{folder} is not a whole covmodel result: {name} is damaged or was changed ({cause}). "
+            "Copy it again, or run it again."
+        ) from None
+
+
+def _require_checksum(folder: Path, name: str, expected: str) -> None:
+    with _reading(folder, name):
+        if checksum(folder / name) != expected:
+            raise ValueError("its checksum is wrong")
+
+
+def _require_unchanged(path: Path, findings: Findings) -> None:
+    """Refuse one of a loaded result's large files if it is no longer as it was written."""
+    findings.evidence.require_same()
+    if expected := findings.run.get("files", {}).get(path.name):
+        _require_checksum(path.parent, path.name, expected)
+
+
+def _copy_name(table: Table) -> str:
+    return f"{EVIDENCE}/{table.name}{COPY_SUFFIX}"
+
+
+def _copy_evidence(source: Path, destination: Path) -> None:
+    """Fill a new folder with the arrays of the evidence. A user's files among them would pass for covmodel's."""
+    for part in (".", *ARRAY_TYPES):
+        (destination / part).mkdir()
+    for name in ("zarr.json", BASELINE_NAME, LEAKS_NAME, NO_CALLS_NAME, WAVES_NAME):
+        if (source / name).exists():  # format 1 lacks the last three
+            _link_or_copy(source / name, destination / name)
+    for name in ARRAY_TYPES:
+        for file in (source / name / "zarr.json", *(source / name).glob("c.*.0")):
+            _link_or_copy(file, destination / name / file.name)
+
+
+def _link_or_copy(source: Path, destination: Path) -> None:
+    """Link a file where the file system allows it, and else copy it. These files are large, and never change."""
+    folder = destination.parent.stat()
+    # A link would keep its own group, in a folder that gives its group to new files.
+    if not folder.st_mode & stat.S_ISGID or folder.st_gid == source.stat().st_gid:
+        with suppress(OSError):
+            os.link(source, destination)
+            return
+    shutil.copyfile(source, destination)

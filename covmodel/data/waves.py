@@ -14,5 +14,6 @@ def write_waves(store: EvidenceStore, waves: Waves) -> None:
 
 def read_waves(store: EvidenceStore) -> Waves:
     """Return the waves. A result of release 0.1.0 has none."""
+    store.require_same()
     path = store.path / WAVES_NAME
     return read_record(path, Waves) if path.exists() else Waves.none(store.array("counts").shape[1])

@@ -1,5 +1,6 @@
 """The names in a checkpoint's folder. Nothing else there is ever deleted."""
 
+import re
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +10,7 @@ from covmodel.errors import CovmodelError
 
 HEAD = "checkpoint.npz"  # a folder holds a checkpoint if, and only if, it has this file
 STATES = "states-*"  # the folders of the blocks' states
+_OWN_STATES = re.compile(STATES.replace("*", "[0-9a-f]{32}"))
 
 
 def check_checkpoint_folder(folder: Path) -> None:
@@ -32,4 +34,5 @@ def remove_checkpoint(folder: Path) -> None:
 
 def _own_paths(folder: Path) -> list[Path]:
     """List what a checkpoint wrote. The head comes first, so that a removal that is cut short leaves no checkpoint."""
-    return [*folder.glob(HEAD), *folder.glob(STATES), *folder.glob(UNFINISHED)]
+    states = [path for path in folder.glob(STATES) if _OWN_STATES.fullmatch(path.name)]
+    return [*folder.glob(HEAD), *states, *folder.glob(UNFINISHED)]

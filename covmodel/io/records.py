@@ -1,15 +1,33 @@
 """Nested dataclasses of arrays and numbers, as .npz files. No pickle is used, and each array has a checksum."""
 
+import zlib
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any, TypeVar, get_type_hints
+from zipfile import BadZipFile
 
 import numpy as np
 
 from covmodel.core.files import whole_file
 
 Record = TypeVar("Record")
+
+# What reading a damaged .npz, JSON, gzip or text file can raise. The last three come of an altered header in an .npz.
+DAMAGE = (
+    OSError,
+    EOFError,
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    BadZipFile,
+    zlib.error,
+    RuntimeError,
+    SyntaxError,
+    TokenError,
+)
 
 
 def write_record(path: Path, record: Any) -> None:

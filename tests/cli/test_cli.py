@@ -14,6 +14,7 @@ import pytest
 
 from covmodel.cli import pipeline
 from covmodel.cli.run import parse_genome
+from covmodel.io.lock import sole_writer
 from covmodel.simulate.cohort import simulate
 from covmodel.simulate.files import SIMULATION_FILES, write_simulation
 from covmodel.version import __version__
@@ -101,13 +102,28 @@ def test_a_taken_destination_is_refused_before_any_work(monkeypatch):
     Path("out/run.json").touch()
     assert "--overwrite" in refusal("run counts.tsv -o out")
     assert "delete the input" in refusal("run counts.tsv --samples out/samples.tsv -o out --overwrite")
+    Path("out/counted.tsv.gz").touch()
+    Path("list.txt").write_text("out/counted.tsv.gz\n")
+    assert "delete the input" in refusal("run list.txt -o out --overwrite")
+    assert "delete the input" in refusal("run counts.tsv --regions out/counted.tsv.gz -o out --overwrite")
+
+
+def test_a_second_run_leaves_the_first_ones_work_alone():
+    checkpoint = Path("out.checkpoint/checkpoint.npz")
+    checkpoint.parent.mkdir()
+    checkpoint.touch()
+    with sole_writer(Path("out")):
+        for option in ("", "--resume", "--overwrite"):
+            assert "Another covmodel job" in refusal(f"run counts.tsv -o out {option}")
+    assert checkpoint.exists()
+    assert os.listdir() == ["out.checkpoint"]
 
 
 def test_run_writes_results_and_can_replace_them():
     write_simulation(simulate(12, 300), Path("in"))
     line = "run in/counts.tsv.gz -o new/out --targets in/targets.tsv --samples in/samples.tsv --genome hg19"
     command(line)
-    printed = command(f"{line} --overwrite --threads 1")  # refused if a run writes a file that RESULT_NAMES lacks
+    printed = command(f"{line} --overwrite --threads 1")  # refused if a run writes a file that run.json does not list
     assert "new/out" in printed
     assert sorted(os.listdir()) == ["in", "new"]
     assert os.listdir("new") == ["out"]

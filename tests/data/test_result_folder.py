@@ -2,6 +2,8 @@
 
 import json
 import shutil
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,8 @@ from covmodel.data.columns import ALL_TABLES, PLOIDY
 from covmodel.data.extents import recover_rows
 from tests.support.cohorts import Truth, layout, passing, plant
 
+FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "release-0.1.0" / "result"
+TABLES = ["calls", "samples", "targets", "sites", "ploidy", "factors"]
 AMPLICON = 104  # four others overlap it
 OUTER = 202  # the next target lies inside it
 REPEATED = 303  # the next target has the same coordinates
@@ -72,32 +76,77 @@ def test_a_calls_genotype_agrees_with_it_where_targets_overlap(result, by_coordi
     assert own["targets_genotyped"].tolist() == own["targets"].tolist()
 
 
-def test_sorted_and_filtered_calls_keep_their_targets(folder):
-    edit(folder / "calls.tsv", lambda calls: calls[calls["filter"] == "PASS"][::-1])
-    assert passing_rows(Result.load(folder)) == PLANTED
+EDITS = {
+    "sorted": lambda path: edit(path, lambda table: table[::-1]),
+    "filtered": lambda path: edit(path, lambda table: table[1:]),
+    "without a column": lambda path: edit(path, lambda table: table.iloc[:, 1:]),
+    "cut": lambda path: path.write_bytes(path.read_bytes()[:-2]),
+    "from a spreadsheet": lambda path: path.write_text(path.read_text().replace("\t", ";"), "utf-16"),
+}
+
+
+@pytest.mark.parametrize("how", EDITS)
+def test_tables_are_read_as_they_were_written(folder, saved, how, caplog):
+    for name in TABLES:
+        EDITS[how](folder / f"{name}.tsv")
+    loaded = Result.load(folder)
+    assert "samples.tsv has changed" in caplog.text
+    assert passing_rows(loaded) == PLANTED
+    unchanged = Result.load(saved)
+    for name in TABLES:
+        pd.testing.assert_frame_equal(getattr(loaded, name), getattr(unchanged, name))
+
+
+@pytest.mark.parametrize("how", EDITS)
+@pytest.mark.parametrize("name", [*TABLES, "exons"])
+def test_an_edited_table_of_format_1_is_refused(tmp_path, name, how):
+    folder = shutil.copytree(FORMAT_1, tmp_path / "out")
+    EDITS[how](folder / f"{name}.tsv")
+    if how == "sorted" and name in ("calls", "sites"):  # nothing rests on their order
+        events = [Result.load(out).events.sort_values(["sample", "first"]) for out in (folder, FORMAT_1)]
+        assert events[0].to_csv(index=False) == events[1].to_csv(index=False)
+        return
+    with pytest.raises(InputError, match=rf"{name}\.tsv .*is damaged or was changed"):
+        Result.load(folder)
+
+
+@pytest.mark.parametrize("is_format_1", [False, True])
+def test_a_damaged_or_missing_file_is_refused(saved, tmp_path, is_format_1):
+    folder = shutil.copytree(FORMAT_1 if is_format_1 else saved, tmp_path / "out")
+    for path in [folder / "run.json", *folder.glob("*/*.*"), *folder.glob("evidence/*/zarr.json")]:
+        if is_format_1 and path == folder / "evidence" / "zarr.json":  # only other programs read it
+            continue
+        whole = path.read_bytes()
+        path.write_bytes(whole[: len(whole) // 2])
+        with pytest.raises(InputError, match="not a whole covmodel"):
+            Result.load(folder)
+        path.unlink()
+        with pytest.raises(InputError):
+            Result.load(folder)
+        path.write_bytes(whole)
+
+
+def test_changed_blind_spots_are_neither_read_nor_handed_on(folder, tmp_path):
+    EDITS["cut"](folder / "blind_spots.tsv")
+    loaded = Result.load(folder)
+    for use in (lambda: loaded.blind_spots, lambda: loaded.save(tmp_path / "again")):
+        with pytest.raises(InputError, match=r"blind_spots\.tsv is damaged"):
+            use()
+
+
+def test_a_result_is_not_read_on_from_the_run_that_replaced_it(folder):
+    loaded = Result.load(folder)
+    Truth(layout({"1": 200, "2": 200}), n_samples=30).run().save(folder, overwrite=True)
+    with pytest.raises(InputError, match="was replaced"):
+        loaded.genotype()
 
 
 def test_a_loaded_result_is_saved_again_without_touching_its_folder(folder, tmp_path):
-    edit(folder / "calls.tsv", lambda calls: calls[calls["sample"] == "s0"])
     before = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-    Result.load(folder).save(tmp_path / "again")
-    assert passing_rows(Result.load(tmp_path / "again")) == {(0, AMPLICON, AMPLICON + 1, 1)}
+    loaded = Result.load(folder)
+    replace(loaded, calls=loaded.calls[loaded.calls["sample"] == "s1"]).save(tmp_path / "again")
+    assert passing_rows(Result.load(tmp_path / "again")) == {(1, OUTER, OUTER + 2, 1)}
     assert before == {path: path.read_bytes() for path in before}
-
-
-@pytest.mark.parametrize(
-    ("name", "change", "cause"),
-    [
-        ("calls.tsv", lambda calls: calls.assign(start="1"), "no longer fits"),
-        ("calls.tsv", lambda calls: calls.drop(columns="quality"), "lacks the column quality"),
-        ("calls.tsv", lambda calls: calls.assign(cn="one"), "not a whole covmodel result"),
-        ("samples.tsv", lambda samples: samples[::-1], "no longer fits"),
-    ],
-)
-def test_an_edited_table_is_refused(folder, name, change, cause):
-    edit(folder / name, change)
-    with pytest.raises(InputError, match=cause):
-        Result.load(folder)
 
 
 def test_a_newer_format_is_refused(folder):

@@ -1,14 +1,19 @@
 """Output folders that appear whole, and never at the cost of a user's files."""
 
 import errno
+import json
 import os
 import stat
 from pathlib import Path
 
 import pytest
 
+from covmodel.core.files import whole_file
 from covmodel.errors import CovmodelError
 from covmodel.io.atomic import check_destination, whole_folder
+from covmodel.io.checksums import list_checksums
+
+RUN = {"version": "0.1.0", "model": "", "sweeps": [], "inputs": {}}
 
 
 @pytest.fixture
@@ -16,8 +21,8 @@ def earlier(tmp_path):
     """Return a folder that passes for an earlier result."""
     out = tmp_path / "out"
     (out / "model").mkdir(parents=True)
-    for name in ("run.json", "samples.tsv"):
-        (out / name).write_text("old")
+    (out / "samples.tsv").write_text("old")
+    (out / "run.json").write_text(json.dumps(RUN))
     return out
 
 
@@ -104,6 +109,71 @@ def test_overwrite_never_deletes_the_users_files(earlier):
     (earlier / "run.json").unlink()
     with pytest.raises(CovmodelError, match="not a covmodel result"):
         check_destination(earlier, True)
+
+
+@pytest.mark.parametrize(
+    "name", ["model/signed.pdf", "evidence/counts/notes", "counted.tsv.gz", "run.log", "calls.tsv/mine"]
+)
+def test_a_users_file_stops_an_overwrite_wherever_it_lies(earlier, name):
+    (earlier / name).parent.mkdir(parents=True, exist_ok=True)
+    (earlier / name).write_text("mine")
+    with pytest.raises(CovmodelError, match=f"did not write: .*{name}"):
+        write(earlier, overwrite=True)
+
+
+def test_a_changed_file_and_another_programs_folder_are_the_users(earlier):
+    checksums = list_checksums(earlier)
+    del checksums["run.json"]
+    (earlier / "run.json").write_text(json.dumps(RUN | {"files": checksums}))
+    check_destination(earlier, True)
+    (earlier / "samples.tsv").write_text("with my remarks")
+    with pytest.raises(CovmodelError, match=r"were changed.*samples\.tsv"):
+        check_destination(earlier, True)
+    (earlier / "run.json").write_text('{"flowcell": 7}')
+    with pytest.raises(CovmodelError, match="not a covmodel result"):
+        check_destination(earlier, True)
+
+
+@pytest.mark.parametrize("mode", [0o700, 0o2750, 0o775])
+def test_a_folder_keeps_its_mode_and_is_private_on_the_way(earlier, mode):
+    earlier.chmod(mode)
+    with whole_folder(earlier, overwrite=True) as staging:
+        assert stat.S_IMODE(staging.parent.stat().st_mode) & 0o077 == 0
+    assert stat.S_IMODE(earlier.stat().st_mode) == mode
+
+
+@pytest.fixture
+def other_group(earlier):
+    """Give the earlier result a group that new folders do not get."""
+    groups = {4242} if os.geteuid() == 0 else set(os.getgroups()) - {earlier.stat().st_gid}
+    if not groups:
+        pytest.skip("the user has only one group")
+    os.chown(earlier, -1, min(groups))
+    earlier.chmod(0o750)
+    return min(groups)
+
+
+def test_a_folder_keeps_its_group_and_hands_it_to_its_files(earlier, other_group):
+    write(earlier, overwrite=True)
+    assert earlier.stat().st_gid == (earlier / "run.json").stat().st_gid == other_group
+    assert stat.S_IMODE(earlier.stat().st_mode) == 0o750
+
+
+def test_a_group_that_cannot_be_kept_passes_its_rights_to_no_other(earlier, other_group, monkeypatch):
+    def refuse(*args):
+        raise PermissionError
+
+    monkeypatch.setattr(os, "chown", refuse)
+    write(earlier, overwrite=True)
+    assert stat.S_IMODE(earlier.stat().st_mode) == 0o700
+
+
+def test_a_file_keeps_its_mode_and_is_private_on_the_way(earlier):
+    path = earlier / "samples.tsv"
+    path.chmod(0o640)
+    with whole_file(path) as file:
+        assert stat.S_IMODE(os.fstat(file.fileno()).st_mode) == 0o600
+    assert stat.S_IMODE(path.stat().st_mode) == 0o640
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The family's result, with no-calls that a test chooses."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,7 +19,10 @@ def no_calls_of(rows):
 
 def doubted_result(tmp_path_factory, rows):
     """Return a copy of the family's result with these no-calls. Its calls and its VCF stay as they were."""
-    folder = tmp_path_factory.mktemp("doubted") / "out"
-    shutil.copytree(family_folder(tmp_path_factory) / "out", folder, ignore=shutil.ignore_patterns(NO_CALLS_NAME))
-    EvidenceStore(folder / "evidence").write_no_calls(no_calls_of(rows))
-    return Result.load(folder)
+    result = Result.load(family_folder(tmp_path_factory) / "out")
+    folder = tmp_path_factory.mktemp("doubted") / "evidence"
+    shutil.copytree(result.evidence.path, folder, ignore=shutil.ignore_patterns(NO_CALLS_NAME))
+    evidence = EvidenceStore(folder)
+    evidence.write_no_calls(no_calls_of(rows))
+    replace(result, evidence=evidence).save(folder.parent / "out")
+    return Result.load(folder.parent / "out")

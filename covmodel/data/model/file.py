@@ -10,7 +10,6 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 
@@ -23,6 +22,7 @@ from covmodel.em.params import Priors, TargetParams
 from covmodel.em.targets import TargetInformation
 from covmodel.errors import InputError
 from covmodel.hmm.transitions import CommonCnvs
+from covmodel.io.records import DAMAGE
 from covmodel.version import __version__
 
 FORMAT_VERSION = 2  # format 1 is the same, but never has `response`, `leak_t` or `doubt_t`
@@ -75,7 +75,7 @@ def read_model(folder: str | os.PathLike[str]) -> ModelContent:
             raise ValueError("its checksum is wrong")
     except InputError:
         raise
-    except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
+    except DAMAGE as error:
         raise InputError(f"{folder} is not a whole covmodel model ({error}). Copy it again, or fit it again.") from None
     return model
 
