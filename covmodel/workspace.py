@@ -110,6 +110,11 @@ class Workspace:
         if (update and not model) or (model and checkpoint):
             raise InputError("`update` needs a `model`, and `checkpoint` is for a fit without one.")
         self.genome = None if genome is None else canonical_build(genome)
+        if self.genome and cohort.genome not in (None, self.genome):
+            raise InputError(
+                f"The genome is given as {genome}, but the contigs of the counts are those of {cohort.genome}. "
+                "Correct --genome, or leave it out."
+            )
         self._selected_rows: np.ndarray | None = None  # among the fitted targets, if the user has selected some
         self._on_models_targets: Cohort | None = None  # the samples at all of those, if only some are fitted
         if cohort.input_targets:
@@ -336,6 +341,7 @@ class Workspace:
             "inputs": self.cohort.checksums | annotation,
             "recipe": self.cohort.recipe,
             "genome": fit.survey.genome,
+            "contig_lengths": self.cohort.contig_lengths,
             "devices": [self._watch.device],
             "samples": len(findings.samples),
             "targets": len(findings.targets),

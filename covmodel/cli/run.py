@@ -52,6 +52,7 @@ def run(
     tls_key: shared.TlsKey = None,
     assay: shared.Assay = None,
     padding: shared.Padding = None,
+    piece_size: shared.PieceSize = None,
     bin_size: shared.BinSize = None,
     min_mapq: shared.MinMapq = None,
     reference: shared.Reference = None,
@@ -83,6 +84,7 @@ def run(
         counting=CountOptions(
             assay=assay,
             padding=padding,
+            piece_size=piece_size,
             bin_size=bin_size,
             min_mapq=min_mapq,
             reference=reference,

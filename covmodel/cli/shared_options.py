@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from covmodel.counting.options import BIN_SIZE, MIN_MAPQ, PADDING
+from covmodel.counting.options import BIN_SIZE, MIN_MAPQ, PADDING, PIECE_SIZE
 
 # Inputs
 
@@ -80,6 +80,9 @@ def _counting(*names: str, **details: Any) -> Any:
 
 Assay = Annotated[str | None, _counting(metavar="KIND", help="capture (the default), amplicon or genome.")]
 Padding = Annotated[int | None, _counting(metavar="N", help=f"Capture: bases added on each side. Default: {PADDING}.")]
+PieceSize = Annotated[
+    int | None, _counting(metavar="N", help=f"Capture: longer targets are cut, or none with 0. Default: {PIECE_SIZE}.")
+]
 BinSize = Annotated[int | None, _counting(metavar="N", help=f"Genome: bases in a bin. Default: {BIN_SIZE}.")]
 MinMapq = Annotated[int | None, _counting(metavar="N", help=f"Least mapping quality. Default: {MIN_MAPQ}.")]
 Reference = Annotated[Path | None, _counting(metavar="FASTA", help="Adds GC, and drops a genome's gaps.")]

@@ -1,14 +1,14 @@
 """What the two ends of a BAM or CRAM file tell: its sample, its contigs, and whether it is whole."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from covmodel.counting.bgzf import BGZF_MAGIC, SIZE_FIELD, BamStream, DamagedFileError, SamHeader
 from covmodel.counting.htslib import read_cram_header
 from covmodel.errors import InputError
-from covmodel.genome.contigs import canonical_contig
+from covmodel.genome.contigs import canonical_contig, renamed_numbers
 
 # These come from the specifications of the two formats.
 CRAM_MAGIC = b"CRAM"
@@ -24,6 +24,7 @@ class Contig:
     name: str
     length: int
     md5: str | None = None  # of its bases, if the file is bound to them
+    namesake: str | None = None  # another contig of the file that has the same canonical name
 
 
 Contigs = dict[str, Contig]  # by canonical name, in the file's order
@@ -91,6 +92,13 @@ def read_header(path: Path) -> tuple[AlignmentFile, Contigs]:
     return file, _contigs(header, file)
 
 
+def contig_keys(lengths: dict[str, int]) -> list[str]:
+    """Return the canonical name of each contig of a genome, which is given as their lengths by their spellings."""
+    keys = [canonical_contig(name) for name in lengths]
+    renamed = renamed_numbers(dict(zip(keys, lengths.values(), strict=True)))
+    return [renamed.get(key, key) for key in keys]
+
+
 def require_same_build(contigs: Contigs, source: str | Path, other_contigs: Contigs, other_source: str | Path) -> None:
     """Refuse two files that give a contig different lengths."""
     for key, contig in contigs.items():
@@ -154,11 +162,9 @@ def _contigs(header: SamHeader, file: AlignmentFile) -> Contigs:
     if file.is_cram:  # only a CRAM is bound to the very bases that it was made with
         md5_by_name = {line.get("SN"): line.get("M5", "").lower() for line in _header_lines(header, "@SQ")}
     contigs: Contigs = {}
-    for name, length in header.lengths.items():
-        key = canonical_contig(name)
+    for key, (name, length) in zip(contig_keys(header.lengths), header.lengths.items(), strict=True):
         if key in contigs:
-            raise InputError(
-                f"{file.path}: it has both the contigs {contigs[key].name} and {name}. Align it to one genome."
-            )
-        contigs[key] = Contig(name=name, length=length, md5=md5_by_name.get(name))
+            contigs[key] = replace(contigs[key], namesake=name)
+        else:
+            contigs[key] = Contig(name=name, length=length, md5=md5_by_name.get(name))
     return contigs

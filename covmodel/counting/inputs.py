@@ -45,8 +45,8 @@ def counted_inputs(
 ) -> Iterator[Inputs]:
     """Count the BAM and CRAM files among `given`, and yield the inputs with one matrix in their place.
 
-    With a `model`, they are counted by its recipe. The caller's block must make the folder `out`, into which the
-    matrix then moves. Until then, a rerun can reuse the counts.
+    With a `model`, they are counted by its recipe. Beside other counts, their targets are cut as those were. The
+    caller's block must make the folder `out`, into which the matrix then moves. Until then, a rerun reuses its counts.
     """
     paths = expand_inputs(given)
     alignments = [path for path in paths if is_alignment(path)]
@@ -60,8 +60,13 @@ def counted_inputs(
     from covmodel.counting.job import open_job
     from covmodel.counting.saved import WorkFolder
 
+    # A pipe can be read only once.
+    other = count_files[0] if count_files and not count_files[0].is_fifo() else None
+    other_recipe = _recipe_of(other) if other else None
     if model:
         options = _with_recipe_of(model, options)
+    elif other_recipe and options.piece_size is None and options.recipe().piece_size:
+        options = replace(options, piece_size=other_recipe.get("piece_size", 0))
     folder = WorkFolder(out)
     with (
         _targets_to_count(targets, model) as counted_targets,
@@ -70,9 +75,10 @@ def counted_inputs(
         recipe = job.checked.recorded_recipe
         if model and recipe != model.recipe:
             raise InputError(f"{alignments[0]}: the reads were aligned to another genome than the model's samples.")
-        if count_files:
-            _require_recipe(count_files[0], recipe)
-        counted = job.write(job.count(progress), folder.path / COUNTED_NAME)
+        if other:
+            _require_recipe(other, other_recipe, recipe)
+        tallied = job.count(progress)
+        counted = job.write(tallied, folder.path / COUNTED_NAME)
 
     count_files.insert(paths.index(alignments[0]), counted.path)
     # The targets' other columns, such as mappability, describe the counted rows only if those are the file's own.
@@ -81,6 +87,11 @@ def counted_inputs(
     try:
         yield Inputs(counts=count_files, targets=targets if can_annotate else None, notes=counted.notes)
         counted.path.replace(out / COUNTED_NAME)
+    except InputError as error:
+        if not tallied.loss_notes:
+            raise
+        # Without a result, the user would see no notes, and these may well be the cause.
+        raise InputError("\n".join([str(error), *tallied.loss_notes])) from None
     finally:
         counted.path.unlink(missing_ok=True)
     folder.remove()
@@ -102,8 +113,8 @@ def _with_recipe_of(model: Model, options: CountOptions) -> CountOptions:
             "The model's counts were not made by covmodel, so it cannot count BAM or CRAM files alike. "
             "Count them with the tool that counted the model's samples."
         )
-    recipe = {field.name: model.recipe[field.name] for field in fields(Recipe)}
-    return replace(options, **recipe)
+    recorded = {"piece_size": 0} | model.recipe
+    return replace(options, **{field.name: recorded[field.name] for field in fields(Recipe)})
 
 
 @contextmanager
@@ -118,14 +129,16 @@ def _targets_to_count(targets: Path | None, model: Model | None) -> Iterator[Pat
         yield path
 
 
-def _require_recipe(path: Path, recipe: dict[str, Any]) -> None:
-    """Refuse a file of counts that has another recipe. The readers would too, but only after hours of counting."""
-    if path.is_fifo():  # it can be read only once
-        return
+def _recipe_of(path: Path) -> dict[str, Any] | None:
     with read_cohort(path) as cohort:
-        if cohort.recipe != recipe:
-            found = f"the recipe {json.dumps(cohort.recipe)}" if cohort.recipe else "no recipe of `covmodel count`"
-            raise InputError(
-                f"{path} has {found}, but the BAM and CRAM files would be counted by {json.dumps(recipe)}. "
-                "Count all samples in the same way."
-            )
+        return cohort.recipe
+
+
+def _require_recipe(path: Path, found: dict[str, Any] | None, recipe: dict[str, Any]) -> None:
+    """Refuse a file of counts that has another recipe. The readers would too, but only after hours of counting."""
+    if found != recipe:
+        words = f"the recipe {json.dumps(found)}" if found else "no recipe of `covmodel count`"
+        raise InputError(
+            f"{path} has {words}, but the BAM and CRAM files would be counted by {json.dumps(recipe)}. "
+            "Count all samples in the same way."
+        )

@@ -16,6 +16,7 @@ from covmodel.blocks.cluster.workers import check_workers
 from covmodel.blocks.pool import Future, Pool
 from covmodel.core.log import get_logger
 from covmodel.counting.header import AlignmentFile
+from covmodel.counting.losses import loss_notes
 from covmodel.counting.matrix import write_matrix
 from covmodel.counting.options import CountOptions
 from covmodel.counting.plan import Plan
@@ -91,8 +92,8 @@ def count_reads(
     progress
         A function that is called with the share of the files that are done.
     **options
-        The options of `covmodel count`: `assay`, `padding`, `bin_size`, `min_mapq`, `reference`, `name_by_file` and
-        `trust_assay`.
+        The options of `covmodel count`: `assay`, `padding`, `bin_size`, `min_mapq`, `piece_size`, `reference`,
+        `name_by_file` and `trust_assay`.
 
     Returns
     -------
@@ -167,6 +168,7 @@ class Tallied:
     tallies: dict[str, SavedTally]  # by sample
     n_reused: int
     notes: list[str]
+    loss_notes: list[str]  # on the files that lost most of their reads
 
 
 @dataclass
@@ -243,11 +245,13 @@ class Job:
             f"Counted {len(futures):,} files with {outcomes.n_mapped_reads:,} mapped reads "
             f"in {time.perf_counter() - started:.1f} s. Files taken from an earlier run: {n_reused:,}."
         )
+        losses = {file.path: saved.losses() for file, saved in zip(files, tallies, strict=True)}
         return Tallied(
             plan=plan,
             tallies=dict(zip(checked.files, tallies, strict=True)),
             n_reused=n_reused,
             notes=checked.notes + outcomes.unenriched,
+            loss_notes=loss_notes(losses, checked.recipe.min_mapq),
         )
 
     def write(self, tallied: Tallied, out: Path) -> Counted:
@@ -258,7 +262,7 @@ class Job:
                 file,
                 tallied.plan.targets,
                 tallied.tallies,
-                recipe=self.checked.recorded_recipe,
+                recipe=self.checked.heading,
                 compress=out.suffix.lower() == ".gz",
             )
         logger.info(f"Wrote the count matrix in {time.perf_counter() - started:.1f} s.")
@@ -267,7 +271,7 @@ class Job:
             samples=list(tallied.tallies),
             n_targets=len(tallied.plan.targets),
             n_reused=tallied.n_reused,
-            notes=shortened(tallied.notes),
+            notes=tallied.loss_notes + shortened(tallied.notes),
         )
 
     def _final_plan(self) -> Plan:

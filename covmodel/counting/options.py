@@ -11,9 +11,11 @@ ASSAYS = ("capture", "amplicon", "genome")
 PADDING = 250  # as in PreprocessIntervals
 BIN_SIZE = 1000  # as in PreprocessIntervals
 MIN_MAPQ = 30  # as in CollectReadCounts
+# By judgement: a piece, of half this size or more, has about as many reads as a typical exon.
+PIECE_SIZE = 400
 
 MAX_PADDING = 1_000_000  # by judgement: more must be a slip of the keyboard
-MIN_BIN_SIZE = 50  # by judgement: a bin is then already shorter than a read
+MIN_BIN_SIZE = 50  # by judgement: a bin or a piece is then already shorter than a read
 MAX_MAPQ = 255  # BAM stores it in one byte
 
 
@@ -25,6 +27,7 @@ class Recipe:
     padding: int  # 0 unless the assay is capture
     bin_size: int | None  # None unless the assay is genome
     min_mapq: int
+    piece_size: int  # longer targets are cut; 0 if none is, and unless the assay is capture
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class CountOptions:
     padding: int | None = None
     bin_size: int | None = None
     min_mapq: int | None = None
+    piece_size: int | None = None
     reference: str | Path | None = None
     name_by_file: bool = False
     trust_assay: bool = False
@@ -44,19 +48,25 @@ class CountOptions:
         assay = (self.assay or "capture").lower()
         if assay not in ASSAYS:
             raise InputError(f"{self.assay!r} is not an assay. Use capture, amplicon or genome.")
-        if self.padding and assay != "capture":
-            raise InputError(f"--padding is for --assay capture. Leave it out with --assay {assay}.")
+        for option, value in (("--padding", self.padding), ("--piece-size", self.piece_size)):
+            if value and assay != "capture":
+                raise InputError(f"{option} is for --assay capture. Leave it out with --assay {assay}.")
         if self.bin_size is not None and assay != "genome":
             raise InputError(f"--bin-size is for --assay genome. Leave it out with --assay {assay}.")
 
         padding = 0
         if assay == "capture":
             padding = _whole_number("--padding", self.padding, default=PADDING, low=0, high=MAX_PADDING)
+        piece_size = 0
+        if assay == "capture" and self.piece_size != 0:
+            piece_size = _whole_number(
+                "--piece-size", self.piece_size, default=PIECE_SIZE, low=MIN_BIN_SIZE, high=MAX_POSITION
+            )
         bin_size = None
         if assay == "genome":
             bin_size = _whole_number("--bin-size", self.bin_size, default=BIN_SIZE, low=MIN_BIN_SIZE, high=MAX_POSITION)
         min_mapq = _whole_number("--min-mapq", self.min_mapq, default=MIN_MAPQ, low=0, high=MAX_MAPQ)
-        return Recipe(assay=assay, padding=padding, bin_size=bin_size, min_mapq=min_mapq)
+        return Recipe(assay=assay, padding=padding, bin_size=bin_size, min_mapq=min_mapq, piece_size=piece_size)
 
 
 def _whole_number(option: str, value: int | None, *, default: int, low: int, high: int) -> int:

@@ -8,14 +8,16 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from covmodel.core import limits
 from covmodel.core.arrays import changes, spans
 from covmodel.counting.header import Contig, Contigs
 from covmodel.counting.options import Recipe
 from covmodel.errors import InputError
-from covmodel.genome.contigs import canonical_contig, contig_rank
-from covmodel.genome.intervals import CONTIG_SHIFT, contig_origins
+from covmodel.genome.contigs import canonical_contig, contig_among, contig_rank, spelt_like
+from covmodel.genome.intervals import CONTIG_SHIFT, IntervalIndex, contig_origins
 from covmodel.io.text import FilePath
 
 
@@ -58,11 +60,12 @@ class Plan:
 
     targets: pd.DataFrame  # contig, start, end, name and perhaps gc; unpadded, and spelt as in the first BAM or CRAM
     windows: Windows
+    n_uncut: int  # the targets after merging, before any were cut into bins or pieces
 
     def take(self, is_kept_t: np.ndarray) -> "Plan":
         """Return the plan of some of the rows."""
         windows = replace(self.windows, first_t=self.windows.first_t[is_kept_t], last_t=self.windows.last_t[is_kept_t])
-        return Plan(targets=self.targets[is_kept_t], windows=windows)
+        return replace(self, targets=self.targets[is_kept_t], windows=windows)
 
 
 @dataclass(frozen=True)
@@ -86,8 +89,12 @@ def make_plan(
     targeted, contig_t = _targeted_contigs(intervals, contigs)
     _require_within_contigs(intervals, targeted, contig_t, source, bam)
 
-    rows = _sorted_rows(intervals, contig_t)
-    rows = _merged(rows, only_equal=recipe.assay == "amplicon")
+    given = _sorted_rows(intervals, contig_t)
+    rows = _merged(given, only_equal=recipe.assay == "amplicon")
+    n_uncut = len(rows.first_t)
+    if recipe.piece_size:
+        is_called_t = (np.array(list(targeted)) != "MT")[contig_numbers(rows.first_t)]
+        rows = _cut_into_pieces(rows, is_called_t, recipe.piece_size, given)
     if recipe.bin_size:
         rows = _cut_into_bins(rows, recipe.bin_size)
 
@@ -108,7 +115,7 @@ def make_plan(
     )
     if recipe.padding:
         windows = _padded(windows, recipe.padding)
-    return Plan(targets=targets, windows=windows)
+    return Plan(targets=targets, windows=windows, n_uncut=n_uncut)
 
 
 def _whole_chromosomes(contigs: Contigs) -> pd.DataFrame:
@@ -122,13 +129,16 @@ def _whole_chromosomes(contigs: Contigs) -> pd.DataFrame:
 def _targeted_contigs(intervals: pd.DataFrame, contigs: Contigs) -> tuple[Contigs, np.ndarray]:
     """Return the contigs that hold intervals, in the order of the genome, and each interval's number among them."""
     spelling_t, spellings = pd.factorize(intervals["contig"])
-    spelling_by_key = {canonical_contig(name): name for name in spellings}
+    keys = [contig_among(name, contigs) for name in spellings]
+    spelling_by_key = dict(zip(keys, spellings, strict=True))
     targeted = {}
     for key in sorted(spelling_by_key, key=contig_rank):
         # A contig that the reads' genome lacks has no known end.
         targeted[key] = contigs.get(key, Contig(name=spelling_by_key[key], length=limits.MAX_POSITION))
+        if canonical_contig(targeted[key].name) != key:  # such as 23 for X
+            targeted[key] = replace(targeted[key], name=spelt_like(key, targeted[key].name))
     number_by_key = {key: number for number, key in enumerate(targeted)}
-    numbers = np.array([number_by_key[canonical_contig(name)] for name in spellings], np.int64)
+    numbers = np.array([number_by_key[key] for key in keys], np.int64)
     return targeted, numbers[spelling_t]
 
 
@@ -160,33 +170,62 @@ def _sorted_rows(intervals: pd.DataFrame, contig_t: np.ndarray) -> _Rows:
 
 
 def _merged(rows: _Rows, only_equal: bool) -> _Rows:
-    """Merge the rows that overlap, or only those that are equal, under their first name. Abutting rows stay apart."""
+    """Merge the rows that overlap, or only those that are equal, under all their names. Abutting rows stay apart."""
     if only_equal:
         starts_group_t = changes(rows.first_t, rows.last_t)
     else:
         reach_t = np.maximum.accumulate(rows.last_t)
         starts_group_t = np.r_[True, rows.first_t[1:] > reach_t[:-1]]
     group_starts = np.flatnonzero(starts_group_t)
-
-    # A row without a name points past all the others, at an empty one.
-    n_rows = len(rows.name_t)
-    name_row_t = np.where(rows.name_t == "", n_rows, np.arange(n_rows))
-    first_named = np.minimum.reduceat(name_row_t, group_starts)
     return _Rows(
         first_t=rows.first_t[group_starts],
         last_t=np.maximum.reduceat(rows.last_t, group_starts),
-        name_t=np.append(rows.name_t, "")[first_named],
+        name_t=_joined_names(np.cumsum(starts_group_t) - 1, rows.name_t),
     )
+
+
+def _joined_names(row_n: np.ndarray, name_n: np.ndarray) -> np.ndarray:
+    """Return each row's distinct names between commas. `row_n` has each name's row, in order and without gaps."""
+    n_rows = row_n[-1] + 1
+    if n_rows == len(row_n):
+        return name_n
+    named = pd.DataFrame({"row": row_n, "name": name_n})
+    named = named[~named["name"].isin(["", "."])].drop_duplicates()
+    offsets = np.searchsorted(named["row"], np.arange(n_rows + 1))
+    lists = pa.ListArray.from_arrays(offsets, pa.array(named["name"].to_numpy(object), pa.string()))
+    return pc.binary_join(lists, ",").to_numpy(zero_copy_only=False)
+
+
+def _cut_into_pieces(rows: _Rows, may_cut_t: np.ndarray, size: int, given: _Rows) -> _Rows:
+    """Cut rows into equal pieces of at most `size` bases. A piece is named after the `given` rows that it overlaps.
+
+    An event inside a long target changes too few of its reads to be seen.
+    """
+    length_t = rows.last_t - rows.first_t + 1
+    n_pieces_t = np.where(may_cut_t, (length_t - 1) // size + 1, 1)
+    if n_pieces_t.max() == 1:
+        return rows
+    _require_few_enough(n_pieces_t, "Pieces", size, "--piece-size")
+    row_n = np.repeat(np.arange(len(n_pieces_t)), n_pieces_t)
+    piece_n = spans(np.zeros_like(n_pieces_t), n_pieces_t)
+    first_n = rows.first_t[row_n] + length_t[row_n] * piece_n // n_pieces_t[row_n]
+    last_n = rows.first_t[row_n] + length_t[row_n] * (piece_n + 1) // n_pieces_t[row_n] - 1
+    piece_i, given_i = IntervalIndex(given.first_t, given.last_t).pairs(first_n, last_n)
+    return _Rows(first_t=first_n, last_t=last_n, name_t=_joined_names(piece_i, given.name_t[given_i]))
+
+
+def _require_few_enough(n_parts_t: np.ndarray, kind: str, size: int, option: str) -> None:
+    if n_parts_t.sum() > limits.MAX_TARGETS:
+        raise InputError(
+            f"{kind} of {size:,} bases make {n_parts_t.sum():,} targets, past the limit of {limits.MAX_TARGETS:,}. "
+            f"Give a larger {option}."
+        )
 
 
 def _cut_into_bins(rows: _Rows, size: int) -> _Rows:
     """Cut each row into bins of `size` bases, of which the last may be shorter."""
     n_bins_t = (rows.last_t - rows.first_t) // size + 1
-    if n_bins_t.sum() > limits.MAX_TARGETS:
-        raise InputError(
-            f"Bins of {size:,} bases make {n_bins_t.sum():,} targets, past the limit of {limits.MAX_TARGETS:,}. "
-            "Give a larger --bin-size."
-        )
+    _require_few_enough(n_bins_t, "Bins", size, "--bin-size")
     row_n = np.repeat(np.arange(len(n_bins_t)), n_bins_t)
     bin_in_row_n = spans(np.zeros_like(n_bins_t), n_bins_t)
     first_n = rows.first_t[row_n] + size * bin_in_row_n

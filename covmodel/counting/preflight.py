@@ -14,8 +14,9 @@ from covmodel.counting.options import CountOptions
 from covmodel.counting.plan import make_plan
 from covmodel.counting.reference import Reference
 from covmodel.errors import InputError
-from covmodel.genome.builds import BUILDS, CHROMOSOMES
+from covmodel.genome.builds import CHROMOSOMES, build_of_lengths
 from covmodel.inputs.columns import COORDINATES, check_sample_names, find_columns
+from covmodel.inputs.contigs import LENGTHS_KEY
 from covmodel.inputs.intervals import read_intervals
 from covmodel.io.text import FilePath
 
@@ -43,7 +44,7 @@ class Preflight:
         self.files: dict[str, AlignmentFile] = {}  # those that can be counted, by sample
         self.faults: list[str] = []
         self.notes: list[str] = []
-        self.keeps_intervals = False  # whether the matrix's rows are just the user's intervals
+        self.keeps_intervals = False  # whether the matrix's rows are just the user's intervals, or their pieces
         if intervals is not None and not self.recipe.bin_size:
             self._note_merging(intervals, targets)
         self._check_files(paths)
@@ -52,11 +53,28 @@ class Preflight:
 
     @property
     def recorded_recipe(self) -> dict[str, Any]:
-        """The recipe as a matrix and a model record it, with the reads' genome build."""
-        return asdict(self.recipe) | {"genome": _build_name(self._genome)}
+        """The recipe as a matrix and a model record it, with the reads' genome build.
+
+        A default size of pieces that cut nothing is left out, so that such counts join those that were never cut.
+        """
+        recipe = asdict(self.recipe)
+        is_cut = self.recipe.piece_size and len(self.plan.targets) > self.plan.n_uncut
+        if not (is_cut or self.options.piece_size):
+            del recipe["piece_size"]
+        return recipe | {"genome": build_of_lengths({key: contig.length for key, contig in self._genome.items()})}
+
+    @property
+    def heading(self) -> dict[str, Any]:
+        """The matrix's first line: the recipe, and those lengths of targeted contigs that its build does not tell."""
+        recipe = self.recorded_recipe
+        told = CHROMOSOMES if recipe["genome"] else ()
+        keys = [key for key in self.plan.windows.contigs if key in self._genome and key not in told]
+        if not keys:
+            return recipe
+        return recipe | {LENGTHS_KEY: {key: self._genome[key].length for key in keys}}
 
     def _note_merging(self, intervals: pd.DataFrame, source: FilePath | None) -> None:
-        n_rows = len(self.plan.targets)
+        n_rows = self.plan.n_uncut
         self.keeps_intervals = n_rows == len(intervals)
         if not self.keeps_intervals:
             kind = "repeated" if self.recipe.assay == "amplicon" else "overlapping"
@@ -82,10 +100,24 @@ class Preflight:
     def _check_genome(self, contigs: Contigs, path: Path) -> None:
         """Refuse a file whose contigs disagree with the first file, the targets or the reference."""
         require_same_build(contigs, path, self._genome, self._genome_file)
+        self._check_namesakes(contigs, path)
         self._check_lacking_contigs(contigs, path)
         if self.reference:
             targeted = {key: contigs[key] for key in self.plan.windows.contigs if key in contigs}
             self.reference.require_match(targeted, path)
+
+    def _check_namesakes(self, contigs: Contigs, path: Path) -> None:
+        """Refuse a file in which a target could lie on two contigs.
+
+        Some releases of hg19 have two mitochondria, which are almost the same. Their reads count together.
+        """
+        for key in self.plan.windows.contigs:
+            contig = contigs.get(key)
+            if contig and contig.namesake and key != "MT":
+                raise InputError(
+                    f"{path}: it has both the contigs {contig.name} and {contig.namesake}, so it is unclear which "
+                    "the targets there lie on. Align it to one genome."
+                )
 
     def _check_lacking_contigs(self, contigs: Contigs, path: Path) -> None:
         """Refuse a file that lacks the contigs of most targets, and note one that lacks those of some."""
@@ -151,15 +183,3 @@ def _is_read_as_sample(name: str) -> bool:
         return bool(find_columns([*COORDINATES, name], "").samples)
     except InputError:
         return False
-
-
-def _build_name(contigs: Contigs) -> str | None:
-    """Return the known genome build whose lengths all the chromosomes among `contigs` have, if there is one."""
-    present = [key for key in CHROMOSOMES if key in contigs]
-    if not present:
-        return None
-    for name, build in BUILDS.items():
-        length_by_key = dict(zip(CHROMOSOMES, build.lengths, strict=True))
-        if all(contigs[key].length == length_by_key[key] for key in present):
-            return name
-    return None

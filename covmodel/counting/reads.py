@@ -13,7 +13,7 @@ import numpy as np
 
 from covmodel.counting import decode
 from covmodel.counting.bgzf import MAX_BLOCK_BYTES, BamStream, DamagedFileError
-from covmodel.counting.header import AlignmentFile, damage_error
+from covmodel.counting.header import AlignmentFile, contig_keys, damage_error
 from covmodel.counting.htslib import cram_as_bam
 
 CHUNK_READS = 16_384  # by judgement: NumPy's cost for each call is spread thin, and the arrays stay under a megabyte
@@ -37,7 +37,7 @@ class Reads:
 
 @contextmanager
 def open_reads(file: AlignmentFile) -> Iterator[tuple[list[str], Iterator[Reads]]]:
-    """Yield the names of a file's contigs, and its reads in their order. A chunk lasts only until the next is read."""
+    """Yield the canonical names of a file's contigs, and its reads in order. A chunk lasts until the next is read."""
     try:
         with ExitStack() as stack:
             bam: IO[bytes] = stack.enter_context(file.location.open("rb", buffering=READ_BUFFER_BYTES))
@@ -47,7 +47,7 @@ def open_reads(file: AlignmentFile) -> Iterator[tuple[list[str], Iterator[Reads]
             header = stream.read_header()
             if header is None:
                 raise DamagedFileError("it is no longer BAM")
-            yield list(header.lengths), _chunks(stream, len(header.lengths), file.has_read_groups)
+            yield contig_keys(header.lengths), _chunks(stream, len(header.lengths), file.has_read_groups)
     except DamagedFileError as error:
         raise damage_error(file.path, error) from None
 

@@ -3,17 +3,17 @@
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pysam
 
 from covmodel.blocks.pool import Pool
-from covmodel.counting.header import Contig, Contigs, require_same_build
+from covmodel.counting.header import Contig, Contigs, contig_keys, require_same_build
 from covmodel.counting.htslib import quiet_htslib
 from covmodel.counting.plan import Plan, Windows, positions
 from covmodel.errors import InputError
-from covmodel.genome.contigs import canonical_contig
 
 HASHED_BASES = 2**22  # at a time. By judgement: a few MB, in place of a whole chromosome.
 GC_DECIMALS = 4  # by judgement: one base in a window of up to 10,000
@@ -34,8 +34,9 @@ class Reference:
         self._md5_by_key: dict[str, str] = {}  # filled as CRAM files need them
         self._contigs: Contigs = {}
         with quiet_htslib(), _open_fasta(self._location) as fasta:
-            for name, length in zip(fasta.references, fasta.lengths, strict=True):
-                self._contigs[canonical_contig(name)] = Contig(name=name, length=length)
+            lengths = dict(zip(fasta.references, fasta.lengths, strict=True))
+        for key, (name, length) in zip(contig_keys(lengths), lengths.items(), strict=True):
+            self._contigs.setdefault(key, Contig(name=name, length=length))
 
     def require_match(self, contigs: Contigs, bam: Path) -> None:
         """Refuse a file that was aligned to another genome, given those of its contigs that hold targets."""
@@ -60,7 +61,7 @@ class Reference:
     def with_gc(self, plan: Plan) -> Plan:
         """Return the plan with a column `gc`, which is NaN for a window in a gap or on a contig that is not here."""
         gc_t = self._gc(plan.windows).round(GC_DECIMALS)
-        return Plan(targets=plan.targets.assign(gc=gc_t), windows=plan.windows)
+        return replace(plan, targets=plan.targets.assign(gc=gc_t))
 
     def without_gaps(self, plan: Plan) -> Plan:
         """Return a plan that `with_gc` made, without the bins that lie wholly in gaps."""

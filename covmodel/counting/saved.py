@@ -6,13 +6,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from covmodel.core.files import UNFINISHED, whole_file
 from covmodel.counting.assay import Mismatch
 from covmodel.counting.header import AlignmentFile
+from covmodel.counting.losses import Losses
 from covmodel.counting.options import Recipe
 from covmodel.counting.plan import Windows
 from covmodel.counting.tally import Tally
@@ -25,7 +26,7 @@ TALLY_SUFFIX = ".tally"
 
 @dataclass(frozen=True)
 class SavedTally:
-    """The file for one sample's tally. It holds a `CELL` for each target, and then the `Mismatch` or null as JSON."""
+    """The file for one sample's tally. It holds a `CELL` for each target, and then its other fields as JSON."""
 
     path: Path
     n_targets: int
@@ -36,18 +37,25 @@ class SavedTally:
 
     def mismatch(self) -> Mismatch | None:
         """Return the sign that the reads were of another assay, if there was any."""
-        with self.path.open("rb") as file:
-            file.seek(self.n_targets * CELL.itemsize)
-            values = json.load(file)
+        values = self._other_fields()["mismatch"]
         return Mismatch(*values) if values else None
+
+    def losses(self) -> Losses:
+        """Return what became of the reads."""
+        return Losses(*self._other_fields()["losses"])
 
     def is_whole(self) -> bool:
         """Tell whether the file exists, and can be read to its end."""
         try:
-            self.mismatch()
+            self._other_fields()
         except (OSError, ValueError):
             return False
         return True
+
+    def _other_fields(self) -> dict[str, Any]:
+        with self.path.open("rb") as file:
+            file.seek(self.n_targets * CELL.itemsize)
+            return json.load(file)
 
 
 class WorkFolder:
@@ -80,7 +88,7 @@ class WorkFolder:
         cell_t["poorly_mapped"] = tally.poorly_mapped_t
         with self.writing(saved.path) as file:
             file.write(cell_t.tobytes())
-            file.write(json.dumps(tally.mismatch).encode())
+            file.write(json.dumps({"mismatch": tally.mismatch, "losses": tally.losses}).encode())
 
     @contextmanager
     def writing(self, path: Path) -> Iterator[BinaryIO]:

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from covmodel.counting.assay import Mismatch, Stacks, count_stacks, find_mismatch
-from covmodel.counting.assign import amplicon_rows, window_rows
+from covmodel.counting.assign import NO_TARGET, amplicon_rows, window_rows
 from covmodel.counting.header import AlignmentFile
+from covmodel.counting.losses import Losses
 from covmodel.counting.options import Recipe
 from covmodel.counting.plan import Windows
 from covmodel.counting.reads import Reads, open_reads
 from covmodel.errors import InputError
-from covmodel.genome.contigs import canonical_contig
 from covmodel.genome.intervals import contig_origins
 
 NO_CALL = -1
@@ -26,7 +26,7 @@ class Tally:
     count_t: np.ndarray  # NO_CALL on a contig that the file's genome lacks
     primary_t: np.ndarray  # reads of any mapping quality, without their secondary alignments
     poorly_mapped_t: np.ndarray  # those of `primary_t` under POOR_MAPQ
-    n_mapped: int  # reads anywhere in the genome, without their secondary alignments
+    losses: Losses
     mismatch: Mismatch | None
 
 
@@ -53,7 +53,7 @@ class _Counter:
         # The windows' number for each of the file's contigs. All contigs without targets share one more number.
         self._untargeted = len(windows.contigs)
         number_by_key = {key: number for number, key in enumerate(windows.contigs)}
-        numbers = [number_by_key.get(canonical_contig(name), self._untargeted) for name in contig_names]
+        numbers = [number_by_key.get(key, self._untargeted) for key in contig_names]
         self._contig_numbers = np.array(numbers)
 
         # Each array has a spare last element, which takes the reads of no target (the row -1) or no targeted contig.
@@ -64,6 +64,8 @@ class _Counter:
         self._stacks = Stacks()
         self._n_mapped = 0
         self._n_well_formed = 0
+        self._n_on_targets = 0
+        self._n_counted = 0  # without secondary alignments
         self._last_place = 0  # of the last read so far, with contigs in the file's own order
 
     def add(self, reads: Reads) -> None:
@@ -81,7 +83,8 @@ class _Counter:
         else:
             row_n = window_rows(first_n, windows.first_t, windows.last_t)
             is_usable_n = reads.is_well_formed_n & ~reads.is_duplicate_n
-        np.add.at(self._count_t, row_n[is_usable_n & (reads.mapq_n >= self._recipe.min_mapq)], 1)
+        is_counted_n = is_usable_n & (reads.mapq_n >= self._recipe.min_mapq)
+        np.add.at(self._count_t, row_n[is_counted_n], 1)
 
         # The other sums serve the checks of the file, and the matrix's column `duplicated`.
         is_primary_n = ~reads.is_secondary_n
@@ -91,6 +94,9 @@ class _Counter:
         np.add.at(self._reads_by_contig, contig_n[is_usable_primary_n], 1)
         self._n_mapped += int(np.count_nonzero(is_primary_n))
         self._n_well_formed += int(np.count_nonzero(is_primary_n & reads.is_well_formed_n))
+        is_on_target_n = is_primary_n & reads.is_well_formed_n & (row_n != NO_TARGET)
+        self._n_on_targets += int(np.count_nonzero(is_on_target_n))
+        self._n_counted += int(np.count_nonzero(is_on_target_n & is_counted_n))
         five_prime_n = np.where(reads.is_reverse_n, last_n, first_n)
         self._stacks += count_stacks(five_prime_n[contig_n != self._untargeted])
 
@@ -105,11 +111,18 @@ class _Counter:
         primary_t = self._primary_t[:-1]
         mismatch = find_mismatch(self._recipe.assay, self._windows, primary_t, self._reads_by_contig[:-1], self._stacks)
         has_contig_t = np.isin(self._windows.contig_t, self._contig_numbers)
+        n_usable = int(primary_t.sum())
+        losses = Losses(
+            n_mapped=self._n_mapped,
+            n_on_targets=self._n_on_targets,
+            n_duplicates=self._n_on_targets - n_usable,
+            n_poorly_mapped=n_usable - self._n_counted,
+        )
         return Tally(
             count_t=np.where(has_contig_t, self._count_t[:-1], NO_CALL),
             primary_t=primary_t,
             poorly_mapped_t=self._poorly_mapped_t[:-1],
-            n_mapped=self._n_mapped,
+            losses=losses,
             mismatch=mismatch,
         )
 

@@ -44,7 +44,7 @@ def count_and_save(
         )
     folder.save(tally, saved)
     return FileOutcome(
-        n_mapped=tally.n_mapped,
+        n_mapped=tally.losses.n_mapped,
         n_counted=int(tally.count_t.clip(0).sum()),
         seconds=time.perf_counter() - started,
     )

@@ -21,6 +21,8 @@ from covmodel.blocks.store import MatrixStore
 from covmodel.core.display import listed, summary_table, tally
 from covmodel.data.provenance import Provenance
 from covmodel.errors import CovmodelError
+from covmodel.genome.accessions import build_of_accessions
+from covmodel.genome.builds import BUILDS, build_of_lengths
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -165,6 +167,18 @@ class Cohort:
     def recipe(self) -> dict[str, Any] | None:
         """The settings with which `covmodel count` made the counts, or None if it did not make them."""
         return self.provenance.recipe
+
+    @cached_property
+    def genome(self) -> str | None:
+        """The genome build that the input states: by the header of its reads, or by accessions as contigs' names."""
+        return build_of_lengths(self.contig_lengths) or build_of_accessions(self.targets["contig"].unique())
+
+    @property
+    def contig_lengths(self) -> dict[str, int]:
+        """The contigs' lengths in the genome that the reads were aligned to, where known, by names without `chr`."""
+        build = BUILDS.get(str((self.recipe or {}).get("genome")))
+        of_build = build.length_by_name if build else {}
+        return of_build | self.provenance.contig_lengths
 
     @property
     def scratch(self) -> Path:

@@ -156,6 +156,7 @@ def open_store(path: FilePath) -> SavedCohort:
             notes=tuple(saved["notes"]),
             recipe=saved["recipe"],
             counted_by=saved["counted_by"],
+            contig_lengths=saved.get("contig_lengths", {}),  # stores of 0.1.0 have none
         ),
     )
 

@@ -13,6 +13,7 @@ class Provenance:
     notes: tuple[str, ...] = ()  # what the user should know about how the input was read
     recipe: dict[str, Any] | None = None  # as `covmodel count` recorded it
     counted_by: str | None = None  # another tool, where the format tells
+    contig_lengths: dict[str, int] = field(default_factory=dict)  # as the reads' header gave them, by canonical name
 
     def extended(self, *, checksums: Mapping[str, str] | None = None, notes: Sequence[str] = ()) -> Self:
         """Return a copy with more checksums and notes."""

@@ -1,6 +1,7 @@
 """Human genome builds: their names, their chromosomes' lengths, and their pseudoautosomal regions (PARs)."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,9 +21,14 @@ class Build:
     lengths: tuple[int, ...]  # of CHROMOSOMES
     pars: tuple[tuple[str, int, int], ...]  # contig, start and end, 1-based and inclusive
 
-    def holds(self, last_base: dict[str, int]) -> bool:
+    @property
+    def length_by_name(self) -> dict[str, int]:
+        """The length of each chromosome, by its canonical name."""
+        return dict(zip(CHROMOSOMES, self.lengths, strict=True))
+
+    def holds(self, last_base: Mapping[str, int]) -> bool:
         """Tell whether each chromosome is long enough for the last base that is given for it."""
-        return all(last_base.get(name, 0) <= length for name, length in zip(CHROMOSOMES, self.lengths, strict=True))
+        return all(last_base.get(name, 0) <= length for name, length in self.length_by_name.items())
 
     def in_par(self, is_x: np.ndarray, is_y: np.ndarray, middle: np.ndarray) -> np.ndarray:
         """Tell for each target whether its middle lies in a PAR."""
@@ -73,6 +79,15 @@ def canonical_build(name: str) -> str:
             return known
     choices = [f"{known} ({', '.join(build.aliases)})" for known, build in BUILDS.items()]
     raise InputError(f"{name!r} is not a known build. Use {', '.join(choices[:-1])} or {choices[-1]}.")
+
+
+def build_of_lengths(lengths: Mapping[str, int]) -> str | None:
+    """Return the build whose lengths all the chromosomes among some contigs have. They go by canonical name."""
+    present = {name: lengths[name] for name in CHROMOSOMES if name in lengths}
+    for known, build in BUILDS.items():
+        if present and present.items() <= build.length_by_name.items():
+            return known
+    return None
 
 
 def builds_named_in(text: str) -> list[str]:

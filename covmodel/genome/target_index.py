@@ -5,7 +5,7 @@ import pandas as pd
 
 from covmodel.core.limits import MAX_POSITION
 from covmodel.errors import InputError
-from covmodel.genome.contigs import canonical_contig
+from covmodel.genome.contigs import contig_among
 from covmodel.genome.intervals import IntervalIndex, contig_origins
 from covmodel.genome.regions import Coordinates
 
@@ -23,7 +23,8 @@ class TargetIndex:
     def origins(self, intervals: pd.DataFrame) -> np.ndarray:
         """Return the place before the first base of each interval's contig. It is negative if no target lies there."""
         spelling_j, spellings = pd.factorize(intervals["contig"], use_na_sentinel=False)
-        numbers = [self._contig_numbers.get(canonical_contig(str(name)), -1) for name in spellings]
+        known = self._contig_numbers
+        numbers = [known.get(contig_among(str(name), known), -1) for name in spellings]
         return contig_origins(np.array(numbers, np.int64)[spelling_j])
 
     def rows(self, intervals: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:

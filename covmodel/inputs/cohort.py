@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from covmodel.core.threads import map_ahead
 from covmodel.data.cohort import Cohort, Counts, InputTargets, ScratchFolder, StoreView
 from covmodel.data.cohort_store import write_counts
 from covmodel.errors import CovmodelError, InputError
+from covmodel.inputs.contigs import settle_contigs
 from covmodel.inputs.counts.formats import read_counts
 from covmodel.inputs.counts.join import Join
 from covmodel.inputs.counts.matrix import Matrix, ReadJob
@@ -256,7 +257,7 @@ def _from_memory(
         parsed = {str(name): parse_sex(value, f"Sample {name!r}") for name, value in sex.items()}
         details.sex = DeclaredSex(source="`sex`", of_sample=parsed)
     with _new_folder(scratch) as folder:
-        matrix = read(ReadJob(spool=folder.path / "0.spool"))
+        matrix = settle_contigs(read(ReadJob(spool=folder.path / "0.spool")))
         _log_matrix(matrix, "in memory")
         return _make_cohort(Join(matrix, folder.path), details, folder, threads=1, progress=None)
 
@@ -272,7 +273,8 @@ def _read_and_join(paths: list[Path], folder: Path, threads: int, progress: Prog
             threads=threads // files_at_once,
             progress=progress.stage(index * share, share),
         )
-        return read_counts(paths[index], job)
+        matrix, format_name = read_counts(paths[index], job)
+        return settle_contigs(matrix), format_name
 
     # Only this thread logs, since a run's log takes no messages from others.
     with closing(map_ahead(read, range(len(paths)), files_at_once, on_abort=progress.interrupt)) as results:
@@ -303,8 +305,10 @@ def _make_cohort(join: Join, details: _Details, folder: ScratchFolder, threads: 
         )
         names = [names[index] for index in np.flatnonzero(kept_s)]
     table = details.target_table
+    provenance = replace(join.provenance, contig_lengths=join.first.provenance.contig_lengths)
     if table is not None:
-        targets = annotate(targets, join.first.source, table.targets, table.source, needed_t=kept_t)
+        has_pieces = "piece_size" in (provenance.recipe or {})
+        targets = annotate(targets, join.first.source, table.targets, table.source, kept_t, has_pieces=has_pieces)
     samples, sample_notes = sample_table(names, details.sex, join.stored_sex)
     labels, label_notes = label_table(names, details.labels)
     notes.extend([*sample_notes, *label_notes])
@@ -323,7 +327,7 @@ def _make_cohort(join: Join, details: _Details, folder: ScratchFolder, threads: 
         labels=labels,
         store=counts,
         digest=digest,
-        provenance=join.provenance.extended(checksums=details.checksums, notes=notes),
+        provenance=provenance.extended(checksums=details.checksums, notes=notes),
         folder=folder,
         input_targets=input_targets,
     )

@@ -8,7 +8,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from covmodel.genome.contigs import canonical_contig
+from covmodel.genome.accessions import build_of_accessions
+from covmodel.genome.contigs import NAME_BY_NUMBER, canonical_contig, renamed_numbers
 from covmodel.inputs.values import first_true
 from covmodel.io.text import FilePath, TextFile
 
@@ -24,14 +25,16 @@ ATTRIBUTES = {
     "gene_id": ("gene_id",),
 }
 # The tags that mark a gene's standard transcript, each with its pattern. The preferred tag comes first.
-TAGS = {"is_mane": "MANE[_ ]Select", "is_canonical": "Ensembl_canonical|RefSeq[_ ]Select"}
+TAGS = {
+    "is_mane": "MANE[_ ]Select",
+    "is_clinical": "MANE[_ ]Plus[_ ]Clinical",
+    "is_canonical": "Ensembl_canonical|RefSeq[_ ]Select",
+}
 # Comments are sought this far into the file. By judgement: a build is named in the first few lines.
 HEADER_CHARACTERS = 100_000
 
 _FEATURE_LINE = r"^([^\t]*\t){3}\d{1,10}\t\d{1,10}(\t[^\t]*){4}"
 _UNUSED_TYPES = r"(?i)UTR|codon|^(biological_)?region$|match$"  # dropped early, since they are many
-_REFSEQ_CHROMOSOME = re.compile(r"NC_0000(?P<number>\d\d)\.\d+")
-_REFSEQ_SEX_CHROMOSOMES = {23: "X", 24: "Y"}
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class FeatureFile:
     path: str
     checksum: str
     header: list[str]  # its first comments
+    genome: str | None  # the build that its contigs' accessions tell
     features: pd.DataFrame  # contig (canonical), type, start, end, strand, ATTRIBUTES, and a flag for each of TAGS
 
 
@@ -59,9 +63,9 @@ def read_features(path: FilePath) -> FeatureFile:
                 header = re.findall(r"(?m)^#.*", text[:HEADER_CHARACTERS])
             parts.append(_parse_features(_feature_lines(text, chunk.first_line, file)))
     features = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=["contig", "type"])
-    contigs = {name: _canonical(name) for name in features["contig"].unique()}
-    features["contig"] = features["contig"].map(contigs)
-    return FeatureFile(path=file.path, checksum=file.checksum, header=header, features=features)
+    genome = build_of_accessions(features["contig"].unique())
+    features["contig"] = _canonical_contigs(features)
+    return FeatureFile(path=file.path, checksum=file.checksum, header=header, genome=genome, features=features)
 
 
 def _feature_lines(text: str, first_line: int, file: TextFile) -> pa.Array:
@@ -105,10 +109,10 @@ def _attribute(attributes: pa.Array, key: str) -> pa.Array:
     return pc.struct_field(match, "value")
 
 
-def _canonical(contig: str) -> str:
-    """Return a contig's canonical name. RefSeq names chromosomes by accession, such as NC_000023.11 for X."""
-    match = _REFSEQ_CHROMOSOME.fullmatch(contig)
-    if match is None:
-        return canonical_contig(contig)
-    number = int(match["number"])
-    return _REFSEQ_SEX_CHROMOSOMES.get(number, str(number))
+def _canonical_contigs(features: pd.DataFrame) -> pd.Series:
+    """Return the canonical name of each feature's contig."""
+    key_by_name = {name: canonical_contig(name) for name in features["contig"].unique()}
+    keys = features["contig"].map(key_by_name)
+    if NAME_BY_NUMBER.keys().isdisjoint(key_by_name.values()):
+        return keys
+    return keys.replace(renamed_numbers(features["end"].groupby(keys).max().to_dict()))

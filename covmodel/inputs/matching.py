@@ -6,6 +6,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from covmodel.errors import InputError
+from covmodel.genome.contigs import contig_among
+from covmodel.genome.intervals import overlaps
 from covmodel.inputs.columns import COORDINATES, FRACTIONS
 from covmodel.inputs.targets import (
     Source,
@@ -42,14 +44,19 @@ def require_same_targets(targets: pa.Table, source: Source, first: pa.Table, fir
 
 
 def annotate(
-    targets: pa.Table, source: Source, table: pa.Table, table_source: Source, needed_t: np.ndarray
+    targets: pa.Table, source: Source, table: pa.Table, table_source: Source, needed_t: np.ndarray, *, has_pieces: bool
 ) -> pa.Table:
     """Return the targets with the fractions of a target table, and with its names where they had none.
 
-    The table may lack the targets that are not needed.
+    The table may lack the targets that are not needed. With `has_pieces`, a target may be a piece of one of its rows.
     """
     if not _are_same(targets, table):
-        table = table.take(_matching_rows(targets, source, table, table_source, needed_t))
+        table = table.take(_matching_rows(targets, source, table, table_source, needed_t, has_pieces))
+        if has_pieces and "gc" in table.column_names and "gc" in targets.column_names:
+            # A piece's own GC content is truer than that of the whole target.
+            is_piece_t = pc.or_(*(pc.not_equal(table[role], targets[role]) for role in ("start", "end")))
+            own_t = fill_in(targets["gc"], table["gc"])
+            table = with_column(table, "gc", pc.if_else(is_piece_t, own_t, table["gc"]))
     if "name" in table.column_names:
         targets = with_column(targets, "name", fill_in(annotation_of(targets, "name"), table["name"].fill_null("")))
     for role in FRACTIONS:
@@ -84,17 +91,20 @@ def _describe_target(targets: pa.Table, source: Source, row: int) -> tuple[str, 
 
 
 def _matching_rows(
-    targets: pa.Table, source: Source, table: pa.Table, table_source: Source, needed_t: np.ndarray
+    targets: pa.Table, source: Source, table: pa.Table, table_source: Source, needed_t: np.ndarray, has_pieces: bool
 ) -> pa.Array:
     """Return the row of the table that has each target's coordinates, or null if it has none."""
     ours = _intervals(targets)
-    theirs = _intervals(table)
+    theirs = _intervals(table, known=set(contig_names(targets)))
     keys = list(COORDINATES)
     # The table may hold an interval of no length if the counts do, since that has been checked there.
     counted_empty = set(ours[ours["end"] < ours["start"]].itertuples(index=False))
     check_zero_length(table, table_source, is_excused=lambda row: tuple(theirs.iloc[row]) in counted_empty)
     rows_of_interval = theirs.reset_index().groupby(keys, sort=False)["index"].agg(first_row="min", last_row="max")
     matched = ours.join(rows_of_interval, on=keys)
+    if has_pieces:
+        whole_rows = _rows_that_hold(ours, theirs)
+        matched = matched.fillna({"first_row": whole_rows, "last_row": whole_rows})
     bad = first_true(matched["first_row"].isna().to_numpy() & needed_t)
     if bad is not None:
         fix = "Give the table of the targets that were counted, with any padding."
@@ -110,9 +120,21 @@ def _matching_rows(
     return pa.array(rows, pa.int64(), from_pandas=True)
 
 
-def _intervals(targets: pa.Table) -> pd.DataFrame:
-    """Return the targets' coordinates, with canonical names for their contigs."""
-    names = pa.array(contig_names(targets), pa.string())
+def _rows_that_hold(pieces: pd.DataFrame, wholes: pd.DataFrame) -> pd.Series:
+    """Return the first row of `wholes` that each piece lies within, by the rows of those pieces that have one."""
+    piece_n, whole_n = overlaps(pieces, wholes)
+    starts_within_n = pieces["start"].to_numpy()[piece_n] >= wholes["start"].to_numpy()[whole_n]
+    ends_within_n = pieces["end"].to_numpy()[piece_n] <= wholes["end"].to_numpy()[whole_n]
+    rows = pd.Series(whole_n, index=piece_n)[starts_within_n & ends_within_n]
+    return rows[~rows.index.duplicated()]
+
+
+def _intervals(targets: pa.Table, known: set[str] | None = None) -> pd.DataFrame:
+    """Return the targets' coordinates with canonical names for their contigs, or with those among the `known`."""
+    keys = contig_names(targets)
+    if known is not None:
+        keys = [contig_among(key, known) for key in keys]
+    names = pa.array(keys, pa.string())
     contigs = names.take(targets["contig"].chunk(0).indices)
     return with_column(targets.select(COORDINATES), "contig", contigs).to_pandas(use_threads=False)
 

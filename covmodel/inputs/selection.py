@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from covmodel.core import limits
 from covmodel.errors import InputError
-from covmodel.genome.contigs import canonical_contig
+from covmodel.genome.contigs import contig_among
 from covmodel.genome.intervals import IntervalIndex, contig_origins
 from covmodel.genome.loci import Locus, parse_locus, tidy_loci
 from covmodel.inputs.columns import column_key
@@ -114,7 +114,7 @@ class _TargetAxis:
 
     def has_contig(self, name: str) -> bool:
         """Tell whether any target lies on a contig, however it is spelt."""
-        return canonical_contig(name) in self._contig_numbers
+        return contig_among(name, self._contig_numbers) in self._contig_numbers
 
     def touches_table(self, table: TargetTable) -> np.ndarray:
         """Tell for each target whether it shares a base with any interval of a file."""
@@ -125,12 +125,13 @@ class _TargetAxis:
 
     def touches_locus(self, locus: Locus) -> np.ndarray:
         """Tell for each target whether it shares a base with one interval."""
-        origin_j = self._origins([canonical_contig(locus.contig)])
+        origin_j = self._origins([locus.contig])
         return self._touches(origin_j + locus.start, origin_j + locus.end)
 
-    def _origins(self, canonical_names: list[str]) -> np.ndarray:
+    def _origins(self, names: list[str]) -> np.ndarray:
         """Return each contig's origin. One that has no target lies before all others, and so overlaps nothing."""
-        return contig_origins(np.array([self._contig_numbers.get(name, -1) for name in canonical_names]))
+        known = self._contig_numbers
+        return contig_origins(np.array([known.get(contig_among(name, known), -1) for name in names]))
 
     def _touches(self, start_j: np.ndarray, end_j: np.ndarray) -> np.ndarray:
         return IntervalIndex(start_j, end_j).touches(self._start_t, self._end_t)

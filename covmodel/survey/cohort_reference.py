@@ -10,6 +10,7 @@ from covmodel.data.cohort import Counts
 from covmodel.errors import InputError
 from covmodel.genome import regions
 from covmodel.genome.centromeres import find_centromeres, in_centromeres
+from covmodel.genome.regions import Coordinates
 from covmodel.pca.depth import LEVEL_BINS, depth_histograms, level_histogram, log_counts
 from covmodel.survey.kits import Dropouts, find_kits, lacking_targets
 from covmodel.survey.masks import (
@@ -38,7 +39,7 @@ class CohortReference:
     def __init__(self, subject: Subject, genome: str | None) -> None:
         self._subject = subject
         self._genome = genome
-        self._par_by_build = subject.places.par_by_build(genome)
+        self._par_by_build = subject.places.par_by_build(genome or subject.stated_genome)
 
     def measure_depths(self, totals: Totals) -> Depths:
         """Return each sample's median ratio to the targets' medians, relative to that of the median sample."""
@@ -94,7 +95,10 @@ class CohortReference:
         sex, votes = task.result()
         if votes is None:
             return Ploidies(sex=sex, region_t=places.regions(np.zeros_like(places.is_x)), builds=[])
-        builds = choose_builds(places, self._par_by_build, np.r_[rows.x_border, rows.y_border], votes)
+        if subject.stated_genome:
+            builds = list(self._par_by_build)
+        else:
+            builds = choose_builds(places, self._par_by_build, np.r_[rows.x_border, rows.y_border], votes)
         surely_par_t = np.all([self._par_by_build[name] for name in builds], axis=0)
         return Ploidies(sex=sex, region_t=places.regions(surely_par_t), builds=builds)
 
@@ -122,7 +126,7 @@ class CohortReference:
             level_t=screened.level_t,
             lacking_tg=screened.lacking_tg,
             typical_t=None,
-            notes=_notes(masks, ploidies.builds, unknown_ploidy_t),
+            notes=[*_notes_on_contigs(subject.places), *_notes(masks, ploidies.builds, unknown_ploidy_t)],
         )
 
     def _in_centromeres(self, builds: list[str], level_t: np.ndarray) -> np.ndarray:
@@ -151,6 +155,18 @@ def _require_samples(good_s: np.ndarray) -> None:
             "cohort. Add samples of the same assay, 20 or more for good power, or use `covmodel call` with a saved "
             "model."
         )
+
+
+def _notes_on_contigs(places: Coordinates) -> list[str]:
+    """Return a note if X may be among the contigs under a name that is not known."""
+    is_numbered_t = np.array([name.isdecimal() for name in places.names])[places.contig_t]
+    is_unknown_t = places.is_autosomal & ~is_numbered_t
+    if places.is_x.any() or not ("23" in places.names or is_unknown_t.mean() > 0.5):
+        return []
+    return [
+        "No contig is known to be X, and contigs that are not human chromosomes are called as if everybody had two "
+        "copies. If some are sex chromosomes, name them X and Y."
+    ]
 
 
 def _notes(masks: Masks, builds: list[str], unknown_ploidy_t: np.ndarray) -> list[str]:

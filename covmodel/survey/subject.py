@@ -23,6 +23,8 @@ class Subject:
         self.store = cohort.store
         self.block_targets = block_targets
         self.places = Coordinates(cohort.targets)
+        # Names of contigs can be wrong, and then the targets may lie past their ends.
+        self.stated_genome = cohort.genome if cohort.genome in self.places.fitting_builds() else None
         self.rows = np.arange(len(cohort.targets), dtype=np.int32)
         self.declared_sex_s = cohort.samples["declared_sex"].to_numpy(object)
         self.has_autosomes = bool(self.places.is_autosomal.sum() >= MIN_AUTOSOMAL_TARGETS)

@@ -31,7 +31,7 @@ class Survey:
     """What is known of a cohort before its fit."""
 
     places: Coordinates
-    genome: str | None  # the build, if it was given or only one fits
+    genome: str | None  # the build, if the user or the input gave it, or only one fits
     region_t: np.ndarray  # see covmodel.genome.regions
     status_t: np.ndarray  # an index into TARGET_STATUSES
     level_t: np.ndarray  # the mean count
@@ -82,7 +82,7 @@ def survey_cohort(cohort: Cohort, pool: Pool, block_targets: int, *, genome: str
 
     survey = Survey(
         places=subject.places,
-        genome=ploidies.genome,
+        genome=genome or ploidies.genome or subject.stated_genome,
         region_t=ploidies.region_t,
         status_t=targets.status_t,
         level_t=targets.level_t,

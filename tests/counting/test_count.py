@@ -68,7 +68,8 @@ def test_counts_equal_gatks(tmp_path, as_cram):
         cram = tmp_path / "reads.cram"
         pysam.view("-C", "--output-fmt-option", "no_ref=1", "-o", str(cram), str(reads), catch_stdout=False)
         reads = cram
-    count_reads(reads, tmp_path / "c.tsv", targets=folder / "collect-read-counts-test.interval_list", padding=0)
+    targets = folder / "collect-read-counts-test.interval_list"
+    count_reads(reads, tmp_path / "c.tsv", targets=targets, padding=0, piece_size=0)
 
     lines = (folder / "collect-read-counts-NA12878-expected.tsv").read_text().splitlines()
     expected = [line.split("\t") for line in lines if line[0].isdigit()]
@@ -134,7 +135,7 @@ def test_overlapping_targets_merge_and_abutting_ones_do_not(lab):
     targets = [("chr1", 301, 400, "C"), ("chr1", 150, 300, "B"), ("chr1", 101, 200, "A"), ("chr1", 301, 400, "C")]
     reads = [Read("chr1", start) for start in (300, 301, 650, 651)]
     table = lab.count(reads, targets)
-    assert rows(table, "start", "end", "name", "S1") == [[101, 300, "A", 1], [301, 400, "C", 2]]
+    assert rows(table, "start", "end", "name", "S1") == [[101, 300, "A,B", 1], [301, 400, "C", 2]]
     assert "left 2 of 4" in lab.last.notes[0]
 
 
@@ -225,8 +226,8 @@ def test_contigs_match_in_any_spelling_and_order(lab, tmp_path):
     assert table["contig"].tolist() == ["1", "chrY", "MT"]
     np.testing.assert_array_equal(table[["A", "B"]], [[2, 1], [np.nan, 1], [1, 0]])
     assert "1.bam: it lacks the contigs of 1 of 3 targets, such as chrY" in lab.last.notes[0]
-    with pytest.raises(InputError, match=r"lacks the contigs of 1 of 1 targets, such as NC_000001\.11; its first is 1"):
-        lab.count_files(bam_a, [("NC_000001.11", 1, 100)])
+    with pytest.raises(InputError, match=r"lacks the contigs of 1 of 1 targets, such as NC_000067\.7; its first is 1"):
+        lab.count_files(bam_a, [("NC_000067.7", 1, 100)])
 
 
 @pytest.mark.parametrize(
