@@ -99,9 +99,15 @@ CALLS = Table(
         Column("frequency", NUMBER, "The share of the samples that carry a CNV at that site, or 0 without a site."),
         Column("caution", TEXT, f"{CAUTIONS}, if any of its targets has it."),
         Column("transcripts", TEXT, "The transcript of each of `genes`.", only_with="an annotation"),
-        Column("exons", TEXT, "The exons that it covers in each, such as `2-4`, or `intron`.", "an annotation"),
+        Column(
+            "exons",
+            TEXT,
+            "The exons that it covers in each, such as `2-4`, or else `other_transcript` or `intron`.",
+            "an annotation",
+        ),
         Column("inheritance", TEXT, "[Which parent carries it](patients.md#families), if any.", "a pedigree"),
         Column("inheritance_quality", NUMBER, "How sure that is. It is never above `quality` or 99.", "a pedigree"),
+        Column("inheritance_note", TEXT, "[What to know beside it](patients.md#families), if anything.", "a pedigree"),
     ),
 )
 
@@ -119,6 +125,7 @@ SAMPLES = Table(
         Column("calls", INTEGER, "How many PASS calls it has."),
         Column("learned", FLAG, "Whether the model had been trained on this sample before.", "a saved model"),
         Column("callable", NUMBER, "The share of its targets that are not [blind spots](interpreting.md#blind-spots)."),
+        Column("family_note", TEXT, "[What is doubtful in its family](patients.md#families).", "a pedigree"),
     ),
     text_prefix=LABEL_PREFIX,
 )
@@ -214,13 +221,20 @@ EXONS = Table(
     "exons",
     (
         Column("gene", TEXT, "The gene."),
-        Column("transcript", TEXT, "The transcript that was chosen for it."),
+        Column("transcript", TEXT, "One of its transcripts."),
         CONTIG,
         Column("strand", TEXT, "`+` or `-`."),
         Column("exon", INTEGER, "The exon's number, counted along the strand."),
         Column("start", INTEGER, "Its first base."),
         Column("end", INTEGER, "Its last base."),
         Column("coding", FLAG, "Whether any of it codes for protein."),
+        Column(
+            "kind",
+            TEXT,
+            "`main` for the transcript that its exons are numbered on, `plus_clinical` for MANE Plus Clinical, or "
+            "`other`. Of those two, only exons that add to the main one are listed.",
+            only_with="a run of this release or a later one",
+        ),
     ),
 )
 

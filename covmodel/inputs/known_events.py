@@ -2,52 +2,52 @@
 
 import pandas as pd
 
-from covmodel.core import limits
-from covmodel.inputs.columns import column_key
+from covmodel.core.log import get_logger
 from covmodel.inputs.sample_sheet import SAMPLE_COLUMNS
-from covmodel.io.table import open_table
+from covmodel.inputs.small_table import columns_named, parse_position, read_small_table
 from covmodel.io.text import FilePath
 
-# The names that each column may have, as `column_key` spells them.
+logger = get_logger(__name__)
+
+# The names that each column may have, as `heading_key` spells them. Of several, the one listed earlier is used.
 _SYNONYMS = {
     "sample": SAMPLE_COLUMNS,
     "contig": ("contig", "chr", "chrom", "chromosome"),
     "start": ("start", "begin"),
     "end": ("end", "stop"),
-    "type": ("type", "svtype", "cnvtype"),
+    "type": ("svtype", "cnvtype", "type"),
 }
 _TYPES = {"DEL": "DEL", "DELETION": "DEL", "LOSS": "DEL", "DUP": "DUP", "DUPLICATION": "DUP", "GAIN": "DUP"}
 
 
 def read_known_events(path: FilePath) -> pd.DataFrame:
     """Return the columns `sample`, `contig`, `start`, `end` and `type`, which is DEL or DUP."""
+    table = read_small_table(path, _find_columns, "sample, contig, start, end and type")
+    for note in table.notes:
+        logger.warning("%s: %s", table.path, note)
+    for row in table.above:
+        if not row.is_comment and any(_kind(cell) for cell in row.cells):
+            raise table.error(row, "this event lies above the header. Move the header to the top.")
     events = []
-    with open_table(path, _is_header, "sample, contig, start, end and type") as table:
-        columns = _find_columns(table.names)
-        for line, row in table.records():
-            # A spreadsheet may write a position as 100.0.
-            start = row[columns["start"]].removesuffix(".0")
-            end = row[columns["end"]].removesuffix(".0")
-            kind = _TYPES.get(row[columns["type"]].upper())
-            if kind is None or not _is_interval(start, end):
-                raise table.file.error(line, "give a start and an end in whole bases, and the type DEL or DUP.")
-            events.append((row[columns["sample"]], row[columns["contig"]], int(start), int(end), kind))
+    for row in table.rows:
+        sample = table.cell(row, "sample")
+        contig = table.cell(row, "contig")
+        start = parse_position(table.cell(row, "start"))
+        end = parse_position(table.cell(row, "end"))
+        kind = _kind(table.cell(row, "type"))
+        if kind is None or start is None or end is None or end < start:
+            raise table.error(row, "give a start and an end in whole bases, and the type DEL or DUP.")
+        if not sample or not contig:
+            raise table.error(row, "give the sample and the contig in each row, even if they are those of the last.")
+        events.append((sample, contig, start, end, kind))
     return pd.DataFrame(events, columns=list(_SYNONYMS))
 
 
-def _find_columns(names: list[str]) -> dict[str, int]:
-    """Return the first column for each of `_SYNONYMS` that the header has."""
-    columns: dict[str, int] = {}
-    for index, name in enumerate(names):
-        for meaning, synonyms in _SYNONYMS.items():
-            if column_key(name) in synonyms:
-                columns.setdefault(meaning, index)
-    return columns
+def _find_columns(cells: list[str]) -> dict[str, int]:
+    """Return the meanings of a header's cells. It must have them all."""
+    columns = columns_named(cells, _SYNONYMS)
+    return columns if len(columns) == len(_SYNONYMS) else {}
 
 
-def _is_header(names: list[str]) -> bool:
-    return len(_find_columns(names)) == len(_SYNONYMS)
-
-
-def _is_interval(start: str, end: str) -> bool:
-    return start.isdecimal() and end.isdecimal() and int(start) <= int(end) <= limits.MAX_POSITION
+def _kind(cell: str) -> str | None:
+    return _TYPES.get(cell.strip("<>").upper())

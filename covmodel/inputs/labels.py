@@ -9,11 +9,11 @@ import pandas as pd
 from covmodel.errors import InputError
 from covmodel.inputs.columns import column_key
 from covmodel.inputs.sample_sheet import Sheet
+from covmodel.inputs.small_table import BLANKS, SmallTable
 
 LabelValues: TypeAlias = Mapping[str, Mapping[Any, Any]]  # by the label's heading, and then by the sample's name
 
 MAX_LABELS = 20  # by judgement: each further label makes the test of all the others stricter
-_BLANKS = ("", "na", "n/a", "#n/a", "<na>", "nan", "none", "null", "unknown", "?", ".", "-")
 
 
 def split_labels(labels: str | Iterable[str] | None) -> list[str]:
@@ -27,19 +27,20 @@ def split_labels(labels: str | Iterable[str] | None) -> list[str]:
 
 def labels_in(sheet: Sheet, names: list[str]) -> LabelValues:
     """Return the values in some columns of a sheet. Letter case and punctuation do not matter in their names."""
+    table = sheet.table
     values = {}
     for name in names:
-        column = _find_column(sheet, name)
+        column = _find_column(table, name)
         of_sample: dict[str, str] = {}
-        for line, row in sheet.rows:
-            sample = row[sheet.columns["sample"]]
-            value = _tidied(row[column])
+        for row in table.rows:
+            sample = table.cell(row, "sample")
+            value = _tidied(row.cells[column])
             earlier = of_sample.setdefault(sample, value)
-            if sample and earlier.casefold() != value.casefold():
-                raise sheet.file.error(
-                    line, f"sample {sample!r} has the {name} {value!r} here, but {earlier!r} further up. Keep one row."
+            if earlier.casefold() != value.casefold():
+                raise table.error(
+                    row, f"sample {sample!r} has the {name} {value!r} here, but {earlier!r} further up. Keep one row."
                 )
-        values[sheet.headings[column]] = of_sample
+        values[table.headings[column]] = of_sample
     return values
 
 
@@ -61,16 +62,16 @@ def label_table(samples: Sequence[str], values: LabelValues) -> tuple[pd.DataFra
     return pd.DataFrame(columns, dtype=str), notes
 
 
-def _find_column(sheet: Sheet, name: str) -> int:
+def _find_column(table: SmallTable, name: str) -> int:
     """Return the one column with this very heading, or else the one whose heading differs only in its spelling."""
-    path = sheet.file.path
-    if not sheet.headings:
+    path = table.path
+    if not table.headings:
         raise InputError(f"--labels: {path} has no header, and so no column {name!r}. Give a table that has one.")
-    exact = [column for column, heading in enumerate(sheet.headings) if heading == name]
-    alike = [column for column, heading in enumerate(sheet.headings) if column_key(heading) == column_key(name)]
+    exact = [column for column, heading in enumerate(table.headings) if heading == name]
+    alike = [column for column, heading in enumerate(table.headings) if column_key(heading) == column_key(name)]
     found = exact or alike
     if not found:
-        headings = ", ".join(filter(None, sheet.headings))
+        headings = ", ".join(filter(None, table.headings))
         raise InputError(f"--labels: {path} has no column {name!r}. Choose from {headings}.")
     if len(found) > 1:
         raise InputError(f"--labels: {path} has {len(found)} columns called {name!r}. Rename all but one.")
@@ -80,7 +81,7 @@ def _find_column(sheet: Sheet, name: str) -> int:
 def _tidied(value: object) -> str:
     """Return a value as one line of text, which is empty for any of the usual ways to write that it is unknown."""
     text = " ".join(str(value).split())
-    return "" if text.casefold() in _BLANKS else text
+    return "" if text.casefold() in BLANKS else text
 
 
 def _spelt_alike(values: list[str]) -> list[str]:

@@ -8,6 +8,7 @@ from covmodel.inputs.cohort import read_cohort
 from covmodel.inputs.known_events import read_known_events
 from covmodel.inputs.sample_sheet import read_parents
 from tests.support.inputs import write_file
+from tests.support.workbooks import write_workbook
 
 COUNTS = "contig,start,end,name,007,NA,a b\nchrM,5,9,,1,2,3\nchr1,11,20,own,4,5,6\n"
 
@@ -78,6 +79,8 @@ def test_bad_target_tables(read, rows, message):
         "sample\tsex\n007\tXX\nNA\tXY\na b\t\nextra\tXX\n",
         "# a PED file\nF1 007 0 0 2 1\nF1  NA\t0 007 1 -9\nF2\ta b\t0\t0\t0\t0\n",
         "#FID\tIID\tPAT\tMAT\tSEX\tPHENO\nF\t007\t0\t0\t2\t0\nF\tNA\t0\t0\t1.0\t0\nF\ta b\t0\t0\t-9\t0\n",
+        '"sex" "sample"\n"1" "F" "007"\n"2" "M" "NA"\n"3" NA "a b"\n',
+        "# checked by hand, twice\n#Sample,Sex\n007,F\n# next run, in May\nNA,M\n#Sample,Sex\na b,\n",
         "F,007,0,0,2,1\r\nF,NA,0,0,1,1\r\nF,a b,0,0,other,1\r\n",
         "sample\tsex\n007\tf\nNA\t46,XY\na b\n007\tXX",
         '\ufeffSamples\r\n\r\nRun;Sample ID;Gender;\r\n"a\r\nb";007;Female;\r\n;;;\r\n2;"NA"; MALE ;\r\n3;a b;NA;\r\n',
@@ -121,8 +124,51 @@ def test_parents_come_from_a_ped_file_or_a_sheet(tmp_path):
     ped = write_file(tmp_path, "F kid dad mum 1 2\nF dad 0 0 1 1\nF half 0 mum 2 1\n", "family.ped")
     sheet = write_file(tmp_path, "Mother,Sample,Father\nmum,kid,dad\nNA,dad,\nmum,half,.\n", "family.csv")
     for path in (ped, sheet):
-        assert read_parents(path).to_numpy().tolist() == [["kid", "dad", "mum"], ["half", "", "mum"]]
+        assert read_parents(path).iloc[:, :3].to_numpy().tolist() == [["kid", "dad", "mum"], ["half", "", "mum"]]
     assert read_parents(write_file(tmp_path, "sample,sex\nkid,F\n")).empty
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "#family\tsample\tmother\tfather\tsex\tphenotype\nF\tkid\tmum\tdad\t1\t2\nF mum 0 0 2 1\n",
+        "# FID IID MID PID SEX PHENO\nF\tkid\tmum\tdad\t1\t2\nF\tmum\t0\t0\t2\t1\n",
+        "sex mother father id\n1 mum dad kid\n2 0 0 mum\n",
+        "# each sample has a father and a mother\nF kid dad mum 1 2\nF mum 0 0 2 1\n",
+        "# sample, father, mother\nF\tkid\t\tdad\tmum\t1\t2\nF\tmum\t\t0\t0\t2\t1\n",
+        "F\tkid\tdad\tmum\t1\t2\nF\tmum\t\t\t2\t1\n",
+    ],
+)
+def test_the_columns_of_a_ped_file_are_read_by_their_header(tmp_path, text):
+    parents = read_parents(write_file(tmp_path, text, "family.ped"))
+    assert parents.to_numpy().tolist() == [["kid", "dad", "mum", "XY", "unknown", "XX"]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("kid dad mum 1 2\ndad 0 0 1 1\n", "line 2: 'dad 0 0 1 1' is not a row of a PED file"),
+        ("F kid dad mum 1 2\nF dad 0\n", "line 2: 'F dad 0' is not a row of a PED file"),
+        ("Familie Kind Mutter Vater Geschlecht\nF kid mum dad 1\n", "line 1: .* no header"),
+        ("F kid dad mum 1 2\nF dad kid 0 1 1\n", "their own ancestor"),
+    ],
+)
+def test_a_ped_file_that_may_mean_something_else_is_refused(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        read_parents(write_file(tmp_path, text, "family.ped"))
+
+
+def test_a_workbook_may_hold_the_samples_or_the_known_events(tmp_path):
+    rows = [["Run 7"], [], [None, "Sample", "Sex", "Chr", "Start", "End", "Type"], [None, "007", "F", 1, 5.0, 9, "DEL"]]
+    path = write_workbook(tmp_path, {"Sheet": rows})
+    cohort = read_cohort(write_file(tmp_path, COUNTS), samples=path)
+    assert cohort.samples["declared_sex"][0] == "XX"
+    assert read_known_events(path).to_numpy().tolist() == [["007", "1", 5, 9, "DEL"]]
+
+
+def test_known_events_from_r(tmp_path):
+    path = write_file(tmp_path, '"sample" "chr" "start" "end" "type"\n"1" "A" "X" 1e+05 100200 "deletion"\n')
+    assert read_known_events(path).to_numpy().tolist() == [["A", "X", 100_000, 100_200, "DEL"]]
 
 
 @pytest.mark.parametrize("row", ["kid,kid,mum", "kid,dad,dad", "first,other,mum"])
