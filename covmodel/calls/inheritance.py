@@ -1,11 +1,12 @@
 """Whether a child's call came from a parent. Both parents are genotyped over it, called there or not."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from covmodel.calls.interval_sums import interval_sums
+from covmodel.calls.pedigree import FAMILY_NOTES, MIX_UPS, family_notes, has_note
 from covmodel.data.findings import PASS, Findings
 from covmodel.data.genotypes import MIN_QUALITY
 from covmodel.data.no_call_lookup import touches
@@ -15,6 +16,24 @@ from covmodel.hmm.segments import COPIES, PHRED, log_sum
 
 # The explanations of a call, by who else carries it: neither parent, the mother, the father or both.
 ORIGINS = np.array(["de_novo", "maternal", "paternal", "either"])
+IN_PART = "_in_part"  # follows a parent who explains only some of the copies that the child has lost or gained
+UNKNOWN = "unknown"
+# The words of `inheritance_note`, and what a patient's page says for each. None may name a sample.
+NOTES = {
+    "other_copy_unexplained": (
+        "Only one parent carries this CNV, which does not explain all the copies that are lost or gained. The other "
+        "copy may be de novo, or both may come from that parent (uniparental disomy). Parentage may also be wrong."
+    ),
+    "other_copy_unknown": (
+        "One parent carries this CNV, which does not explain all the copies that are lost or gained. "
+        "The counts cannot tell whether the other copy comes from the other parent."
+    ),
+    "both_copies_unexplained": (
+        "Both copies are lost, but neither parent is a carrier. Two de novo losses are unlikely, so check the "
+        "samples and the parentage. A parent may also have two copies on one chromosome and none on the other."
+    ),
+    **FAMILY_NOTES,
+}
 TRIO_SIZE = 3
 LOG_IMPOSSIBLE = -1e30  # finite, so that differences of it are not NaN
 MAX_INHERITANCE_QUALITY = 99.0  # the usual cap of a genotype's quality in a VCF
@@ -36,25 +55,39 @@ class _ParentEvidence:
 
     log_odds_j: np.ndarray  # of carrying it: 0 if their depth cannot tell, and -inf if they cannot hand it on
     is_excluded_j: np.ndarray  # the parent surely did not hand it on
+    falls_short_j: np.ndarray  # as a carrier, they could not have handed on all that the child has lost or gained
+
+
+def with_family(findings: Findings, parents: pd.DataFrame, of: str | None = None) -> Findings:
+    """Return the findings with each sample's `family_note`, and the inheritance of the children's PASS calls.
+
+    `parents` is a table of `parents_in`. If `of` names a sample, only its calls are traced.
+    """
+    samples = findings.samples.assign(family_note=family_notes(findings.samples, parents))
+    events = findings.events
+    children = parents["child"] if of is None else parents["child"][parents["child"] == of]
+    calls = events[(events["filter"] == PASS) & events["sample"].isin(children)]
+    if calls.empty:
+        found = pd.DataFrame({"origin": "", "quality": np.nan, "note": ""}, index=calls.index)
+    else:
+        trios = parents.merge(samples[["sample", "family_note"]], left_on="child", right_on="sample")
+        found = _trace_calls(findings, calls, trios.set_index("child").loc[calls["sample"]])
+    found = found.reindex(findings.calls.index)
+    traced = findings.calls.assign(
+        inheritance=found["origin"].fillna(""),
+        inheritance_quality=found["quality"],
+        inheritance_note=found["note"].fillna(""),
+    )
+    return replace(findings, calls=traced, samples=samples)
 
 
 def with_inheritance(findings: Findings, parents: pd.DataFrame) -> pd.DataFrame:
-    """Return the calls with `inheritance` and `inheritance_quality`, which are filled for the PASS calls of children.
-
-    `parents` has the columns child, father and mother.
-    """
-    events = findings.events
-    calls = events[(events["filter"] == PASS) & events["sample"].isin(parents["child"])]
-    if calls.empty:
-        found = pd.DataFrame({"origin": pd.Series(dtype=str), "quality": pd.Series(dtype=float)})
-    else:
-        found = _trace_calls(findings, calls, parents.set_index("child").loc[calls["sample"]])
-    found = found.reindex(findings.calls.index)
-    return findings.calls.assign(inheritance=found["origin"].fillna(""), inheritance_quality=found["quality"])
+    """Return the calls of `with_family`."""
+    return with_family(findings, parents).calls
 
 
 def _trace_calls(findings: Findings, calls: pd.DataFrame, parents: pd.DataFrame) -> pd.DataFrame:
-    """Return the origin of each call, and its quality. `parents` has a row for each call."""
+    """Return the origin of each call, its quality and its note. `parents` has a row for each call."""
     region_j = findings.copy_ratios.region_t[calls["first"].to_numpy()]
     child_j = _sample_positions(findings, calls["sample"])
     has_one_x_j = findings.copy_ratios.normal_rs[regions.X, child_j] == 1
@@ -71,11 +104,31 @@ def _trace_calls(findings: Findings, calls: pd.DataFrame, parents: pd.DataFrame)
     quality_j = np.minimum(-PHRED * log_error_j, ceiling_j)
 
     is_known_j = _is_observed(best_j, mother, father) & (quality_j >= MIN_QUALITY)
+    is_known_j &= ~has_note(parents["family_note"], *MIX_UPS).to_numpy()
+    origin_j, note_j = _by_copy_number(calls, np.where(is_known_j, ORIGINS[best_j], UNKNOWN), mother, father)
     columns = {
-        "origin": np.where(is_known_j, ORIGINS[best_j], "unknown"),
-        "quality": np.where(is_known_j, quality_j.round(1), np.nan),
+        "origin": origin_j,
+        "quality": np.where(origin_j != UNKNOWN, quality_j.round(1), np.nan),
+        "note": np.where(is_known_j, note_j, parents["family_note"].to_numpy(str)),
     }
     return pd.DataFrame(columns, index=calls.index)
+
+
+def _by_copy_number(
+    calls: pd.DataFrame, origin_j: np.ndarray, mother: _ParentEvidence, father: _ParentEvidence
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the origins and their notes, where the carriers do not explain the child's copy number."""
+    is_maternal_j = origin_j == "maternal"
+    in_part_j = (is_maternal_j & mother.falls_short_j) | ((origin_j == "paternal") & father.falls_short_j)
+    is_other_excluded_j = np.where(is_maternal_j, father.is_excluded_j, mother.is_excluded_j)
+    # One event can add several copies, but can take away only one.
+    needs_two_events_j = (origin_j == "de_novo") & ((calls["cn"] == 0) & (calls["ploidy"] > 1)).to_numpy()
+    note_j = np.select(
+        [in_part_j & is_other_excluded_j, in_part_j, needs_two_events_j],
+        ["other_copy_unexplained", "other_copy_unknown", "both_copies_unexplained"],
+        "",
+    )
+    return np.select([in_part_j, needs_two_events_j], [np.char.add(origin_j, IN_PART), UNKNOWN], origin_j), note_j
 
 
 def _sample_positions(findings: Findings, names: pd.Series) -> np.ndarray:
@@ -110,8 +163,24 @@ def _parent_evidence(
     is_doubtful_j |= touches(no_calls, parent_j.clip(0), first_j, stop_j)
     is_normal_j = (log_odds_j < -MIN_NORMAL_EVIDENCE) & ~is_doubtful_j
     return _ParentEvidence(
-        log_odds_j=np.where(can_give_j, log_odds_j, -np.inf), is_excluded_j=~can_give_j | is_normal_j
+        log_odds_j=np.where(can_give_j, log_odds_j, -np.inf),
+        is_excluded_j=~can_give_j | is_normal_j,
+        falls_short_j=_falls_short(calls, sums.likelihood_nc, steps_jc),
     )
+
+
+def _falls_short(calls: pd.DataFrame, likelihood_jc: np.ndarray, steps_jc: np.ndarray) -> np.ndarray:
+    """Tell for each call whether one chromosome of a carrier cannot explain the child's copy number.
+
+    A chromosome can lack only one copy. It can have as many extra ones as the parent's depth allows.
+    """
+    needed_j = (calls["cn"] - calls["ploidy"]).abs().to_numpy()
+    # The highest copy number stands for that many or more.
+    is_enough_jc = steps_jc >= np.minimum(needed_j, steps_jc.max(axis=1))[:, None]
+    log_enough_j = log_sum(np.where(is_enough_jc, likelihood_jc, LOG_IMPOSSIBLE))
+    has_fewer_j = log_enough_j < likelihood_jc.max(axis=1) - MIN_NORMAL_EVIDENCE
+    is_sure_j = (calls["cn_quality"] >= MIN_QUALITY).to_numpy()
+    return (needed_j > 1) & ((calls["type"] == "DEL").to_numpy() | (has_fewer_j & is_sure_j))
 
 
 def _has_overlapping_call(findings: Findings, calls: pd.DataFrame, sample_j: np.ndarray) -> np.ndarray:
