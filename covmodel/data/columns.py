@@ -157,7 +157,7 @@ SITES = Table(
         Column("genes", TEXT, "As in `calls.tsv`."),
         Column("carriers", INTEGER, "How many samples have a PASS call at the site."),
         Column("callable", INTEGER, "How many samples are carriers, or else have a genotype there."),
-        Column("frequency", NUMBER, "`carriers` / `callable`. With a saved model, the frequency among its samples."),
+        Column("frequency", NUMBER, "`carriers` / `callable`. With a saved model, see [call](models.md#call)."),
     ),
 )
 

@@ -8,7 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 import pandas as pd
 
 from covmodel.errors import InputError
-from covmodel.inputs.small_table import BLANKS, RowTest, SmallTable, columns_named, quoted, read_small_table
+from covmodel.inputs.small_table import BLANKS, SmallTable, columns_named, quoted, read_small_table
 from covmodel.io.grids import Row
 from covmodel.io.text import FilePath
 
@@ -32,7 +32,7 @@ _SHORT_SYNONYMS = {"father": ("pat", "patid", "pid"), "mother": ("mat", "matid",
 # A PED file has six columns: family, sample, father, mother, sex and phenotype.
 _PED_WIDTH = 6
 _PED_COLUMNS = {"sample": 1, "father": 2, "mother": 3, "sex": 4}
-_PED_CODE = re.compile(r"(?P<code>-?\d+)([.,]0+)?")
+_PED_CODE = re.compile(r"(?P<code>-?\d{1,9})([.,]0+)?")
 _PED_SEXES = {"1": "XY", "2": "XX"}  # any other number is unknown
 _PED_NAME = re.compile(r"\.(ped|fam)(\.(txt|csv|tsv|xlsx))?(\.gz)?$", re.IGNORECASE)
 
@@ -147,19 +147,15 @@ def read_sheet(path: FilePath) -> Sheet:
     named_as_ped = bool(_PED_NAME.search(str(path)))
 
     def is_ped_row(cells: list[str]) -> bool:
-        if len(cells) <= _PED_COLUMNS["sex"]:
-            return False
-        sex = cells[_PED_COLUMNS["sex"]]
-        if named_as_ped:
-            return bool(_karyotype(_without_ped_code(sex)))
-        return len(cells) >= _PED_WIDTH and bool(re.fullmatch(r"([012]|-9)(\.0)?|other", sex))
+        has_code = len(cells) >= _PED_WIDTH and re.fullmatch(r"([012]|-9)(\.0)?", cells[_PED_COLUMNS["sex"]])
+        return _has_ped_sex(cells) and bool(named_as_ped or has_code)
 
     table = read_small_table(path, _find_columns, "the columns sample and sex (or give a PED file)", is_ped_row)
     is_ped = named_as_ped or not table.headings or "father" in table.columns
     if is_ped:
         table = replace(table, rows=[row for row in table.rows if not row.is_comment])
     if not table.headings:
-        table = _as_ped(table, is_ped_row)
+        table = _as_ped(table)
     return Sheet(table=_with_named_rows(table), is_ped=is_ped)
 
 
@@ -173,14 +169,14 @@ def _find_columns(cells: list[str]) -> dict[str, int]:
     return columns if "sample" in columns and ("sex" in columns or not has_code) else {}
 
 
-def _as_ped(table: SmallTable, is_ped_row: RowTest) -> SmallTable:
+def _as_ped(table: SmallTable) -> SmallTable:
     """Return a table without a header as a PED file, or refuse it if its columns may mean something else."""
-    above = [_split_at_spaces(row, is_ped_row) for row in table.above if not row.is_comment]
-    rows = [row for row in above if is_ped_row(row.cells)] + [_split_at_spaces(row, is_ped_row) for row in table.rows]
+    above = [_split_at_spaces(row) for row in table.above if not row.is_comment]
+    rows = [row for row in above if _has_ped_sex(row.cells)] + [_split_at_spaces(row) for row in table.rows]
     # Blank cells that only line the columns up leave every row with the same number of others.
     if all(len(row.filled) == len(rows[0].filled) >= _PED_WIDTH for row in rows):
         rows = [replace(row, cells=row.filled) for row in rows]
-    faulty = [row for row in above if len(row.filled) >= _PED_COLUMNS["sex"] and not is_ped_row(row.cells)]
+    faulty = [row for row in above if len(row.filled) >= _PED_COLUMNS["sex"] and not _has_ped_sex(row.cells)]
     faulty += [row for row in rows if not _has_ped_columns(row)]
     if faulty:
         raise table.error(
@@ -191,10 +187,16 @@ def _as_ped(table: SmallTable, is_ped_row: RowTest) -> SmallTable:
     return replace(table, columns=_PED_COLUMNS, rows=rows)
 
 
-def _split_at_spaces(row: Row, is_ped_row: RowTest) -> Row:
+def _split_at_spaces(row: Row) -> Row:
     """Return a row cut at its spaces too if only that makes it one of a PED file, which may mix tabs and spaces."""
     words = " ".join(row.cells).split()
-    return replace(row, cells=words) if is_ped_row(words) and not is_ped_row(row.cells) else row
+    return replace(row, cells=words) if _has_ped_sex(words) and not _has_ped_sex(row.cells) else row
+
+
+def _has_ped_sex(cells: list[str]) -> bool:
+    """Tell whether some cells have a sex, known or not, where a PED file has it."""
+    column = _PED_COLUMNS["sex"]
+    return len(cells) > column and _karyotype(_without_ped_code(cells[column])) is not None
 
 
 def _has_ped_columns(row: Row) -> bool:
@@ -228,7 +230,7 @@ def _karyotype(written: str) -> str | None:
 def _without_ped_code(written: str) -> str:
     """Return the karyotype for one of PED's numbers, and any other text as it is."""
     match = _PED_CODE.fullmatch(written)
-    return _PED_SEXES.get(match["code"], UNKNOWN_SEX) if match else written
+    return _PED_SEXES.get(str(int(match["code"])), UNKNOWN_SEX) if match else written
 
 
 def _parent(written: str) -> str:

@@ -129,6 +129,8 @@ def validate(
 
     unplanted = call(cohort)
     result = unplanted.current
+    if len(result.targets) > len(cohort.targets):
+        raise InputError("The counts lack some of the model's targets. Validate on counts of all, or fit a new model.")
     is_used_s = _usable_samples(unplanted)
     planted, planted_calls = _plant_and_call(cohort, result, is_used_s, call, rounds, seed, progress)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from covmodel.data.findings import PASS
-from covmodel.genome.contigs import canonical_contig
+from covmodel.genome.contigs import canonical_contig, contig_among
 from covmodel.result import Result
 from covmodel.simulate.events import overlapping
 
@@ -28,7 +28,7 @@ def are_found(events: pd.DataFrame, calls: pd.DataFrame) -> np.ndarray:
 def spelt_like(events: pd.DataFrame, targets: pd.DataFrame) -> pd.DataFrame:
     """Return the events with their contigs spelt as the targets spell them, such as with or without `chr`."""
     spellings = {canonical_contig(name): name for name in targets["contig"].unique()}
-    contigs = [spellings.get(canonical_contig(str(name)), str(name)) for name in events["contig"]]
+    contigs = [spellings.get(contig_among(str(name), spellings), str(name)) for name in events["contig"]]
     return events.assign(contig=contigs)
 
 

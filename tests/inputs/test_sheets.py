@@ -81,6 +81,7 @@ def test_bad_target_tables(read, rows, message):
         "#FID\tIID\tPAT\tMAT\tSEX\tPHENO\nF\t007\t0\t0\t2\t0\nF\tNA\t0\t0\t1.0\t0\nF\ta b\t0\t0\t-9\t0\n",
         '"sex" "sample"\n"1" "F" "007"\n"2" "M" "NA"\n"3" NA "a b"\n',
         "# checked by hand, twice\n#Sample,Sex\n007,F\n# next run, in May\nNA,M\n#Sample,Sex\na b,\n",
+        "F\ta b\t0\t0\tNA\t1\nF\t007\t0\t0\t2\t1\nF\tNA\t0\t0\tmale\t1\n",
         "F,007,0,0,2,1\r\nF,NA,0,0,1,1\r\nF,a b,0,0,other,1\r\n",
         "sample\tsex\n007\tf\nNA\t46,XY\na b\n007\tXX",
         '\ufeffSamples\r\n\r\nRun;Sample ID;Gender;\r\n"a\r\nb";007;Female;\r\n;;;\r\n2;"NA"; MALE ;\r\n3;a b;NA;\r\n',
