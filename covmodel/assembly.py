@@ -9,20 +9,23 @@ from covmodel.calls.blind_spots import write_blind_spots
 from covmodel.calls.call_table import CallTables, tabulate_calls
 from covmodel.calls.cohort_tables import factor_table, ploidy_table, sample_table, target_table
 from covmodel.calls.decoding import Decoding
-from covmodel.calls.events import Events, list_events
+from covmodel.calls.events import list_events
 from covmodel.calls.few_samples import with_unclear_baselines
 from covmodel.calls.filters import call_filters, has_any, naming_labels
+from covmodel.calls.frequencies import frequencies_with_model
 from covmodel.calls.inheritance import with_inheritance
 from covmodel.calls.labels import find_label_effects
 from covmodel.calls.no_calls import list_no_calls
+from covmodel.calls.privacy import shareable_summary
 from covmodel.calls.scope import Scope, narrowed
 from covmodel.data.cohort import ScratchFolder
 from covmodel.data.columns import BLIND_SPOTS, LABEL_PREFIX
 from covmodel.data.evidence import EvidenceStore
 from covmodel.data.findings import Findings
+from covmodel.data.model import Model
 from covmodel.data.no_calls import NoCalls
 from covmodel.fit.finished import FinishedFit
-from covmodel.fit.new_model import CallingSummary, model_after
+from covmodel.fit.new_model import model_after
 from covmodel.genome.genes import Genes
 from covmodel.io.atomic import VCF_NAME
 from covmodel.vcf.cohort import GenotypedRecords, genotype_records, write_vcf
@@ -60,15 +63,7 @@ def assemble(
     fitted_tables = tables
     if reported is not fitted:
         fitted_tables, _ = _tabulate(fit, fitted, samples, targets, Genes(targets), None)
-    calling = CallingSummary(
-        params=decoding.targets.params,
-        information=decoding.targets.information,
-        common=decoding.targets.common,
-        sites=fitted_tables.site_counts(),
-        calls_s=samples["calls"].to_numpy(),
-        failed_s=samples["failed"].to_numpy(),
-    )
-    model = model_after(fit, calling)
+    model = _model(fit, decoding, fitted, fitted_tables, samples)
     callable_s, callable_t = callable_shares.result()
     calls_s = np.bincount(reported.events.sample[~has_any(reported.filters)], minlength=len(samples))
     labels = {f"{LABEL_PREFIX}{word}": values for word, values in cohort.labels.items()}
@@ -146,7 +141,9 @@ def _tabulate(
     if exons is not None:
         tables = tables.annotated(exons)
 
-    known_j = _saved_frequencies(fit, scope.whole_events[tables.founder_j])
+    known_j = None
+    if fit.problem.against:
+        known_j = frequencies_with_model(fit, tables, scope.whole_events, samples["failed"].to_numpy())
     genotyped = genotype_records(
         fit.problem.pool,
         scope.evidence,
@@ -159,11 +156,8 @@ def _tabulate(
     return tables.with_frequencies(genotyped.callable_per_site, known_j), genotyped
 
 
-def _saved_frequencies(fit: FinishedFit, events: Events) -> np.ndarray | None:
-    """Return the events' frequencies among the saved model's samples, if the fit has a saved model."""
-    against = fit.problem.against
-    if against is None:
-        return None
-    first_j = against.rows[events.first]
-    stop_j = against.rows[events.stop - 1] + 1
-    return against.whole.site_counts.frequencies(first_j, stop_j, events.is_loss)
+def _model(fit: FinishedFit, decoding: Decoding, fitted: Scope, tables: CallTables, samples: pd.DataFrame) -> Model:
+    """Return the model of a result. It is the saved model itself if no sample trained that."""
+    if fit.problem.against and not fit.shared.samples.trains_s.any():
+        return fit.problem.against.whole
+    return model_after(fit, shareable_summary(fit, decoding.targets, fitted.events, tables, samples))

@@ -29,6 +29,7 @@ class CallTables:
     call_rows: pd.DataFrame
     site_rows: pd.DataFrame
     founder_j: np.ndarray  # for each site, a call that has its extent
+    site_n: np.ndarray  # each call's row of `sites`, or -1
 
     def annotated(self, exons: pd.DataFrame) -> Self:
         """Return the tables with an annotation's genes, and the calls with its transcripts and exons too."""
@@ -39,19 +40,18 @@ class CallTables:
         """Return the tables with the sites' frequencies: a saved model's if they are known, and else the cohort's."""
         frequency_j = self.sites["carriers"] / callable_j if known_j is None else known_j
         sites = self.sites.assign(callable=callable_j, frequency=frequency_j.round(4))
-        site = pd.Index(sites["site"]).get_indexer(pd.Index(self.calls["site"]))
-        return replace(self, calls=self.calls.assign(frequency=np.append(sites["frequency"], 0)[site]), sites=sites)
+        calls = self.calls.assign(frequency=np.append(sites["frequency"], 0)[self.site_n])
+        return replace(self, calls=calls, sites=sites)
 
     def site_counts(self) -> SiteCounts:
-        """Return the sites as a model keeps them."""
-        counts = SiteCounts(
+        """Return the sites in the form that a model has, and in the order of `sites`."""
+        return SiteCounts(
             first=self.site_rows["first"].to_numpy(),
             stop=self.site_rows["stop"].to_numpy(),
             is_loss=(self.sites["type"] == "DEL").to_numpy(),
             carriers=self.sites["carriers"].to_numpy(np.float64),
             callable=self.sites["callable"].to_numpy(np.float64),
         )
-        return counts.in_order()
 
 
 def tabulate_calls(
@@ -105,7 +105,9 @@ def tabulate_calls(
         frequency=0.0,
     )
     site_rows = call_rows.iloc[founder].reset_index(drop=True)
-    return CallTables(calls=calls, sites=sites, call_rows=call_rows, site_rows=site_rows, founder_j=founder)
+    return CallTables(
+        calls=calls, sites=sites, call_rows=call_rows, site_rows=site_rows, founder_j=founder, site_n=site
+    )
 
 
 def _last_bases(events: Events, targets: pd.DataFrame, usable_t: np.ndarray) -> np.ndarray:

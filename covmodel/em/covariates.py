@@ -38,7 +38,7 @@ def choose_covariates(targets: pd.DataFrame, level_t: np.ndarray, usable_t: np.n
     columns = {f"gc{power}": _standardized(gc_t**power, usable_t) for power in (1, 2, 3)}
     log_level_t = np.log(level_t + 1)
     if usable_t.any() and np.ptp(np.quantile(log_level_t[usable_t], [0.25, 0.75])) > MIN_LEVEL_RANGE:
-        columns["level"] = _standardized(log_level_t, usable_t)
+        columns["level"] = level_covariate(level_t, usable_t)
     columns["length"] = _standardized(np.log(length_t + READ_LENGTH), usable_t)
 
     varying = [name for name, values_t in columns.items() if values_t.any()]
@@ -46,6 +46,11 @@ def choose_covariates(targets: pd.DataFrame, level_t: np.ndarray, usable_t: np.n
     chosen = [columns[name] for name in names]
     values_tb = np.column_stack([np.ones(len(targets)), *chosen])
     return Covariates(names=("depth", *names), values_tb=values_tb.astype(F32))
+
+
+def level_covariate(level_t: np.ndarray, usable_t: np.ndarray) -> np.ndarray:
+    """Return the covariate of the targets' mean counts."""
+    return _standardized(np.log(level_t + 1), usable_t)
 
 
 def _standardized(values_t: np.ndarray, usable_t: np.ndarray) -> np.ndarray:

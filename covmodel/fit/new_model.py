@@ -12,6 +12,7 @@ from covmodel.data.model.site_counts import SiteCounts
 from covmodel.data.model.tracker import Tracker
 from covmodel.data.model.trained import TrainedSamples
 from covmodel.data.no_calls import Reason
+from covmodel.em.covariates import Covariates, level_covariate
 from covmodel.em.params import TargetParams
 from covmodel.em.priors import MIN_SIGNAL_TO_CHANCE
 from covmodel.em.targets import TargetInformation
@@ -32,17 +33,17 @@ class CallingSummary:
     information: TargetInformation
     common: CommonCnvs
     sites: SiteCounts
+    level_t: np.ndarray  # like the survey's, as is `lacking_tg`, but without what only one person has
+    lacking_tg: np.ndarray
     calls_s: np.ndarray  # each sample's PASS calls
     failed_s: np.ndarray
 
 
 def model_after(fit: FinishedFit, calling: CallingSummary) -> Model:
-    """Return the model of a result. It is the saved model itself if no sample trained that."""
+    """Return the model that a fit's samples have trained."""
     if fit.problem.against is None:
         return _first_model(fit, calling)
-    if fit.shared.samples.trains_s.any():
-        return _updated_model(fit, calling)
-    return fit.problem.against.whole
+    return _updated_model(fit, calling)
 
 
 def _first_model(fit: FinishedFit, calling: CallingSummary) -> Model:
@@ -50,6 +51,8 @@ def _first_model(fit: FinishedFit, calling: CallingSummary) -> Model:
     targets = fit.problem.cohort.targets
     trains_s = fit.shared.samples.trains_s > 0
     n_samples = int(trains_s.sum())
+    typical = _typical_sample(fit, calling)
+    covariates, params = _on_shared_levels(fit, calling, typical)
     return Model(
         genome=survey.genome,
         recipe=fit.problem.cohort.recipe,
@@ -63,17 +66,17 @@ def _first_model(fit: FinishedFit, calling: CallingSummary) -> Model:
             duplicated_t=targets["duplicated"].to_numpy(F32),
             region_t=survey.region_t.astype(np.int32),
             status_t=survey.status_t,
-            level_t=survey.level_t.astype(F32),
-            lacking_tg=survey.lacking_tg,
+            level_t=calling.level_t.astype(F32),
+            lacking_tg=calling.lacking_tg,
         ),
-        covariates=fit.problem.covariates,
-        params=calling.params,
+        covariates=covariates,
+        params=params,
         information=calling.information,
         common=calling.common,
         priors=fit.shared.priors,
         rates_c=fit.shared.rates_c,
         response=fit.shared.response,
-        typical=_typical_sample(fit, calling),
+        typical=typical,
         training=Training(
             n_samples=n_samples,
             weight=float(n_samples),
@@ -84,6 +87,23 @@ def _first_model(fit: FinishedFit, calling: CallingSummary) -> Model:
         site_counts=calling.sites.recurrent(),
         tracker=Tracker.empty(len(tracked_rows(fit.problem.usable_t))),
     )
+
+
+def _on_shared_levels(
+    fit: FinishedFit, calling: CallingSummary, typical: TypicalSample
+) -> tuple[Covariates, TargetParams]:
+    """Return the covariates of the mean counts that the model keeps, and the biases that give the same typical depth.
+
+    One covariate is the mean count, so the fit's own would show all that was taken out of that.
+    """
+    fitted = fit.problem.covariates
+    if "level" not in fitted.names:
+        return fitted, calling.params
+    values_tb = fitted.values_tb.copy()
+    values_tb[:, fitted.names.index("level")] = level_covariate(calling.level_t, fit.problem.usable_t)
+    coefficient_tp = calling.params.coefficient_tp.copy()
+    coefficient_tp[:, 0] += (fitted.values_tb - values_tb) @ typical.covariate_mean_b * fit.problem.usable_t
+    return replace(fitted, values_tb=values_tb), replace(calling.params, coefficient_tp=coefficient_tp)
 
 
 def _typical_sample(fit: FinishedFit, calling: CallingSummary) -> TypicalSample:
