@@ -24,7 +24,7 @@ from covmodel.calls.notes import run_notes
 from covmodel.core.display import summary_table
 from covmodel.core.kernels import load_compiler
 from covmodel.core.log import RunLog, get_logger
-from covmodel.data.cohort import Cohort, ScratchFolder
+from covmodel.data.cohort import Cohort, InputTargets, ScratchFolder
 from covmodel.data.evidence import EvidenceStore
 from covmodel.data.findings import PASS, Findings
 from covmodel.data.model import Model
@@ -41,7 +41,7 @@ from covmodel.io.text import FilePath
 from covmodel.options import CHECKPOINT_SECONDS, Options
 from covmodel.result import Result
 from covmodel.survey.context import choose_fitted
-from covmodel.survey.matching import annotated, known_targets, model_rows
+from covmodel.survey.matching import Match, annotated, match_to_model
 from covmodel.survey.subject import Subject
 from covmodel.survey.survey import Survey, survey_cohort
 from covmodel.version import __version__
@@ -116,16 +116,17 @@ class Workspace:
                 "Correct --genome, or leave it out."
             )
         self._selected_rows: np.ndarray | None = None  # among the fitted targets, if the user has selected some
-        self._on_models_targets: Cohort | None = None  # the samples at all of those, if only some are fitted
-        if cohort.input_targets:
-            cohort = self._with_context(cohort, model)
-        self._against = None
+        self._on_models_targets: Cohort | None = None  # the samples at all of those, if others are fitted
+        self._against: Against | None = None
         if model:
             if self.genome not in (None, model.genome):
                 raise InputError(f"The genome is given as {genome}, but a model keeps its own ({model.genome}).")
-            rows = model_rows(cohort, model, is_selection=self._selected_rows is not None, updates=update)
-            self._against = Against.of(model, rows, updates=update)
-            cohort = annotated(cohort, model, rows)
+            cohort, match = self._matched(cohort, model)
+            if update:
+                match.require_whole(model)
+            self._against = Against.of(model, cohort, match, updates=update)
+        elif cohort.input_targets:
+            cohort = cohort.widened(self._choose_fitted(cohort.input_targets))
         self.cohort = cohort
         self.device = device
         self.options = options or Options()
@@ -256,16 +257,22 @@ class Workspace:
                 rows["Last step"] = f"{change:.3f} of the noise (tolerance {self.options.tolerance})"
         return summary_table("Workspace", rows)
 
-    def _with_context(self, selection: Cohort, model: Model | None) -> Cohort:
-        """Return the cohort to fit in place of a selection of targets, and keep where those lie in it."""
-        given = selection.input_targets
-        assert given is not None
-        is_known_t = known_targets(given.targets, model) if model else np.ones(len(given.targets), bool)
+    def _matched(self, cohort: Cohort, model: Model) -> tuple[Cohort, Match]:
+        """Return the cohort to fit against a model, and how its targets pair with the model's."""
+        cohort, match = match_to_model(cohort, model)
+        is_fitted_t = np.ones(len(match.row_t), bool)
+        if cohort.input_targets:
+            is_fitted_t = self._choose_fitted(cohort.input_targets, is_known_t=match.status_t == 0)
+        if (is_fitted_t != match.in_model_t).any():
+            self._on_models_targets = cohort.widened(match.in_model_t)
+        match = match[is_fitted_t]
+        return annotated(cohort.widened(is_fitted_t), model, match), match
+
+    def _choose_fitted(self, given: InputTargets, is_known_t: np.ndarray | bool = True) -> np.ndarray:
+        """Tell which of the input's targets are fitted, and keep where the selected lie among those."""
         is_fitted_t = choose_fitted(given, is_known_t)
         self._selected_rows = np.flatnonzero(given.is_selected_t[is_fitted_t])
-        if model and is_fitted_t.sum() < len(model.targets):
-            self._on_models_targets = selection.widened(is_known_t)
-        return selection.widened(is_fitted_t)
+        return is_fitted_t
 
     def _with_whole_fingerprints(self, survey: Survey) -> Survey:
         """Return the survey with the fingerprints by which a model knows its samples. They are of all its targets."""

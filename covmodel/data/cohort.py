@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 
-from covmodel.blocks.store import MatrixStore
+from covmodel.blocks.store import MISSING, MatrixStore
 from covmodel.core.display import listed, summary_table, tally
 from covmodel.data.provenance import Provenance
 from covmodel.errors import CovmodelError
@@ -60,13 +60,13 @@ def _remove_if_owner(path: Path, owner_pid: int) -> None:
 class StoreView:
     """Some rows and columns of a store, read like a store. Its masks are compressed, since tasks carry it."""
 
-    whole: MatrixStore
+    whole: Counts
     shape: tuple[int, int]
     packed_rows: bytes = field(repr=False)
     packed_columns: bytes = field(repr=False)
 
     @classmethod
-    def of(cls, whole: MatrixStore, kept_t: np.ndarray, kept_s: np.ndarray) -> Self:
+    def of(cls, whole: Counts, kept_t: np.ndarray, kept_s: np.ndarray) -> Self:
         """Return the view of the targets and samples that two masks keep."""
         shape = (int(kept_t.sum()), int(kept_s.sum()))
         return cls(whole=whole, shape=shape, packed_rows=_pack(kept_t), packed_columns=_pack(kept_s))
@@ -91,18 +91,46 @@ class StoreView:
         return counts_ts.take(_kept_indices(self.packed_columns), axis=1)
 
 
+@dataclass(frozen=True)
+class PaddedStore:
+    """Counts with further rows among their own, in which every cell is missing. It is read like a store."""
+
+    own: Counts
+    shape: tuple[int, int]
+    packed_rows: bytes = field(repr=False)  # which rows are its own
+
+    @classmethod
+    def of(cls, own: Counts, is_own_t: np.ndarray) -> Self:
+        """Return the store that has the counts where a mask holds."""
+        return cls(own=own, shape=(len(is_own_t), own.shape[1]), packed_rows=_pack(is_own_t))
+
+    @property
+    def path(self) -> Path:
+        """The folder of the counts."""
+        return self.own.path
+
+    def read(self, rows: np.ndarray) -> np.ndarray:
+        """Return the counts of some sorted rows."""
+        own_rows = _kept_indices(self.packed_rows)
+        found_t = np.searchsorted(own_rows, rows)
+        is_own_t = own_rows.take(found_t, mode="clip") == rows
+        counts_ts = np.full((len(rows), self.shape[1]), MISSING, np.int32)
+        counts_ts[is_own_t] = self.own.read(found_t[is_own_t])
+        return counts_ts
+
+
 def _pack(mask: np.ndarray) -> bytes:
     return zlib.compress(np.packbits(mask).tobytes())
 
 
-@lru_cache(maxsize=4)  # the rows and columns of two views
+@lru_cache(maxsize=6)  # the masks of two views and of a padded store, which may lie on one another
 def _kept_indices(packed: bytes) -> np.ndarray:
     """Return the places where a packed mask holds."""
     bits = np.frombuffer(zlib.decompress(packed), np.uint8)
     return np.flatnonzero(np.unpackbits(bits))
 
 
-Counts: TypeAlias = MatrixStore | StoreView
+Counts: TypeAlias = MatrixStore | StoreView | PaddedStore
 
 
 @dataclass(frozen=True, eq=False)
@@ -202,7 +230,10 @@ class Cohort:
     def widened(self, kept_t: np.ndarray | None = None) -> Cohort:
         """Return the same samples at some of the input's targets, or by default at all, in place of the selected."""
         if self.input_targets is None:
-            return self
+            if kept_t is None or kept_t.all():
+                return self
+            store = StoreView.of(self.store, kept_t, np.ones(len(self.samples), bool))
+            return replace(self, targets=self.targets[kept_t].reset_index(drop=True), store=store)
         assert isinstance(self.store, StoreView)
         targets = self.input_targets.targets
         if kept_t is None:

@@ -18,9 +18,10 @@ from covmodel.fit.broad import BroadSearch
 from covmodel.fit.loading import Loader
 from covmodel.genome.builds import BUILDS
 from covmodel.genome.centromeres import find_centromeres
-from covmodel.genome.regions import Coordinates
+from covmodel.genome.regions import PAR, Coordinates
 from covmodel.options import Options
 from covmodel.survey.masks import CENTROMERE
+from covmodel.survey.matching import Match
 from covmodel.survey.survey import Survey
 
 # Tuned for speed: a sweep takes no more cells than this, so above 7,500 samples it takes fewer targets.
@@ -33,17 +34,19 @@ class Against:
     """The saved model that a cohort is fitted against."""
 
     whole: Model
-    rows: np.ndarray  # the model's row for each of the cohort's targets
-    model: Model  # of those rows alone
+    rows: np.ndarray  # the model's row for each of the cohort's targets, or a near one if it has none
+    model: Model  # of the cohort's targets
     updates: bool  # whether the cohort is to train the model
 
     @classmethod
-    def of(cls, whole: Model, rows: np.ndarray, updates: bool) -> Self:
-        """Cut a model to the cohort's targets."""
+    def of(cls, whole: Model, cohort: Cohort, match: Match, updates: bool) -> Self:
+        """Lay a model over the cohort's targets."""
         model = _without_centromeres(whole)
-        if len(rows) < len(whole.targets):
-            model = model.take(rows)
-        return cls(whole=whole, rows=rows, model=model, updates=updates)
+        if match.status_t.any():
+            model = _with_unmatched(model.take(match.row_t), cohort, match)
+        elif len(match.row_t) < len(whole.targets):
+            model = model.take(match.row_t)
+        return cls(whole=whole, rows=match.row_t, model=model, updates=updates)
 
     def saved_targets(self) -> SavedTargets:
         """Return what the model knows about each target, in the form that the targets' update takes."""
@@ -54,6 +57,30 @@ class Against:
             information_t=model.information.information_t,
             noise_samples_t=model.information.noise_samples_t,
         )
+
+
+def _with_unmatched(model: Model, cohort: Cohort, match: Match) -> Model:
+    """Return a model that has a row for each of the cohort's targets, with those masked that do not match.
+
+    A target that the model lacks has a neighbour's row. Being masked, it makes no use of those parameters.
+    """
+    places = Coordinates(cohort.targets)
+    is_new_t = ~match.in_model_t
+    was_par_t = (model.targets.region_t == PAR) & (places.is_x | places.is_y)
+    surely_par_t = np.all(list(places.par_by_build(None).values()), axis=0)
+    targets = replace(
+        model.targets,
+        contigs=places.names,
+        contig_t=places.contig_t,
+        start_t=places.start_t,
+        end_t=places.end_t,
+        region_t=places.regions(was_par_t | (is_new_t & surely_par_t)),
+        status_t=np.where(match.status_t > 0, match.status_t, model.targets.status_t),
+        level_t=model.targets.level_t * match.in_model_t,
+    )
+    common = model.common.apply(lambda values_t: values_t * match.in_model_t)
+    common = replace(common, continues_t=common.continues_t & np.roll(match.in_model_t, 1))
+    return replace(model, targets=targets, common=common)
 
 
 def _without_centromeres(model: Model) -> Model:

@@ -21,6 +21,9 @@ TARGET_STATUSES = (
     "too_few_samples",
     "constant",
     "centromere",
+    "not_in_model",
+    "not_counted",
+    "changed_neighbour",
 )
 CENTROMERE = TARGET_STATUSES.index("centromere")
 MIN_SAMPLES = 2  # a count can only be judged against another

@@ -7,7 +7,7 @@ import pytest
 
 from covmodel import Result, read_cohort
 from tests.support.bams import Read, capture_reads, exons, read_counts, write_bam, write_bed
-from tests.support.commands import command
+from tests.support.commands import command, refusal
 
 LONG = ("chr1", 500_001, 504_800, "LONG_11")
 TARGETS = [*exons(30), LONG]
@@ -67,3 +67,5 @@ def test_uncut_counts_and_models_keep_their_recipe(bams):
     command("run old/counted.tsv.gz new.bam --targets targets.bed -o joined")
     for out in ("called", "joined"):
         assert len(read_counts(f"{out}/counted.tsv.gz")) == len(TARGETS)
+    command("count new.bam --targets targets.bed -o cut.tsv")
+    assert "--piece-size 0" in refusal("call cut.tsv --model old/model -o refused")

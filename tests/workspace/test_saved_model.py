@@ -102,8 +102,8 @@ def test_other_targets_or_another_recipe_are_refused(case):
     message = r"Target 1 is 1:2999999-3000149 here, but 1:3000000-3000149 there.*All are off"
     with pytest.raises(InputError, match=message):
         Workspace(cohort_from_array(case.counts[:, :1], shifted, ["a"]), model=case.model)
-    with pytest.raises(InputError, match="Target 901 is none here"):
-        Workspace(cohort_from_array(case.counts[:900, :1], targets[:900], ["a"]), model=case.model)
+    with pytest.raises(InputError, match="Target 401 is none here"):
+        Workspace(cohort_from_array(case.counts[:400, :1], targets[:400], ["a"]), model=case.model)
     with pytest.raises(InputError, match="no recipe, and the model's had"):
         case.call(case.counts[:, :1], replace(case.model, recipe={"padding": 250}))
 
