@@ -81,7 +81,10 @@ def _counting(*names: str, **details: Any) -> Any:
 Assay = Annotated[str | None, _counting(metavar="KIND", help="capture (the default), amplicon or genome.")]
 Padding = Annotated[int | None, _counting(metavar="N", help=f"Capture: bases added on each side. Default: {PADDING}.")]
 PieceSize = Annotated[
-    int | None, _counting(metavar="N", help=f"Capture: longer targets are cut, or none with 0. Default: {PIECE_SIZE}.")
+    int | None,
+    _counting(
+        metavar="N", help=f"Capture: targets over twice this are cut to it, or none with 0. Default: {PIECE_SIZE}."
+    ),
 ]
 BinSize = Annotated[int | None, _counting(metavar="N", help=f"Genome: bases in a bin. Default: {BIN_SIZE}.")]
 MinMapq = Annotated[int | None, _counting(metavar="N", help=f"Least mapping quality. Default: {MIN_MAPQ}.")]

@@ -25,6 +25,7 @@ from covmodel.counting.saved import SavedTally, WorkFolder
 from covmodel.counting.task import FileOutcome, count_and_save
 from covmodel.errors import CovmodelError, InputError
 from covmodel.io.atomic import existing_parent
+from covmodel.io.lock import sole_writer
 from covmodel.io.paths import expand_inputs
 from covmodel.io.text import FilePath
 
@@ -115,11 +116,12 @@ def count_reads(
     check_workers(client, existing_parent(out), "cpu")
 
     folder = WorkFolder(out)
-    with open_job(paths, targets, count_options, folder, client, threads) as job:
-        tallied = job.count(progress)
-        _check_out(out, overwrite, inputs)  # another job may have got there first
-        counted = job.write(tallied, out)
-    folder.remove()
+    with sole_writer(out):
+        with open_job(paths, targets, count_options, folder, client, threads) as job:
+            tallied = job.count(progress)
+            _check_out(out, overwrite, inputs)  # another job may have got there first
+            counted = job.write(tallied, out)
+        folder.remove()
     return counted
 
 

@@ -11,7 +11,7 @@ ASSAYS = ("capture", "amplicon", "genome")
 PADDING = 250  # as in PreprocessIntervals
 BIN_SIZE = 1000  # as in PreprocessIntervals
 MIN_MAPQ = 30  # as in CollectReadCounts
-# By judgement: a piece, of half this size or more, has about as many reads as a typical exon.
+# By judgement: a piece of up to this size has about as many reads as a typical exon.
 PIECE_SIZE = 400
 
 MAX_PADDING = 1_000_000  # by judgement: more must be a slip of the keyboard
@@ -27,7 +27,7 @@ class Recipe:
     padding: int  # 0 unless the assay is capture
     bin_size: int | None  # None unless the assay is genome
     min_mapq: int
-    piece_size: int  # longer targets are cut; 0 if none is, and unless the assay is capture
+    piece_size: int  # of the pieces of long targets; 0 if none is cut, and unless the assay is capture
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,9 @@ from covmodel.genome.contigs import canonical_contig, contig_among, contig_rank,
 from covmodel.genome.intervals import CONTIG_SHIFT, IntervalIndex, contig_origins
 from covmodel.io.text import FilePath
 
+# A target stays whole up to the length of so many pieces. By judgement: an ordinary exon with its flanks then does.
+UNCUT_PIECES = 2
+
 
 def contig_numbers(place_n: np.ndarray) -> np.ndarray:
     """Return the number of each place's contig."""
@@ -197,12 +200,12 @@ def _joined_names(row_n: np.ndarray, name_n: np.ndarray) -> np.ndarray:
 
 
 def _cut_into_pieces(rows: _Rows, may_cut_t: np.ndarray, size: int, given: _Rows) -> _Rows:
-    """Cut rows into equal pieces of at most `size` bases. A piece is named after the `given` rows that it overlaps.
+    """Cut long rows into equal pieces of at most `size` bases, and name each after the `given` rows it overlaps.
 
     An event inside a long target changes too few of its reads to be seen.
     """
     length_t = rows.last_t - rows.first_t + 1
-    n_pieces_t = np.where(may_cut_t, (length_t - 1) // size + 1, 1)
+    n_pieces_t = np.where(may_cut_t & (length_t > UNCUT_PIECES * size), (length_t - 1) // size + 1, 1)
     if n_pieces_t.max() == 1:
         return rows
     _require_few_enough(n_pieces_t, "Pieces", size, "--piece-size")

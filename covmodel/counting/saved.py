@@ -67,7 +67,7 @@ class WorkFolder:
     def create(self) -> None:
         """Make the folder, unless an earlier run has."""
         with self._explaining_errors():
-            self.path.mkdir(parents=True, exist_ok=True)
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds patients' counts
 
     def tallies(self, files: Iterable[AlignmentFile], windows: Windows, recipe: Recipe) -> list[SavedTally]:
         """Return where each file's tally belongs. Its name is a digest of all that decides it, so none is stale."""

@@ -14,7 +14,7 @@ TARGETS = [*exons(30), LONG]
 
 
 def test_pieces_tile_their_target_and_keep_its_reads_and_names(lab):
-    targets = [("chr1", 1001, 1700, "A_2"), ("chr1", 1651, 2000, "B_1"), ("chr1", 9001, 9400, "B_2")]
+    targets = [("chr1", 1001, 1700, "A_2"), ("chr1", 1651, 2000, "B_1"), ("chr1", 9001, 9800, "B_2")]
     reads = [Read("chr1", start) for start in range(1, 10_000, 20)]
     whole = lab.count(reads, targets, piece_size=0)
     assert whole["name"].tolist() == ["A_2,B_1", "B_2"]
@@ -23,7 +23,7 @@ def test_pieces_tile_their_target_and_keep_its_reads_and_names(lab):
         [1001, 1333, "A_2"],
         [1334, 1666, "A_2,B_1"],
         [1667, 2000, "A_2,B_1"],
-        [9001, 9400, "B_2"],
+        [9001, 9800, "B_2"],
     ]
     assert cut["S1"][:3].sum() == whole["S1"][0]
     assert len(lab.count(reads, targets, assay="amplicon")) == 3
