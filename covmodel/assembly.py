@@ -89,7 +89,7 @@ def assemble(
     )
     if parents is not None and not parents.empty:
         findings = replace(findings, calls=with_inheritance(findings, parents))
-    write_vcf(fit.problem.pool, genotyped, findings, genome=fit.survey.genome, aligned_lengths={})
+    write_vcf(fit.problem.pool, genotyped, findings, genome=fit.survey.genome, aligned_lengths=cohort.contig_lengths)
     return findings
 
 

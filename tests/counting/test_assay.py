@@ -30,7 +30,8 @@ def test_only_another_assay_gets_a_message(lab, true_assay, assay):
         with pytest.raises(InputError, match=f"(?s)a.bam: .*se --assay {true_assay}.*--trust-assay"):
             lab.count(reads, targets, assay=assay)
         lab.count(reads, targets, assay=assay, trust_assay=True)
-    assert not lab.last.notes
+    loses_duplicates = true_assay == "amplicon" and assay != "amplicon"
+    assert ["marked as duplicates" in note for note in lab.last.notes] == ([True] if loses_duplicates else [])
 
 
 def test_very_deep_capture_is_not_taken_for_amplicons(lab):
@@ -51,7 +52,8 @@ def test_one_failed_capture_is_a_note_and_a_blank_is_counted(lab, tmp_path):
     files = [write_bam(tmp_path / f"{name}.bam", reads, name) for name, reads in reads_by_sample.items()]
     table = lab.count_files(files, TARGETS)
     assert table["water"].eq(0).all()
-    (note,) = lab.last.notes
+    on_blank, note = lab.last.notes
+    assert "water.bam: no read is mapped" in on_blank
     assert note.startswith(f"{tmp_path / 'B.bam'}: its targets are not enriched")
 
 
