@@ -36,7 +36,7 @@ INFO_FIELDS = {
     "FREQUENCY": (1, "Float", "Their share of the samples that could be called there"),
     "GENES": (".", "String", "From the annotation, or else from the names of the targets"),
     "TRANSCRIPTS": (".", "String", "The transcript of each of GENES. Only with an annotation"),
-    "EXONS": (".", "String", "The exons that it covers in each of TRANSCRIPTS, such as 2-4"),
+    "EXONS": (".", "String", "Those covered in each of TRANSCRIPTS, such as 2-4+7, or intron or other_transcript"),
     "CAUTION": (".", "String", "Why the depth of some targets may mislead"),
 }
 FORMAT_FIELDS = {
@@ -53,8 +53,9 @@ FORMAT_FIELDS = {
 }
 # Records have these after the others, if the run had a pedigree.
 FAMILY_FIELDS = {
-    "INH": (1, "String", "Which parent carries a child's call, if any. Only with a pedigree"),
+    "INH": (1, "String", "Which parent carries a child's call. With _in_part, not all of its change of copies"),
     "INHQ": (1, "Float", "Phred-scaled chance that INH is wrong"),
+    "INHNOTE": (".", "String", "What is doubtful or unusual about INH"),
 }
 
 

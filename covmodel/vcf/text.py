@@ -78,7 +78,9 @@ def carrier_columns(calls: pd.DataFrame) -> list[str]:
         return columns
     origins = [origin or "." for origin in calls["inheritance"].tolist()]
     qualities = [f"{quality:g}".replace("nan", ".") for quality in calls["inheritance_quality"].tolist()]
-    return [":".join(fields) for fields in zip(columns, origins, qualities, strict=True)]
+    # Results of 0.1.0 have no notes.
+    notes = [note.replace(";", ",") or "." for note in calls.get("inheritance_note", [""] * len(calls))]
+    return [":".join(fields) for fields in zip(columns, origins, qualities, notes, strict=True)]
 
 
 def _carrier_column(call: Any) -> str:

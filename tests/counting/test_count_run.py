@@ -48,6 +48,7 @@ def test_one_command_finds_the_planted_deletion(tutorial):
     assert calls[["sample", "start", "end", "cn", "genes"]].values.tolist() == [["S07", before + 1, end, 1, "GENE12"]]
     with pysam.VariantFile("out/calls.vcf.gz") as vcf:
         (record,) = vcf
+        assert vcf.header.contigs["chr1"].length == pysam.FastaFile("genome.fa").get_reference_length("chr1")
     assert (record.contig, record.pos, record.stop, record.alts) == ("chr1", before, end, ("<DEL>",))
     assert [name for name, sample in record.samples.items() if 1 in sample["GT"]] == ["S07"]
     assert not Path("out.counting").exists()

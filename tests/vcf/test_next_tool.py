@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.awkward import awkward_result, bcftools, needs_bcftools, read_vcf
+from tests.support.awkward import awkward_result, bcftools, needs_bcftools, read_vcf, rewrite
 from tests.support.family import PATIENT, family_result
 
 HTSJDK = Path("/usr/share/java/htsjdk.jar")
@@ -50,6 +50,11 @@ def test_exons_and_inheritance_are_those_of_the_table(family, patients_file):
             assert float(record.info["FREQUENCY"]) == call["frequency"]
             origins.add(own["INH"])
         assert {"de_novo", "maternal", "paternal"} <= origins
+
+
+def test_notes_on_inheritance_are_a_list(family, tmp_path):
+    rewrite(family, tmp_path / "a.vcf.gz", calls=family.events.assign(inheritance_note="one;another"))
+    assert {own["INHNOTE"] for _, _, own in carriers(tmp_path / "a.vcf.gz")} == {"one,another"}
 
 
 @needs_bcftools
