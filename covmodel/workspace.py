@@ -87,7 +87,7 @@ class Workspace:
     annotation
         A GTF or GFF3 file, which gives the calls their genes, transcripts and exons.
     ped
-        A PED file, which gives the calls their inheritance.
+        A PED file, which gives the calls their inheritance, in place of the cohort's sample sheet.
     """
 
     def __init__(
@@ -131,7 +131,7 @@ class Workspace:
         self.device = device
         self.options = options or Options()
         self._annotation = read_annotation(annotation) if annotation else None
-        self._parents = read_parents(ped) if ped else None
+        self._parents = read_parents(ped) if ped else cohort.parents
         self._pool = Pool(client, cpu_count() if threads is None else threads)
         self._watch = Watch(client, self._pool.tag, cohort.store.path, cohort.scratch, device)
         self._progress = progress or (lambda stage, fraction: None)

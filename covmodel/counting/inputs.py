@@ -113,7 +113,7 @@ def _with_recipe_of(model: Model, options: CountOptions) -> CountOptions:
             "The model's counts were not made by covmodel, so it cannot count BAM or CRAM files alike. "
             "Count them with the tool that counted the model's samples."
         )
-    recorded = {"piece_size": 0} | model.recipe
+    recorded: dict[str, Any] = {"piece_size": 0} | model.recipe
     return replace(options, **{field.name: recorded[field.name] for field in fields(Recipe)})
 
 

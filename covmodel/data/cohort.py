@@ -170,6 +170,8 @@ class Cohort:
         The owner of the scratch folder, whose path is `scratch`.
     input_targets
         If only some targets were selected, all that the input has. The others still tell each sample's depth and sex.
+    parents : pandas.DataFrame or None
+        Each child's father and mother, if the sample sheet gives them.
     """
 
     targets: pd.DataFrame
@@ -180,6 +182,7 @@ class Cohort:
     provenance: Provenance
     folder: ScratchFolder
     input_targets: InputTargets | None = None
+    parents: pd.DataFrame | None = None
 
     @property
     def checksums(self) -> dict[str, str]:

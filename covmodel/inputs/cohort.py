@@ -30,7 +30,7 @@ from covmodel.inputs.intervals import TargetTable, read_target_table
 from covmodel.inputs.labels import LabelValues, label_table, labels_in, split_labels
 from covmodel.inputs.matching import annotate
 from covmodel.inputs.progress import Progress, Report
-from covmodel.inputs.sample_sheet import DeclaredSex, parse_sex, read_sheet, sample_table, sex_in
+from covmodel.inputs.sample_sheet import DeclaredSex, parents_in, parse_sex, read_sheet, sample_table, sex_in
 from covmodel.inputs.selection import Choice, Selection
 from covmodel.inputs.targets import to_frame
 from covmodel.io.paths import expand_inputs
@@ -69,7 +69,7 @@ def read_cohort(
     targets
         A BED, interval_list or table that gives the targets' names, GC content, mappability or duplicated share.
     samples
-        A sample sheet or PED file that declares each sample's sex.
+        A sample sheet or PED file that declares each sample's sex, and any parents. It may be an .xlsx workbook.
     labels
         Columns of the sample sheet that hold technical labels, such as `["run", "barcode"]`. Calls that follow one of
         them are filtered.
@@ -208,6 +208,7 @@ class _Details:
     selection: Selection = field(default_factory=Selection)
     target_table: TargetTable | None = None
     sex: DeclaredSex | None = None
+    parents: pd.DataFrame | None = None
     labels: LabelValues = field(default_factory=dict)
     checksums: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -223,7 +224,9 @@ def _read_details(
     if samples is not None:
         name = os.fspath(samples)
         sheet = read_sheet(samples)
-        details.checksums[name] = sheet.file.checksum
+        details.checksums[name] = sheet.table.checksum
+        details.notes.extend(sheet.table.notes)
+        details.parents = parents_in(sheet)
         details.sex = sex_in(sheet)
         details.labels = labels_in(sheet, labels)
         if details.sex is None:
@@ -330,6 +333,7 @@ def _make_cohort(join: Join, details: _Details, folder: ScratchFolder, threads: 
         provenance=provenance.extended(checksums=details.checksums, notes=notes),
         folder=folder,
         input_targets=input_targets,
+        parents=details.parents,
     )
 
 

@@ -115,4 +115,5 @@ def _canonical_contigs(features: pd.DataFrame) -> pd.Series:
     keys = features["contig"].map(key_by_name)
     if NAME_BY_NUMBER.keys().isdisjoint(key_by_name.values()):
         return keys
-    return keys.replace(renamed_numbers(features["end"].groupby(keys).max().to_dict()))
+    last_bases = features["end"].groupby(keys).max()
+    return keys.replace(renamed_numbers({str(key): base for key, base in last_bases.items()}))
