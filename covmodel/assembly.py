@@ -1,6 +1,5 @@
 """From a decoded cohort to its findings: the tables, the large files that the workers write, and the model."""
 
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,7 @@ from covmodel.calls.events import list_events
 from covmodel.calls.few_samples import with_unclear_baselines
 from covmodel.calls.filters import call_filters, has_any, naming_labels
 from covmodel.calls.frequencies import frequencies_with_model
-from covmodel.calls.inheritance import with_inheritance
+from covmodel.calls.inheritance import with_family
 from covmodel.calls.labels import find_label_effects
 from covmodel.calls.no_calls import list_no_calls
 from covmodel.calls.privacy import shareable_summary
@@ -88,7 +87,7 @@ def assemble(
         scratch=scratch,
     )
     if parents is not None and not parents.empty:
-        findings = replace(findings, calls=with_inheritance(findings, parents))
+        findings = with_family(findings, parents)
     write_vcf(fit.problem.pool, genotyped, findings, genome=fit.survey.genome, aligned_lengths=cohort.contig_lengths)
     return findings
 

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from covmodel.calls.exons import require_same_build
-from covmodel.calls.inheritance import with_inheritance
+from covmodel.calls.inheritance import with_family
 from covmodel.calls.no_call_table import no_call_table
 from covmodel.core.display import listed, summary_table, tally
 from covmodel.data.columns import GENOTYPES, NO_CALLS
@@ -227,8 +227,7 @@ class Result(Findings):
             require_same_build(given, self.targets, self.run["genome"])
             findings = replace(findings, exons=given.exons)
         if ped:
-            parents = read_parents(ped)
-            findings = replace(findings, calls=with_inheritance(findings, parents[parents["child"] == sample]))
+            findings = with_family(findings, read_parents(ped), of=sample)
         patient = Patient(findings, sample)
         described = patient.describe([genes] if isinstance(genes, str) else genes)
         if out:
