@@ -21,6 +21,7 @@ from covmodel.calls.decoding import decode_cohort
 from covmodel.calls.exons import require_same_build
 from covmodel.calls.filters import has_any, target_cautions
 from covmodel.calls.notes import run_notes
+from covmodel.calls.pedigree import pedigree_notes
 from covmodel.core.display import summary_table
 from covmodel.core.kernels import load_compiler
 from covmodel.core.log import RunLog, get_logger
@@ -337,6 +338,7 @@ class Workspace:
     def _describe(self, driver: Driver, fit: FinishedFit, findings: Findings) -> dict[str, Any]:
         """Return the content of run.json."""
         notes = run_notes(fit, findings.samples, findings.model)
+        notes += pedigree_notes(findings.samples, self._parents)
         if n_context := len(self.cohort.targets) - len(findings.targets):
             notes.append(f"{n_context:,} other targets gave the samples' depth, sex and bias. They are not reported.")
         if not driver.converged:
