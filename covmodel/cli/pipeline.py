@@ -229,8 +229,6 @@ def _call(cohort: Cohort, options: RunOptions, model: Model | None, resources: _
 
     if not options.resume:
         remove_checkpoint(options.checkpoint)
-    # A pipe was used up when the sexes were read from it, so only a file can give the parents too.
-    ped = options.samples if options.samples and options.samples.is_file() else None
     workspace = Workspace(
         cohort,
         resources.client,
@@ -240,7 +238,6 @@ def _call(cohort: Cohort, options: RunOptions, model: Model | None, resources: _
         progress=resources.progress,
         options=Options(half_life=options.half_life),
         annotation=options.annotation,
-        ped=ped,
         model=model,
         update=options.update,
         checkpoint=None if model else options.checkpoint,

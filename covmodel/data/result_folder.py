@@ -139,7 +139,7 @@ def _read_format_1(folder: Path, run: dict[str, Any], evidence: EvidenceStore, m
     if model.checksum != run["model"]:
         raise ValueError("it names another model than the folder has")
 
-    frames = {}
+    frames: Frames = {}
     for table in TABLES:
         if table is not EXONS or "exons" in frames["calls"]:
             with _reading(folder, table.file_name):
