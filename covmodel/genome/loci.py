@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from covmodel.core.limits import MAX_POSITION
 
+_POSITION = r"(?:\d(?:\.\d+)?e\+\d\d|\d+)"  # R writes a round number such as 100000 as 1e+05
 # Readers give this pattern to Arrow for whole columns, so it must suit RE2 too. Without an end, it is one base.
-LOCUS = re.compile(r"(?P<contig>[^\s,]+):(?P<start>\d+)(?:-(?P<end>\d+))?", re.ASCII)
+LOCUS = re.compile(rf"(?P<contig>[^\s,]+):(?P<start>{_POSITION})(?:-(?P<end>{_POSITION}))?", re.ASCII)
 
 
 class Locus(NamedTuple):

@@ -28,7 +28,9 @@ _GROUPED = r"[1-9]\d{0,2}([.,' \x{a0}\x{202f}]\d{3})+"
 # A spreadsheet's 1.23E+08, with fewer digits than the number has. R's 1e+05 is exact.
 _SHORTENED = "|".join(rf"\d[.,]?\d{{{decimals}}}E\+0?[{decimals + 1}-9]" for decimals in range(9))
 _AMBIGUOUS = f"^({_GROUPED}|{_SHORTENED})$"
-_UNKNOWN_WORDS = ["", "na", "nan", "n/a", "#n/a", "null", "none", ".", "-"]
+# What R, NumPy, pandas and spreadsheets write for a missing number, in lower case.
+MISSING_WORDS = ["", "na", "nan", "<na>", "n/a", "#n/a"]
+_UNKNOWN_WORDS = [*MISSING_WORDS, "null", "none", ".", "-"]  # as a count, a dash may be a spreadsheet's zero
 
 
 def first_true(mask: np.ndarray | Values) -> int | None:
@@ -70,7 +72,7 @@ def as_fractions(values: Values, describe: DescribeRow) -> np.ndarray:
 
 
 def as_counts(cells: pa.Table | np.ndarray, describe: DescribeCell) -> np.ndarray:
-    """Return int32 counts of the same shape, with MISSING where a cell is empty or NaN."""
+    """Return int32 counts of the same shape, with MISSING where a cell is empty, NA or NaN."""
     if isinstance(cells, pa.Table):
         fix = "Give a read count, or an empty cell for a no-call. If the column is not a sample, remove it."
         cells = _as_matrix(cells, describe, fix, whole=True)
@@ -100,7 +102,10 @@ def _why_not_a_count(number: float) -> str:
         return "which is negative. Supply raw read counts, with an empty cell for a no-call."
     if number > limits.MAX_COUNT:
         return f"past the limit of {limits.MAX_COUNT:,}. Supply counts of reads, not sums of bases."
-    return "not a whole number. Decimals are usually mean depths or normalized values. Supply raw read counts."
+    return (
+        "not a whole number. Decimals are usually mean depths or normalized values. Supply raw read counts, "
+        "or name the file *.cov if it is ClinCNV's table of mean depths."
+    )
 
 
 def _is_whole_up_to(numbers: np.ndarray, limit: int) -> np.ndarray:
@@ -112,14 +117,14 @@ def _is_numeric(kind: pa.DataType) -> bool:
 
 
 def _as_numbers(values: Values, describe: DescribeRow, fix: str, *, whole: bool) -> np.ndarray:
-    """Return float64, with NaN for an empty entry. Words such as NA are empty too, unless numbers must be `whole`."""
+    """Return float64, with NaN for an entry that is empty, or a word such as NA."""
     if _is_numeric(values.type):
         return values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     if not whole:
         with suppress(pa.ArrowInvalid):  # plainly written decimals need none of the checks below
             return values.cast(pa.string()).cast(pa.float64()).to_numpy(zero_copy_only=False)
     text = as_text(values)
-    is_empty = pc.equal(text, "") if whole else pc.is_in(pc.utf8_lower(text), pa.array(_UNKNOWN_WORDS))
+    is_empty = pc.is_in(pc.ascii_lower(text), pa.array(MISSING_WORDS if whole else _UNKNOWN_WORDS))
     text = pc.if_else(is_empty, None, text)
     has_only_digits = pc.all(pc.ascii_is_decimal(text), min_count=0).as_py()
     if not has_only_digits:

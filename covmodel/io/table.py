@@ -4,7 +4,6 @@ There are two ways to read a chunk. Arrow's parser is quick, but is trusted only
 Python reads any other chunk line by line, and can say what is wrong with a line.
 """
 
-import csv
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 
@@ -13,18 +12,23 @@ import pyarrow as pa
 import pyarrow.csv
 
 from covmodel.errors import InputError
-from covmodel.io.fields import split_line, split_loosely, starts_remark
-from covmodel.io.table_start import LineTest, TableStart, find_start
+from covmodel.io.fields import starts_remark
+from covmodel.io.table_start import LineTest, StartTests, TableStart, find_start
 from covmodel.io.text import Chunk, FilePath, TextFile
 
-MAX_FIELD_LINES = 100  # by judgement: a quote that stays open for longer is a stray one, and not a long note
 LOWER_CASE_BIT = 0x20  # of a letter in ASCII
 
 Types = Mapping[int, pa.DataType]  # by the column's index
 
 
 @contextmanager
-def open_table(path: FilePath, is_header: LineTest, expected: str, is_row: LineTest | None = None) -> Iterator["Table"]:
+def open_table(
+    path: FilePath,
+    is_header: LineTest,
+    expected: str,
+    is_row: LineTest | None = None,
+    is_labelled_row: LineTest = lambda _: False,
+) -> Iterator["Table"]:
     """Open a table, and find its header.
 
     Parameters
@@ -37,9 +41,12 @@ def open_table(path: FilePath, is_header: LineTest, expected: str, is_row: LineT
         Says which columns a header must name, for the message if there is none.
     is_row
         Tells whether a line's fields are a row, in a format that needs no header.
+    is_labelled_row
+        Tells whether a line's fields are a row that says what it is about, so that its header may have any names.
     """
+    tests = StartTests(is_header=is_header, is_row=is_row, is_labelled_row=is_labelled_row)
     with closing(TextFile(path)) as file:
-        yield Table(file, find_start(file, is_header, expected, is_row))
+        yield Table(file, find_start(file, tests, expected))
 
 
 class Table:
@@ -58,6 +65,8 @@ class Table:
         self.preamble = start.preamble
         self.has_dictionary = start.has_dictionary
         self.chunks = start.chunks
+        self.first_rows = start.first_rows
+        self._split = start.first.split_row
 
         filled = [index for index, field in enumerate(start.first.fields) if field]
         self._first_named = filled[0]
@@ -139,37 +148,6 @@ class Table:
                     line, f"column {min(stray) + 1} holds a value, but has no name in the header. Name it or remove it."
                 )
             yield line, row
-
-    def records(self) -> Iterator[tuple[int, list[str]]]:
-        """Yield the line number and the fields of each row of a small table that was typed in.
-
-        Short rows are padded, and a quoted field may span lines.
-        """
-        lines = [text for chunk in self.chunks for _, text in self._lines(chunk)]
-        index = 0
-        while index < len(lines):
-            n_lines = self._lines_in_record(lines[index : index + MAX_FIELD_LINES])
-            row = self._split(" ".join(lines[index : index + n_lines]))
-            line = self.header_line + 1 + index
-            if self.has_header and any(row[len(self.names) :]):
-                raise self._wrong_length(line, row)
-            if any(row):
-                yield line, _padded(row, len(self.names))
-            index += n_lines
-
-    def _lines_in_record(self, lines: list[str]) -> int:
-        """Return how many of the lines the first record takes. One that is not valid CSV takes one."""
-        reader = csv.reader(lines, delimiter=self.delimiter, strict=True)
-        try:
-            next(reader)
-        except csv.Error:
-            return 1
-        return reader.line_num
-
-    def _split(self, text: str) -> list[str]:
-        if self.has_header:
-            return split_line(text, self.delimiter)
-        return split_loosely(text, self.delimiter)
 
     def _lines(self, chunk: Chunk) -> Iterator[tuple[int, str]]:
         """Yield the number and the text of each line."""

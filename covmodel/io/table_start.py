@@ -2,16 +2,28 @@
 
 import io
 import itertools
+import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from covmodel.errors import InputError
-from covmodel.io.fields import MIN_ROW_FIELDS, count_filled, split_line, split_loosely, starts_remark
+from covmodel.io.fields import (
+    MIN_ROW_FIELDS,
+    SPACE,
+    count_filled,
+    filled_width,
+    split_line,
+    split_loosely,
+    starts_remark,
+)
 from covmodel.io.text import Chunk, TextFile
 
 DELIMITERS = "\t,;|"  # in the order in which they are tried
 MAX_PREAMBLE_LINES = 1000  # by judgement: a file without a header is refused before all of it is read
 QUOTED_CHARACTERS = 60  # of a file's first line, in a message. By judgement: enough to know the file by.
+# The first rows tell what a header alone does not. By judgement: enough to outvote an odd row, and quick to split.
+PEEKED_ROWS = 20
+PEEKED_FIELDS = 20_000  # a wide table gets fewer rows, but at least two
 
 LineTest = Callable[[list[str]], bool]  # is given a line's fields
 
@@ -24,6 +36,21 @@ class FirstLine:
     delimiter: str
     fields: list[str]
 
+    def split_row(self, text: str) -> list[str]:
+        """Return the fields of a line of this table."""
+        if self.is_header:
+            return split_line(text, self.delimiter)
+        return split_loosely(text, self.delimiter)
+
+
+@dataclass(frozen=True)
+class StartTests:
+    """How the start of one kind of table is known. `open_table` describes the tests."""
+
+    is_header: LineTest
+    is_row: LineTest | None
+    is_labelled_row: LineTest
+
 
 @dataclass(frozen=True)
 class TableStart:
@@ -34,13 +61,28 @@ class TableStart:
     preamble: list[str]  # the lines above the table, but for a SAM header's many @SQ
     has_dictionary: bool  # whether there are @SQ lines
     chunks: Iterator[Chunk]  # of the rows
+    first_rows: list[list[str]]  # the fields of a few rows, which are still in `chunks` too
 
 
-def find_start(file: TextFile, is_header: LineTest, expected: str, is_row: LineTest | None) -> TableStart:
-    """Read a file up to the first line that passes for a header or a row. The arguments are those of `open_table`."""
+def find_start(file: TextFile, tests: StartTests, expected: str) -> TableStart:
+    """Read a file up to its first row, and look at a few rows to see whether the header leaves out their names."""
+    start = _with_first_rows(_find_first_line(file, tests, expected))
+    if not _has_unannounced_row_names(start):
+        return start
+    names = start.first.fields[: filled_width(start.first.fields)]
+    n_unnamed_at_end = len(start.first_rows[0]) - len(names) - 1
+    fields = ["", *names] + [""] * n_unnamed_at_end
+    if not tests.is_header(fields) and not tests.is_labelled_row(start.first_rows[0]):
+        return start
+    return replace(start, first=replace(start.first, fields=fields))
+
+
+def _find_first_line(file: TextFile, tests: StartTests, expected: str) -> TableStart:
+    """Read a file up to the first line that passes for a header or a row."""
     chunks = file.chunks()
     preamble: dict[int, str] = {}  # by line number
     has_dictionary = False
+    is_row = tests.is_row
     for chunk in chunks:
         stream = io.BytesIO(chunk.data)
         for line, data in enumerate(stream, chunk.first_line):
@@ -51,13 +93,18 @@ def find_start(file: TextFile, is_header: LineTest, expected: str, is_row: LineT
             if not text.strip():
                 continue
 
-            first = _as_first_line(text, is_header, is_row)
+            first = _as_first_line(text, tests.is_header, is_row)
+            header_line = line if first and first.is_header else line - 1
+            if header_line < line:
+                header_line, first = _header_above(text, preamble, tests) or (header_line, first)
             if first:
-                header_line = line if first.is_header else line - 1
+                if first.is_header:
+                    preamble.pop(header_line, None)
+                rows_line = line + 1 if header_line == line else line
                 rest = Chunk(
-                    data=stream.read() if first.is_header else data + stream.read(),
-                    first_line=header_line + 1,
-                    n_lines=chunk.first_line + chunk.n_lines - (header_line + 1),
+                    data=stream.read() if header_line == line else data + stream.read(),
+                    first_line=rows_line,
+                    n_lines=chunk.first_line + chunk.n_lines - rows_line,
                 )
                 return TableStart(
                     first=first,
@@ -65,6 +112,7 @@ def find_start(file: TextFile, is_header: LineTest, expected: str, is_row: LineT
                     preamble=list(preamble.values()),
                     has_dictionary=has_dictionary,
                     chunks=itertools.chain([rest], chunks) if rest.n_lines else chunks,
+                    first_rows=[],
                 )
 
             if _may_be_unknown_header(text):
@@ -89,6 +137,64 @@ def _as_first_line(text: str, is_header: LineTest, is_row: LineTest | None) -> F
     return None
 
 
+def _header_above(text: str, preamble: dict[int, str], tests: StartTests) -> tuple[int, FirstLine] | None:
+    """Return an earlier line that proves to be the header of this row, with its number.
+
+    Names that are parted by spaces could be a title, and so could the bare names of samples. They are a header only if
+    the row has a field for each.
+    """
+    if not preamble or _is_remark(text):
+        return None
+    last_line = next(reversed(preamble))
+    last_plain_line = next((line for line in reversed(preamble) if not _is_remark(preamble[line])), last_line)
+    for line in (last_plain_line, last_line):
+        above = preamble[line]
+        for delimiter in DELIMITERS + SPACE:
+            row = split_line(text, delimiter)
+            words = split_line(re.sub(r"^#\s+", "#", above), SPACE)
+            if _fits(words, row) and tests.is_header(words):
+                return line, FirstLine(is_header=True, delimiter=delimiter, fields=words)
+            names = split_line(above, delimiter)
+            if tests.is_labelled_row(row) and _fits(names, row) and not tests.is_labelled_row(names):
+                return line, FirstLine(is_header=True, delimiter=delimiter, fields=names)
+    return None
+
+
+def _fits(names: list[str], row: list[str]) -> bool:
+    """Tell whether a row has a field for each name, and at most a name of its own besides."""
+    width = filled_width(names)
+    if not width or len(row) < width or not any(field[:1].isdigit() for field in row):
+        return False
+    may_have_row_names = not starts_remark(names[0])
+    return filled_width(row) <= width + may_have_row_names
+
+
+def _with_first_rows(start: TableStart) -> TableStart:
+    """Return the start with its first few rows. Any fault in them is left to be named when they are read."""
+    n_wanted = max(2, min(PEEKED_ROWS, PEEKED_FIELDS // len(start.first.fields)))
+    rows: list[list[str]] = []
+    peeked = []
+    for chunk in start.chunks:
+        peeked.append(chunk)
+        lines = (start.first.split_row(data.decode(errors="replace").rstrip("\n")) for data in io.BytesIO(chunk.data))
+        filled = (row for row in lines if any(row) and not starts_remark(row[0]))
+        rows.extend(itertools.islice(filled, n_wanted - len(rows)))
+        if len(rows) == n_wanted or len(peeked) == PEEKED_ROWS:
+            break
+    return replace(start, first_rows=rows, chunks=itertools.chain(peeked, start.chunks))
+
+
+def _has_unannounced_row_names(start: TableStart) -> bool:
+    """Tell whether each row starts with a name of its own that the header has no field for, as R writes tables."""
+    rows = start.first_rows
+    if not start.first.is_header or not start.first.fields[0] or not rows:
+        return False
+    width = filled_width(start.first.fields)
+    n_longer = sum(filled_width(row) == width + 1 for row in rows)
+    are_distinct = len({row[0] for row in rows}) == len(rows)  # as R demands, and as contigs are not
+    return are_distinct and 2 * n_longer > len(rows) and len(rows[0]) > width
+
+
 def _may_be_unknown_header(text: str) -> bool:
     """Tell whether a line has too many fields to be a mere title."""
     if _is_remark(text):
@@ -103,14 +209,14 @@ def _is_remark(text: str) -> bool:
 
 
 def _no_header(file: TextFile, preamble: dict[int, str], expected: str) -> InputError:
+    fix = f"Start the table with a row that names {expected}, separated by tabs, commas or semicolons."
+    for line, text in preamble.items():
+        if _may_be_unknown_header(text):
+            return file.error(line, f"{text[:QUOTED_CHARACTERS]!r} does not name the columns that are needed. {fix}")
     if preamble:
         line = min(preamble)
         found = f"begins with {preamble[line][:QUOTED_CHARACTERS]!r}"
     else:
         line = 1
         found = "is empty"
-    return file.error(
-        line,
-        f"there is no header; the file {found}. "
-        f"Start the table with a row that names {expected}, separated by tabs, commas or semicolons.",
-    )
+    return file.error(line, f"there is no header; the file {found}. {fix}")

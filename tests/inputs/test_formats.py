@@ -115,6 +115,37 @@ def multicov(folder):
         write(folder / f"{name}.multicov.txt", beds[index % 4].join(MATRIX[name]), False)
 
 
+def dragen(folder):
+    for name in NAMES:
+        table = BED.join(MATRIX[name]).assign(improper_pairs=MATRIX[name] // 9)
+        header = ["contig", "start", "stop", "name", name, "improper_pairs"]
+        write(folder / f"{name}.target.counts.gz", table, header, "#DRAGENVersion=4\n")
+
+
+def deeptools(folder):
+    header = ["#'chr'", *(f"'{name}'" for name in ["start", "end", *NAMES])]
+    write(folder / "counts.tab", BED.iloc[:, :3].join(MATRIX[NAMES].astype(float)), header)
+
+
+def exomedepth(folder):
+    table = MATRIX.rename(columns={"contig": "space", "name": "names"}).assign(width=LENGTH, chromosome=BED["contig"])
+    table.to_csv(folder / "counts.csv", quoting=csv.QUOTE_NONNUMERIC)
+
+
+def codex(folder):
+    table = MATRIX[NAMES].set_index(LOCI.rename(None))
+    table.iloc[:, :4].to_csv(folder / "0.csv")
+    table.iloc[:, 4:8].to_csv(folder / "1.txt", sep="\t", index_label=False)
+    table.iloc[:, 8:].reset_index(names="Target").to_csv(folder / "2.csv")
+
+
+def clincnv(folder):
+    table = BED.iloc[:, :3]
+    write(folder / "0.cov", table.join(DEPTHS[NAMES[0]]), ["#chr", "start", "end", NAMES[0]])
+    write(folder / "1.cov", table.join(DEPTHS[NAMES[1:4]]), ["chr", "start", "end", *NAMES[1:4]])
+    write(folder / "2.txt", table.join(DEPTHS[NAMES[4:]]), ["X.chr", "start", "end", *NAMES[4:]])
+
+
 def parquet(folder):
     MATRIX.astype({"contig": "category", NAMES[0]: float, NAMES[1]: "uint16"}).to_parquet(folder / "counts.parquet")
 
@@ -126,6 +157,7 @@ def stores_and_a_file(folder):
 
 
 TEXT_FORMATS = [target_table, gatk_sv, gatk_tsv, xhmm, depth_of_coverage, cnvkit, mosdepth, featurecounts, multicov]
+TEXT_FORMATS += [dragen, deeptools, exomedepth, codex, clincnv]
 
 
 @pytest.fixture(scope="module")
@@ -201,6 +233,36 @@ def test_multicov_names_samples_by_their_columns(tmp_path):
     assert "0-based" in cohort.notes[0]
 
 
+def test_a_missing_count_in_the_first_row_hides_no_sample(tmp_path):
+    cohort = read_texts(tmp_path, "1\t0\t9\t7\t1e+05\tNA\t6\n1\t9\t19\tG\t1\t2\t3\n1\t19\t29\tG\t4\t5\t6\n")
+    assert counts_of(cohort).tolist() == [[100000, MISSING, 6], [1, 2, 3], [4, 5, 6]]
+
+
+def test_loci_as_r_writes_them(tmp_path):
+    cohort = read_texts(tmp_path, 'A title\n"A 1" "B"\n"1:1e+05-100200" 5 NA\n"1:5-9" 1 2\n')
+    assert contents(cohort) == ([["1", 5, 9, ""], ["1", 100000, 100200, ""]], ["A 1", "B"], [[1, 2], [5, MISSING]])
+
+
+def test_the_combined_counts_of_dragen_are_0_based(tmp_path):
+    cohort = read_texts(tmp_path, "contig\tstart\tstop\tname\tA\tB\n1\t4\t9\ttarget-wes-1-4\t1\t2\n")
+    assert cohort.targets["start"].tolist() == [5]
+
+
+def test_whole_numbers_are_not_the_depths_of_clincnv(tmp_path):
+    with pytest.raises(InputError, match="these are whole numbers"):
+        read_texts(tmp_path, "chr\tstart\tend\tA\n1\t4\t9\t700\n", suffix=".cov")
+
+
+@pytest.mark.parametrize(("scale", "doubt"), [(100, "sums of bases"), (0.2, "rounded mean depths")])
+def test_other_measures_do_not_pass_for_counts(tmp_path, scale, doubt):
+    values = np.random.default_rng(1).poisson(100, (len(BED), len(NAMES))) * scale
+    table = BED.join(pd.DataFrame(values.astype(int), columns=NAMES))
+    with pytest.raises(InputError, match=doubt):
+        read_cohort(write(tmp_path / "a.txt", table, header=False))
+    assert doubt in read_cohort(write(tmp_path / "b.bed", table)).notes[-1]
+    assert len(read_cohort(write(tmp_path / "c.multicov.txt", table, header=False)).samples) == len(NAMES)
+
+
 def test_a_file_named_as_a_bed_is_0_based_whatever_its_header(tmp_path):
     assert read_texts(tmp_path, "chr\tstart\tend\tA\n1\t4\t9\t1\n", suffix=".bed").targets["start"].tolist() == [5]
 
@@ -266,6 +328,13 @@ def test_a_matrix_of_unknown_rule_joins_a_tool_with_a_note(tmp_path):
         (["1\t0\t9\tG\n"], "intervals without counts"),
         (["@SQ\tSN:1\tLN:9\n1\t1\t9\t+\t88\n"], "intervals without counts"),
         (["1\t0\t9\t1\t2\n1\t9\t19\t1\n"], "line 2: the row has 4 columns, but the first has 5"),
+        (["#Chromosom\tVon\tBis\tA\n1\t0\t9\t5\n"], "may be a header"),
+        (["Chromosom Von Bis A\n1 0 9 5\n"], "may be a header"),
+        (["".join(f"{row} 1 100 200 5\n" for row in range(1, 7))], "seems to number the rows"),
+        (["1\t0\t9\t1,234\t7\n"], "thousands separator"),
+        (["#chrom\tchromStart\tchromEnd\ta.bam_cov\n1\t0\t9\t500\n"], "samtools bedcov"),
+        (["contig\tstart\tend\tA\n1\t1\t9\t5\t6\n1\t11\t19\t5\t6\n"], "line 2: the row has 5 columns"),
+        (["Target\tA\n1:1-9\t5\t6\n1:11-19\t5\t6\n"], "one column more than the header"),
         ([b"PAR1" + bytes(40)], "not a whole Parquet file"),
         ([b"\x89HDF\r\n\x1a\n" + bytes(40)], "not a whole CollectReadCounts HDF5 file"),
     ],
@@ -317,12 +386,12 @@ def test_a_new_format_needs_only_a_row_and_a_reader(tmp_path, monkeypatch):
         layout = text_rows.Layout(columns=columns, samples=[text_rows.sample_of_file(table)], counted_by="tally")
         return text_rows.read_rows(table, layout, job)
 
-    path = write_file(tmp_path, "where,reads\nchr2:5-9,7\nchr1:1-4,3\n", "S1.csv")
+    path = write_file(tmp_path, "where,reads\nchr2:5,7\nchr1:1,3\n", "S1.csv")
     with pytest.raises(InputError, match="there is no header"):
         read_cohort(path)
     row = formats.TextFormat(name="tally", matches=is_tally, read=read_tally)
     monkeypatch.setattr(formats, "COUNT_FORMATS", (row, *formats.COUNT_FORMATS))
-    assert contents(read_cohort(path)) == ([["chr1", 1, 4, ""], ["chr2", 5, 9, ""]], ["S1"], [[3], [7]])
+    assert contents(read_cohort(path)) == ([["chr1", 1, 1, ""], ["chr2", 5, 5, ""]], ["S1"], [[3], [7]])
 
 
 def test_the_log_tells_what_was_read(tmp_path, names_bed):

@@ -42,8 +42,8 @@ def test_a_list_of_loci(tmp_path):
         ("@HD\tVN:1.6\n1\t5\t9\tname\n", "line 2: this is partly like a BED"),
         ("1\t5\t9\n1\t9\t9\n", "line 2: .*zero length"),
         ("1\t5\t9\n1\t9\n", "line 2: column 3 is empty"),
-        ("1\t1 500\t1 700\n", "line 1: there is no header"),
-        ("Chromosom\tVon\tBis\n1\t5\t9\n", "line 1: there is no header"),
+        ("1\t1 500\t1 700\n", "line 1: .* does not name the columns"),
+        ("Chromosom\tVon\tBis\n1\t5\t9\n", "line 1: .* does not name the columns"),
     ],
 )
 def test_bad_intervals(tmp_path, text, message):

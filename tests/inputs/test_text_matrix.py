@@ -31,6 +31,11 @@ def small_chunks(monkeypatch):
     monkeypatch.setattr(text_rows, "CHUNK_BYTES_PER_COLUMN", 0)
 
 
+R_TABLE = (
+    '"contig" "start" "end" "name" "A" "B"\n'
+    '"7" "chrX" 5 9 "x" 1 2\n"1" "chr10" 1e+05 100200 "ten" 12 NA\n"30" "chr2" 7 7 "two" 0 1234\n'
+)
+
 SAVED_AS = {
     "clean": CLEAN,
     "gzip": gzip.compress(CLEAN.encode()),
@@ -49,6 +54,15 @@ SAVED_AS = {
     "trailing tab in rows": HEADER + CLEAN.removeprefix(HEADER).replace("\n", "\t\n"),
     "trailing tab in header": CLEAN.replace("B\n", "B\t\n"),
     "row labels": "".join(f"{row or ''}\t{line}\n" for row, line in enumerate(CLEAN.splitlines())),
+    "spaces": CLEAN.replace("\t\n", "\tNA\n").replace("\t", " "),
+    "aligned": CLEAN.replace("\t\n", "\tnan\n").replace("\t", "   "),
+    "header typed with spaces": "A title\n" + HEADER.replace("\t", " ") + "# a remark\n" + CLEAN.removeprefix(HEADER),
+    "title like a header": "contig start end name A B\n" + CLEAN,
+    "write.table": R_TABLE,
+    "write.table with tabs": R_TABLE.replace(" ", "\t").replace('"', ""),
+    "write.csv": '"",' + R_TABLE.replace(" ", ","),
+    "write.csv, read and written again": '"X",' + R_TABLE.replace(" ", ","),
+    "write.table through a spreadsheet": R_TABLE.replace(" ", ";").replace('"B"', '"B";'),
     "floats": CLEAN.replace("\t12\t", "\t12.0\t").replace("100000", "1e+05").replace("1234", "1.234E+03"),
     "gatk-sv": "#Chr\tStart\tEnd\tname\tA\tB\nchrX\t4\t9\tx\t1\t2\nchr10\t99999\t100200\tten\t12\t\n"
     "chr2\t6\t7\ttwo\t0\t1234\n",
@@ -80,7 +94,7 @@ def test_chunk_borders_do_not_matter(tmp_path, form, small_chunks):
 
 
 @pytest.mark.parametrize(
-    "form", ["clean", "semicolons and decimal commas", "quoted", "empty rows", "row labels", "12.0"]
+    "form", ["clean", "semicolons and decimal commas", "quoted", "empty rows", "row labels", "12.0", "write.table"]
 )
 def test_common_forms_need_only_the_compiled_parser(tmp_path, monkeypatch, form):
     monkeypatch.setattr(text_rows, "COMPILED_FROM_CELLS", 0)
@@ -118,7 +132,7 @@ def test_the_two_parsers_agree_on_mangled_rows(tmp_path, monkeypatch):
         ("1\t5\t9\tx\t1\t-1", "'B' is -1, which is negative"),
         ("1\t5\t9\tx\t\t-1", "'B' is -1, which is negative"),
         ("1\t5\t9\tx\tabc\t2", "'A' is 'abc', not a number"),
-        ("1\t5\t9\tx\t1\tNaN", "empty cell for a no-call"),
+        ("1\t5\t9\tx\t1\t-", "empty cell for a no-call"),
         ("1\t5\t9\tx\t1\tinf", "not a number"),
         ("Total\t5\t9\t\t1\t2", "not a contig's name"),
         ("chrX.\t5\t9\t\t1\t2", "not a contig's name"),
@@ -156,7 +170,7 @@ def test_a_bad_row_is_named_by_file_line_and_cause(tmp_path, small_chunks, parse
         (HEADER, "no targets"),
         (HEADER + "\n\t\t\n", "no targets"),
         ("contig\tstart\tend\tname\n1\t1\t2\tx\n", "line 1: there are no samples"),
-        (CLEAN.replace("contig", "Chromosom"), "line 1: there is no header"),
+        (CLEAN.replace("contig", "Chromosom"), "line 1: 'Chromosom.* does not name the columns"),
         (CLEAN.replace("B", "A"), "line 1: the sample name 'A' is repeated"),
         (CLEAN.replace("\tA\t", "\t\t"), "line 2: column 5 holds a value, but has no name"),
         (CLEAN.replace("\tB", "\tstop"), "both mean end"),

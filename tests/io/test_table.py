@@ -59,13 +59,6 @@ def test_a_column_is_text_unless_it_plainly_fits_its_type(tmp_path, text, expect
     assert fields["1"].to_pylist() == [expected]
 
 
-def test_a_typed_table_may_have_short_rows_and_notes_of_several_lines(tmp_path):
-    path = tmp_path / "table"
-    path.write_text('name,note\na,"two\nlines"\nb\n')
-    with open_table(path, has_name, "name") as table:
-        assert list(table.records()) == [(2, ["a", "two lines"]), (4, ["b", ""])]
-
-
 @pytest.mark.parametrize(
     ("content", "message"),
     [

@@ -18,6 +18,8 @@ _LINE_FEED = ord("\n")
 _QUOTE = ord('"')
 _COMMA = ord(",")
 _POINT = ord(".")
+_LETTER_N = ord("N")
+_LETTER_A = ord("A")
 _DIGIT_0 = ord("0")
 _DIGIT_9 = ord("9")
 # Places in the data are unsigned, so that Numba need not test each for a negative index.
@@ -97,6 +99,8 @@ def _split(
                 if data[at] == delimiter and column < last_column and not is_quoted:  # nearly every cell ends here
                     at += _ONE
                     continue
+                if not has_digits and data[at] == _LETTER_N and data[at + _ONE] == _LETTER_A:  # R's missing value
+                    at += _ONE + _ONE
                 if has_digits and _is_decimal_mark(data[at], delimiter, is_quoted):
                     first_zero = at + _ONE
                     at = _skip(data, first_zero, _DIGIT_0)

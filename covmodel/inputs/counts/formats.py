@@ -11,9 +11,21 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from covmodel.inputs.columns import is_bed_row
+from covmodel.inputs.columns import is_bed_row, is_locus_row
 from covmodel.inputs.counts.matrix import Matrix, ReadJob
-from covmodel.inputs.counts.readers import bed, cnvkit, featurecounts, gatk, parquet, plain, store, xhmm
+from covmodel.inputs.counts.readers import (
+    bed,
+    clincnv,
+    cnvkit,
+    deeptools,
+    dragen,
+    featurecounts,
+    gatk,
+    parquet,
+    plain,
+    store,
+    xhmm,
+)
 from covmodel.inputs.counts.text_rows import FirstRow
 from covmodel.io.paths import is_store
 from covmodel.io.table import Table, open_table
@@ -45,6 +57,9 @@ COUNT_FORMATS: tuple[BinaryFormat | TextFormat, ...] = (
     TextFormat(name="XHMM", matches=xhmm.is_xhmm, read=xhmm.read_xhmm),
     TextFormat(name="GATK DepthOfCoverage", matches=gatk.is_depth_of_coverage, read=gatk.read_depth_of_coverage),
     TextFormat(name="CNVkit", matches=cnvkit.is_cnvkit, read=cnvkit.read_cnvkit),
+    TextFormat(name="DRAGEN", matches=dragen.is_dragen, read=dragen.read_dragen),
+    TextFormat(name="deepTools", matches=deeptools.is_deeptools, read=deeptools.read_deeptools),
+    TextFormat(name="ClinCNV", matches=clincnv.is_clincnv, read=clincnv.read_clincnv),
     TextFormat(name="GATK CollectReadCounts TSV", matches=gatk.is_count_table, read=gatk.read_count_table),
     TextFormat(name="featureCounts", matches=featurecounts.is_featurecounts, read=featurecounts.read_featurecounts),
     TextFormat(name="mosdepth", matches=bed.is_mosdepth, read=bed.read_mosdepth),
@@ -62,9 +77,9 @@ def read_counts(path: Path, job: ReadJob) -> tuple[Matrix, str]:
     def is_header(names: list[str]) -> bool:
         return _text_format(FirstRow(path=os.fspath(path), cells=names, is_header=True)) is not None
 
-    with open_table(path, is_header, "contig, start, end (1-based) and each sample", is_bed_row) as table:
+    with open_table(path, is_header, "contig, start, end (1-based) and each sample", is_bed_row, is_locus_row) as table:
         text_format = _text_format(FirstRow.of(table))
-        assert text_format is not None, "a table opens only at a header that matches, or at a row that multicov takes"
+        assert text_format is not None, "a table opens only at a header that matches, or at a row of a locus or a BED"
         return text_format.read(table, job), text_format.name
 
 

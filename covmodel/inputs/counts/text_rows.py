@@ -30,7 +30,7 @@ COMPILED_FROM_CELLS = 100_000
 COLUMN_COST_IN_CELLS = 200
 
 _EXTENSIONS = re.compile(
-    r"([._](counts?|multicov|regions|(anti)?targetcoverage))?(\.(bed|tsv|csv|txt|cnn))*(\.b?gz)?$", re.IGNORECASE
+    r"([._](counts?|multicov|regions|(anti)?targetcoverage))?(\.(bed|tsv|csv|txt|cnn|cov))*(\.b?gz)?$", re.IGNORECASE
 )
 
 
@@ -41,6 +41,7 @@ class FirstRow:
     path: str
     cells: list[str]
     is_header: bool
+    rows: Sequence[list[str]] = ()  # the first few, which are known only once the header has been found
 
     @classmethod
     def of(cls, table: Table) -> Self:
@@ -49,7 +50,7 @@ class FirstRow:
         if not table.has_header:
             n_columns = sum(map(bool, table.names))
             cells = cells[:n_columns]
-        return cls(path=table.file.path, cells=cells, is_header=table.has_header)
+        return cls(path=table.file.path, cells=cells, is_header=table.has_header, rows=table.first_rows)
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,8 @@ def at_first_row(table: Table) -> str:
 
 def named_columns(table: Table) -> Columns:
     """Return what the columns mean by their names in the header."""
-    return find_columns(table.names, at_first_row(table), is_bed_name(table.file.path))
+    first_row = next(iter(table.first_rows), [])
+    return find_columns(table.names, at_first_row(table), is_bed_name(table.file.path), first_row)
 
 
 def sample_of_file(table: Table) -> str:
