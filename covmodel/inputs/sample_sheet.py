@@ -56,11 +56,6 @@ class Sheet:
     table: SmallTable  # each of its rows names a sample
     is_ped: bool  # whether 1 and 2 stand for male and female
 
-    @property
-    def file(self) -> SmallTable:
-        """The table, for its path and checksum."""
-        return self.table
-
 
 def parse_sex(value: object, where: str) -> str:
     """Return the karyotype that a word such as `female` or `46,XY` stands for, or UNKNOWN_SEX."""

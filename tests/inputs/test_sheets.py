@@ -1,5 +1,7 @@
 """The tables that come beside the counts: targets, samples and known events."""
 
+import os
+
 import numpy as np
 import pytest
 
@@ -165,6 +167,16 @@ def test_a_workbook_may_hold_the_samples_or_the_known_events(tmp_path):
     cohort = read_cohort(write_file(tmp_path, COUNTS), samples=path)
     assert cohort.samples["declared_sex"][0] == "XX"
     assert read_known_events(path).to_numpy().tolist() == [["007", "1", 5, 9, "DEL"]]
+
+
+def test_a_ped_file_from_a_pipe_gives_both_sex_and_parents(tmp_path):
+    reading, writing = os.pipe()
+    os.write(writing, b"F 007 dad mum 2 2\n")
+    os.close(writing)
+    cohort = read_cohort(write_file(tmp_path, COUNTS), samples=f"/dev/fd/{reading}")
+    os.close(reading)
+    assert cohort.samples["declared_sex"][0] == "XX"
+    assert cohort.parents.iloc[0, :3].tolist() == ["007", "dad", "mum"]
 
 
 def test_known_events_from_r(tmp_path):
