@@ -81,6 +81,11 @@ def with_family(findings: Findings, parents: pd.DataFrame, of: str | None = None
     return replace(findings, calls=traced, samples=samples)
 
 
+def with_inheritance(findings: Findings, parents: pd.DataFrame) -> pd.DataFrame:
+    """Return only the calls of `with_family`."""
+    return with_family(findings, parents).calls
+
+
 def _trace_calls(findings: Findings, calls: pd.DataFrame, parents: pd.DataFrame) -> pd.DataFrame:
     """Return the origin of each call, its quality and its note. `parents` has a row for each call."""
     region_j = findings.copy_ratios.region_t[calls["first"].to_numpy()]

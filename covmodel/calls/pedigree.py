@@ -30,13 +30,14 @@ MIX_UPS = tuple(f"{role}_{fault}" for role in ("child", *ROLES) for fault in ("s
 
 
 def family_notes(samples: pd.DataFrame, parents: pd.DataFrame) -> pd.Series:
-    """Return `family_note` for each row of `samples`. `parents` is a table of `parents_in`."""
+    """Return `family_note` for each row of `samples`. `parents` is a table of `parents_in`, with or without sexes."""
     people = _People(samples, parents)
     words_of: dict[str, list[str]] = defaultdict(list)
     for trio in parents.to_dict("records"):
         words = []
         for role in ("child", *ROLES):
-            words += [f"{role}_{fault}" for fault in people.faults(trio[role], role, trio[f"{role}_sex"])]
+            faults = people.faults(trio[role], role, trio.get(f"{role}_sex", UNKNOWN_SEX))
+            words += [f"{role}_{fault}" for fault in faults]
         words_of[trio["child"]] += [word for word in words if word in FAMILY_NOTES]
         if set(words) & set(MIX_UPS):
             for role in ROLES:
