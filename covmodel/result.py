@@ -22,6 +22,7 @@ from covmodel.data.ratios import read_power
 from covmodel.data.result_folder import read_blind_spots, read_findings, write_findings, write_run
 from covmodel.export.multiqc import write_multiqc
 from covmodel.inputs.annotation import read_annotation
+from covmodel.inputs.gene_list import GeneList
 from covmodel.inputs.sample_sheet import read_parents
 from covmodel.io.atomic import MULTIQC_NAME, whole_folder
 from covmodel.io.text import FilePath
@@ -193,7 +194,7 @@ class Result(Findings):
     def report(
         self,
         sample: str,
-        genes: Iterable[str],
+        genes: Iterable[str] | GeneList,
         out: FilePath | None = None,
         *,
         annotation: FilePath | None = None,
@@ -206,7 +207,7 @@ class Result(Findings):
         sample
             The patient's name in `samples`.
         genes
-            The genes' names.
+            The genes' names, or the genes and regions that `covmodel.inputs.gene_list.read_gene_list` gives.
         out
             If given, a new folder to write report.html and report.json into.
         annotation

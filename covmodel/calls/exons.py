@@ -1,6 +1,7 @@
 """An annotation's genes and exons, laid over a cohort's targets and calls."""
 
 from collections import defaultdict
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pandas as pd
 from covmodel.errors import InputError
 from covmodel.genome.genes import Genes
 from covmodel.genome.intervals import overlaps
+from covmodel.genome.transcripts import MAIN, PLUS_CLINICAL, kinds_of, transcripts
 from covmodel.inputs.annotation import Annotation
 
 # These tell whether an annotation is on the targets' build. All are by judgement.
@@ -16,11 +18,11 @@ MIN_TARGETS_IN_GENES = 20  # fewer may miss the exons by chance
 MAX_EXON_TARGET_BASES = 700  # targets with a greater median length are bins, and not exons
 TILING_SHARE = 0.9  # targets tile their genes if more than this share touch the one before
 
+# What stands for the exon numbers of a call that has none.
+INTRON = "intron"
+OTHER_TRANSCRIPT = "other_transcript"
 
-def transcripts(exons: pd.DataFrame) -> pd.DataFrame:
-    """Return the gene, contig, transcript, start and end of each gene in a table of exons."""
-    by_gene = exons.groupby(["gene", "contig"], as_index=False, sort=False)
-    return by_gene.agg(transcript=("transcript", "first"), start=("start", "min"), end=("end", "max"))
+_NumbersByTranscript: TypeAlias = dict[tuple[str, str], list[int]]  # by the transcript's kind and name
 
 
 def require_same_build(annotation: Annotation, targets: pd.DataFrame, genome: str | None) -> None:
@@ -86,29 +88,36 @@ def exon_ranges(numbers: list[int]) -> str:
 
 def annotate_calls(calls: pd.DataFrame, exons: pd.DataFrame) -> pd.DataFrame:
     """Return the calls with the columns `genes`, `transcripts` and `exons`, which list the same genes in one order."""
-    numbers = _covered_exons(calls, exons)
+    covered = _covered_exons(calls, exons)
     extents = transcripts(exons)
     call, extent = overlaps(calls, extents)
     hits = extents.iloc[extent]
 
-    genes: list[list[str]] = [[] for _ in range(len(calls))]
-    transcript_names: list[list[str]] = [[] for _ in range(len(calls))]
-    ranges: list[list[str]] = [[] for _ in range(len(calls))]
-    for i, gene, transcript in zip(call.tolist(), hits["gene"], hits["transcript"], strict=True):
-        genes[i].append(gene)
-        transcript_names[i].append(transcript)
-        ranges[i].append(exon_ranges(numbers[i, gene]) if (i, gene) in numbers else "intron")
+    found: list[dict[str, tuple[str, str]]] = [{} for _ in range(len(calls))]  # a transcript and exons, by gene
+    for i, gene, transcript in zip(call.tolist(), hits["gene"].tolist(), hits["transcript"].tolist(), strict=True):
+        found[i][gene] = _numbered(covered[i, gene], transcript) if (i, gene) in covered else (transcript, INTRON)
     return calls.assign(
-        genes=[",".join(texts) for texts in genes],
-        transcripts=[",".join(texts) for texts in transcript_names],
-        exons=[",".join(texts) for texts in ranges],
+        genes=[",".join(by_gene) for by_gene in found],
+        transcripts=[",".join(transcript for transcript, _ in by_gene.values()) for by_gene in found],
+        exons=[",".join(ranges for _, ranges in by_gene.values()) for by_gene in found],
     )
 
 
-def _covered_exons(calls: pd.DataFrame, exons: pd.DataFrame) -> dict[tuple[int, str], list[int]]:
-    """Return the numbers of the exons that each call touches, by the call's position and the gene."""
+def _numbered(covered: _NumbersByTranscript, main_transcript: str) -> tuple[str, str]:
+    """Return the transcript on which a call's exons in one gene are numbered, and their ranges."""
+    for wanted in (MAIN, PLUS_CLINICAL):
+        for (kind, transcript), numbers in covered.items():
+            if kind == wanted:
+                return transcript, exon_ranges(numbers)
+    return main_transcript, OTHER_TRANSCRIPT
+
+
+def _covered_exons(calls: pd.DataFrame, exons: pd.DataFrame) -> dict[tuple[int, str], _NumbersByTranscript]:
+    """Return the exons that each call touches, by the call's position and the gene."""
     call, exon = overlaps(calls, exons)
-    numbers = defaultdict(list)
-    for i, gene, number in zip(call.tolist(), exons["gene"].iloc[exon], exons["exon"].iloc[exon], strict=True):
-        numbers[i, gene].append(number)
-    return dict(numbers)
+    hits = exons.iloc[exon]
+    columns = [call, hits["gene"], kinds_of(hits), hits["transcript"], hits["exon"]]
+    covered: dict[tuple[int, str], _NumbersByTranscript] = defaultdict(lambda: defaultdict(list))
+    for i, gene, kind, transcript, number in zip(*[column.tolist() for column in columns], strict=True):
+        covered[i, gene][kind, transcript].append(number)
+    return dict(covered)

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from covmodel.cli import shared_options as shared
+from covmodel.cli.once import once
 from covmodel.core.files import whole_file
 from covmodel.errors import CovmodelError
 
@@ -16,11 +17,12 @@ DOTS_PER_INCH = 150  # by judgement: sharp on a screen or a slide, in a small fi
 def plot(
     results: shared.Results,
     place: Annotated[str, Argument(metavar="GENE|REGION", help="A gene, a contig, or CONTIG:START-END (1-based).")],
-    sample: Annotated[str, Option(metavar="NAME", help="The sample to draw.")],
+    sample: Annotated[list[str], Option(metavar="NAME", help="The sample to draw.")],
     out: Annotated[Path, Option("--out", "-o", metavar="FILE", help="A .png or .pdf file.")],
     overwrite: shared.OverwriteFile = False,
 ) -> None:
     """Draw a sample's copy ratios over a gene or a region, against the cohort's spread."""
+    drawn = once(sample, "--sample", "A plot is of one sample, so run the command for each.")
     _check_picture_path(out, overwrite)
 
     from matplotlib.figure import Figure
@@ -29,7 +31,7 @@ def plot(
     from covmodel.result import Result
 
     figure = Figure(figsize=SIZE, layout="constrained")
-    plot_region(Result.load(results), sample, place, figure.add_subplot())
+    plot_region(Result.load(results), drawn, place, figure.add_subplot())
     with whole_file(out) as file:
         figure.savefig(file, format=out.suffix.lower().removeprefix("."), dpi=DOTS_PER_INCH)
     print(f"Wrote {out}")

@@ -7,21 +7,28 @@ from typing import Annotated
 from typer import Option
 
 from covmodel.cli import shared_options as shared
+from covmodel.cli.once import once
 
 
 def report(
     results: shared.Results,
-    sample: Annotated[str, Option(metavar="NAME", help="The patient.")],
-    genes: Annotated[Path, Option(metavar="FILE", help="The genes that were asked for.")],
+    sample: Annotated[list[str], Option(metavar="NAME", help="The patient.")],
+    genes: Annotated[list[Path], Option(metavar="FILE", help="The genes and regions that were asked for.")],
     out: shared.NewFolder,
     annotation: shared.Annotation = None,
     ped: Annotated[Path | None, Option(metavar="FILE", help="PED file, if the run had none.")] = None,
 ) -> None:
     """Write one patient's findings in some genes, as a page to print and as JSON."""
-    from covmodel.clinic.patient import read_genes
+    patient = once(sample, "--sample", "A report is of one patient, so run the command for each.")
+    gene_list = once(genes, "--genes", "Put all the genes in one file.")
+
+    from covmodel.inputs.gene_list import read_gene_list
     from covmodel.result import Result
 
-    findings = Result.load(results).report(sample, read_genes(genes), out, annotation=annotation, ped=ped)
+    asked = read_gene_list(gene_list)
+    findings = Result.load(results).report(patient, asked, out, annotation=annotation, ped=ped)
+    for sentence in (*findings["caveats"], *findings["list_notes"]):
+        print(sentence)
     outcomes = Counter(gene["result"].replace("_", " ") for gene in findings["genes"])
     tally = ", ".join(f"{n_genes:,} {outcome}" for outcome, n_genes in outcomes.items())
     print(f"{tally}. See {out / 'report.html'}")

@@ -4,11 +4,10 @@ import math
 from io import BytesIO
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from covmodel.clinic.gene_parts import NO_TARGET
+from covmodel.clinic.gene_parts import Request
 from covmodel.clinic.patient import Patient
 from covmodel.plots.style import INK, OUTER_BAND, QUIET, TYPE_COLOURS
 from covmodel.report.cells import read_sample_cells
@@ -19,23 +18,24 @@ MAX_TICKS = 30  # what fits in that width
 MIN_BAND_SAMPLES = 10  # with fewer, the band would draw one other person's CNV
 
 
-def gene_png(patient: Patient, gene: str) -> bytes:
+def gene_png(patient: Patient, gene: Request) -> bytes:
     """Return the picture of a gene as a PNG."""
     picture = BytesIO()
     gene_figure(patient, gene).savefig(picture, format="png", dpi=PRINT_DOTS_PER_INCH)
     return picture.getvalue()
 
 
-def gene_figure(patient: Patient, gene: str) -> Figure:
+def gene_figure(patient: Patient, gene: Request) -> Figure:
     """Draw the patient's copy ratios in a gene. The targets of each PASS call have the colour of its type."""
-    all_parts = patient.parts(gene)
-    parts = all_parts[all_parts["row"] != NO_TARGET].drop_duplicates("row").sort_values("row")
-    rows = parts["row"].to_numpy()
+    # Where a target has several exons, the first wins, which is the main transcript's.
+    part_by_row = {part.row: part for part in reversed(patient.targeted_parts(gene))}
+    parts = sorted(part_by_row.values())
+    rows = np.array([part.row for part in parts])
     x_t = np.arange(len(rows))
     cells = read_sample_cells(patient.findings, rows, patient.column)
     colour_t = np.full(len(rows), INK, object)
-    for call in patient.calls_in(gene, all_parts).to_dict("records"):
-        colour_t[(rows >= call["first"]) & (rows < call["stop"])] = TYPE_COLOURS[call["type"]]
+    for call in patient.calls_in(gene):
+        colour_t[(rows >= call.rows.start) & (rows < call.rows.stop)] = TYPE_COLOURS[call.values["type"]]
 
     figure = Figure(figsize=GENE_PLOT_INCHES, layout="constrained")
     ax = figure.add_subplot()
@@ -46,19 +46,20 @@ def gene_figure(patient: Patient, gene: str) -> Figure:
         ax.legend(loc="upper right", frameon=False, fontsize=7)
     ax.axhline(1, color=QUIET, linewidth=0.6)
     ax.scatter(x_t, cells.ratio_j, c=list(colour_t), s=22, zorder=3)
-    _label_targets(ax, parts["exon"])
+    _label_targets(ax, [part.exon if part.transcript == gene.transcript else None for part in parts])
     top = np.nanmax(cells.ratio_j, initial=1.7) + 0.3  # at least 2, with room for the legend
     ax.set(ylabel="Copy ratio", ylim=(-0.08, top))
     ax.spines[["top", "right"]].set_visible(False)
     return figure
 
 
-def _label_targets(ax: Axes, exons: pd.Series) -> None:
-    """Label the targets by their exons, with the first on the left. If any has no exon number, count them instead."""
-    x_t = np.arange(len(exons))
-    is_numbered = bool(exons.notna().all())
-    number_t = exons.to_numpy() if is_numbered else x_t + 1
-    ticks = x_t[:: math.ceil(len(x_t) / MAX_TICKS)]
-    ax.set_xticks(ticks, [f"{number:.0f}" for number in number_t[ticks]], size=8)
+def _label_targets(ax: Axes, exons: list[int | None]) -> None:
+    """Label the targets by their exons, with the first on the left. If most have no exon number, count them instead."""
+    numbers = {x: exon for x, exon in enumerate(exons) if exon is not None}
+    is_numbered = len(numbers) > len(exons) / 2
+    if not is_numbered:
+        numbers = {x: x + 1 for x in range(len(exons))}
+    ticks = list(numbers)[:: math.ceil(len(exons) / MAX_TICKS)]
+    ax.set_xticks(ticks, [str(numbers[x]) for x in ticks], size=8)
     ax.set_xlabel("Exon" if is_numbered else "Target")
-    ax.xaxis.set_inverted(bool(number_t[0] > number_t[-1]))
+    ax.xaxis.set_inverted(numbers[min(numbers)] > numbers[max(numbers)])

@@ -3,6 +3,7 @@
 import json
 from base64 import b64encode
 from collections import Counter
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from covmodel.calls.blind_spots import CALLABLE_PERCENT
 from covmodel.clinic.gene_plot import gene_png
-from covmodel.clinic.patient import FOUND, INCOMPLETE, NEGATIVE, NOT_TARGETED, Patient
+from covmodel.clinic.patient import FOUND, INCOMPLETE, NEGATIVE, NOT_TARGETED, UNKNOWN_NAME, Patient
+from covmodel.genome.loci import parse_locus
 from covmodel.hmm.emissions import N_STATES
 from covmodel.io.atomic import require_new_folder, whole_folder
 
-RESULT_ORDER = (FOUND, INCOMPLETE, NOT_TARGETED, NEGATIVE)  # the most pressing first
+RESULT_ORDER = (FOUND, INCOMPLETE, UNKNOWN_NAME, NOT_TARGETED, NEGATIVE)  # the most pressing first
 # These keep the page printable, by judgement. report.json has no such limits.
 MAX_PICTURES = 100
 MAX_LISTED_PARTS = 40
@@ -32,9 +34,7 @@ def render_page(patient: Patient, report: dict[str, Any]) -> str:
     """Return the page's HTML. It holds its own pictures and style."""
     genes = sorted(report["genes"], key=lambda gene: RESULT_ORDER.index(gene["result"]))
     found = [gene for gene in genes if gene["result"] == FOUND]
-    pictures = {}
-    for gene in found[:MAX_PICTURES]:
-        pictures[gene["gene"]] = b64encode(gene_png(patient, gene["gene"])).decode()
+    pictures = [_picture(patient, gene) for gene in found[:MAX_PICTURES]]
     template = _environment().get_template("patient.html")
     return template.render(
         report=report,
@@ -45,6 +45,15 @@ def render_page(patient: Patient, report: dict[str, Any]) -> str:
         highest_cn=N_STATES - 1,
         callable_percent=CALLABLE_PERCENT,
     )
+
+
+def _picture(patient: Patient, gene: dict[str, Any]) -> str | None:
+    """Return the PNG of a gene's or region's entry in base64, or None if it has no target to draw."""
+    locus = parse_locus(gene.get("region", ""))
+    request = patient.finder.region(locus) if locus else patient.finder.gene(gene["gene"])
+    if request is None or not gene["targets"]:
+        return None
+    return b64encode(gene_png(patient, request)).decode()
 
 
 def _environment() -> Environment:
@@ -62,16 +71,19 @@ def _environment() -> Environment:
 
 
 def _parts_in_words(parts: list[str]) -> str:
-    """Return words such as "exon 2", "exons 2-4, 7" or "target 1:100-250"."""
+    """Return words such as "exon 2", "exons 2-4, 7" or "exon 3, and target 1:100-250"."""
     if not parts:
         return "an intron"
-    if any(":" in part for part in parts):
-        noun = "target" if len(parts) == 1 else "targets"
-    elif len(parts) == 1 and "-" not in parts[0]:
-        noun = "exon"
-    else:
-        noun = "exons"
-    words = f"{noun} {', '.join(parts[:MAX_LISTED_PARTS])}"
+    listed = parts[:MAX_LISTED_PARTS]
+    targets = [part for part in listed if ":" in part and " of " not in part]
+    exons = [part for part in listed if part not in targets]
+    phrases = []
+    for transcript, own in groupby(exons, key=lambda part: part.partition(" of ")[2]):
+        ranges = ", ".join(part.partition(" of ")[0] for part in own)
+        noun = "exon" if ranges.isdecimal() else "exons"
+        phrases.append(f"{noun} {ranges} of {transcript}" if transcript else f"{noun} {ranges}")
+    if targets:
+        phrases.append(f"{'target' if len(targets) == 1 else 'targets'} {', '.join(targets)}")
     if len(parts) > MAX_LISTED_PARTS:
-        words += f" and {len(parts) - MAX_LISTED_PARTS:,} more, in report.json"
-    return words
+        phrases.append(f"{len(parts) - MAX_LISTED_PARTS:,} more, in report.json")
+    return ", and ".join(phrases)

@@ -1,23 +1,27 @@
 """What can be said of the genes that were requested for one patient. None of it may name another sample or gene."""
 
-import re
+from collections import defaultdict
 from collections.abc import Iterable
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from covmodel.calls.exons import exon_ranges
-from covmodel.clinic.doubts import DOUBTS, NO_DOUBT, NOT_COVERED, target_doubts
-from covmodel.clinic.gene_parts import NO_TARGET, gene_source
+from covmodel.clinic.aneuploidy import Aneuploidies
+from covmodel.clinic.caveats import call_caveats, patient_caveats
+from covmodel.clinic.doubts import ANEUPLOIDY, DOUBTS, NO_DOUBT, NOT_COVERED, OVERLAPPING_CALL, target_doubts
+from covmodel.clinic.gene_parts import NO_TARGET, GeneFinder, Part, Request, touch
 from covmodel.core.arrays import spans
 from covmodel.data.evidence import NO_COPY
 from covmodel.data.findings import PASS, Findings
 from covmodel.data.no_call_lookup import reasons_of_targets
 from covmodel.data.no_calls import Reason
 from covmodel.errors import InputError
-from covmodel.io.paths import typed_lines
+from covmodel.genome.contigs import canonical_contig
+from covmodel.genome.loci import Locus
+from covmodel.inputs.gene_list import ANY_BUILD, GeneList, ListedRegion
 from covmodel.report.cells import read_sample_power
 from covmodel.version import __version__
 
@@ -26,35 +30,31 @@ FOUND = "cnv_found"
 NEGATIVE = "negative"
 INCOMPLETE = "incomplete"
 NOT_TARGETED = "not_targeted"
+UNKNOWN_NAME = "unknown_name"
 
 MIN_DOUBTING_QUALITY = 3  # a filtered call of this quality is as likely real as not, so its targets are not negative
 MAX_GENES = 30_000  # more than a genome has protein-coding genes
 REPORTED_COLUMNS = ["contig", "start", "end", "type", "cn", "ploidy", "fraction", "quality", "frequency", "caution"]
-GENE_HEADINGS = ("gene", "genes", "symbol", "gene_symbol", "gene symbol", "gene_name", "gene name", "hgnc_symbol")
-_DATE = re.compile(r"\d{1,2}-[A-Za-z]{3}(-\d+)?|[A-Za-z]{3}-\d{2}|\d{4}-\d\d-\d\d")  # such as 2-Sep, for SEPT2
 
 
-def read_genes(path: Path) -> list[str]:
-    """Return the genes in a file: all its names, or only those of a column with a heading like `gene` or `symbol`."""
-    rows = []
-    for _, line in typed_lines(path):
-        rows.append([field.strip(' "') for field in re.split("[\t,;]", line)])
-    names = " ".join(_gene_fields(rows)).split()
-    for name in names:
-        if _DATE.fullmatch(name):
-            raise InputError(
-                f"{path}: {name!r} looks like a gene that a spreadsheet turned into a date. Type it again."
-            )
-    return names
+@dataclass(frozen=True)
+class Call:
+    """One of a patient's PASS calls."""
 
+    place: Locus  # its contig is canonical
+    rows: range  # of the targets that it was found on
+    values: dict[str, Any]  # those of its columns that are reported
 
-def _gene_fields(rows: list[list[str]]) -> list[str]:
-    """Return the fields under the first heading of genes, or all fields if there is no such heading."""
-    for number, row in enumerate(rows):
-        for column, field in enumerate(row):
-            if field.lower() in GENE_HEADINGS:
-                return [later[column] for later in rows[number + 1 :] if column < len(later)]
-    return [field for row in rows for field in row]
+    def takes_in(self, part: Part) -> bool:
+        """Tell whether the call was found on a part's target, or reaches over its annotated exon."""
+        return part.row in self.rows or (part.transcript is not None and touch(self.place, part.place))
+
+    def lies_in(self, request: Request) -> bool:
+        """Tell whether the call takes in a part of a gene, or else lies between its parts."""
+        if any(self.takes_in(part) for part in request.parts):
+            return True
+        is_within = any(touch(self.place, extent) for extent in request.extents)
+        return is_within and not any(touch(self.place, part.place) for part in request.parts)
 
 
 class Patient:
@@ -66,28 +66,42 @@ class Patient:
         What the run found.
     column
         The patient's position among the run's samples.
+    finder
+        Looks genes and regions up.
     """
 
     def __init__(self, findings: Findings, sample: str) -> None:
         self.findings = findings
         self.column = int(findings.sample_columns(sample)[0])
+        self.finder = GeneFinder(findings)
         self._sample = findings.samples.iloc[self.column]
-        self._genes = gene_source(findings)
 
         calls = findings.events[findings.events["sample"] == sample]
-        self._passing = calls[calls["filter"] == PASS]
+        passing = calls[calls["filter"] == PASS]
+        self._calls_by_contig = _calls_by_contig(passing)
+        self._aneuploidies = Aneuploidies.of(findings, self._sample["sex"], passing)
         doubting = calls[(calls["filter"] != PASS) & (calls["quality"] >= MIN_DOUBTING_QUALITY)]
         percent_t = read_sample_power(findings, np.arange(len(findings.targets)), self.column)
         reason_t = reasons_of_targets(findings.evidence.no_calls, self.column, len(percent_t))
         # In a no-call, it is not even sure that the patient should have no copy.
-        self._has_copy_t = (percent_t != NO_COPY) | (reason_t != Reason.NONE)
-        self._doubt_t = target_doubts(percent_t, reason_t, _rows_of(doubting), self._sample["failed"])
+        self._has_copy_t = (percent_t != NO_COPY) | (reason_t != Reason.NONE) | self._aneuploidies.touched_t
+        self._doubt_t = target_doubts(
+            percent_t=percent_t,
+            masked_t=findings.targets["noise"].isna().to_numpy(),
+            reason_t=reason_t,
+            filtered_rows=spans(doubting["first"].to_numpy(), doubting["stop"].to_numpy()),
+            aneuploid_t=self._aneuploidies.touched_t,
+            failed=self._sample["failed"],
+        )
 
-    def describe(self, genes: Iterable[str]) -> dict[str, Any]:
+    def describe(self, asked: Iterable[str] | GeneList) -> dict[str, Any]:
         """Return the content of report.json for some genes. A gene that is named twice, in any case, appears once."""
-        names = list({name.upper(): name for name in genes}.values())
-        if not 0 < len(names) <= MAX_GENES:
-            raise InputError(f"{len(names):,} genes were asked for. Give 1 to {MAX_GENES:,}.")
+        if not isinstance(asked, GeneList):
+            asked = GeneList(genes=list(asked), regions=[], notes=[])
+        names = list({name.upper(): name for name in asked.genes}.values())
+        n_asked = len(names) + len(asked.regions)
+        if not 0 < n_asked <= MAX_GENES:
+            raise InputError(f"{n_asked:,} genes were asked for. Give 1 to {MAX_GENES:,}.")
         run = self.findings.run
         return {
             "sample": str(self._sample["sample"]),
@@ -95,83 +109,148 @@ class Patient:
             "status": str(self._sample["status"]),
             "failed": bool(self._sample["failed"]),
             "depth": float(self._sample["depth"]),
+            "caveats": patient_caveats(self.findings, self._sample),
             "covmodel": run["version"],
             "reported_by": __version__,
             "model": run["model"],
             "genome": run["genome"],
-            "genes_from": self._genes.source,
-            "genes": [self._describe_gene(name) for name in names],
+            "genes_from": "target names" if self.findings.exons is None else "annotation",
+            "list_notes": asked.notes,
+            "genes": [*map(self._describe_gene, names), *map(self._describe_region, asked.regions)],
         }
 
-    def parts(self, gene: str) -> pd.DataFrame:
-        """Return a gene's pairs of an `exon` and a target's `row`, without targets that the patient has no copy of."""
-        parts = self._genes.parts(gene)
-        return parts[(parts["row"] == NO_TARGET) | self._has_copy_t[parts["row"]]]
+    def targeted_parts(self, request: Request) -> list[Part]:
+        """Return the parts that have a target, without those that the patient should have no copy of."""
+        return [part for part in request.parts if part.row != NO_TARGET and self._has_copy_t[part.row]]
 
-    def calls_in(self, gene: str, parts: pd.DataFrame) -> pd.DataFrame:
-        """Return the patient's PASS calls in a gene that has these parts, with their `first` and `stop` rows."""
-        return self._passing.iloc[self._genes.calls_in(gene, parts, self._passing)]
+    def calls_in(self, request: Request) -> list[Call]:
+        """Return the patient's PASS calls in a gene or region."""
+        return [call for call in self._calls_near(request) if call.lies_in(request)]
+
+    def _calls_near(self, request: Request) -> list[Call]:
+        contigs = dict.fromkeys(place.contig for place in (*request.extents, *(part.place for part in request.parts)))
+        return [call for contig in contigs for call in self._calls_by_contig.get(contig, [])]
 
     def _describe_gene(self, gene: str) -> dict[str, Any]:
-        parts = self.parts(gene)
-        has_target = parts["row"] != NO_TARGET
-        entry: dict[str, Any] = {
-            "gene": gene,
-            "result": NOT_TARGETED,
-            "transcript": None,
-            "calls": [],
-            "not_judged": [],
-            "why_not_judged": [],
-        }
-        if not has_target.any():
-            note = "No target covers it in this sample." if self._genes.knows(gene) else "This name was not found."
-            return entry | {"note": note}
+        request = self.finder.gene(gene)
+        if request is not None:
+            return self._judge(gene, request)
+        if self.findings.exons is None:
+            note = "No target has this name. It may be misspelt, go by another name in the kit, or not be targeted."
+        else:
+            note = "Neither the annotation nor a target has this name."
+        return _entry(gene, UNKNOWN_NAME) | {"note": note}
 
-        calls = self.calls_in(gene, parts)
-        is_called = parts["row"].isin(_rows_of(calls))
-        doubts = np.where(has_target, self._doubt_t[parts["row"]], NOT_COVERED)
-        not_judged = parts.assign(doubt=doubts)[(doubts != NO_DOUBT) & ~is_called]
-        if len(calls):
+    def _describe_region(self, region: ListedRegion) -> dict[str, Any]:
+        genome = self.findings.run["genome"]
+        locus = region.locus(genome)
+        if locus is None:
+            if genome is None and region.loci:
+                note = "This region was not judged, because the run's genome build is not known. Run with --genome."
+            else:
+                note = "This region was not judged, because the list gives no position for it on the run's build."
+            return _entry(region.name, INCOMPLETE) | {"region": None, "note": note}
+
+        entry = self._judge(region.name, self.finder.region(locus))
+        notes = [entry["note"]] if "note" in entry else []
+        if entry["result"] == NEGATIVE:
+            notes.append(f"Targets in it: {entry['targets']:,}. A CNV between them would not be seen.")
+        if genome is None and ANY_BUILD not in region.loci:
+            notes.append(f"This holds only if the run is on {next(iter(region.loci))}. Its build is not known.")
+        return entry | {"region": f"{locus.contig}:{locus.start}-{locus.end}", "note": " ".join(notes)}
+
+    def _judge(self, name: str, request: Request) -> dict[str, Any]:
+        """Return the entry of a gene or region whose place is known."""
+        calls = self.calls_in(request)
+        targeted = self.targeted_parts(request)
+        if not calls and not targeted:
+            return self._judge_untargeted(name, request)
+
+        nearby = self._calls_near(request)
+        doubted = defaultdict(list)
+        for part in request.parts:
+            if not any(call.takes_in(part) and part.row != NO_TARGET for call in calls):
+                doubted[self._doubt(part, nearby)].append(part)
+        doubted.pop(NO_DOUBT, None)
+        if calls:
             result = FOUND
-        elif len(not_judged):
+        elif doubted:
             result = INCOMPLETE
         else:
             result = NEGATIVE
-        return entry | {
-            "result": result,
-            "transcript": self._genes.transcript(parts),
-            "targets": parts["row"][has_target].nunique(),
-            "calls": [self._describe_call(calls.iloc[[i]], parts) for i in range(len(calls))],
-            "not_judged": self._list_parts(not_judged),
-            "why_not_judged": self._explain(not_judged),
+        entry = _entry(name, result) | {
+            "transcript": request.transcript,
+            "targets": len({part.row for part in targeted}),
+            "calls": [self._describe_call(call, request) for call in calls],
+            "not_judged": self._list_parts([part for own in doubted.values() for part in own], request.transcript),
+            "why_not_judged": [
+                _explanation(doubt, self._list_parts(doubted[doubt], request.transcript))
+                for doubt in DOUBTS
+                if doubt in doubted
+            ],
         }
+        if not targeted:
+            entry["note"] = "No target lies on it. The call rests on targets nearby."
+        return entry
 
-    def _explain(self, not_judged: pd.DataFrame) -> list[dict[str, Any]]:
-        """Return each reason that some parts were not judged for, with its words and its exons."""
-        explained = []
-        for doubt, description in DOUBTS.items():
-            own = not_judged[not_judged["doubt"] == doubt]
-            if len(own):
-                explained.append({"reason": doubt, "description": description, "exons": self._list_parts(own)})
-        return explained
+    def _judge_untargeted(self, name: str, request: Request) -> dict[str, Any]:
+        """Return the entry of a gene or region in which the patient has neither a target nor a call."""
+        if any(extent.contig in self._aneuploidies.contigs for extent in request.extents):
+            note = f"No target covers it. {DOUBTS[ANEUPLOIDY]}"
+            return _entry(name, INCOMPLETE) | {"why_not_judged": [_explanation(ANEUPLOIDY, [])], "note": note}
+        if any(part.row != NO_TARGET for part in request.parts):
+            return _entry(name, NOT_TARGETED) | {"note": "The sample has no copy of its chromosome."}
+        return _entry(name, NOT_TARGETED) | {"note": "No target of this result covers it."}
 
-    def _describe_call(self, call: pd.DataFrame, parts: pd.DataFrame) -> dict[str, Any]:
-        """Return a call, given as a table of one row, with the exons that it takes in of one gene."""
-        inheritance_columns = [name for name in call.columns if name.startswith("inheritance")]
-        values = call[REPORTED_COLUMNS + inheritance_columns].astype(object).iloc[0]
-        described = {str(name): None if pd.isna(value) else value for name, value in values.items()}
-        return described | {"exons": self._list_parts(self._genes.parts_in(parts, call))}
+    def _doubt(self, part: Part, calls: list[Call]) -> str:
+        """Return why a part that none of the calls takes in cannot be taken for normal, or NO_DOUBT."""
+        if part.row == NO_TARGET:
+            return NOT_COVERED if part.needs_target else NO_DOUBT
+        if not self._has_copy_t[part.row]:
+            return NO_DOUBT
+        if any(touch(call.place, part.place) for call in calls):
+            return OVERLAPPING_CALL
+        return self._doubt_t[part.row]
 
-    def _list_parts(self, parts: pd.DataFrame) -> list[str]:
-        """Return the parts' exons as ranges like 2-4, followed by the coordinates of targets without a number."""
-        numbers = [int(number) for number in parts["exon"].dropna()]
-        listed = exon_ranges(numbers).split("+") if numbers else []
-        unnumbered = self.findings.targets.iloc[parts["row"][parts["exon"].isna()]]
-        for contig, start, end in unnumbered[["contig", "start", "end"]].itertuples(index=False):
-            listed.append(f"{contig}:{start}-{end}")
+    def _describe_call(self, call: Call, request: Request) -> dict[str, Any]:
+        """Return a call with the exons that it takes in of one gene, numbered on the best transcript that has any."""
+        parts = [part for part in request.parts if call.takes_in(part)]
+        transcript = next((part.transcript for part in parts if part.transcript), request.transcript)
+        exons = self._list_parts(parts, transcript)
+        return call.values | {"transcript": transcript, "exons": exons, "caveats": call_caveats(call.values)}
+
+    def _list_parts(self, parts: list[Part], transcript: str | None) -> list[str]:
+        """Return a transcript's exons like 2-4, another's like `1 of NM_058195.4`, and then unnumbered targets."""
+        numbers: dict[str | None, list[int]] = {transcript: []}
+        for part in parts:
+            if part.exon is not None:
+                numbers.setdefault(part.transcript, []).append(part.exon)
+        listed = []
+        for own_transcript, own_numbers in numbers.items():
+            suffix = "" if own_transcript == transcript else f" of {own_transcript}"
+            listed.extend(f"{exons}{suffix}" for exons in exon_ranges(own_numbers).split("+") if exons)
+        for part in sorted(part for part in parts if part.exon is None):
+            contig = self.findings.targets["contig"].iat[part.row]
+            listed.append(f"{contig}:{part.place.start}-{part.place.end}")
         return listed
 
 
-def _rows_of(calls: pd.DataFrame) -> np.ndarray:
-    """Return the rows of all targets that some calls were found on."""
-    return spans(calls["first"].to_numpy(), calls["stop"].to_numpy())
+def _calls_by_contig(passing: pd.DataFrame) -> dict[str, list[Call]]:
+    inheritance_columns = [name for name in passing.columns if name.startswith("inheritance")]
+    calls = defaultdict(list)
+    for row in passing.to_dict("records"):
+        place = Locus(contig=canonical_contig(row["contig"]), start=row["start"], end=row["end"])
+        values = {name: None if pd.isna(row[name]) else row[name] for name in REPORTED_COLUMNS + inheritance_columns}
+        if "inheritance" in values:
+            values.setdefault("inheritance_note", "")  # the results of release 0.1.0 have none
+        calls[place.contig].append(Call(place=place, rows=range(row["first"], row["stop"]), values=values))
+    return calls
+
+
+def _entry(name: str, result: str) -> dict[str, Any]:
+    """Return what every gene and region has in report.json."""
+    return {"gene": name, "result": result, "transcript": None, "calls": [], "not_judged": [], "why_not_judged": []}
+
+
+def _explanation(doubt: str, exons: list[str]) -> dict[str, Any]:
+    return {"reason": doubt, "description": DOUBTS[doubt], "exons": exons}

@@ -1,22 +1,29 @@
-"""The exons of one transcript for each gene, from a GTF or GFF3 file."""
+"""The exons of each gene, from a GTF or GFF3 file.
+
+One transcript of each gene is the main one, and is kept whole. Of the others, only the exons that add to it are kept.
+"""
 
 import re
 from dataclasses import dataclass
 from urllib.parse import unquote
 
+import numpy as np
 import pandas as pd
 
 from covmodel.core.log import get_logger
 from covmodel.data.columns import EXONS
 from covmodel.errors import InputError
 from covmodel.genome.builds import builds_named_in
+from covmodel.genome.intervals import overlaps
+from covmodel.genome.transcripts import MAIN, OTHER, PLUS_CLINICAL
 from covmodel.inputs.gff import TAGS, read_features
 from covmodel.io.text import FilePath
 
 logger = get_logger(__name__)
 
 # A transcript is known by its `key` in the file. A gene in a PAR has one on X and one on Y.
-_TRANSCRIPT = ["gene", "contig", "key"]
+_GENE = ["gene", "contig"]
+_TRANSCRIPT = [*_GENE, "key"]
 
 
 @dataclass(frozen=True)
@@ -26,12 +33,12 @@ class Annotation:
     path: str
     checksum: str
     genome: str | None  # the build that its header names
-    exons: pd.DataFrame  # of the transcript that was chosen for each gene, with the columns of exons.tsv
+    exons: pd.DataFrame  # with the columns of exons.tsv
     all_exons: pd.DataFrame  # the contig, start and end of the exons of every transcript
 
 
 def read_annotation(path: FilePath) -> Annotation:
-    """Read a GTF or GFF3 file, and choose one transcript for each gene."""
+    """Read a GTF or GFF3 file, and choose the main transcript of each gene."""
     file = read_features(path)
     if not (file.features["type"] == "exon").any():
         raise InputError(f"{file.path}: it has no exons. Give a gene annotation in GTF or GFF3.")
@@ -39,12 +46,12 @@ def read_annotation(path: FilePath) -> Annotation:
     all_exons = pieces[pieces["type"] == "exon"]
     if all_exons.empty:
         raise InputError(f"{file.path}: no exon names its transcript and gene. Give GENCODE's, Ensembl's or RefSeq's.")
-    exons = _exon_table(pieces.merge(_choose_transcripts(pieces)))
+    exons = _exon_table(pieces)
     logger.info("Read %d exons of %d genes from %s", len(exons), exons["gene"].nunique(), file.path)
     return Annotation(
         path=file.path,
         checksum=file.checksum,
-        genome=_build_named_in(file.header),
+        genome=file.genome or _build_named_in(file.header),
         exons=exons,
         all_exons=all_exons[["contig", "start", "end"]],
     )
@@ -85,42 +92,79 @@ def _first_known(preferred: pd.Series, *fallbacks: pd.Series) -> pd.Series:
     return preferred
 
 
-def _choose_transcripts(pieces: pd.DataFrame) -> pd.DataFrame:
-    """Return each gene's best transcript: by its tags, or else the longest coding sequence, or else the longest."""
-    length = pieces["end"] - pieces["start"] + 1
-    is_exon = pieces["type"] == "exon"
-    tags = list(TAGS)
-    merits = [*tags, "coding_length", "exon_length"]
-    measured = pieces.assign(coding_length=length * ~is_exon, exon_length=length * is_exon)
-    totals = measured.groupby(_TRANSCRIPT)[merits].sum()
-    totals[tags] = totals[tags].clip(upper=1)  # a tag counts once, however many pieces have it
-    with_exons = totals[totals["exon_length"] > 0]
-    best_first = with_exons.sort_values(merits, ascending=False, kind="stable").reset_index()
-    return best_first.drop_duplicates(["gene", "contig"])[_TRANSCRIPT]
-
-
 def _exon_table(pieces: pd.DataFrame) -> pd.DataFrame:
-    """Return the exons among some transcripts' pieces, numbered along the strand."""
-    cds_by_transcript = pieces[pieces["type"] == "CDS"].groupby(_TRANSCRIPT, as_index=False)
-    coding_spans = cds_by_transcript.agg(coding_start=("start", "min"), coding_end=("end", "max"))
-    exons = pieces[pieces["type"] == "exon"].drop_duplicates([*_TRANSCRIPT, "start"])
-    exons = exons.merge(coding_spans, how="left").sort_values([*_TRANSCRIPT, "start"], ignore_index=True)
-
-    by_transcript = exons.groupby(_TRANSCRIPT)
-    n_earlier = by_transcript.cumcount().where(exons["strand"] != "-", by_transcript.cumcount(ascending=False))
-    # Where a transcript has no CDS, nothing sets an exon apart as untranslated, so all are taken as coding.
-    lacks_cds = exons["coding_start"].isna()
-    touches_cds = (exons["end"] >= exons["coding_start"]) & (exons["start"] <= exons["coding_end"])
+    """Return exons.tsv. Each gene's transcripts come in the order of their merit."""
+    # Numbers stand for the names, which are slow to group by.
+    pieces = pieces.assign(
+        gene_number=pieces.groupby(_GENE).ngroup(), transcript_number=pieces.groupby(_TRANSCRIPT).ngroup()
+    )
+    exons = _numbered_exons(pieces).join(_rank_transcripts(pieces), on="transcript_number")
+    exons = exons.sort_values(["gene_number", "rank", "start"], ignore_index=True)
+    exons = exons[_adds_to_gene(exons)].reset_index(drop=True)
     return EXONS.build(
         gene=exons["gene"].map(unquote),
         transcript=exons["transcript"],
         contig=exons["contig"],
         strand=exons["strand"],
-        exon=n_earlier + 1,
+        exon=exons["exon"],
         start=exons["start"],
         end=exons["end"],
-        coding=lacks_cds | touches_cds,
+        coding=exons["coding"],
+        kind=exons["kind"],
     )
+
+
+def _rank_transcripts(pieces: pd.DataFrame) -> pd.DataFrame:
+    """Return each transcript's `rank` and `kind`. The best has the best tags, or else the longest coding sequence."""
+    length = pieces["end"] - pieces["start"] + 1
+    is_exon = pieces["type"] == "exon"
+    tags = list(TAGS)
+    merits = [*tags, "coding_length", "exon_length"]
+    measured = pieces.assign(coding_length=length * ~is_exon, exon_length=length * is_exon)
+    totals = measured.groupby(["transcript_number", "gene_number"])[merits].sum()
+    totals[tags] = totals[tags].clip(upper=1)  # a tag counts once, however many pieces have it
+    with_exons = totals[totals["exon_length"] > 0]
+    best_first = with_exons.sort_values(merits, ascending=False, kind="stable").reset_index("gene_number")
+    is_main = ~best_first["gene_number"].duplicated()
+    kind = np.select([is_main, best_first["is_clinical"] > 0], [MAIN, PLUS_CLINICAL], OTHER)
+    return pd.DataFrame({"rank": np.arange(len(kind)), "kind": kind}, index=best_first.index)
+
+
+def _numbered_exons(pieces: pd.DataFrame) -> pd.DataFrame:
+    """Return the exons among the pieces, with their number along the strand, and whether they are coding."""
+    cds_by_transcript = pieces[pieces["type"] == "CDS"].groupby("transcript_number")
+    coding_spans = cds_by_transcript.agg(coding_start=("start", "min"), coding_end=("end", "max"))
+    columns = ["gene", "gene_number", "transcript", "transcript_number", "contig", "strand", "start", "end"]
+    exons = pieces.loc[pieces["type"] == "exon", columns].drop_duplicates(["transcript_number", "start"])
+    exons = exons.join(coding_spans, on="transcript_number").sort_values("start")
+
+    by_transcript = exons.groupby("transcript_number")
+    n_earlier = by_transcript.cumcount().where(exons["strand"] != "-", by_transcript.cumcount(ascending=False))
+    # Where a transcript has no CDS, nothing sets an exon apart as untranslated, so all are taken as coding.
+    lacks_cds = exons["coding_start"].isna()
+    touches_cds = (exons["end"] >= exons["coding_start"]) & (exons["start"] <= exons["coding_end"])
+    return exons.assign(exon=n_earlier + 1, coding=lacks_cds | touches_cds)
+
+
+def _adds_to_gene(exons: pd.DataFrame) -> np.ndarray:
+    """Tell which exons to keep: the main ones, those with other bases, and the ends of a transcript that sticks out."""
+    is_main = (exons["kind"] == MAIN).to_numpy()
+    main = exons[is_main]
+    start = exons["start"].to_numpy()
+    end = exons["end"].to_numpy()
+    own, other = overlaps(exons, main, same=["gene_number"])
+    is_inside = (start[own] >= start[is_main][other]) & (end[own] <= end[is_main][other])
+    is_new = ~exons.duplicated(["gene_number", "start", "end"]).to_numpy()
+    is_new[own[is_inside]] = False
+
+    by_transcript = exons.groupby("transcript_number")
+    first = by_transcript["start"].transform("min").to_numpy()
+    last = by_transcript["end"].transform("max").to_numpy()
+    gene = exons["gene_number"]
+    main_first = gene.map(main.groupby("gene_number")["start"].min()).to_numpy()
+    main_last = gene.map(main.groupby("gene_number")["end"].max()).to_numpy()
+    sticks_out = (first < main_first) | (last > main_last)
+    return is_main | is_new | (sticks_out & ((start == first) | (end == last)))
 
 
 def _build_named_in(header: list[str]) -> str | None:

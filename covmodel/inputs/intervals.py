@@ -1,7 +1,7 @@
 """Files of intervals without counts: BED, interval_list, a list of `contig:start-end`, or a table with a header."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 import pyarrow as pa
@@ -16,6 +16,7 @@ from covmodel.inputs.columns import (
     is_bed_name,
     is_bed_row,
 )
+from covmodel.inputs.gene_columns import find_gene_column
 from covmodel.inputs.target_parsing import parse_targets, target_chunks, values_by_role
 from covmodel.inputs.targets import Source, check_zero_length, order_repeats, sort_targets, to_frame
 from covmodel.io.table import Table, open_table
@@ -53,12 +54,15 @@ def read_target_table(path: FilePath) -> TargetTable:
     with open_table(path, has_coordinate_columns, _EXPECTED_HEADER, _is_interval_row) as table:
         source = Source(table.file.path)
         if table.has_header:
+            _refuse_probes(table)
             columns = find_columns(table.names, source.at(table.header_line), is_bed_name(source.name))
         else:
             columns = _headerless_columns(table)
-        parts = []
+        parts: list[pa.Table] = []
         for chunk in target_chunks(table):
             entries, lines = table.cells(chunk)
+            if not parts and not table.has_header and columns.zero_based:
+                columns = _with_gene_column(columns, entries)
             parts.append(parse_targets(values_by_role(entries, columns), lines, columns, source))
     targets = sort_targets(parts, source)
     order = order_repeats(targets)
@@ -69,6 +73,25 @@ def read_target_table(path: FilePath) -> TargetTable:
         unused = ", ".join(columns.sample_names[:5])
         notes.append(f"{source.name}: there is no gc column, and columns such as these were not used: {unused}.")
     return TargetTable(source=source, targets=targets, checksum=table.file.checksum, notes=notes)
+
+
+def _refuse_probes(table: Table) -> None:
+    """Refuse Illumina's manifest of two tables. The first has the ordered regions, and not the amplicons."""
+    if any(line.strip('" ').casefold().startswith("[probes]") for line in table.preamble):
+        raise table.file.error(
+            table.header_line,
+            "this is an Illumina manifest with [Probes] and [Targets]. Give a copy that has only the table below "
+            "[Targets], with its header and the rows whose Target Number is 1.",
+        )
+
+
+def _with_gene_column(columns: Columns, entries: pa.Table) -> Columns:
+    """Return a BED's columns with the role `gene`, if its first rows have their genes after the name."""
+    candidates = entries.columns[BED_NAME_COLUMN:]
+    position = find_gene_column(entries.column(0), candidates) if len(candidates) > 1 else None
+    if not position:
+        return columns
+    return replace(columns, roles=columns.roles | {"gene": BED_NAME_COLUMN + position})
 
 
 def _is_interval_row(cells: list[str]) -> bool:
@@ -83,7 +106,7 @@ def _headerless_columns(table: Table) -> Columns:
         return Columns(names=table.names, roles={"locus": 0}, samples=[], zero_based=False)
     is_interval_list = _is_interval_list(table)
     name_column = INTERVAL_LIST_NAME_COLUMN if is_interval_list else BED_NAME_COLUMN
-    table.allow_ragged_rows(name_column + 1)
+    table.allow_ragged_rows(max(name_column + 1, len(table.first_cells)))
     roles = {"contig": 0, "start": 1, "end": 2, "name": name_column}
     return Columns(names=table.names, roles=roles, samples=[], zero_based=not is_interval_list)
 

@@ -13,6 +13,7 @@ from covmodel.errors import InputError
 from covmodel.genome.contigs import canonical_contig
 from covmodel.genome.loci import LOCUS
 from covmodel.inputs.columns import FRACTIONS, Columns
+from covmodel.inputs.gene_columns import with_genes
 from covmodel.inputs.targets import Source
 from covmodel.inputs.values import DescribeRow, Values, as_fractions, as_positions, as_text, first_true
 from covmodel.io.table import Table
@@ -87,7 +88,8 @@ def parse_targets(given: Mapping[str, Values], lines: np.ndarray, columns: Colum
         )
     parsed = {"contig": contig_t, "start": start_t, "end": end_t, "line": lines}
     if "name" in given:
-        parsed["name"] = _as_names(given["name"])
+        names = with_genes(given["name"], given["gene"]) if "gene" in given else given["name"]
+        parsed["name"] = _as_names(names)
     for role in FRACTIONS:
         if role in given:
             parsed[role] = as_fractions(given[role], describe(role))

@@ -8,7 +8,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from covmodel.core.arrays import stretches
-from covmodel.genome.genes import Genes, exon_number, genes_in
+from covmodel.genome.genes import Genes
+from covmodel.genome.target_names import exon_number
 from covmodel.plots.style import BLIND, QUIET, VERBATIM
 
 # Heights are shares of the axes. All sizes here were chosen by eye.
@@ -70,7 +71,7 @@ def _draw_names(ax: Axes, genes: Genes, target_inches: float) -> None:
     track = ax.get_xaxis_transform()
     taken: list[tuple[float, float]] = []
     for gene in order[:MAX_NAMED_GENES]:
-        name = ", ".join(genes_in(genes.names[genes.code_t[starts[gene]]]))
+        name = genes.names[genes.code_t[starts[gene]]].replace(",", ", ")
         half_width = (len(name) + 1) * LETTER_INCHES / target_inches / 2
         middle = (starts[gene] + stops[gene] - 1) / 2
         x = min(max(middle, half_width - 0.5), n_targets - 0.5 - half_width)

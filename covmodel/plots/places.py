@@ -8,6 +8,7 @@ from covmodel.errors import InputError
 from covmodel.genome.contigs import canonical_contig
 from covmodel.genome.intervals import overlaps
 from covmodel.genome.loci import Locus, parse_locus
+from covmodel.genome.transcripts import transcripts
 
 GENE_FLANK_TARGETS = 5  # on each side, to show whether a CNV ends within the gene; by judgement
 MAX_SUGGESTED_REGIONS = 5
@@ -71,9 +72,8 @@ def _annotated_extent(exons: pd.DataFrame | None, gene: str) -> Locus | None:
     own = exons[exons["gene"].str.upper() == gene.upper()]
     if own.empty:
         return None
-    contig = own["contig"].iloc[0]
-    own = own[own["contig"] == contig]
-    return Locus(contig=contig, start=int(own["start"].min()), end=int(own["end"].max()))
+    first = transcripts(own).iloc[0]
+    return Locus(contig=first["contig"], start=int(first["start"]), end=int(first["end"]))
 
 
 def _rows_in(targets: pd.DataFrame, locus: Locus, text: str) -> np.ndarray:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from covmodel.calls.notes import USUAL_SEXES
 from covmodel.data.findings import PASS
 from covmodel.data.no_calls import Reason
 from covmodel.hmm.emissions import N_STATES
@@ -42,6 +43,8 @@ def _verdict(sample: pd.Series, calls: pd.DataFrame, is_blind_t: np.ndarray) -> 
         verdict = f"No PASS call, but {is_blind_t.sum():,} of these targets are blind spots"
     else:
         verdict = "No PASS call"
+    if sample["sex"] not in USUAL_SEXES:
+        verdict += f" (the sample is {sample['sex']}, and is called against that)"
     if sample["status"] != PASS:
         verdict += f" (sample flagged: {sample['status']})"
     return verdict

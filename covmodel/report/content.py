@@ -12,7 +12,8 @@ import pandas as pd
 from covmodel.core.arrays import changes, stretches
 from covmodel.data.columns import LABEL_PREFIX
 from covmodel.data.findings import PASS, Findings
-from covmodel.genome.genes import EXON_SUFFIX
+from covmodel.genome.target_names import EXON_NUMBER, FIELD_BORDER
+from covmodel.genome.transcripts import transcripts
 from covmodel.report.blind_spots import blind_spot_content
 from covmodel.report.cells import read_cells
 from covmodel.report.health import sample_health
@@ -42,11 +43,13 @@ def page_content(findings: Findings, limits: Limits) -> dict[str, Any]:
         "samples": pack_columns(_samples(findings, calls)),
         "ploidy": findings.evidence.baseline("ploidy_rs"),
         "label_prefix": LABEL_PREFIX,
-        "exon_suffix": EXON_SUFFIX.removeprefix("(?i)"),  # JavaScript takes that flag apart from the pattern
+        "exon_number": EXON_NUMBER,
+        "field_border": FIELD_BORDER,
         "calls": pack_columns(calls),
         "plots": plots,
         "targets": _targets(findings, plots["rows"], limits),
         "genes": _genes(findings, plots["rows"], limits),
+        "annotated": _annotated_genes(findings),
         "blind": blind_spots,
         "noCalls": no_calls,
         "omitted": [*omitted_calls, *omitted_genes, *omitted_plots, *omitted_blind_spots, *omitted_no_calls],
@@ -190,6 +193,14 @@ def _genes(findings: Findings, plotted_rows: np.ndarray, limits: Limits) -> dict
         genes = genes.iloc[np.unique(np.searchsorted(stop_j, plotted_rows, side="right"))]
     names = findings.genes.names[findings.genes.code_t[genes["first"].to_numpy()]]
     return pack_columns(genes) | {"names": names.tolist(), "all": all_fit}
+
+
+def _annotated_genes(findings: Findings) -> dict[str, Any]:
+    """Return where the annotation's genes lie, so that a search finds those that no target is named for."""
+    columns = ["gene", "contig", "start", "end"]
+    if findings.exons is None:
+        return {name: [] for name in columns}
+    return pack_columns(transcripts(findings.exons)[columns])
 
 
 def _count_in_words(passes_j: np.ndarray) -> str:

@@ -59,4 +59,4 @@ def test_genome_bins_are_annotated(gtf):
     with cohort_from_array(truth.counts(), truth.targets, truth.names) as cohort:
         result = Workspace(cohort, annotation=gtf).call()
     assert passing(result)[["genes", "exons"]].to_numpy().tolist() == [["G1x1", "7-9"], ["", ""]]
-    assert list(find_rows(result, "g1x1")) == list(range(10, 29))
+    assert list(find_rows(result, "g1x1")) == list(range(9, 29))  # with the exon of its longer transcript

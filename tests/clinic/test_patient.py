@@ -10,10 +10,10 @@ import pytest
 from matplotlib.colors import to_hex
 from playwright.sync_api import sync_playwright
 
-from covmodel import InputError
+from covmodel import CovmodelError
 from covmodel.clinic.gene_plot import gene_figure
 from covmodel.clinic.page import render_page
-from covmodel.clinic.patient import Patient, read_genes
+from covmodel.clinic.patient import Patient
 from covmodel.plots.places import GENE_FLANK_TARGETS, find_rows
 from covmodel.plots.style import INK
 from tests.support.amplicons import amplicon_result
@@ -56,7 +56,7 @@ def test_each_requested_gene_has_a_verdict(report, result):
         ("G1x3", "incomplete", ["2", "6-7"]),
         ("G1x5", "incomplete", ["1"]),
         ("G1x6", "negative", []),
-        ("BRCA1", "not_targeted", []),
+        ("BRCA1", "unknown_name", []),
     ]
     assert content["genes"][0]["calls"][0]["exons"] == ["1-4"]
     assert content["sample"] == PATIENT
@@ -65,11 +65,11 @@ def test_each_requested_gene_has_a_verdict(report, result):
 
 def test_the_page_puts_the_verdicts_in_words(report):
     text = visible_text((report / "report.html").read_text())
-    assert "CNV found: 1, Incomplete: 2, Not targeted: 1, Negative: 1 " in text
+    assert "CNV found: 1, Incomplete: 2, Name not found: 1, Negative: 1 " in text
     assert "g1x2 CNV found mane2 Duplication of exons 1-4." in text
     assert "G1x3 Incomplete mane3 Not judged: exons 2, 6-7." in text
     assert "G1x5 Incomplete mane5 Not judged: exon 1." in text
-    assert "BRCA1 Not targeted This name was not found." in text
+    assert "BRCA1 Name not found Neither the annotation nor a target has this name." in text
     assert re.search(r"1:3,616,000-4,206,149 3 \(normal 2\) [\d,]+ 2\.6% de novo \(quality \d+\)", text)
 
 
@@ -86,7 +86,7 @@ def test_users_text_stays_text_on_the_page(result):
     found, incomplete, _ = content["genes"]
     content.update(sample="<u>sample", sex="<u>sex", status="<u>status", genome="<u>genome", model="<u>model")
     found["transcript"] = "<u>transcript"
-    found["calls"][0].update(contig="<u>contig", caution="<u>caution &amp;")
+    found["calls"][0].update(contig="<u>contig", caveats=["<u>caution &amp;"])
     incomplete["not_judged"] = ["<u>target:1-2"]
 
     page = render_page(patient, content)
@@ -99,7 +99,7 @@ def test_users_text_stays_text_on_the_page(result):
 def test_genes_can_come_from_the_targets_names(result):
     unannotated = replace(result, exons=None)
     genes = unannotated.report(PATIENT, ["G1x1", "G1x3", "G1x6", "G1"])["genes"]
-    assert [gene["result"] for gene in genes] == ["cnv_found", "incomplete", "negative", "not_targeted"]
+    assert [gene["result"] for gene in genes] == ["cnv_found", "incomplete", "negative", "unknown_name"]
     assert genes[1]["not_judged"] == ["4-5", "9"]
     assert unannotated.report("mother", "GYx0")["genes"][0]["result"] == "not_targeted"
 
@@ -107,7 +107,7 @@ def test_genes_can_come_from_the_targets_names(result):
 @pytest.mark.parametrize(("gene", "first", "stop"), [("inner", 103, 105), ("G2x10", 300, 310), ("G2x1", 210, 220)])
 def test_the_report_and_the_plot_find_the_same_targets(gene, first, stop):
     result = reviewed_result()
-    assert Patient(result, "s9").parts(gene)["row"].tolist() == list(range(first, stop))
+    assert [part.row for part in Patient(result, "s9").finder.gene(gene).parts] == list(range(first, stop))
     assert find_rows(result, gene).tolist() == list(range(first - GENE_FLANK_TARGETS, stop + GENE_FLANK_TARGETS))
 
 
@@ -115,8 +115,10 @@ def test_a_call_takes_in_only_its_own_amplicons():
     result = amplicon_result()
     own, overlapped = result.report("s1", ["G1x10", "G1x11"])["genes"]
     assert own["calls"][0]["exons"] == ["10"]
-    assert overlapped["result"] == "negative"
-    (points,) = gene_figure(Patient(result, "s1"), "G1x10").axes[0].collections
+    assert overlapped["result"] == "incomplete"
+    assert [(why["reason"], why["exons"]) for why in overlapped["why_not_judged"]] == [("overlapping_call", ["1-4"])]
+    patient = Patient(result, "s1")
+    (points,) = gene_figure(patient, patient.finder.gene("G1x10")).axes[0].collections
     assert [to_hex(colour) != INK for colour in points.get_facecolors()] == [False] * 9 + [True]
 
 
@@ -126,13 +128,9 @@ def test_a_failed_sample_is_never_negative(result, tmp_path):
     assert "This sample failed its checks" in (tmp_path / "report" / "report.html").read_text()
 
 
-def test_a_list_of_genes_needs_no_heading_and_may_hold_no_date(tmp_path):
-    path = tmp_path / "genes.txt"
-    path.write_text('BRCA1, BRCA2\n"TP53"\nATM\n')
-    assert read_genes(path) == ["BRCA1", "BRCA2", "TP53", "ATM"]
-    path.write_text("BRCA1\n2-Sep\n")
-    with pytest.raises(InputError, match="'2-Sep' looks like a gene"):
-        read_genes(path)
+def test_a_report_is_of_one_patient(folder, tmp_path):
+    with pytest.raises(CovmodelError, match="--sample was given 2 times"):
+        covmodel("report", folder / "out", "--sample", "mother", "--sample", "father", "--genes", "a", "-o", tmp_path)
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")

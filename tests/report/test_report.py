@@ -245,13 +245,26 @@ def test_nothing_unseen_looks_clean(show, result):
     assert "Blind spots here" in page.text_content("#caveats")
     assert search(page, "s21", "G2x3") == []
     assert page.text_content("#caveats") == ""
-    for absent in ("BRCA1", "2:3000500-3000600", "22:1-100"):
+    assert search(page, "s9", "BRCA1") == []
+    assert "Name not found: BRCA1" in page.text_content("#caveats")
+    for absent in ("2:3000500-3000600", "22:1-100"):
         assert search(page, "s9", absent) == []
         assert f"Not among the targets: {absent}" in page.text_content("#caveats")
     assert [row[1] for row in blind_spots(page, "s8", "GYx0")] == ["No copy in this sample"]
     assert len(blind_spots(page, "s8", "G1x10")) == 3  # with the targets that it shares with another gene
-    assert [row[0] for row in blind_spots(page, "s8", "G2x10")] == ["G2x10_exon1a", "ref|G2x10", "G2x10"]
+    assert [row[0] for row in blind_spots(page, "s8", "G2x10")] == ["G2x10"]
     assert [row[0] for row in blind_spots(page, "s8", "G2x1")] == ["G2x1"]
+
+
+def test_a_search_finds_genes_that_only_the_annotation_names(show, result):
+    _, first, stop, _ = next(event for event in PLANTED if event[0] == 1)
+    start, end = result.targets["start"][[first, stop - 1]]
+    exons = pd.DataFrame({"gene": ["NEW", "FAR"], "transcript": "t", "contig": ["1", "9"], "start": start, "end": end})
+    page = show(replace(result, exons=exons.assign(exon=1)))
+    assert search(page, place="new") == [NAMES[1]]
+    assert "Not among" not in page.text_content("#caveats")
+    assert search(page, place="FAR") == []
+    assert "Not among the targets: FAR" in page.text_content("#caveats")
 
 
 def test_each_limit_says_what_it_leaves_out(show, result):

@@ -47,8 +47,7 @@ function placeOf(sorted, value) {
   return low;
 }
 
-const decoder = new TextDecoder(),
-  EXON_SUFFIX = new RegExp(content.exon_suffix, "i");
+const decoder = new TextDecoder();
 
 function targetAt(row) {
   const i = targets.rows ? placeOf(targets.rows, row) : row,
@@ -58,9 +57,7 @@ function targetAt(row) {
   return { name, start, end: start + targets.length[i] - 1, gene: placeOf(genes.first, row) };
 }
 
-/** A target that lies in several genes is named like A_3,B_7, and must be found under each. */
-const genesIn = (text) =>
-  text.includes(",") ? [...new Set(text.split(",").map((name) => name.replace(EXON_SUFFIX, "")))] : [text];
+const genesIn = (list) => list.split(",");
 const geneName = (gene) => genesIn(genes.names[gene]).join(", ");
 const rowsOf = (gene) => range(genes.stop[gene], genes.first[gene]);
 

@@ -15,9 +15,12 @@ function sampleWarning(sample) {
       `${why}. Its calls cannot be trusted, and all of it is a blind spot.`,
     );
   }
-  return (
-    standing(sample) === "flagged" && notice("", `This sample is flagged: ${why}.`, twin && ` That sample is ${twin}.`)
-  );
+  // Only the later of two samples with the same counts is flagged, though either may be the mislabelled one.
+  const later = samples.sample[Array.from(samples.same_as).indexOf(samples.sample[sample])];
+  return [
+    standing(sample) === "flagged" && notice("", `This sample is flagged: ${why}.`, twin && ` That sample is ${twin}.`),
+    later !== undefined && notice("", `The sample ${later} has exactly the same counts.`),
+  ];
 }
 
 const passCalls = (sample) => (samples.failed[sample] ? "No result" : whole(samples.calls[sample]));

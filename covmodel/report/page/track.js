@@ -15,7 +15,13 @@ function uncrowded(items, low, high) {
   return taken;
 }
 
-const exonNumber = (name) => (name.includes(",") ? "" : (EXON_SUFFIX.exec(name)?.[0].replace(/^\D+/, "") ?? ""));
+const EXON_SUFFIX = new RegExp(`^[-._:|]${content.exon_number}$`, "i");
+
+/** The number in a name that is only a gene and an exon. Any other name is shown whole, under the pointer. */
+function exonNumber(point) {
+  const gene = genes.names[point.gene];
+  return (gene && point.name.startsWith(gene) && EXON_SUFFIX.exec(point.name.slice(gene.length))?.[1]) || "";
+}
 
 /** Exons as boxes, joined within a gene, with as many exon numbers and gene names as fit. */
 function geneTrack(points, x, slot, top, width) {
@@ -29,7 +35,7 @@ function geneTrack(points, x, slot, top, width) {
     detailed = points.length <= DENSE_POINTS;
   const exonKind = (point) => (point.blind === null ? "exon unknown" : point.blind ? "exon blind" : "exon");
   const numbers = points
-    .map((point) => ({ x: x(point.i), text: exonNumber(point.name), called: point.called }))
+    .map((point) => ({ x: x(point.i), text: exonNumber(point), called: point.called }))
     .filter((item) => detailed && item.text)
     .sort((a, b) => b.called - a.called);
   const names = groups
