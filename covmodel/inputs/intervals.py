@@ -15,6 +15,7 @@ from covmodel.inputs.columns import (
     has_coordinate_columns,
     is_bed_name,
     is_bed_row,
+    is_locus_row,
 )
 from covmodel.inputs.gene_columns import find_gene_column
 from covmodel.inputs.target_parsing import parse_targets, target_chunks, values_by_role
@@ -51,11 +52,12 @@ def read_intervals(path: FilePath) -> pd.DataFrame:
 
 def read_target_table(path: FilePath) -> TargetTable:
     """Read a file's intervals with their annotations, such as names and GC content."""
-    with open_table(path, has_coordinate_columns, _EXPECTED_HEADER, _is_interval_row) as table:
+    with open_table(path, has_coordinate_columns, _EXPECTED_HEADER, _is_interval_row, is_locus_row) as table:
         source = Source(table.file.path)
         if table.has_header:
             _refuse_probes(table)
-            columns = find_columns(table.names, source.at(table.header_line), is_bed_name(source.name))
+            first_row = next(iter(table.first_rows), [])
+            columns = find_columns(table.names, source.at(table.header_line), is_bed_name(source.name), first_row)
         else:
             columns = _headerless_columns(table)
         parts: list[pa.Table] = []

@@ -24,6 +24,7 @@ QUOTED_CHARACTERS = 60  # of a file's first line, in a message. By judgement: en
 # The first rows tell what a header alone does not. By judgement: enough to outvote an odd row, and quick to split.
 PEEKED_ROWS = 20
 PEEKED_FIELDS = 20_000  # a wide table gets fewer rows, but at least two
+_CONTIG_AND_POSITION = re.compile(r'"?(chr\w+|\d+|[XY])[\s,;|"]+\d{3}')
 
 LineTest = Callable[[list[str]], bool]  # is given a line's fields
 
@@ -156,8 +157,19 @@ def _header_above(text: str, preamble: dict[int, str], tests: StartTests) -> tup
                 return line, FirstLine(is_header=True, delimiter=delimiter, fields=words)
             names = split_line(above, delimiter)
             if tests.is_labelled_row(row) and _fits(names, row) and not tests.is_labelled_row(names):
+                if _has_rival(line, preamble, row, delimiter):
+                    return None
                 return line, FirstLine(is_header=True, delimiter=delimiter, fields=names)
     return None
+
+
+def _has_rival(header_line: int, preamble: dict[int, str], row: list[str], delimiter: str) -> bool:
+    """Tell whether another line could name the row's columns too, as in a header with a row of units below it."""
+    for line, text in preamble.items():
+        names = split_line(text, delimiter)
+        if line != header_line and not _is_remark(text) and count_filled(names) > 1 and _fits(names, row):
+            return True
+    return False
 
 
 def _fits(names: list[str], row: list[str]) -> bool:
@@ -196,9 +208,11 @@ def _has_unannounced_row_names(start: TableStart) -> bool:
 
 
 def _may_be_unknown_header(text: str) -> bool:
-    """Tell whether a line has too many fields to be a mere title."""
+    """Tell whether a line has too many fields to be a mere title, or starts as a damaged first row would."""
     if _is_remark(text):
         return False
+    if _CONTIG_AND_POSITION.match(text):
+        return True
     return any(count_filled(split_line(text, delimiter)) >= MIN_ROW_FIELDS for delimiter in DELIMITERS)
 
 

@@ -239,7 +239,7 @@ def test_a_missing_count_in_the_first_row_hides_no_sample(tmp_path):
 
 
 def test_loci_as_r_writes_them(tmp_path):
-    cohort = read_texts(tmp_path, 'A title\n"A 1" "B"\n"1:1e+05-100200" 5 NA\n"1:5-9" 1 2\n')
+    cohort = read_texts(tmp_path, 'Counts\n"A 1" "B"\n"1:1e+05-100200" 5 NA\n"1:5-9" 1 2\n')
     assert contents(cohort) == ([["1", 5, 9, ""], ["1", 100000, 100200, ""]], ["A 1", "B"], [[1, 2], [5, MISSING]])
 
 
@@ -335,6 +335,7 @@ def test_a_matrix_of_unknown_rule_joins_a_tool_with_a_note(tmp_path):
         (["#chrom\tchromStart\tchromEnd\ta.bam_cov\n1\t0\t9\t500\n"], "samtools bedcov"),
         (["contig\tstart\tend\tA\n1\t1\t9\t5\t6\n1\t11\t19\t5\t6\n"], "line 2: the row has 5 columns"),
         (["Target\tA\n1:1-9\t5\t6\n1:11-19\t5\t6\n"], "one column more than the header"),
+        ([",A,B,C\n,F,M,unknown\n1:1-9,5,6,7\n"], "line 1: .* does not name the columns"),
         ([b"PAR1" + bytes(40)], "not a whole Parquet file"),
         ([b"\x89HDF\r\n\x1a\n" + bytes(40)], "not a whole CollectReadCounts HDF5 file"),
     ],

@@ -21,6 +21,8 @@ FORMATS = SHARED / "data" / "formats"
         ("kit.bed", "#chrom\tstart\tend\tname\nchr2\t0\t9\tb c\nchr1\t10\t20\t\n"),
         ("kit.bed", "Chr,Start,End,Gene\r\nchr2,0,9,b c\r\nchr1,10,20,\r\n"),
         ("kit.tsv", "contig\tstart\tend\tname\nchr2\t1\t9\tb c\nchr1\t11\t20\t\n"),
+        ("kit.txt", "Target\tgc_bias\tGene\nchr2:1-9\t0.5\tb c\nchr1:11-20\t0.4\t\n"),
+        ("kit.txt", '"chr" "start" "end" "gene"\n"1" "chr2" 1 9 "b c"\n"2" "chr1" 11 2e+01 ""\n'),
         ("kit", "@SQ\tSN:chr1\tLN:99\nchr2\t1\t9\t+\tb c\nchr1\t11\t20\t-\t\n"),
         ("kit.interval_list", "chr2\t1\t9\t+\tb c\nchr1\t11\t20\t-\n"),
     ],
@@ -43,6 +45,8 @@ def test_a_list_of_loci(tmp_path):
         ("1\t5\t9\n1\t9\t9\n", "line 2: .*zero length"),
         ("1\t5\t9\n1\t9\n", "line 2: column 3 is empty"),
         ("1\t1 500\t1 700\n", "line 1: .* does not name the columns"),
+        ("chr1\t\t900\nchr1\t5\t9\n", "line 1: .* does not name the columns"),
+        ("chr1 100 2OO\nchr1 5 9\n", "line 1: .* does not name the columns"),
         ("Chromosom\tVon\tBis\n1\t5\t9\n", "line 1: .* does not name the columns"),
     ],
 )
