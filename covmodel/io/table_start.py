@@ -204,7 +204,10 @@ def _has_unannounced_row_names(start: TableStart) -> bool:
     width = filled_width(start.first.fields)
     n_longer = sum(filled_width(row) == width + 1 for row in rows)
     are_distinct = len({row[0] for row in rows}) == len(rows)  # as R demands, and as contigs are not
-    return are_distinct and 2 * n_longer > len(rows) and len(rows[0]) > width
+    # A spreadsheet pads the header too, and then only the filled cells tell a last column from a stray note.
+    is_header_padded = len(start.first.fields) > width
+    min_longer = len(rows) // 2 + 1 if is_header_padded else 1
+    return are_distinct and n_longer >= min_longer and all(len(row) > width for row in rows)
 
 
 def _may_be_unknown_header(text: str) -> bool:
