@@ -34,13 +34,15 @@ _PLACE = (
 )
 _WORDS = (
     "exons?|ex|introns?|int|ivs|[35]?utr|promoter|amplicon|amp|tile|probe|bait|target|region|pool|snp|userdefined"
-    "|cex|ref|entg|ens|ccds|mrna|mirna|hgnc|lrg"
+    "|cex|ref|entg|ens|ccds|mrna|mirna|hgnc"
 )
 _FILLER = rf"(?i:(?:{_WORDS})(?:[-.]?\d[-.\d]*[a-z]?)?|[-.\d]+[a-z]?|bin|nan?|none|null|unknown)"
+_REFSEQ = "(?:N[CGMPR]|X[MPR])"  # XG is a gene
+_LATER_ACCESSIONS = rf"(?:[,;](?:(?:ref\||ens\||ccds\|)?(?:{_REFSEQ}_|ENS[GT]|CCDS|AMPL)|mRNA\|[A-Z]+)[.\d]+)+([,;]|$)"
 _NUMBERED_END = r"_(?:exon|ex)?\d+(,|$)"
 
 _ACCESSION = re.compile(
-    r"(?<![A-Z0-9])(?:[NX][CGMPR](?:[-_]\d+|\d{6,})|ENS[EGPT]\d+|CCDS\d+|LRG_\d+(?:t\d+)?|rs\d{2,}|AMPL\d+"
+    rf"(?<![A-Z0-9])(?:{_REFSEQ}(?:[-_]\d+|\d{{6,}})|ENS[EGPT]\d+|CCDS\d+|LRG_\d+(?:t\d+)?|rs\d\d+|AMPL\d+"
     r"|(?:HGNC|ClinID)[-:_]\d+|uc\d{3}[a-z]{3}|(?<=mRNA\|)[A-Z]+\d+|^\d+$)(?:\.\d+)?",
     re.IGNORECASE,
 )
@@ -78,8 +80,10 @@ def gene_lists(names: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """Return each name's index among the distinct lists of genes, and those lists, with commas between the genes."""
     # A genome has millions of names, so what differs within a gene is cut off in bulk, and only the rest is read.
     unplaced = names.str.replace(_PLACE, "", regex=True)
+    if unplaced.str.contains("[|;]|,(?:NM_|ENST|CCDS)").any():
+        unplaced = unplaced.str.replace(_LATER_ACCESSIONS, r"\1", regex=True)
     stems = unplaced.str.replace(_NUMBERED_END, r"\1", regex=True)
-    has_cut_accession = stems.str.contains("[NX][CGMPR](?:,|$)")
+    has_cut_accession = stems.str.contains(f"(?:{_REFSEQ}|LRG)(?:,|$)")
     stem_t, distinct = pd.factorize(stems.mask(has_cut_accession, unplaced))
 
     is_one_word = distinct.str.fullmatch("[A-Za-z][A-Za-z0-9]*")

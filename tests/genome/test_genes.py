@@ -45,6 +45,7 @@ VENDORS = {
     "NM_001128425.2_exon_0_50_chr1_45794914_r": [("NM_001128425.2", None)],
     "target_29_NOC2L": [("NOC2L", None)],
     "NKX2-1-ex2": [("NKX2-1", 2)],
+    "XG_3,LRG1_2,BRCA1_LRG_292": [("XG", 3), ("LRG1", 2), ("BRCA1", None)],
     "HLA-E_3": [("HLA-E", 3)],
     "BRCA1ex12": [("BRCA1", 12)],
     "BRCA1 exon 2a": [("BRCA1", 2)],
