@@ -116,7 +116,7 @@ def _covered_exons(calls: pd.DataFrame, exons: pd.DataFrame) -> dict[tuple[int, 
     """Return the exons that each call touches, by the call's position and the gene."""
     call, exon = overlaps(calls, exons)
     hits = exons.iloc[exon]
-    columns = [call, hits["gene"], kinds_of(hits), hits["transcript"], hits["exon"]]
+    columns = [pd.Series(call), hits["gene"], kinds_of(hits), hits["transcript"], hits["exon"]]
     covered: dict[tuple[int, str], _NumbersByTranscript] = defaultdict(lambda: defaultdict(list))
     for i, gene, kind, transcript, number in zip(*[column.tolist() for column in columns], strict=True):
         covered[i, gene][kind, transcript].append(number)

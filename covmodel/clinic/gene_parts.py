@@ -72,7 +72,7 @@ class GeneFinder:
         named_rows = self._genes.rows_of(name).tolist()
         positions = self._positions_by_gene.get(name.upper())
         if positions is not None:
-            return self._annotated([self._exon(position) for position in positions], named_rows)
+            return self._annotated([self._exon(int(position)) for position in positions], named_rows)
         return self._named(name, named_rows) if named_rows else None
 
     def region(self, locus: Locus) -> Request:

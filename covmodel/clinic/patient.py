@@ -225,7 +225,7 @@ class Patient:
         for part in parts:
             if part.exon is not None:
                 numbers.setdefault(part.transcript, []).append(part.exon)
-        listed = []
+        listed: list[str] = []
         for own_transcript, own_numbers in numbers.items():
             suffix = "" if own_transcript == transcript else f" of {own_transcript}"
             listed.extend(f"{exons}{suffix}" for exons in exon_ranges(own_numbers).split("+") if exons)
