@@ -107,7 +107,7 @@ CALLS = Table(
         ),
         Column("inheritance", TEXT, "[Which parent carries it](patients.md#families), if any.", "a pedigree"),
         Column("inheritance_quality", NUMBER, "How sure that is. It is never above `quality` or 99.", "a pedigree"),
-        Column("inheritance_note", TEXT, "[What to know beside it](patients.md#families), if anything.", "a pedigree"),
+        Column("inheritance_note", TEXT, "[What is doubtful or unusual about it](patients.md#families).", "a pedigree"),
     ),
 )
 
@@ -232,8 +232,8 @@ EXONS = Table(
             "kind",
             TEXT,
             "`main` for the transcript that its exons are numbered on, `plus_clinical` for MANE Plus Clinical, or "
-            "`other`. Of those two, only exons that add to the main one are listed.",
-            only_with="a run of this release or a later one",
+            "`other`. Of the last two kinds, only exons that add to the main one are listed.",
+            only_with="a result newer than 0.1.0",
         ),
     ),
 )

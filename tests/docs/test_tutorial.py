@@ -82,5 +82,5 @@ def test_the_relative_has_two_copies(session):
 def test_the_patients_report_is_as_described():
     genes = json.loads(Path("S07-report/report.json").read_text())["genes"]
     results = {gene["gene"]: gene["result"] for gene in genes}
-    assert results == {"GENE12": "cnv_found", "GENE13": "incomplete", "BRCA1": "not_targeted"}
+    assert results == {"GENE12": "cnv_found", "GENE13": "incomplete", "BRCA1": "unknown_name"}
     assert genes[0]["calls"][0]["exons"] == ["2-4"]
