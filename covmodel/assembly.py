@@ -1,6 +1,5 @@
 """From a decoded cohort to its findings: the tables, the large files that the workers write, and the model."""
 
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,23 +8,26 @@ from covmodel.calls.blind_spots import write_blind_spots
 from covmodel.calls.call_table import CallTables, tabulate_calls
 from covmodel.calls.cohort_tables import factor_table, ploidy_table, sample_table, target_table
 from covmodel.calls.decoding import Decoding
-from covmodel.calls.events import Events, list_events
+from covmodel.calls.events import list_events
 from covmodel.calls.few_samples import with_unclear_baselines
 from covmodel.calls.filters import call_filters, has_any, naming_labels
-from covmodel.calls.inheritance import with_inheritance
+from covmodel.calls.frequencies import frequencies_with_model
+from covmodel.calls.inheritance import with_family
 from covmodel.calls.labels import find_label_effects
 from covmodel.calls.no_calls import list_no_calls
+from covmodel.calls.privacy import shareable_summary
 from covmodel.calls.scope import Scope, narrowed
 from covmodel.data.cohort import ScratchFolder
 from covmodel.data.columns import BLIND_SPOTS, LABEL_PREFIX
 from covmodel.data.evidence import EvidenceStore
 from covmodel.data.findings import Findings
+from covmodel.data.model import Model
 from covmodel.data.no_calls import NoCalls
 from covmodel.fit.finished import FinishedFit
-from covmodel.fit.new_model import CallingSummary, model_after
+from covmodel.fit.new_model import model_after
 from covmodel.genome.genes import Genes
 from covmodel.io.atomic import VCF_NAME
-from covmodel.vcf.cohort import write_vcf
+from covmodel.vcf.cohort import GenotypedRecords, genotype_records, write_vcf
 
 
 def assemble(
@@ -55,18 +57,12 @@ def assemble(
     )
 
     targets = target_table(fit, decoding.targets.params)
-    tables = _tabulate(fit, reported, samples, targets, genes, exons)
+    tables, genotyped = _tabulate(fit, reported, samples, targets, genes, exons)
     # A model keeps the sites of all its targets.
-    fitted_tables = tables if reported is fitted else _tabulate(fit, fitted, samples, targets, Genes(targets), None)
-    calling = CallingSummary(
-        params=decoding.targets.params,
-        information=decoding.targets.information,
-        common=decoding.targets.common,
-        sites=fitted_tables.site_counts(),
-        calls_s=samples["calls"].to_numpy(),
-        failed_s=samples["failed"].to_numpy(),
-    )
-    model = model_after(fit, calling)
+    fitted_tables = tables
+    if reported is not fitted:
+        fitted_tables, _ = _tabulate(fit, fitted, samples, targets, Genes(targets), None)
+    model = _model(fit, decoding, fitted, fitted_tables, samples)
     callable_s, callable_t = callable_shares.result()
     calls_s = np.bincount(reported.events.sample[~has_any(reported.filters)], minlength=len(samples))
     labels = {f"{LABEL_PREFIX}{word}": values for word, values in cohort.labels.items()}
@@ -90,9 +86,10 @@ def assemble(
         vcf_file=reported.folder / VCF_NAME,
         scratch=scratch,
     )
-    if parents is None or parents.empty:
-        return findings
-    return replace(findings, calls=with_inheritance(findings, parents))
+    if parents is not None and not parents.empty:
+        findings = with_family(findings, parents)
+    write_vcf(fit.problem.pool, genotyped, findings, genome=fit.survey.genome, aligned_lengths=cohort.contig_lengths)
+    return findings
 
 
 def _judge(
@@ -135,35 +132,31 @@ def _tabulate(
     targets: pd.DataFrame,
     genes: Genes,
     exons: pd.DataFrame | None,
-) -> CallTables:
-    """Return the calls and sites of a scope, and write its VCF."""
+) -> tuple[CallTables, GenotypedRecords]:
+    """Return the calls and sites of a scope, and the genotypes for its VCF."""
     given_targets = _of_scope(fit.problem.cohort.targets, scope)
     usable_t = fit.problem.usable_t[scope.rows]
     tables = tabulate_calls(scope.events, samples, given_targets, usable_t, genes, scope.filters)
     if exons is not None:
         tables = tables.annotated(exons)
 
-    # Writing the VCF genotypes every sample at every site, and so counts the samples that could be called there.
-    known_j = _saved_frequencies(fit, scope.whole_events[tables.founder_j])
-    callable_j = write_vcf(
+    known_j = None
+    if fit.problem.against:
+        known_j = frequencies_with_model(fit, tables, scope.whole_events, samples["failed"].to_numpy())
+    genotyped = genotype_records(
         fit.problem.pool,
         scope.evidence,
-        scope.folder / VCF_NAME,
+        scope.folder,
         calls=tables.calls.join(tables.call_rows),
         sites=tables.sites.join(tables.site_rows),
         samples=samples,
         targets=_of_scope(targets, scope),
-        genome=fit.survey.genome,
-        known_j=known_j,
     )
-    return tables.with_frequencies(callable_j, known_j)
+    return tables.with_frequencies(genotyped.callable_per_site, known_j), genotyped
 
 
-def _saved_frequencies(fit: FinishedFit, events: Events) -> np.ndarray | None:
-    """Return the events' frequencies among the saved model's samples, if the fit has a saved model."""
-    against = fit.problem.against
-    if against is None:
-        return None
-    first_j = against.rows[events.first]
-    stop_j = against.rows[events.stop - 1] + 1
-    return against.whole.site_counts.frequencies(first_j, stop_j, events.is_loss)
+def _model(fit: FinishedFit, decoding: Decoding, fitted: Scope, tables: CallTables, samples: pd.DataFrame) -> Model:
+    """Return the model of a result. It is the saved model itself if no sample trained that."""
+    if fit.problem.against and not fit.shared.samples.trains_s.any():
+        return fit.problem.against.whole
+    return model_after(fit, shareable_summary(fit, decoding.targets, fitted.events, tables, samples))

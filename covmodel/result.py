@@ -12,16 +12,17 @@ import numpy as np
 import pandas as pd
 
 from covmodel.calls.exons import require_same_build
-from covmodel.calls.inheritance import with_inheritance
+from covmodel.calls.inheritance import with_family
 from covmodel.calls.no_call_table import no_call_table
 from covmodel.core.display import listed, summary_table, tally
-from covmodel.data.columns import BLIND_SPOTS, GENOTYPES, NO_CALLS
+from covmodel.data.columns import GENOTYPES, NO_CALLS
 from covmodel.data.findings import PASS, Findings
 from covmodel.data.genotype_table import genotype_tables
 from covmodel.data.ratios import read_power
-from covmodel.data.result_folder import read_findings, write_findings, write_run
+from covmodel.data.result_folder import read_blind_spots, read_findings, write_findings, write_run
 from covmodel.export.multiqc import write_multiqc
 from covmodel.inputs.annotation import read_annotation
+from covmodel.inputs.gene_list import GeneList
 from covmodel.inputs.sample_sheet import read_parents
 from covmodel.io.atomic import MULTIQC_NAME, whole_folder
 from covmodel.io.text import FilePath
@@ -63,7 +64,8 @@ class Result(Findings):
         Parameters
         ----------
         out
-            A folder that `save` or `covmodel run` wrote. It must stay in place while the result is in use.
+            A folder that `save` or `covmodel run` wrote. It must stay in place while the result is in use. Its tables
+            are read as they were written, whatever has been done to the .tsv files since.
 
         Returns
         -------
@@ -84,10 +86,11 @@ class Result(Findings):
         out
             A new or empty folder.
         overwrite
-            Whether to replace an earlier result there. A folder that holds any other file is never replaced.
+            Whether to replace an earlier result there. A folder that holds an input, a changed file or any other
+            file is never replaced.
         """
         started = time.perf_counter()
-        with whole_folder(Path(out), overwrite) as folder:
+        with whole_folder(Path(out), overwrite, self.run.get("inputs", ())) as folder:
             write_findings(self, folder)
             (folder / NO_CALLS.file_name).write_bytes(tsv_bytes(self.no_calls))
             if len(self.sites) * len(self.samples) <= MAX_SAVED_GENOTYPES:
@@ -105,7 +108,7 @@ class Result(Findings):
     @cached_property
     def blind_spots(self) -> pd.DataFrame:
         """The table of each sample's genes in which a deletion could have been missed."""
-        return BLIND_SPOTS.read(self.blind_spots_file)
+        return read_blind_spots(self)
 
     @cached_property
     def no_calls(self) -> pd.DataFrame:
@@ -191,7 +194,7 @@ class Result(Findings):
     def report(
         self,
         sample: str,
-        genes: Iterable[str],
+        genes: Iterable[str] | GeneList,
         out: FilePath | None = None,
         *,
         annotation: FilePath | None = None,
@@ -204,7 +207,7 @@ class Result(Findings):
         sample
             The patient's name in `samples`.
         genes
-            The genes' names.
+            The genes' names, or the genes and regions that `covmodel.inputs.gene_list.read_gene_list` gives.
         out
             If given, a new folder to write report.html and report.json into.
         annotation
@@ -225,8 +228,7 @@ class Result(Findings):
             require_same_build(given, self.targets, self.run["genome"])
             findings = replace(findings, exons=given.exons)
         if ped:
-            parents = read_parents(ped)
-            findings = replace(findings, calls=with_inheritance(findings, parents[parents["child"] == sample]))
+            findings = with_family(findings, read_parents(ped), of=sample)
         patient = Patient(findings, sample)
         described = patient.describe([genes] if isinstance(genes, str) else genes)
         if out:

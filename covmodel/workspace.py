@@ -21,10 +21,11 @@ from covmodel.calls.decoding import decode_cohort
 from covmodel.calls.exons import require_same_build
 from covmodel.calls.filters import has_any, target_cautions
 from covmodel.calls.notes import run_notes
+from covmodel.calls.pedigree import pedigree_notes
 from covmodel.core.display import summary_table
 from covmodel.core.kernels import load_compiler
 from covmodel.core.log import RunLog, get_logger
-from covmodel.data.cohort import Cohort, ScratchFolder
+from covmodel.data.cohort import Cohort, InputTargets, ScratchFolder
 from covmodel.data.evidence import EvidenceStore
 from covmodel.data.findings import PASS, Findings
 from covmodel.data.model import Model
@@ -41,7 +42,7 @@ from covmodel.io.text import FilePath
 from covmodel.options import CHECKPOINT_SECONDS, Options
 from covmodel.result import Result
 from covmodel.survey.context import choose_fitted
-from covmodel.survey.matching import annotated, known_targets, model_rows
+from covmodel.survey.matching import Match, annotated, match_to_model
 from covmodel.survey.subject import Subject
 from covmodel.survey.survey import Survey, survey_cohort
 from covmodel.version import __version__
@@ -87,7 +88,7 @@ class Workspace:
     annotation
         A GTF or GFF3 file, which gives the calls their genes, transcripts and exons.
     ped
-        A PED file, which gives the calls their inheritance.
+        A PED file, which gives the calls their inheritance, in place of the cohort's sample sheet.
     """
 
     def __init__(
@@ -110,22 +111,28 @@ class Workspace:
         if (update and not model) or (model and checkpoint):
             raise InputError("`update` needs a `model`, and `checkpoint` is for a fit without one.")
         self.genome = None if genome is None else canonical_build(genome)
+        if self.genome and cohort.genome not in (None, self.genome):
+            raise InputError(
+                f"The genome is given as {genome}, but the contigs of the counts are those of {cohort.genome}. "
+                "Correct --genome, or leave it out."
+            )
         self._selected_rows: np.ndarray | None = None  # among the fitted targets, if the user has selected some
-        self._on_models_targets: Cohort | None = None  # the samples at all of those, if only some are fitted
-        if cohort.input_targets:
-            cohort = self._with_context(cohort, model)
-        self._against = None
+        self._on_models_targets: Cohort | None = None  # the samples at all of those, if others are fitted
+        self._against: Against | None = None
         if model:
             if self.genome not in (None, model.genome):
                 raise InputError(f"The genome is given as {genome}, but a model keeps its own ({model.genome}).")
-            rows = model_rows(cohort, model, is_selection=self._selected_rows is not None, updates=update)
-            self._against = Against.of(model, rows, updates=update)
-            cohort = annotated(cohort, model, rows)
+            cohort, match = self._matched(cohort, model)
+            if update:
+                match.require_whole(model)
+            self._against = Against.of(model, cohort, match, updates=update)
+        elif cohort.input_targets:
+            cohort = cohort.widened(self._choose_fitted(cohort.input_targets))
         self.cohort = cohort
         self.device = device
         self.options = options or Options()
         self._annotation = read_annotation(annotation) if annotation else None
-        self._parents = read_parents(ped) if ped else None
+        self._parents = read_parents(ped) if ped else cohort.parents
         self._pool = Pool(client, cpu_count() if threads is None else threads)
         self._watch = Watch(client, self._pool.tag, cohort.store.path, cohort.scratch, device)
         self._progress = progress or (lambda stage, fraction: None)
@@ -251,16 +258,22 @@ class Workspace:
                 rows["Last step"] = f"{change:.3f} of the noise (tolerance {self.options.tolerance})"
         return summary_table("Workspace", rows)
 
-    def _with_context(self, selection: Cohort, model: Model | None) -> Cohort:
-        """Return the cohort to fit in place of a selection of targets, and keep where those lie in it."""
-        given = selection.input_targets
-        assert given is not None
-        is_known_t = known_targets(given.targets, model) if model else np.ones(len(given.targets), bool)
+    def _matched(self, cohort: Cohort, model: Model) -> tuple[Cohort, Match]:
+        """Return the cohort to fit against a model, and how its targets pair with the model's."""
+        cohort, match = match_to_model(cohort, model)
+        is_fitted_t = np.ones(len(match.row_t), bool)
+        if cohort.input_targets:
+            is_fitted_t = self._choose_fitted(cohort.input_targets, is_known_t=match.status_t == 0)
+        if (is_fitted_t != match.in_model_t).any():
+            self._on_models_targets = cohort.widened(match.in_model_t)
+        match = match[is_fitted_t]
+        return annotated(cohort.widened(is_fitted_t), model, match), match
+
+    def _choose_fitted(self, given: InputTargets, is_known_t: np.ndarray | bool = True) -> np.ndarray:
+        """Tell which of the input's targets are fitted, and keep where the selected lie among those."""
         is_fitted_t = choose_fitted(given, is_known_t)
         self._selected_rows = np.flatnonzero(given.is_selected_t[is_fitted_t])
-        if model and is_fitted_t.sum() < len(model.targets):
-            self._on_models_targets = selection.widened(is_known_t)
-        return selection.widened(is_fitted_t)
+        return is_fitted_t
 
     def _with_whole_fingerprints(self, survey: Survey) -> Survey:
         """Return the survey with the fingerprints by which a model knows its samples. They are of all its targets."""
@@ -325,6 +338,7 @@ class Workspace:
     def _describe(self, driver: Driver, fit: FinishedFit, findings: Findings) -> dict[str, Any]:
         """Return the content of run.json."""
         notes = run_notes(fit, findings.samples, findings.model)
+        notes += pedigree_notes(findings.samples, self._parents)
         if n_context := len(self.cohort.targets) - len(findings.targets):
             notes.append(f"{n_context:,} other targets gave the samples' depth, sex and bias. They are not reported.")
         if not driver.converged:
@@ -336,6 +350,7 @@ class Workspace:
             "inputs": self.cohort.checksums | annotation,
             "recipe": self.cohort.recipe,
             "genome": fit.survey.genome,
+            "contig_lengths": self.cohort.contig_lengths,
             "devices": [self._watch.device],
             "samples": len(findings.samples),
             "targets": len(findings.targets),

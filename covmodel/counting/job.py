@@ -16,6 +16,7 @@ from covmodel.blocks.cluster.workers import check_workers
 from covmodel.blocks.pool import Future, Pool
 from covmodel.core.log import get_logger
 from covmodel.counting.header import AlignmentFile
+from covmodel.counting.losses import loss_notes
 from covmodel.counting.matrix import write_matrix
 from covmodel.counting.options import CountOptions
 from covmodel.counting.plan import Plan
@@ -24,6 +25,7 @@ from covmodel.counting.saved import SavedTally, WorkFolder
 from covmodel.counting.task import FileOutcome, count_and_save
 from covmodel.errors import CovmodelError, InputError
 from covmodel.io.atomic import existing_parent
+from covmodel.io.lock import sole_writer
 from covmodel.io.paths import expand_inputs
 from covmodel.io.text import FilePath
 
@@ -91,8 +93,8 @@ def count_reads(
     progress
         A function that is called with the share of the files that are done.
     **options
-        The options of `covmodel count`: `assay`, `padding`, `bin_size`, `min_mapq`, `reference`, `name_by_file` and
-        `trust_assay`.
+        The options of `covmodel count`: `assay`, `padding`, `bin_size`, `min_mapq`, `piece_size`, `reference`,
+        `name_by_file` and `trust_assay`.
 
     Returns
     -------
@@ -114,11 +116,12 @@ def count_reads(
     check_workers(client, existing_parent(out), "cpu")
 
     folder = WorkFolder(out)
-    with open_job(paths, targets, count_options, folder, client, threads) as job:
-        tallied = job.count(progress)
-        _check_out(out, overwrite, inputs)  # another job may have got there first
-        counted = job.write(tallied, out)
-    folder.remove()
+    with sole_writer(out):
+        with open_job(paths, targets, count_options, folder, client, threads) as job:
+            tallied = job.count(progress)
+            _check_out(out, overwrite, inputs)  # another job may have got there first
+            counted = job.write(tallied, out)
+        folder.remove()
     return counted
 
 
@@ -167,6 +170,7 @@ class Tallied:
     tallies: dict[str, SavedTally]  # by sample
     n_reused: int
     notes: list[str]
+    loss_notes: list[str]  # on the files that lost most of their reads
 
 
 @dataclass
@@ -243,11 +247,13 @@ class Job:
             f"Counted {len(futures):,} files with {outcomes.n_mapped_reads:,} mapped reads "
             f"in {time.perf_counter() - started:.1f} s. Files taken from an earlier run: {n_reused:,}."
         )
+        losses = {file.path: saved.losses() for file, saved in zip(files, tallies, strict=True)}
         return Tallied(
             plan=plan,
             tallies=dict(zip(checked.files, tallies, strict=True)),
             n_reused=n_reused,
             notes=checked.notes + outcomes.unenriched,
+            loss_notes=loss_notes(losses, checked.recipe.min_mapq),
         )
 
     def write(self, tallied: Tallied, out: Path) -> Counted:
@@ -258,7 +264,7 @@ class Job:
                 file,
                 tallied.plan.targets,
                 tallied.tallies,
-                recipe=self.checked.recorded_recipe,
+                recipe=self.checked.heading,
                 compress=out.suffix.lower() == ".gz",
             )
         logger.info(f"Wrote the count matrix in {time.perf_counter() - started:.1f} s.")
@@ -267,7 +273,7 @@ class Job:
             samples=list(tallied.tallies),
             n_targets=len(tallied.plan.targets),
             n_reused=tallied.n_reused,
-            notes=shortened(tallied.notes),
+            notes=tallied.loss_notes + shortened(tallied.notes),
         )
 
     def _final_plan(self) -> Plan:

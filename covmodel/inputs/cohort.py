@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from covmodel.core.threads import map_ahead
 from covmodel.data.cohort import Cohort, Counts, InputTargets, ScratchFolder, StoreView
 from covmodel.data.cohort_store import write_counts
 from covmodel.errors import CovmodelError, InputError
+from covmodel.inputs.contigs import settle_contigs
 from covmodel.inputs.counts.formats import read_counts
 from covmodel.inputs.counts.join import Join
 from covmodel.inputs.counts.matrix import Matrix, ReadJob
@@ -29,7 +30,7 @@ from covmodel.inputs.intervals import TargetTable, read_target_table
 from covmodel.inputs.labels import LabelValues, label_table, labels_in, split_labels
 from covmodel.inputs.matching import annotate
 from covmodel.inputs.progress import Progress, Report
-from covmodel.inputs.sample_sheet import DeclaredSex, parse_sex, read_sheet, sample_table, sex_in
+from covmodel.inputs.sample_sheet import DeclaredSex, parents_in, parse_sex, read_sheet, sample_table, sex_in
 from covmodel.inputs.selection import Choice, Selection
 from covmodel.inputs.targets import to_frame
 from covmodel.io.paths import expand_inputs
@@ -68,7 +69,7 @@ def read_cohort(
     targets
         A BED, interval_list or table that gives the targets' names, GC content, mappability or duplicated share.
     samples
-        A sample sheet or PED file that declares each sample's sex.
+        A sample sheet or PED file that declares each sample's sex, and any parents. It may be an .xlsx workbook.
     labels
         Columns of the sample sheet that hold technical labels, such as `["run", "barcode"]`. Calls that follow one of
         them are filtered.
@@ -207,6 +208,7 @@ class _Details:
     selection: Selection = field(default_factory=Selection)
     target_table: TargetTable | None = None
     sex: DeclaredSex | None = None
+    parents: pd.DataFrame | None = None
     labels: LabelValues = field(default_factory=dict)
     checksums: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -222,7 +224,9 @@ def _read_details(
     if samples is not None:
         name = os.fspath(samples)
         sheet = read_sheet(samples)
-        details.checksums[name] = sheet.file.checksum
+        details.checksums[name] = sheet.table.checksum
+        details.notes.extend(sheet.table.notes)
+        details.parents = parents_in(sheet)
         details.sex = sex_in(sheet)
         details.labels = labels_in(sheet, labels)
         if details.sex is None:
@@ -256,7 +260,7 @@ def _from_memory(
         parsed = {str(name): parse_sex(value, f"Sample {name!r}") for name, value in sex.items()}
         details.sex = DeclaredSex(source="`sex`", of_sample=parsed)
     with _new_folder(scratch) as folder:
-        matrix = read(ReadJob(spool=folder.path / "0.spool"))
+        matrix = settle_contigs(read(ReadJob(spool=folder.path / "0.spool")))
         _log_matrix(matrix, "in memory")
         return _make_cohort(Join(matrix, folder.path), details, folder, threads=1, progress=None)
 
@@ -272,7 +276,8 @@ def _read_and_join(paths: list[Path], folder: Path, threads: int, progress: Prog
             threads=threads // files_at_once,
             progress=progress.stage(index * share, share),
         )
-        return read_counts(paths[index], job)
+        matrix, format_name = read_counts(paths[index], job)
+        return settle_contigs(matrix), format_name
 
     # Only this thread logs, since a run's log takes no messages from others.
     with closing(map_ahead(read, range(len(paths)), files_at_once, on_abort=progress.interrupt)) as results:
@@ -303,8 +308,10 @@ def _make_cohort(join: Join, details: _Details, folder: ScratchFolder, threads: 
         )
         names = [names[index] for index in np.flatnonzero(kept_s)]
     table = details.target_table
+    provenance = replace(join.provenance, contig_lengths=join.first.provenance.contig_lengths)
     if table is not None:
-        targets = annotate(targets, join.first.source, table.targets, table.source, needed_t=kept_t)
+        has_pieces = "piece_size" in (provenance.recipe or {})
+        targets = annotate(targets, join.first.source, table.targets, table.source, kept_t, has_pieces=has_pieces)
     samples, sample_notes = sample_table(names, details.sex, join.stored_sex)
     labels, label_notes = label_table(names, details.labels)
     notes.extend([*sample_notes, *label_notes])
@@ -323,9 +330,10 @@ def _make_cohort(join: Join, details: _Details, folder: ScratchFolder, threads: 
         labels=labels,
         store=counts,
         digest=digest,
-        provenance=join.provenance.extended(checksums=details.checksums, notes=notes),
+        provenance=provenance.extended(checksums=details.checksums, notes=notes),
         folder=folder,
         input_targets=input_targets,
+        parents=details.parents,
     )
 
 
