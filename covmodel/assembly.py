@@ -1,6 +1,5 @@
 """From a decoded cohort to its findings: the tables, the large files that the workers write, and the model."""
 
-
 import numpy as np
 import pandas as pd
 
