@@ -70,7 +70,7 @@ def test_a_warning_from_any_thread_is_logged_and_still_shown(monkeypatch):
         thread.start()
         thread.join()
 
-    monkeypatch.setattr(pipeline, "_check_outputs", warn_in_a_thread)
+    monkeypatch.setattr(pipeline, "_check_checkpoint", warn_in_a_thread)
     with pytest.warns(RuntimeWarning, match="Something is odd"):
         command("run 'my data/counts.tsv.gz' -o out")
     assert "WARNING RuntimeWarning: Something is odd." in Path("out/run.log").read_text()

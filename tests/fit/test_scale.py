@@ -61,14 +61,14 @@ def peak_bytes(n_targets, n_samples):
             tracemalloc.stop()
 
 
-def test_memory_does_not_follow_the_cohort(case, monkeypatch):
-    # `case` has loaded the kernels, whose memory would otherwise count.
+def test_memory_does_not_follow_the_cohort(monkeypatch):
     def run_plainly(function, *arguments, **options):
         return function(*arguments, **options)
 
     monkeypatch.setattr("covmodel.blocks.memory.IN_PROCESS_BYTES", 0)
     monkeypatch.setattr("covmodel.blocks.pool._run", run_plainly)
     monkeypatch.setattr("covmodel.hmm.broad.MAX_WINDOWS", 64)  # as if both cohorts were past the real bound
+    peak_bytes(12_000, 200)  # compiles and loads the kernels, whose memory would otherwise count
     added_bytes = peak_bytes(12_000, 200) - peak_bytes(4_000, 200)
     added_cells = (12_000 - 4_000) * 200
     assert added_bytes < np.dtype(np.int16).itemsize * added_cells
