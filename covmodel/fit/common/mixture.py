@@ -44,6 +44,8 @@ LEAST_NOISE_SHARE = F32(0.5)  # of the typical noise. By judgement: less would b
 START_UNCERTAINTY = F32(0.01)  # by judgement: a start misses any sample's depth by about 10%
 DAMPING = F32(1e-3)  # keeps the step of a row without data finite
 MAX_STEP = F32(0.7)  # of any sample's log mean. By judgement: the linearization holds no further.
+# With fewer samples than coefficients only the prior holds these, and its weight would sink further at each step.
+LEAST_PRIOR_WEIGHT = 0.01  # by judgement: coefficients ten times as large as usual stay possible
 
 
 @dataclass(frozen=True)
@@ -206,11 +208,12 @@ def improve(
     degrees_j = summed.degrees_j
     old_j = mixture.prior_weight_j
     prior_cost_j = old_j * distance_j - (n_bound_j + degrees_j) * np.log(old_j) + degrees_j * (old_j - 1)
+    prior_weight_j = (degrees_j + n_bound_j) / (degrees_j + distance_j + trace_j)
     return Mixture(
         coefficient_jp=coefficient_jp,
         noise_j=noise_j,
         leak_j=leak_j,
-        prior_weight_j=np.minimum((degrees_j + n_bound_j) / (degrees_j + distance_j + trace_j), 1).astype(F32),
+        prior_weight_j=prior_weight_j.clip(LEAST_PRIOR_WEIGHT, 1).astype(F32),
         left_out_js=(-(score_js - weight_js * shift_js) * uncertainty_js / free_js).clip(-2, 2),
         uncertainty_js=np.minimum(uncertainty_js / free_js, F32(MAX_NOISE)),
         cost_j=(prior_cost_j + log_determinant_j) / 2 + leak_cost_j + noise_cost_j,

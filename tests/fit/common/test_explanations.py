@@ -1,5 +1,7 @@
 """The scores of explanations, against the dense marginal likelihood, and the search among them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
@@ -9,7 +11,7 @@ from covmodel.em import packed
 from covmodel.em.params import Priors, SampleParams
 from covmodel.em.targets import Regression
 from covmodel.fit.common.explanations import Explainer
-from covmodel.fit.common.mixture import noise_cost
+from covmodel.fit.common.mixture import LEAST_PRIOR_WEIGHT, Mixture, improve, likelihoods, noise_cost
 from covmodel.fit.common.summing import Summed
 from covmodel.hmm.transitions import START_RATES
 
@@ -107,3 +109,19 @@ def test_a_normal_stretch_has_no_site_and_no_close_rival(seed):
     assert not found.is_common_j[0]
     assert (found.copies_js == 2).all()
     assert found.gap_js.min() > 10
+
+
+def test_loadings_stay_bounded_with_fewer_samples_than_coefficients():
+    stretch = Stretch(0, np.full(N_SAMPLES, 2))
+    trains_js = (np.arange(N_SAMPLES) < 2)[None].astype(F32)
+    summed = replace(stretch.summed, trains_js=trains_js, degrees_j=np.ones(1, F32))
+    regression = stretch.explainer.regression
+    chance_jcs = np.zeros((1, 6, N_SAMPLES), F32)
+    chance_jcs[:, 2] = 1
+    far = Mixture.start(np.array([[0, 3, 3, 3]]), summed.noise_j, np.zeros(1), N_SAMPLES)
+
+    fitted = likelihoods(summed, far, regression, np.full(N_SAMPLES, 500, F32), leaves_out=False)
+    improved = improve(summed, far, fitted, chance_jcs, regression, is_last=True)
+
+    assert improved.prior_weight_j[0] >= F32(LEAST_PRIOR_WEIGHT)
+    assert np.isfinite(improved.cost_j).all()
