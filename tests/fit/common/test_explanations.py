@@ -41,7 +41,8 @@ class Stretch:
             seen_s=ones_s,
         )
         priors = Priors(precision_k=LOADING_DEVIATIONS**-2.0, trend_bias=np.zeros(1), trend_noise=np.full(1, NOISE))
-        self.explainer = Explainer(Regression(samples, priors, ones_s), START_RATES, 500 * ones_s, np.inf)
+        self.regression = Regression(samples, priors, ones_s)
+        self.explainer = Explainer(self.regression, START_RATES, 500 * ones_s, np.inf)
         plain_p = np.linalg.lstsq(samples.design_sp, np.log(np.maximum(self.counts_s / DEPTH, 0.25)))[0]
         precision_pp = np.diag(np.r_[0, priors.precision_k]).astype(F32)
         self.summed = Summed(
@@ -115,7 +116,7 @@ def test_loadings_stay_bounded_with_fewer_samples_than_coefficients():
     stretch = Stretch(0, np.full(N_SAMPLES, 2))
     trains_js = (np.arange(N_SAMPLES) < 2)[None].astype(F32)
     summed = replace(stretch.summed, trains_js=trains_js, degrees_j=np.ones(1, F32))
-    regression = stretch.explainer.regression
+    regression = stretch.regression
     chance_jcs = np.zeros((1, 6, N_SAMPLES), F32)
     chance_jcs[:, 2] = 1
     far = Mixture.start(np.array([[0, 3, 3, 3]]), summed.noise_j, np.zeros(1), N_SAMPLES)
