@@ -124,6 +124,12 @@ def log(x: Any) -> Any:
     return u * series + F32(np.int32(twos)) * _LN_2
 
 
+@scalar
+def tally(counts: Any, index: Any, amount: Any) -> None:
+    """Add to a count that many rows or lanes share. Counts are whole numbers, so the order does not matter."""
+    counts[index] += amount
+
+
 class Kernel:
     """Decorates a loop that runs on either device, and writes its results into the arrays that it is given."""
 
