@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from dask.system import cpu_count
 
 from covmodel.assembly import assemble
 from covmodel.blocks.block import block_size
@@ -22,6 +21,7 @@ from covmodel.calls.exons import require_same_build
 from covmodel.calls.filters import has_any, target_cautions
 from covmodel.calls.notes import run_notes
 from covmodel.calls.pedigree import pedigree_notes
+from covmodel.core.cores import cpu_count
 from covmodel.core.display import summary_table
 from covmodel.core.kernels import load_compiler
 from covmodel.core.log import RunLog, get_logger

@@ -15,8 +15,8 @@ from typing import NoReturn
 from covmodel.errors import CovmodelError
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
-# New objects between two garbage collections. By judgement: enough that the imports set off only a few.
-COLLECTION_THRESHOLD = 200_000
+# New objects between two garbage collections. Measured: the imports of a run make about 300,000.
+COLLECTION_THRESHOLD = 500_000
 SIGNAL_STATUS = 128  # as in shells, a process that a signal ends exits with this plus the signal's number
 
 

@@ -21,11 +21,10 @@ from tempfile import TemporaryDirectory
 from threading import Thread
 from typing import TYPE_CHECKING
 
-from dask.system import cpu_count
-
 from covmodel.blocks.cluster.connection import connect
 from covmodel.cli.progress import Progress, show_progress
 from covmodel.core.access import adopt_group
+from covmodel.core.cores import cpu_count
 from covmodel.core.log import RunLog, get_logger
 from covmodel.counting.options import CountOptions
 from covmodel.errors import ConvergenceWarning, CovmodelError

@@ -9,6 +9,7 @@ from typer import Option
 from covmodel.cli import shared_options as shared
 from covmodel.cli.progress import show_progress
 from covmodel.cli.summary import list_files
+from covmodel.core.cores import cpu_count
 from covmodel.errors import InputError
 from covmodel.io.atomic import whole_folder
 
@@ -65,8 +66,6 @@ def simulate_cohort(
     threads: int | None = None,
 ) -> "Simulation":
     """Simulate a cohort on the targets of `model`, or else on `n_targets` new ones, and write it into `out`."""
-    from dask.system import cpu_count
-
     from covmodel.data.model import Model
     from covmodel.simulate.cohort import DEPTH, simulate
     from covmodel.simulate.files import write_simulated_store, write_simulation

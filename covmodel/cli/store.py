@@ -9,6 +9,7 @@ from typer import Argument, Context, Option
 from covmodel.cli import shared_options as shared
 from covmodel.cli.command_log import command_log
 from covmodel.cli.progress import show_progress
+from covmodel.core.cores import cpu_count
 from covmodel.io.atomic import existing_parent
 
 
@@ -27,8 +28,6 @@ def store(
     verbose: shared.Verbose = False,
 ) -> None:
     """Read counts into a store, which `run` opens at once."""
-    from dask.system import cpu_count
-
     from covmodel.data.cohort_store import check_store_destination
     from covmodel.inputs.cohort import read_cohort
 
