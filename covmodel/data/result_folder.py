@@ -28,9 +28,9 @@ from covmodel.data.waves import WAVES_NAME
 from covmodel.errors import CovmodelError, InputError
 from covmodel.genome.genes import Genes
 from covmodel.io.atomic import LOG_NAME, RUN_NAME, VCF_NAME
-from covmodel.io.bgzf import index_of
 from covmodel.io.checksums import checksum, list_checksums
 from covmodel.io.records import DAMAGE
+from covmodel.io.tabix import index_of
 from covmodel.io.tsv import tsv_bytes
 
 logger = get_logger(__name__)

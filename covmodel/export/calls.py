@@ -8,12 +8,14 @@ import pandas as pd
 from covmodel.export.selection import Selection
 from covmodel.genome.target_index import TargetIndex
 from covmodel.io import bgzf
+from covmodel.io.arrow_text import joined
 from covmodel.io.names import label
 from covmodel.io.tsv import tsv_bytes
 from covmodel.vcf import text
 from covmodel.vcf.contigs import contig_lengths, contig_name, declared_contigs
 from covmodel.vcf.header import header_bytes
-from covmodel.vcf.records import find_records, last_position
+from covmodel.vcf.index import RecordPlaces
+from covmodel.vcf.records import find_records
 
 BED_COLOURS = {"DEL": "200,30,30", "DUP": "30,80,200"}  # red and blue
 MAX_BED_SCORE = 1000  # the format's limit
@@ -29,22 +31,24 @@ def write_vcfs(selection: Selection, folder: Path) -> None:
     calls = all_calls[all_calls["sample"].isin(selection.names)]
     # Each call gets a copy of its record, with the call's own quality.
     records = all_records.iloc[calls["record"]].assign(quality=calls["quality"].to_numpy())
-    pieces = zip(text.fixed_columns(records, lengths), text.carrier_columns(calls), strict=True)
-    lines = [f"{fixed}{carrier}\n" for fixed, carrier in pieces]
+    pieces = [text.fixed_columns(records, lengths), text.carrier_columns(calls), "\n"]
+    lines = [line.encode() for line in joined(*pieces).to_pylist()]
     lines_by_sample = calls.groupby("sample").indices
 
     (folder / "vcf").mkdir()
     for name, stem, status in zip(selection.names, selection.stems, selection.samples["status"], strict=True):
         own_lines = np.asarray(lines_by_sample.get(name, []), np.int64)
-        own_records = records.iloc[own_lines]
-        contigs = declared_contigs(lengths, own_records["contig"])
+        places = RecordPlaces.of(records.iloc[own_lines])
+        contigs = declared_contigs(lengths, places.contigs)
+        start_j = np.cumsum([0, *(len(lines[i]) for i in own_lines)])[:-1]
         path = folder / "vcf" / f"{stem}.vcf.gz"
         with open(path, "wb") as file:
             # A failed sample has no records, and must not pass for a normal one.
             bgzf.write_blocks(file, header_bytes([name], contigs, genome, f"##sampleStatus={status}"))
-            bgzf.write_blocks(file, "".join(lines[i] for i in own_lines).encode())
+            address_j = bgzf.write_lines(file, b"".join(lines[i] for i in own_lines), start_j)
+            address_j = np.append(address_j, bgzf.next_address(file))
             file.write(bgzf.END_OF_FILE)
-        bgzf.index_vcf(path, last_position(own_records))
+        places.write_index(path, address_j)
 
 
 def write_bed(selection: Selection, folder: Path) -> None:

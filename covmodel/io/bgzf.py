@@ -1,17 +1,17 @@
-"""Blocked gzip, as the SAM specification defines it, and the index of a VCF in that format.
+"""Blocked gzip, as the SAM specification defines it.
 
-Each block stands alone, so workers can compress parts of a file, and the parts can simply be joined.
+Each block stands alone, so workers can compress parts of a file, and the parts can simply be joined. An index finds a
+byte of the text by its *address*: where its block starts in the file, shifted left, plus its place in that block.
 """
 
 import struct
-from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
 from isal import isal_zlib
 
 BLOCK_BYTES = 0xFF00  # of text; a block must fit in 64 KiB even if the text does not compress
-MAX_TABIX_POSITION = 2**29 - 1  # the limit of the .tbi format
-INDEX_SUFFIXES = (".tbi", ".csi")
+ADDRESS_SHIFT = 16
 
 # A gzip header with one extra field, BC. The field's value follows: the size of the whole block, less one.
 _GZIP_HEADER = b"\x1f\x8b\x08\x04\0\0\0\0\0\xff\x06\0BC\x02\0"
@@ -20,32 +20,30 @@ _FOOTER = struct.Struct("<2I")  # the text's checksum and length
 END_OF_FILE = _GZIP_HEADER + b"\x1b\0\x03\0" + bytes(8)  # an empty block
 
 
-def write_blocks(file: BinaryIO, text: Any) -> None:
-    """Compress bytes, or any buffer of them, and append the blocks to a file. The caller adds `END_OF_FILE`."""
+def write_blocks(file: BinaryIO, text: Any) -> list[int]:
+    """Compress bytes, or any buffer of them, append the blocks to a file, and return their sizes.
+
+    The caller adds `END_OF_FILE`.
+    """
     view = memoryview(text)
+    sizes = []
     for low in range(0, len(view), BLOCK_BYTES):
         plain = view[low : low + BLOCK_BYTES]
         deflated = isal_zlib.compress(plain, level=1, wbits=-15)
         size = len(_GZIP_HEADER) + _BLOCK_SIZE.size + len(deflated) + _FOOTER.size
         footer = _FOOTER.pack(isal_zlib.crc32(plain), len(plain))
         file.write(_GZIP_HEADER + _BLOCK_SIZE.pack(size - 1) + deflated + footer)
+        sizes.append(size)
+    return sizes
 
 
-def index_vcf(path: Path, last_position: int) -> None:
-    """Write the index of a sorted VCF whose records all end at or before `last_position`.
-
-    The index is a .tbi, which more tools read, unless the positions are so large that they need a .csi.
-    """
-    import pysam  # here, so that commands which only read a result do not wait for it
-
-    # htslib could take a relative path with a colon in it for a URL.
-    pysam.tabix_index(str(path.absolute()), preset="vcf", force=True, csi=last_position > MAX_TABIX_POSITION)
+def write_lines(file: BinaryIO, text: Any, start_j: np.ndarray) -> np.ndarray:
+    """Write text like `write_blocks`, and return the addresses of the lines that start at some places in it."""
+    block_starts = np.cumsum([file.tell(), *write_blocks(file, text)])
+    block_j, place_j = np.divmod(start_j, BLOCK_BYTES)
+    return (block_starts[block_j] << ADDRESS_SHIFT) + place_j
 
 
-def index_of(path: Path) -> Path:
-    """Return the index file that lies beside a VCF."""
-    for suffix in INDEX_SUFFIXES:
-        index = Path(f"{path}{suffix}")
-        if index.exists():
-            return index
-    raise FileNotFoundError(f"{path} has no index beside it")
+def next_address(file: BinaryIO) -> int:
+    """Return the address of whatever is written next."""
+    return file.tell() << ADDRESS_SHIFT

@@ -2,7 +2,7 @@
 
 The first round genotypes every sample at every record, and so counts the samples that can be called at each site.
 The sites' frequencies follow from those counts, and the calls' inheritance from the frequencies. The second round
-writes the lines, which show both. The driver then joins the parts and indexes the whole.
+writes the lines, which show both. A last task joins their bytes, and indexes them by the addresses that they return.
 """
 
 import shutil
@@ -15,20 +15,28 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from covmodel.blocks.courier import Courier
 from covmodel.blocks.pool import Pool
+from covmodel.core.arrays import changes, stretches
+from covmodel.core.files import whole_file
 from covmodel.core.log import get_logger
 from covmodel.data.evidence import EvidenceStore
 from covmodel.data.findings import Findings
 from covmodel.data.genotypes import Genotyper
 from covmodel.io import bgzf
+from covmodel.io.arrow_text import positions
 from covmodel.vcf import text
 from covmodel.vcf.contigs import ContigLengths, contig_lengths, declared_contigs
 from covmodel.vcf.header import header_bytes
+from covmodel.vcf.index import RecordPlaces
 from covmodel.vcf.lines import Lines, write_lines
 from covmodel.vcf.parts import Part, RecordArrays, chunk_sums, genotype_part
-from covmodel.vcf.records import find_records, last_position
+from covmodel.vcf.records import find_records
 
 logger = get_logger(__name__)
+
+PARTS_NAME = "vcf-parts"  # of the folder for all that is only needed until the VCF is whole
+TASK_GENOTYPES = 8_000_000  # by judgement: their lines take far longer to write than a task takes to start
 
 
 @dataclass(frozen=True)
@@ -39,8 +47,19 @@ class GenotypedRecords:
     call_n: np.ndarray  # the position in the table of all calls
     record_n: np.ndarray
     sample_n: np.ndarray
+    folder: Path
     parts: list[Part]
     callable_per_site: np.ndarray  # how many samples have a genotype or a call there
+
+
+@dataclass(frozen=True)
+class _Whole:
+    """What the VCF is joined from, and where it goes."""
+
+    header: bytes
+    part_files: list[Path]
+    places: RecordPlaces
+    path: Path
 
 
 def genotype_records(
@@ -68,25 +87,25 @@ def genotype_records(
         founder_j=records["founder"].to_numpy(),
         low_j=records["low"].to_numpy(),
         high_j=records["high"].to_numpy(),
-        sample_n=_positions(passing["sample"], samples["sample"]),
+        sample_n=positions(passing["sample"], samples["sample"]),
     )
     batches = [] if records.empty else arrays.genotyper.batches(arrays.first_j, arrays.stop_j)
-    parts = [Part(records=batch, genotypes_file=folder / f"genotypes.{batch.start}.npy") for batch in batches]
+    parts_folder = folder / PARTS_NAME
+    parts_folder.mkdir()
+    parts = [Part(records=batch, genotypes_file=parts_folder / f"{batch.start}.npy") for batch in batches]
     callable_j = _genotype_parts(pool, arrays, parts)
+    callable_per_site = np.zeros(len(sites), np.int64)
+    callable_per_site[records["site_row"].to_numpy()] = callable_j  # the records of a site all have its count
     logger.info("Genotyped %d records in %.1f s", len(records), time.perf_counter() - started)
     return GenotypedRecords(
         records=records,
         call_n=passing["call"].to_numpy(),
         record_n=passing["record"].to_numpy(),
         sample_n=arrays.sample_n,
+        folder=parts_folder,
         parts=parts,
-        # A site's founder has the site's name for its ID.
-        callable_per_site=callable_j[_positions(sites["site"], records["id"])],
+        callable_per_site=callable_per_site,
     )
-
-
-def _positions(names: pd.Series, among: pd.Series) -> np.ndarray:
-    return pd.Index(among).get_indexer(pd.Index(names))
 
 
 def _genotype_parts(pool: Pool, arrays: RecordArrays, parts: list[Part]) -> np.ndarray:
@@ -116,50 +135,59 @@ def write_vcf(
     started = time.perf_counter()
     records = genotyped.records
     lengths = contig_lengths(findings.targets, genome, aligned_lengths)
-    tasks = []
-    part_files = []
-    for lines in _lines_of_parts(genotyped, findings.calls, lengths):
-        tasks.append(pool.submit(write_lines, lines))
-        part_files.append(lines.path)
-    pool.gather(tasks)
-    for part in genotyped.parts:
-        part.genotypes_file.unlink()
-
     names = findings.samples["sample"].tolist()
-    header = header_bytes(names, declared_contigs(lengths, records["contig"].unique()), genome)
-    _join(header, part_files, findings.vcf_file)
-    bgzf.index_vcf(findings.vcf_file, last_position(records))
+    courier = Courier(pool, genotyped.folder)
+    part_files = []
+    addresses = []
+    for lines in _cut_into_tasks(genotyped, findings.calls, len(names), lengths):
+        addresses.append(courier.submit(write_lines, lines))
+        part_files.append(lines.path)
+
+    places = RecordPlaces.of(records)
+    header = header_bytes(names, declared_contigs(lengths, places.contigs), genome)
+    whole = _Whole(header=header, part_files=part_files, places=places, path=findings.vcf_file)
+    courier.submit(_join, whole, *addresses).result()
+    # The parts go only now, because Dask may run a task again until its result has been fetched.
+    pool.submit(shutil.rmtree, genotyped.folder, ignore_errors=True).result()
     seconds = time.perf_counter() - started
     logger.info("Wrote a VCF of %d records and %d samples in %.1f s", len(records), len(names), seconds)
 
 
-def _lines_of_parts(genotyped: GenotypedRecords, calls: pd.DataFrame, lengths: ContigLengths) -> Iterator[Lines]:
-    """Yield what a worker needs to write each part. Its file will lie beside its genotypes."""
+def _cut_into_tasks(
+    genotyped: GenotypedRecords, calls: pd.DataFrame, n_samples: int, lengths: ContigLengths
+) -> Iterator[Lines]:
+    """Yield what a worker needs to write the lines of some adjacent parts."""
     low_j = genotyped.records["low"].to_numpy()
     high_j = genotyped.records["high"].to_numpy()
-    passing = calls.iloc[genotyped.call_n]
     # A record has the columns of its first call, and the calls have gained some since they were genotyped.
-    gained = passing.iloc[low_j].filter(["frequency", "inheritance"]).reset_index(drop=True)
-    fixed_columns = text.fixed_columns(genotyped.records.assign(**dict(gained)), lengths)
-    carrier_columns = text.carrier_columns(passing)
-    for part in genotyped.parts:
-        own_calls = slice(low_j[part.records.start], high_j[part.records.stop - 1])
+    gained = calls.filter(["frequency", "inheritance"]).iloc[genotyped.call_n[low_j]].reset_index(drop=True)
+    records = genotyped.records.assign(**dict(gained)).filter(text.RECORD_COLUMNS)
+    passing = calls.filter(text.CALL_COLUMNS).iloc[genotyped.call_n]
+    first_records = np.array([part.records.start for part in genotyped.parts], np.int64)
+    for low, high in zip(*stretches(changes(first_records * n_samples // TASK_GENOTYPES)), strict=True):
+        parts = genotyped.parts[low:high]
+        own = slice(parts[0].records.start, parts[-1].records.stop)
+        own_calls = slice(low_j[own.start], high_j[own.stop - 1])
         yield Lines(
-            genotypes_file=part.genotypes_file,
-            fixed_columns=fixed_columns[part.records],
-            carrier_columns=carrier_columns[own_calls],
-            line_n=genotyped.record_n[own_calls] - part.records.start,
+            records=records.iloc[own],
+            calls=passing.iloc[own_calls],
+            line_n=genotyped.record_n[own_calls] - own.start,
             sample_n=genotyped.sample_n[own_calls],
-            path=part.genotypes_file.with_suffix(".gz"),
+            lengths=lengths,
+            genotype_files=[part.genotypes_file for part in parts],
+            path=genotyped.folder / f"{own.start}.gz",
         )
 
 
-def _join(header: bytes, part_files: list[Path], path: Path) -> None:
-    """Write the header to `path`, and move the parts there after it."""
-    with open(path, "wb") as file:
-        bgzf.write_blocks(file, header)
-        for part_file in part_files:
+def _join(whole: _Whole, *addresses: np.ndarray) -> None:
+    """Write the VCF and its index, given the addresses of the lines within each part's file."""
+    moved = []
+    with whole_file(whole.path) as file:
+        bgzf.write_blocks(file, whole.header)
+        for part_file, address_j in zip(whole.part_files, addresses, strict=True):
+            moved.append(bgzf.next_address(file) + address_j)
             with open(part_file, "rb") as source:
                 shutil.copyfileobj(source, file)
-            part_file.unlink()
+        moved.append(np.array([bgzf.next_address(file)]))
         file.write(bgzf.END_OF_FILE)
+    whole.places.write_index(whole.path, np.concatenate(moved))

@@ -81,36 +81,58 @@ def _count_callable(arrays: RecordArrays, records: slice, genotyped: np.ndarray,
     is_callable_js = genotypes.cn_js != NO_CALL
     members = np.flatnonzero(np.isin(arrays.founder_j, genotyped))
     is_callable_js[arrays.carriers(founder_lines(members), members)] = True
-    # NumPy counts a whole row faster than it counts along an axis.
-    callable_j = np.array([np.count_nonzero(is_callable_s) for is_callable_s in is_callable_js])
+    # NumPy counts bits much faster than it adds booleans along an axis.
+    callable_j = np.bitwise_count(np.packbits(is_callable_js, axis=1)).sum(axis=1, dtype=np.int64)
     return callable_j[founder_lines(records)]
 
 
 def _noncarrier_positions(arrays: RecordArrays, records: slice, genotypes: Genotypes) -> np.ndarray:
     """Return, for each of some records and each sample, the position of its column unless it carries the record."""
-    circumstance_js = _circumstances(arrays, records)
-    ploidy_js = arrays.ploidy_rs.astype(np.int8)[arrays.region_j[records]]
-    position_js = text.noncarrier_positions(
-        circumstance_js=circumstance_js, ploidy_js=ploidy_js, cn_js=genotypes.cn_js, quality_js=genotypes.quality_js
-    )
-    no_calls = arrays.genotyper.store.no_calls
-    samples = np.arange(position_js.shape[1])
-    reason_js = reasons_of_intervals(no_calls, arrays.first_j[records], arrays.stop_j[records], samples)
-    cells = np.nonzero((reason_js > 0) & (genotypes.cn_js == NO_CALL) & (circumstance_js == text.PLAIN))
-    position_js[cells] = text.no_call_positions(reason_js[cells], ploidy_js[cells])
+    failed_s = arrays.genotyper.failed_s
+    region_j = arrays.region_j[records]
+    position_js = text.genotype_offsets(genotypes.cn_js, genotypes.quality_js)
+    # Few cells are in a no-call or overlapped, so those are set apart. A failure counts first, and then an overlap.
+    line, sample = _overlapped_cells(arrays, records)
+    line = line[~failed_s[sample]]
+    sample = sample[~failed_s[sample]]
+    ploidy_n = arrays.ploidy_rs[region_j[line], sample]
+    overlapped_n = text.first_positions(text.OVERLAPPED, ploidy_n) + position_js[line, sample]
+
+    position_js += text.first_positions(np.where(failed_s, text.FAILED, text.PLAIN), arrays.ploidy_rs)[region_j]
+    _mark_no_calls(arrays, records, genotypes.cn_js, position_js)
+    position_js[line, sample] = overlapped_n
     return position_js
 
 
-def _circumstances(arrays: RecordArrays, records: slice) -> np.ndarray:
-    """Return, for each of some records and each sample, whether it is PLAIN, OVERLAPPED or FAILED."""
-    first_j1 = arrays.first_j[records, None]
-    stop_j1 = arrays.stop_j[records, None]
-    nearby = np.flatnonzero((arrays.first_j < stop_j1.max()) & (arrays.stop_j > first_j1.min()))
-    n_shared_targets = np.minimum(stop_j1, arrays.stop_j[nearby]) - np.maximum(first_j1, arrays.first_j[nearby])
-    line, covering = np.nonzero(n_shared_targets >= MIN_COVERED_SHARE * (stop_j1 - first_j1))
+def _mark_no_calls(arrays: RecordArrays, records: slice, cn_js: np.ndarray, position_js: np.ndarray) -> None:
+    """Give each missing genotype that lies in a no-call the column of its reason, unless its sample failed."""
+    first_j = arrays.first_j[records]
+    stop_j = arrays.stop_j[records]
+    no_calls = arrays.genotyper.store.no_calls
+    near = no_calls[(no_calls.first < stop_j.max()) & (no_calls.stop > first_j.min())]
+    reason_js = reasons_of_intervals(near, first_j, stop_j, np.arange(cn_js.shape[1]))
+    touched = np.flatnonzero(reason_js.any(axis=1))
+    row, sample = np.nonzero((reason_js[touched] > 0) & (cn_js[touched] == NO_CALL) & ~arrays.genotyper.failed_s)
+    line = touched[row]
+    ploidy_n = arrays.ploidy_rs[arrays.region_j[records][line], sample]
+    position_js[line, sample] = text.no_call_positions(reason_js[line, sample], ploidy_n)
 
-    failed_s = arrays.genotyper.failed_s
-    circumstance_js = np.full((len(first_j1), len(failed_s)), text.PLAIN, np.int8)
-    circumstance_js[arrays.carriers(line, nearby[covering])] = text.OVERLAPPED
-    circumstance_js[:, failed_s] = text.FAILED
-    return circumstance_js
+
+def _overlapped_cells(arrays: RecordArrays, records: slice) -> tuple[np.ndarray, np.ndarray]:
+    """Return the pairs of a line and a sample that has a PASS call over enough of that line's targets."""
+    first_j = arrays.first_j[records]
+    stop_j = arrays.stop_j[records]
+    nearby = np.flatnonzero((arrays.first_j < stop_j.max()) & (arrays.stop_j > first_j.min()))
+    line, other = _touching_pairs(first_j, stop_j, arrays.first_j[nearby], arrays.stop_j[nearby])
+    other = nearby[other]
+    n_shared_targets = np.minimum(stop_j[line], arrays.stop_j[other]) - np.maximum(first_j[line], arrays.first_j[other])
+    covers = n_shared_targets >= MIN_COVERED_SHARE * (stop_j - first_j)[line]
+    return arrays.carriers(line[covers], other[covers])
+
+
+def _touching_pairs(
+    first_j: np.ndarray, stop_j: np.ndarray, first_i: np.ndarray, stop_i: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the pairs of j and i whose ranges share a row."""
+    touches_ji = (first_j[:, None] < stop_i) & (stop_j[:, None] > first_i)
+    return np.divmod(np.flatnonzero(touches_ji), len(first_i))

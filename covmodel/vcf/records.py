@@ -6,6 +6,7 @@ import pandas as pd
 from covmodel.core.arrays import changes, stretches
 from covmodel.data.findings import PASS
 from covmodel.genome.target_index import TargetIndex
+from covmodel.io.arrow_text import positions
 from covmodel.vcf.breakpoints import breakpoint_bounds
 
 
@@ -15,16 +16,18 @@ def find_records(calls: pd.DataFrame, sites: pd.DataFrame, targets: pd.DataFrame
     The calls and sites must have their `first` and `stop` rows of the targets. A record has the columns of its first
     call, and these:
 
-    - `id`, `pos`, `quality` and `carriers`, as the VCF shows them.
+    - `pos`, `quality` and `carriers`, as the VCF shows them.
+    - `site_row` and `rank`: its site's position in `sites`, and its own among that site's records, founder first.
     - The four bounds that `breakpoint_bounds` gives.
     - `low` and `high`: the range of the sorted calls that it holds.
     - `founder`: the record that has the extent of its site.
     """
     index = TargetIndex(targets)
-    calls = _sort_into_records(calls[calls["filter"] == PASS], sites, index)
+    calls = calls[calls["filter"] == PASS]
+    calls = _sort_into_records(calls.assign(site_row=positions(calls["site"], sites["site"])), index)
     low_j, high_j = stretches(changes(calls["record"].to_numpy()))
     records = calls.iloc[low_j].reset_index(drop=True)
-    site_j = _site_positions(records, sites)
+    site_j = records["site_row"].to_numpy()
 
     def of_site(column: str) -> np.ndarray:
         return sites[column].to_numpy()[site_j]
@@ -32,9 +35,8 @@ def find_records(calls: pd.DataFrame, sites: pd.DataFrame, targets: pd.DataFrame
     start_j = records["start"].to_numpy()
     has_site_extent_j = (start_j == of_site("start")) & (records["end"].to_numpy() == of_site("end"))
     founder_j, rank_j = _rank_within_sites(site_j, has_site_extent_j)
-    names = zip(records["site"].tolist(), rank_j.tolist(), strict=True)
     records = records.assign(
-        id=[f"{site}.{rank + 1}" if rank else site for site, rank in names],
+        rank=rank_j,
         # POS is the base before the event. At a contig's first base there is none, and tools warn of a POS of 0.
         pos=np.maximum(start_j - 1, 1),
         quality=np.maximum.reduceat(calls["quality"].to_numpy(float), low_j),
@@ -50,21 +52,12 @@ def find_records(calls: pd.DataFrame, sites: pd.DataFrame, targets: pd.DataFrame
     return records.assign(**breakpoint_bounds(records, is_mosaic_j, targets, index)), calls
 
 
-def last_position(records: pd.DataFrame) -> int:
-    """Return the highest END of some records, or 0 if there are none."""
-    return int(records["end"].to_numpy().max(initial=0))
-
-
-def _site_positions(table: pd.DataFrame, sites: pd.DataFrame) -> np.ndarray:
-    return pd.Index(sites["site"]).get_indexer(pd.Index(table["site"]))
-
-
-def _sort_into_records(calls: pd.DataFrame, sites: pd.DataFrame, index: TargetIndex) -> pd.DataFrame:
+def _sort_into_records(calls: pd.DataFrame, index: TargetIndex) -> pd.DataFrame:
     """Return the calls in genome order, each with the number of its `record`."""
     # A mosaic and a call inside it may share an extent, but a record can hold only one call of each sample.
-    repeat_n = calls.groupby(["sample", "site", "start", "end"], sort=False).cumcount().to_numpy()
+    repeat_n = calls.groupby(["sample", "site_row", "start", "end"], sort=False).cumcount().to_numpy()
     start_n = index.origins(calls) + calls["start"].to_numpy()
-    keys = [start_n, calls["end"].to_numpy(), _site_positions(calls, sites), repeat_n]
+    keys = [start_n, calls["end"].to_numpy(), calls["site_row"].to_numpy(), repeat_n]
     order = np.lexsort(keys[::-1])
     opens_record_n = changes(*(key[order] for key in keys))
     return calls.iloc[order].assign(record=np.cumsum(opens_record_n) - 1).reset_index(drop=True)

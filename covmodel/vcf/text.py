@@ -1,25 +1,35 @@
 """The text of a VCF's lines: a record's fixed columns, and each sample's column with the tab before it."""
 
 import re
-from collections.abc import Iterable
-from functools import cache
+from collections.abc import Callable
 from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from covmodel.data.genotypes import NO_CALL
 from covmodel.data.no_calls import Reason
 from covmodel.hmm.emissions import N_STATES
+from covmodel.io.arrow_text import joined, texts
 from covmodel.io.names import percent_encoded
 from covmodel.vcf.breakpoints import NO_BOUND
 from covmodel.vcf.contigs import ContigLengths, contig_name
 from covmodel.vcf.header import FAMILY_FIELDS, FORMAT_FIELDS
 
-_NOT_IN_INFO = re.compile(r"[\0-\x20:;=%]")
+_NOT_IN_INFO = re.compile(r"[\x00-\x20:;=%]")
 # The columns of the calls that INFO lists, and their keys there. Calls have the middle two only with an annotation.
 _LIST_KEYS = {"genes": "GENES", "transcripts": "TRANSCRIPTS", "exons": "EXONS", "caution": "CAUTION"}
+_BOUNDS = ["outer_start", "inner_start", "inner_stop", "outer_stop"]
+# The columns of the calls that follow GT, in the order of FORMAT. They have the last three only with a pedigree.
+_CALL_FIELDS = ["cn", "cn_quality", "filter", "quality", "start_quality", "end_quality", "targets", "ratio", "fraction"]
+_CALL_FIELDS += ["inheritance", "inheritance_quality", "inheritance_note"]
+# All that `fixed_columns` and `carrier_columns` may read.
+RECORD_COLUMNS = ["contig", "pos", "end", "site", "rank", "type", "quality", "carriers", "frequency", "inheritance"]
+RECORD_COLUMNS += [*_BOUNDS, *_LIST_KEYS]
+CALL_COLUMNS = ["ploidy", *_CALL_FIELDS]
 MAX_ALLELES = 2  # Hail refuses a whole file for one genotype with more
 
 # The circumstances of a sample that does not carry a record.
@@ -33,65 +43,78 @@ _COPY_NUMBERS = range(NO_CALL, N_STATES)
 _QUALITIES = range(MAX_NONCARRIER_QUALITY + 1)
 
 
-def fixed_columns(records: pd.DataFrame, lengths: ContigLengths) -> list[str]:
+def fixed_columns(records: pd.DataFrame, lengths: ContigLengths) -> pa.Array:
     """Return each record's columns up to FORMAT."""
-    names = ["contig", "pos", "id", "type", "quality", "end", "site", "carriers", "frequency"]
-    names += ["outer_start", "inner_start", "inner_stop", "outer_stop"]
-    keys = ":".join(FORMAT_FIELDS | FAMILY_FIELDS if "inheritance" in records else FORMAT_FIELDS)
+    kind = texts(records["type"])
+    site = texts(records["site"])
+    rank_j = records["rank"].to_numpy()
+    length_j = (records["end"] - records["pos"]).to_numpy()
+    change_j = np.where(records["type"] == "DEL", -length_j, length_j)
+    info = [
+        joined("END=", texts(records["end"]), ";SVLEN=", texts(change_j), ";SVTYPE=", kind, ";SVCLAIM=D;IMPRECISE"),
+        *_bounds(records, lengths),
+        joined(";SITE=", site, ";CARRIERS=", texts(records["carriers"]), ";FREQUENCY=", _field(records["frequency"])),
+    ]
     records = records.assign(caution=records["caution"].str.replace(";", ","))
-    lists = [_info_lists(key, records[column]) for column, key in _LIST_KEYS.items() if column in records]
-    pieces = zip(_rows(records[names]), *lists, strict=True)
-    return [f"{_up_to_lists(record, lengths)}{''.join(own_lists)}\t{keys}" for record, *own_lists in pieces]
-
-
-def _up_to_lists(record: Any, lengths: ContigLengths) -> str:
-    """Return a record's text as far as the lists in INFO."""
-    change = record.pos - record.end if record.type == "DEL" else record.end - record.pos
-    return (
-        f"{contig_name(record.contig)}\t{record.pos}\t{record.id}\tN\t<{record.type}>\t{record.quality:.10g}\tPASS\t"
-        f"END={record.end};SVLEN={change};SVTYPE={record.type};SVCLAIM=D;IMPRECISE;{_bounds(record, lengths)};"
-        f"SITE={record.site};CARRIERS={record.carriers};FREQUENCY={record.frequency:g}"
+    info += [_info_lists(key, texts(records[column])) for column, key in _LIST_KEYS.items() if column in records]
+    keys = ":".join(FORMAT_FIELDS | FAMILY_FIELDS if "inheritance" in records else FORMAT_FIELDS)
+    return joined(
+        joined(_each_distinct(contig_name, texts(records["contig"])), "\t", texts(records["pos"]), "\t"),
+        joined(site, _only_where(rank_j > 0, joined(".", texts(rank_j + 1)))),
+        joined("\tN\t<", kind, ">\t", _field(records["quality"]), "\tPASS\t"),
+        *info,
+        f"\t{keys}",
     )
 
 
-def _bounds(record: Any, lengths: ContigLengths) -> str:
-    """Return the INFO entries of those bounds that a record has."""
-    entries = f"OUTER_START={record.outer_start}"
-    if record.inner_start != NO_BOUND:
-        entries += f";INNER_START={record.inner_start};INNER_STOP={record.inner_stop}"
-    outer_stop = lengths[record.contig] if record.outer_stop == NO_BOUND else record.outer_stop
-    if outer_stop:
-        entries += f";OUTER_STOP={outer_stop}"
-    return entries
+def _bounds(records: pd.DataFrame, lengths: ContigLengths) -> list[pa.Array]:
+    """Return the INFO entries of the bounds, each with the semicolon before it. One that a record lacks is empty."""
+    contig_j, contigs = pd.factorize(records["contig"])
+    contig_end_j = np.array([lengths[contig] or NO_BOUND for contig in contigs], np.int64)[contig_j]
+    bounds = {name: records[name].to_numpy() for name in _BOUNDS}
+    bounds["outer_stop"] = np.where(bounds["outer_stop"] == NO_BOUND, contig_end_j, bounds["outer_stop"])
+    return [
+        _only_where(base_j != NO_BOUND, joined(f";{name.upper()}=", texts(base_j))) for name, base_j in bounds.items()
+    ]
 
 
-def _info_lists(key: str, lists: pd.Series) -> list[str]:
+def _info_lists(key: str, lists: pa.Array) -> pa.Array:
     """Return the INFO entry of each comma-separated list, with the semicolon before it. An empty list has none."""
-    return [f";{key}={percent_encoded(items, _NOT_IN_INFO)}" if items else "" for items in lists.tolist()]
+    is_odd = pc.match_substring_regex(lists, _NOT_IN_INFO.pattern)
+    encoded = _each_distinct(lambda items: percent_encoded(items, _NOT_IN_INFO), lists.filter(is_odd))
+    entries = joined(f";{key}=", pc.replace_with_mask(lists, is_odd, encoded))
+    return _only_where(pc.not_equal(lists, ""), entries)
 
 
-def carrier_columns(calls: pd.DataFrame) -> list[str]:
+def carrier_columns(calls: pd.DataFrame) -> pa.Array:
     """Return, for each PASS call, the column of the sample that carries it."""
-    names = ["ploidy", "cn", "cn_quality", "quality", "start_quality", "end_quality", "targets", "ratio", "fraction"]
-    columns = [_carrier_column(call) for call in _rows(calls[names])]
-    if "inheritance" not in calls:
-        return columns
-    origins = [origin or "." for origin in calls["inheritance"].tolist()]
-    qualities = [f"{quality:g}".replace("nan", ".") for quality in calls["inheritance_quality"].tolist()]
-    # Results of 0.1.0 have no notes.
-    notes = [note.replace(";", ",") or "." for note in calls.get("inheritance_note", [""] * len(calls))]
-    return [":".join(fields) for fields in zip(columns, origins, qualities, notes, strict=True)]
+    cn_n = calls["cn"].to_numpy(np.int64)
+    base = int(cn_n.max(initial=0)) + 1
+    both_n = calls["ploidy"].to_numpy(np.int64) * base + cn_n
+    alleles = _each_distinct(lambda both: _alleles(*divmod(both, base)), pa.array(both_n))
+    if "inheritance" in calls:
+        # Results of 0.1.0 have no notes.
+        notes = calls["inheritance_note"].str.replace(";", ",") if "inheritance_note" in calls else ""
+        calls = calls.assign(inheritance_note=notes)
+    return joined("\t", alleles, *(joined(":", _field(calls[name])) for name in _CALL_FIELDS if name in calls))
 
 
-def _carrier_column(call: Any) -> str:
-    column = (
-        f"\t{_alleles(call.ploidy, call.cn)}:{call.cn}:{call.cn_quality:.10g}:PASS:{call.quality:.10g}:"
-        f"{call.start_quality:.10g}:{call.end_quality:.10g}:{call.targets}:{call.ratio:g}:{call.fraction:g}"
-    )
-    return column.replace("nan", ".")
+def _field(values: pd.Series) -> pa.Array:
+    """Return the values as text, with a dot for one that is empty or unknown."""
+    spelt = texts(values).fill_null("")
+    return pc.if_else(pc.equal(spelt, ""), ".", spelt)
 
 
-@cache
+def _only_where(condition: Any, entries: pa.Array) -> pa.Array:
+    return pc.if_else(condition, entries, "")
+
+
+def _each_distinct(spell: Callable[[Any], str], values: pa.Array) -> pa.Array:
+    """Return the text of each value. `spell` is called once for each distinct one."""
+    coded = values.dictionary_encode()
+    return texts([spell(value) for value in coded.dictionary.to_pylist()]).take(coded.indices)
+
+
 def _alleles(ploidy: int, cn: int) -> str:
     """Return the simplest genotype for a call's copy number. Among three copies or more, it shows only two."""
     n_others = min(ploidy, MAX_ALLELES) - 1
@@ -122,19 +145,19 @@ def no_call_positions(reason_n: np.ndarray, ploidy_n: np.ndarray) -> np.ndarray:
     return n_before + reason_n.astype(np.int32) * N_STATES + ploidy_n
 
 
-def noncarrier_positions(
-    circumstance_js: np.ndarray, ploidy_js: np.ndarray, cn_js: np.ndarray, quality_js: np.ndarray
-) -> np.ndarray:
-    """Return the position in `noncarrier_columns` of each genotype's column."""
+def first_positions(circumstance: np.ndarray | int, ploidy: np.ndarray) -> np.ndarray:
+    """Return the position in `noncarrier_columns` of the first column for each circumstance and ploidy."""
+    return ((circumstance * N_STATES + ploidy.astype(np.int16)) * len(_COPY_NUMBERS) * len(_QUALITIES)).astype(np.int16)
+
+
+def genotype_offsets(cn_js: np.ndarray, quality_js: np.ndarray) -> np.ndarray:
+    """Return how far each genotype's column lies past the first for its circumstance and ploidy."""
     # There is one of these for every record and sample, so they are small integers, and are changed in place.
-    position_js = circumstance_js.astype(np.int16)
-    position_js *= N_STATES
-    position_js += ploidy_js
-    position_js *= len(_COPY_NUMBERS)
-    position_js += cn_js - NO_CALL
-    position_js *= len(_QUALITIES)
-    position_js += quality_js.astype(np.int16).clip(max=MAX_NONCARRIER_QUALITY)
-    return position_js
+    offset_js = cn_js.astype(np.int16)
+    offset_js -= NO_CALL
+    offset_js *= len(_QUALITIES)
+    offset_js += quality_js.astype(np.int16).clip(0, MAX_NONCARRIER_QUALITY)
+    return offset_js
 
 
 def _noncarrier_pattern(circumstance: int, ploidy: int, cn: int) -> str:
@@ -156,8 +179,3 @@ def _noncarrier_pattern(circumstance: int, ploidy: int, cn: int) -> str:
 
 def _missing_alleles(ploidy: int) -> str:
     return "/".join("." * min(max(ploidy, 1), MAX_ALLELES))
-
-
-def _rows(table: pd.DataFrame) -> Iterable[Any]:
-    """Return a table's rows as named tuples. Converting whole columns first is faster than taking single values."""
-    return table.astype(object).itertuples(index=False)

@@ -4,10 +4,11 @@ import shutil
 from urllib.parse import quote, unquote
 
 import pandas as pd
+import pysam
 import pytest
 
 from covmodel.data import genotypes
-from covmodel.vcf.contigs import contig_lengths
+from covmodel.vcf.contigs import contig_lengths, contig_name
 from tests.support.amplicons import LAST_ROW, MIDDLE_ROW, amplicon_result
 from tests.support.awkward import (
     EMPTY,
@@ -200,9 +201,14 @@ def test_the_text_is_the_same_however_the_work_is_cut(result, tmp_path, monkeypa
 
     monkeypatch.setattr(genotypes.Genotyper, "batches", one_at_a_time)
     monkeypatch.setattr(genotypes, "TILE_SAMPLES", 16)
+    monkeypatch.setattr("covmodel.vcf.cohort.TASK_GENOTYPES", 100)
     assert list(rewrite(result, tmp_path / "a.vcf.gz")) == list(result.sites["callable"])
     assert read_vcf(tmp_path / "a.vcf.gz") == read_vcf(result.vcf_file)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.vcf.gz", "a.vcf.gz.tbi"]
+    with pysam.TabixFile(str(tmp_path / "a.vcf.gz")) as indexed:
+        for record in read_vcf(result.vcf_file)[2]:
+            found = indexed.fetch(contig_name(record.contig), record.pos - 1, record.pos)
+            assert record.id in [line.split("\t")[2] for line in found]
 
 
 @needs_bcftools

@@ -1,0 +1,37 @@
+"""Tasks whose arguments are large, such as a part of a table.
+
+Dask would pass each argument through the scheduler, which decrypts, unpacks, packs and encrypts it. A file on the
+storage that the workers share costs the driver a fraction of that, and the scheduler nothing.
+"""
+
+import pickle
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from covmodel.blocks.pool import Future, Pool
+
+
+@dataclass(frozen=True)
+class Courier:
+    """Starts tasks in a pool, and leaves their large arguments in a private folder, which the caller removes."""
+
+    pool: Pool
+    folder: Path
+
+    def submit(self, function: Callable[..., Any], large: Any, *others: Any) -> Future:
+        """Start `function(large, *others)`. Only the others may be futures."""
+        if self.pool.client is None:
+            return self.pool.submit(function, large, *others)
+        parcel = self.folder / f"{uuid4().hex}.parcel"
+        with open(parcel, "wb") as file:
+            pickle.dump((function, large), file, pickle.HIGHEST_PROTOCOL)
+        return self.pool.submit(_open_parcel, parcel, *others)
+
+
+def _open_parcel(parcel: Path, *others: Any) -> Any:
+    with open(parcel, "rb") as file:
+        function, large = pickle.load(file)
+    return function(large, *others)
