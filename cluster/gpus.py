@@ -7,11 +7,16 @@ It needs dask-cuda.
 
 import sys
 
+from dask.system import cpu_count
 from dask_cuda import LocalCUDACluster
+from dask_cuda.utils import get_n_gpus
 from handover import run_on
 
 from covmodel.blocks.cluster import private_cluster
 
 if __name__ == "__main__":
-    with private_cluster(LocalCUDACluster) as cluster:
+    # Reading, compressing and writing stay on the host, so the workers share all its cores.
+    threads = max(1, cpu_count() // get_n_gpus())
+    preload = ["covmodel.blocks.dask_cuda_preload"]
+    with private_cluster(LocalCUDACluster, threads_per_worker=threads, preload=preload) as cluster:
         run_on(cluster, ["--device", "gpu", *sys.argv[1:]])

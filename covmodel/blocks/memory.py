@@ -13,6 +13,7 @@ from covmodel.blocks.cluster import dask_internals
 from covmodel.blocks.cluster.workers import ask_workers
 from covmodel.blocks.pool import Pool
 from covmodel.core.device import resolve_device
+from covmodel.core.streams import LEAST_STREAMS, allow_streams
 
 IN_PROCESS_BYTES = 2**29  # a block is quick to read again, so holding more gains little
 # These shares of a worker's memory are for resident blocks. The rest is for their tasks.
@@ -28,6 +29,7 @@ class MemoryBudget:
 
     resident_bytes: int  # for blocks that stay in memory, over all workers
     gpu_block_cells: int  # the most cells in a block, or 0 unless every worker has a GPU
+    gpu_streams: int = 0  # the tasks of one worker that fit in its GPU's memory at once
 
 
 @dataclass(frozen=True)
@@ -35,52 +37,61 @@ class _WorkerMemory:
     """The memory in which one worker computes: that of its GPU, or else that of its host."""
 
     free_bytes: int
-    threads: int
-    gpu: tuple[str, str] | None  # its host and bus, which show whether workers share it
+    gpu: tuple[str, str] | None = None  # its host and bus, which show whether workers share it
+    gpu_bytes: int = 0  # all of the GPU's memory, whether free or not
 
 
 def measure_memory_budget(pool: Pool, device: str) -> MemoryBudget:
-    """Ask the pool's workers about their memory, and return how much of it blocks may use."""
+    """Ask the pool's workers about their memory, and return how much of it blocks may use.
+
+    Workers on a GPU are told how many tasks fit beside those blocks.
+    """
     if pool.client is not None:
         answers = ask_workers(pool.client, partial(_worker_memory, device))
-        return _budget(list(answers.values()))
+        budget = _budget(list(answers.values()))
+        if budget.gpu_streams:
+            ask_workers(pool.client, partial(allow_streams, budget.gpu_streams))
+        return budget
     if resolve_device(device) == "gpu":
-        return _budget([_gpu_memory(pool.threads)])
+        budget = _budget([_gpu_memory()])
+        allow_streams(budget.gpu_streams)
+        return budget
     return MemoryBudget(resident_bytes=IN_PROCESS_BYTES, gpu_block_cells=0)
 
 
 def _budget(workers: list[_WorkerMemory]) -> MemoryBudget:
     """Return what the smallest worker allows, because blocks are spread evenly."""
+    if any(worker.gpu is None for worker in workers):
+        free_bytes = min(worker.free_bytes for worker in workers)
+        return MemoryBudget(resident_bytes=int(free_bytes * HOST_SHARE * len(workers)), gpu_block_cells=0)
+
+    # A block's size changes the rounding of results. So it follows the GPU's size, and nothing that varies by run.
+    task_bytes = min(worker.gpu_bytes for worker in workers) * (1 - GPU_SHARE) / LEAST_STREAMS
+    cells = min(int(task_bytes / GPU_TASK_BYTES_PER_CELL), MAX_GPU_BLOCK_CELLS)
     workers_on_gpu = Counter(worker.gpu for worker in workers)
-    bytes_for_blocks = []
-    bytes_for_a_task = []
-    for worker in workers:
-        if worker.gpu is None:
-            bytes_for_blocks.append(worker.free_bytes * HOST_SHARE)
-            bytes_for_a_task.append(0.0)
-        else:
-            n_sharing = workers_on_gpu[worker.gpu]
-            bytes_for_blocks.append(worker.free_bytes * (GPU_SHARE / n_sharing))
-            bytes_for_a_task.append(worker.free_bytes * (1 - GPU_SHARE) / n_sharing / worker.threads)
-    cells = int(min(bytes_for_a_task) / GPU_TASK_BYTES_PER_CELL)
+    free_bytes = min(worker.free_bytes // workers_on_gpu[worker.gpu] for worker in workers)
     return MemoryBudget(
-        resident_bytes=int(min(bytes_for_blocks) * len(workers)),
-        gpu_block_cells=min(cells, MAX_GPU_BLOCK_CELLS),
+        resident_bytes=int(free_bytes * GPU_SHARE * len(workers)),
+        gpu_block_cells=cells,
+        gpu_streams=max(1, int(free_bytes * (1 - GPU_SHARE) / (cells * GPU_TASK_BYTES_PER_CELL))),
     )
 
 
 def _worker_memory(device: str, dask_worker: Any) -> _WorkerMemory:
     """Return the memory of the Dask worker on which this runs. Dask supplies an argument named `dask_worker`."""
-    threads = dask_internals.thread_count(dask_worker)
     if resolve_device(device) == "gpu":
-        return _gpu_memory(threads)
-    return _WorkerMemory(free_bytes=dask_internals.memory_limit(dask_worker), threads=threads, gpu=None)
+        return _gpu_memory()
+    return _WorkerMemory(free_bytes=dask_internals.memory_limit(dask_worker))
 
 
-def _gpu_memory(threads: int) -> _WorkerMemory:
+def _gpu_memory() -> _WorkerMemory:
     """Return the memory of this process's GPU. What CuPy keeps for reuse counts as free."""
     import cupy
 
     card = cupy.cuda.Device()
-    free_bytes = card.mem_info[0] + cupy.get_default_memory_pool().free_bytes()
-    return _WorkerMemory(free_bytes=free_bytes, threads=threads, gpu=(socket.gethostname(), card.pci_bus_id))
+    free_bytes, gpu_bytes = card.mem_info
+    return _WorkerMemory(
+        free_bytes=free_bytes + cupy.get_default_memory_pool().free_bytes(),
+        gpu=(socket.gethostname(), card.pci_bus_id),
+        gpu_bytes=gpu_bytes,
+    )

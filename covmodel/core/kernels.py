@@ -22,9 +22,6 @@ from covmodel.core.numba_internals import cached
 rows = range
 lanes = range
 
-THREADS_PER_BLOCK = 128  # of CUDA: four warps, a common choice that has not been tuned
-MAX_GRID_ROWS = 65_535  # CUDA's limit for a grid's second axis
-
 # No "reassoc": it would undo the range reduction in `exp`. No "arcp": its reciprocals differ between makes of CPU.
 _FAST_MATH = {"nnan", "ninf", "nsz", "contract"}
 _OPTIONS: dict[str, Any] = {"fastmath": _FAST_MATH, "error_model": "numpy", "nogil": True}
@@ -141,16 +138,13 @@ class Kernel:
     @cached_property
     def gpu(self) -> Any:
         """The loop as a CUDA kernel."""
-        from covmodel.core.cuda import for_gpu
+        from covmodel.core.cuda import GpuKernel
 
-        return for_gpu(self.function)
+        return GpuKernel(self.function)
 
     def launch(self, first: Array, *others: Any) -> None:
-        """Run the loop on the GPU, on a grid with a thread for each lane of the first array."""
-        grid_columns = math.ceil(first.shape[-1] / THREADS_PER_BLOCK)
-        loops_over_rows = "rows" in self.function.__code__.co_names
-        grid_rows = min(len(first), MAX_GRID_ROWS) if loops_over_rows else 1
-        self.gpu[(grid_columns, grid_rows), THREADS_PER_BLOCK](first, *others)
+        """Run the loop on the GPU."""
+        self.gpu(first, *others)
 
     def __call__(self, first: Array, *others: Any) -> None:
         """Run the loop on the device that holds the first array."""

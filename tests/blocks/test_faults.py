@@ -170,7 +170,7 @@ def another_checkout(folder):
     [
         (lambda folder: "import sys; sys.modules['covmodel'] = None", "covmodel cannot be imported"),
         (another_checkout, "another version of covmodel"),
-        (lambda folder: "from covmodel.core import device; device._why_no_gpu = lambda: None", "the device `cpu`"),
+        (lambda folder: "from covmodel.core import device; device.why_no_gpu = lambda: None", "the device `cpu`"),
     ],
     ids=["no covmodel", "another version", "a GPU among CPUs"],
 )

@@ -1,53 +1,34 @@
-"""The GPU path. Without a GPU, its array code runs on a stand-in for CuPy and its kernels in CUDA's simulator."""
+"""The GPU path. Without a GPU, its array code runs on a stand-in for CuPy. `test_translation` tests its kernels."""
 
-import os
-import pickle
-import subprocess
+import logging
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from covmodel import Options, Workspace, cohort_from_array
-from covmodel.core import device
-from covmodel.core.kernels import Kernel
+from covmodel.blocks import device_choice
+from covmodel.blocks.block import HeldBlock
+from covmodel.blocks.memory import measure_memory_budget
+from covmodel.blocks.pool import Pool
+from covmodel.core import device, streams
+from covmodel.errors import CovmodelError
 from tests.support.cohorts import WITH_SEX, Truth, events, passing, plant
-from tests.support.strict_cupy import DeviceArray, StrictCupy, unwrap
-
-# The simulator is chosen when Numba is imported, so it needs a process of its own.
-SIMULATE = """
-import importlib, pickle, sys
-import numpy as np
-sys.setswitchinterval(100)  # the simulator's threads race if one is interrupted in a device function
-for module, name, arguments in pickle.load(sys.stdin.buffer):
-    kernel = getattr(importlib.import_module(module), name)
-    wanted = [argument.copy() for argument in arguments]
-    kernel.cpu(*wanted)
-    kernel.launch(*arguments)
-    for found, value in zip(arguments, wanted):
-        np.testing.assert_allclose(found, value, rtol=2e-3, atol=2e-3, err_msg=name)
-    print(name)
-"""
-
+from tests.support.gpu_runs import eventful_truth, result_on
+from tests.support.strict_cupy import DeviceArray, StrictCupy, pretend_gpu
 
 small_and_large = pytest.mark.parametrize("n_samples", [30, 130])  # they take different paths
 
 
-def calls_on(chosen, truth, counts, **options):
-    with cohort_from_array(counts, truth.targets, truth.names) as cohort:
-        return Workspace(cohort, device=chosen, threads=1, options=Options(**options)).call()
-
-
-def assert_gpu_agrees_with_cpu(n_samples, **options):
-    truth = Truth(WITH_SEX, n_samples)
-    truth.copies[122:132] = 2 - truth.rng.binomial(2, 0.3, n_samples)  # a common deletion
-    truth.copies[600:800, 4] = 1.6  # a mosaic loss
-    plant(truth, [(0, 250, 262, 1), (3, 830, 835, 0)])
-    counts = truth.counts()
-    counts[:, 29] = 0
-    on_cpu = calls_on("cpu", truth, counts, learning_targets=400, **options)
-    on_gpu = calls_on("gpu", truth, counts, learning_targets=400, **options)
+def assert_gpu_agrees_with_cpu(n_samples):
+    truth, counts = eventful_truth(n_samples)
+    on_cpu = result_on("cpu", truth, counts)
+    on_gpu = result_on("gpu", truth, counts, threads=2)
     assert on_gpu.run["devices"] == ["gpu"]
     assert len(passing(on_gpu)) > 10
     pd.testing.assert_frame_equal(passing(on_gpu), passing(on_cpu), rtol=1e-2, atol=0.11)
@@ -56,14 +37,7 @@ def assert_gpu_agrees_with_cpu(n_samples, **options):
 @pytest.mark.skipif(device.resolve_device("auto") != "gpu", reason="no GPU, or the gpu extra is not installed")
 @small_and_large
 def test_real_gpu(n_samples):
-    assert_gpu_agrees_with_cpu(n_samples, block_targets=256)
-
-
-def pretend_gpu(monkeypatch, free_bytes):
-    """Give this process a GPU whose arrays are the stand-in's, and whose kernels run on the CPU."""
-    monkeypatch.setitem(sys.modules, "cupy", StrictCupy(free_bytes))
-    monkeypatch.setattr(device, "_why_no_gpu", lambda: None)
-    monkeypatch.setattr(Kernel, "launch", lambda kernel, *arrays: kernel.cpu(*unwrap(arrays)))
+    assert_gpu_agrees_with_cpu(n_samples)
 
 
 def test_the_stand_in_refuses_what_cupy_refuses():
@@ -75,24 +49,110 @@ def test_the_stand_in_refuses_what_cupy_refuses():
         np.asarray(values)
     with pytest.raises(NotImplementedError, match="contiguous"):
         cupy.interp(values[::2], values, values)
+    with pytest.raises(NotImplementedError, match="reduceat"):
+        cupy.maximum.reduceat(values, cupy.arange(2))
+    with pytest.raises(TypeError, match="where"):
+        values.sum(where=values > 0)
     assert cupy.interp(values[::2].copy(), values, values).get().tolist() == [0, 2, 4]
 
 
 @small_and_large
 def test_block_code_keeps_host_and_device_apart(monkeypatch, n_samples):
     pretend_gpu(monkeypatch, 2**30)
-    assert_gpu_agrees_with_cpu(n_samples, block_targets=256)
+    assert_gpu_agrees_with_cpu(n_samples)
 
 
-@pytest.mark.parametrize(("free_bytes", "n_blocks"), [(2**34, 1), (2**26, 3), (2**22, 5)])
-def test_blocks_follow_free_gpu_memory(monkeypatch, free_bytes, n_blocks):
-    pretend_gpu(monkeypatch, free_bytes)
+def test_blocks_follow_the_gpus_size_and_streams_its_free_memory(monkeypatch):
+    def budget(free_bytes, gpu_bytes, threads):
+        pretend_gpu(monkeypatch, free_bytes, gpu_bytes)
+        return measure_memory_budget(Pool(None, threads), "gpu")
+
+    usual = budget(2**33, 2**33, threads=1)
+    crowded = budget(2**31, 2**33, threads=64)
+    assert crowded.gpu_block_cells == usual.gpu_block_cells > budget(2**31, 2**31, threads=1).gpu_block_cells
+    assert (usual.gpu_streams, crowded.gpu_streams) == (4, 1)
+
+
+def test_results_do_not_depend_on_threads_or_free_memory(monkeypatch):
     truth = Truth({"1": 2500}, 130)
     plant(truth, [(0, 1020, 1030, 1)])
-    with cohort_from_array(truth.counts(), truth.targets, truth.names) as cohort:
-        workspace = Workspace(cohort, device="gpu", threads=2, options=Options(learning_targets=256))
-        assert events(workspace.call()) == {(0, 1020, 1030, 1)}
-    assert len(workspace._driver.problem.all_blocks.blocks) == n_blocks
+    counts = truth.counts()
+    results = []
+    for threads, free_bytes in [(1, 2**27), (5, 2**20)]:
+        pretend_gpu(monkeypatch, free_bytes, gpu_bytes=2**27)
+        results.append(result_on("gpu", truth, counts, threads=threads, options=Options(learning_targets=256)))
+    assert events(results[0]) == {(0, 1020, 1030, 1)}
+    pd.testing.assert_frame_equal(results[0].calls, results[1].calls, check_exact=True)
+    np.testing.assert_array_equal(results[0].model.bias_t, results[1].model.bias_t)
+
+
+def test_only_tasks_that_use_the_gpu_wait_for_a_stream(monkeypatch):
+    pretend_gpu(monkeypatch, 2**30)
+    monkeypatch.setattr(streams, "_streams", streams._Streams())
+    streams.allow_streams(1)
+    has_begun = threading.Event()
+
+    def task(chosen):
+        with streams.gpu_task():
+            has_begun.set()
+            return len(device.to_device(np.zeros(2), chosen))
+
+    with ThreadPoolExecutor(2) as executor:
+        with pytest.raises(ZeroDivisionError), streams.gpu_task():
+            device.to_device(np.zeros(2), "gpu")
+            waiting = executor.submit(task, "gpu")
+            has_begun.wait()
+            assert executor.submit(task, "cpu").result() == 2
+            assert not waiting.done()
+            raise ZeroDivisionError  # a task that fails gives its stream back too
+        assert waiting.result() == 2
+
+
+def test_blocks_on_a_gpu_are_told_from_those_on_the_host():
+    rows = np.arange(2)
+    assert device.holds_gpu_arrays((1, {"block": HeldBlock(rows=rows, counts_ts=DeviceArray(rows))}))
+    assert not device.holds_gpu_arrays((1, {"block": HeldBlock(rows=rows, counts_ts=rows)}))
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    """Return a function that sets what a machine has, with a trial of the GPU that raises an error."""
+
+    def fail():
+        raise OSError("\nlibcublas.so.12: cannot open shared object file\nand more")
+
+    def install(has_driver, modules):
+        monkeypatch.setattr(device, "_has_driver", lambda: has_driver)
+        monkeypatch.setattr(device, "find_spec", lambda name: find_spec("sys") if name in modules else None)
+        monkeypatch.setitem(sys.modules, "covmodel.core.cuda", SimpleNamespace(prove_gpu=fail))
+        device.why_no_gpu.cache_clear()
+
+    yield install
+    device.why_no_gpu.cache_clear()
+
+
+@pytest.mark.parametrize(
+    ("has_driver", "modules", "reason", "level"),
+    [
+        (False, [], "driver was not found", logging.INFO),
+        (False, ["cupy", "nvidia"], "driver was not found", logging.INFO),
+        (False, ["cupy", "nvidia", "nvidia.cublas"], "driver was not found", logging.WARNING),
+        (True, [], "extra is not installed", logging.WARNING),
+        (True, ["cupy"], "OSError: libcublas.so.12: cannot open shared object file)", logging.WARNING),
+    ],
+)
+def test_auto_uses_the_cpu_and_says_why(machine, caplog, has_driver, modules, reason, level):
+    machine(has_driver, modules)
+    assert device.resolve_device("auto") == "cpu"
+    with caplog.at_level(logging.INFO, "covmodel"):
+        device_choice.explain_device(Pool(None, 1), "cpu")
+        device_choice.explain_device(Pool(None, 1), "auto")
+    (record,) = caplog.records
+    assert reason in record.message
+    assert record.levelno == level
+    with pytest.raises(CovmodelError) as raised:
+        device.resolve_device("gpu")
+    assert reason in str(raised.value)
 
 
 def test_a_sweep_returns_nothing_per_target_to_the_host(monkeypatch):
@@ -112,35 +172,6 @@ def test_a_sweep_returns_nothing_per_target_to_the_host(monkeypatch):
         workspace.step()
     assert fetched
     assert not [shape for shape in fetched if 3001 in shape]
-
-
-def test_every_kernel_in_the_cuda_simulator(monkeypatch):
-    first_calls = {}
-    run = Kernel.__call__
-
-    def record(kernel, *arrays):
-        # Arrays that are not filled yet may hold anything.
-        first_calls.setdefault(kernel, [np.nan_to_num(array).clip(-(10**9), 10**9) for array in arrays])
-        run(kernel, *arrays)
-
-    monkeypatch.setattr(Kernel, "__call__", record)
-    monkeypatch.setattr(np, "empty_like", np.zeros_like)
-    monkeypatch.setattr("covmodel.fit.passes.MIN_SAMPLES_WITHOUT_HMM", 1)
-    monkeypatch.setattr("covmodel.em.samples.SAFE_SHIFT", 0)  # so that the line search runs
-    truth = Truth({"1": 140}, 7)
-    plant(truth, [(0, 1, 6, 1), (3, 2, 3, 0)])
-    calls_on("cpu", truth, truth.counts(), block_targets=4, learning_targets=64)
-    modules = [module for name, module in sys.modules.items() if name.startswith("covmodel.")]
-    assert set(first_calls) == {
-        value for module in modules for value in vars(module).values() if isinstance(value, Kernel)
-    }
-
-    jobs = [(kernel.__module__, kernel.__name__, arrays) for kernel, arrays in first_calls.items()]
-    environment = os.environ | {"NUMBA_ENABLE_CUDASIM": "1"}
-    done = subprocess.run(
-        [sys.executable, "-c", SIMULATE], input=pickle.dumps(jobs), env=environment, capture_output=True
-    )
-    assert done.stdout.decode().split() == [name for _, name, _ in jobs], done.stderr.decode()
 
 
 def test_an_update_keeps_host_and_device_apart(monkeypatch):
