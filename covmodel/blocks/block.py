@@ -29,6 +29,9 @@ MIN_TILE_TARGETS = 32  # so that the work that a tile does once for each sample 
 MIN_TILE_SAMPLES = 256  # so that the HMM's loops over samples are long enough to gain from SIMD
 TILE_MULTIPLE = 8  # the float32 numbers in an AVX2 register
 
+# A task that works on each sample by itself takes a group of at most this many, which bounds its memory.
+GROUP_SAMPLES = 8192
+
 STRETCH_TARGETS = 64  # enough adjacent targets for the HMM to see an event with its flanks
 
 

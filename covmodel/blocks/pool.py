@@ -8,11 +8,10 @@ import ctypes
 import math
 import platform
 import threading
-import weakref
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import as_completed
 from functools import reduce
-from itertools import cycle
+from itertools import cycle, starmap
 from operator import add
 from typing import TYPE_CHECKING, Any, TypeAlias
 from uuid import uuid4
@@ -25,7 +24,7 @@ from covmodel.core.blas import one_blas_thread
 if TYPE_CHECKING:
     from distributed import Client
 
-Future: TypeAlias = Any  # of Dask or of the standard library
+Future: TypeAlias = Any  # a GraphFuture, or one of the standard library
 
 PROGRESS_STEPS = 10  # by judgement: each step costs a round trip to the scheduler
 # One task adds this many parts. By judgement, it keeps both the tasks and the parts that wait in memory few.
@@ -45,53 +44,77 @@ _this_thread = threading.local()
 class Pool:
     """Runs functions whose arguments may be the futures of earlier ones.
 
-    The workers of `client` run them, or without a client, `threads` threads of this process do.
+    The workers of `client` run them, or without a client, `threads` threads of this process do. A cluster is sent
+    nothing until the driver waits for some result or calls `start`, and it runs only the tasks that a living future
+    depends on. A future has the one method `result`.
     """
 
     def __init__(self, client: "Client | None", threads: int) -> None:
         self.client = client
         self.threads = threads
         self.tag = uuid4().hex[:8]  # in the key of each task, to tell them from other users' tasks on the cluster
-        self._home_by_key: dict[Any, str] = {}
         self._local = ThreadScheduler(threads)
+        self._cluster = None
+        if client is not None:
+            from covmodel.blocks.graphs import GraphScheduler  # Dask is slow to import
+
+            self._cluster = GraphScheduler(client, self.tag, _run)
 
     def submit(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Future:
-        """Start a task at the home of its first argument that has one. Dask alone would move blocks back and forth."""
-        return self.submit_at(self._first_home(arguments), function, *arguments, **options)
+        """Add a task at the home of its first argument that has one. Dask alone would move blocks back and forth."""
+        home = self._cluster.first_home(arguments) if self._cluster else None
+        return self.submit_at(home, function, *arguments, **options)
 
     def submit_at(self, home: str | None, function: Callable[..., Any], *arguments: Any, **options: Any) -> Future:
-        """Start a task on the worker `home`. Another worker takes it if that one is lost, or has much more to do."""
-        if self.client is None:
+        """Add a task on the worker `home`. Another worker takes it if that one is lost, or has much more to do."""
+        if self._cluster is None:
             return self._local.submit(_run, function, *arguments, **options)
-        name = getattr(function, "__name__", type(function).__name__)
-        key = f"{name}-{self.tag}{uuid4().hex}"
-        if home is None:
-            return self.client.submit(_run, function, *arguments, key=key, **options)
-        future = self.client.submit(
-            _run, function, *arguments, key=key, workers=[home], allow_other_workers=True, **options
-        )
-        self._home_by_key[key] = home
-        weakref.finalize(future, self._home_by_key.pop, key)
-        return future
+        return self._cluster.submit(home, function, arguments, options)
+
+    def derive(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Future:
+        """Return the future of a quick call, such as one that picks a part of a result. It costs a cluster no task.
+
+        Each task that takes the value makes the call itself. So the call's whole inputs stay in memory for as long as
+        the future is needed, and travel to any such task on another worker.
+        """
+        if self._cluster is None:
+            return self._local.submit(_run, function, *arguments, **options)
+        return self._cluster.derive(function, arguments, options)
+
+    def derive_each(self, function: Callable[..., Any], *columns: Iterable[Any], **options: Any) -> list[Future]:
+        """Return what `derive` gives for each row of the columns."""
+        return [self.derive(function, *row, **options) for row in zip(*columns, strict=True)]
+
+    def start(self) -> None:
+        """Have the workers begin the tasks so far, if the driver has work of its own to do before it waits for them."""
+        if self._cluster is not None:
+            self._cluster.start()
 
     def homes(self) -> Iterator[str | None]:
         """Yield the workers in turn without end, each as often as it has threads. Without workers, yield None."""
-        threads_by_worker = self.client.nthreads() if self.client else {}
         turns = []
-        for worker, n_threads in threads_by_worker.items():
+        for worker, n_threads in self._threads_by_home().items():
             # Spacing a worker's turns evenly from 0 to 1 interleaves them with those of the others.
             turns += [(turn / n_threads, worker) for turn in range(n_threads)]
-        workers: list[str | None] = [worker for _, worker in sorted(turns)]
-        return cycle(workers or [None])
+        return cycle([worker for _, worker in sorted(turns)])
+
+    def spread(self, n_parts: int) -> list[str | None]:
+        """Return a home for each of some parts. Neighbours share one, so that little travels when they are merged."""
+        homes = self.thread_homes()
+        return [homes[part * len(homes) // n_parts] for part in range(n_parts)]
+
+    def thread_homes(self) -> list[str | None]:
+        """Return the worker of each thread that runs tasks, or None for each of this process's."""
+        return [worker for worker, n_threads in self._threads_by_home().items() for _ in range(n_threads)]
 
     def share(self, value: Any, home: str | None = None) -> Future:
         """Send a value that many tasks need, once, and return what to give those tasks in its place."""
         if self.client is None:
             return value
-        return self.submit_at(home, _Constant(value))
+        return self.submit_at(home, _constant, value)
 
     def map(self, function: Callable[..., Any], *columns: Iterable[Any], **options: Any) -> list[Future]:
-        """Start a task for each row of the columns, and return their futures. Every task gets all the options."""
+        """Add a task for each row of the columns, and return their futures. Every task gets all the options."""
         return list(self.lazy_map(function, *columns, **options))
 
     def lazy_map(self, function: Callable[..., Any], *columns: Iterable[Any], **options: Any) -> Iterator[Future]:
@@ -101,6 +124,20 @@ class Pool:
     def reduce(self, parts: Iterable[Future]) -> Any:
         """Wait for the sum of the parts, and return it."""
         return self.merged(parts).result()
+
+    def follow_sum(self, parts: Iterable[Future], n_parts: int, progress: Callable[[float], None]) -> Any:
+        """Return what `reduce` does, and tell `progress` on the way what share of the parts is done."""
+        marked = _marked_places(n_parts)
+        marks = []
+
+        def mark(place: int, part: Future) -> Future:
+            if place in marked:
+                marks.append(self.submit(_nothing, part))
+            return part
+
+        total = self.merged(starmap(mark, enumerate(parts)))
+        self._report(marks, progress)
+        return total.result()
 
     def merged(self, parts: Iterable[Future]) -> Future:
         """Return the future of the parts' sum.
@@ -125,40 +162,49 @@ class Pool:
     def gather(self, futures: Iterable[Future]) -> list[Any]:
         """Wait for the futures, and return their results in order."""
         started = list(futures)
-        if self.client is None:
+        if self._cluster is None:
             return [future.result() for future in started]
-        return list(self.client.gather(started))
+        return self._cluster.gather(started)
 
-    def follow(self, futures: list[Future], progress: Callable[[float], None]) -> list[Any]:
+    def follow(self, futures: Sequence[Future], progress: Callable[[float], None]) -> list[Any]:
         """Gather the futures, and tell `progress` on the way what share of them is done."""
-        step = math.ceil(len(futures) / PROGRESS_STEPS)
-        results = []
-        for first in range(0, len(futures), step):
-            results += self.gather(futures[first : first + step])
-            progress(len(results) / len(futures))
-        return results
+        self.report_progress(futures, progress)
+        return self.gather(futures)
+
+    def report_progress(self, futures: Sequence[Future], progress: Callable[[float], None]) -> None:
+        """Tell `progress` what share of the futures is done, until about all are. Their results stay where they are."""
+        self._report([self.submit(_nothing, futures[place]) for place in _marked_places(len(futures))], progress)
 
     def cancel(self) -> None:
-        """Drop this process's tasks that have not started, and wait for the others."""
+        """Drop this process's tasks that have not started or have not been sent, and wait for those that it runs."""
         self._local.stop()
         self._local = ThreadScheduler(self.threads)
+        if self._cluster is not None:
+            self._cluster.stop()
 
-    def _first_home(self, arguments: Iterable[Any]) -> str | None:
-        for argument in arguments:
-            home = self._home_by_key.get(getattr(argument, "key", None))
-            if home is not None:
-                return home
-        return None
+    def _report(self, marks: list[Future], progress: Callable[[float], None]) -> None:
+        done = as_completed(marks) if self._cluster is None else self._cluster.as_completed(marks)
+        for n_done, mark in enumerate(done, start=1):
+            mark.result()
+            progress(n_done / len(marks))
+
+    def _threads_by_home(self) -> dict[str | None, int]:
+        threads_by_worker = self.client.nthreads() if self.client else {}
+        return threads_by_worker or {None: self.threads}
 
 
-@dataclass(frozen=True)
-class _Constant:
-    """A task that returns a value, and keeps Dask from looking inside it."""
+def _marked_places(n_parts: int) -> range:
+    """Return the places of a few parts that stand for the progress of all. They are evenly spaced, up to the last."""
+    step = max(1, math.ceil(n_parts / PROGRESS_STEPS))
+    return range((n_parts - 1) % step, n_parts, step)
 
-    value: Any
 
-    def __call__(self) -> Any:
-        return self.value
+def _constant(value: Any) -> Any:
+    return value
+
+
+def _nothing(_value: Any) -> None:
+    return None
 
 
 def _total(*parts: Any) -> Any:

@@ -7,11 +7,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from covmodel.blocks.block import GROUP_SAMPLES
 from covmodel.blocks.pool import Future, Pool
 from covmodel.em.params import TargetParams
 from covmodel.fit.block_state import BlockState, SharedParams
 from covmodel.fit.block_tasks import project_block, sweep_block, transfer_block
-from covmodel.hmm.transfer import pass_backward, pass_forward
+from covmodel.fit.messages import block_messages
 
 States: TypeAlias = Sequence[Future]  # the BlockState of each block, on its worker
 
@@ -34,6 +35,7 @@ class BlockSet:
     blocks: list[Future]
     properties: list[Future]  # each block's TargetProperties
     linked_t: np.ndarray  # whether an event can carry on into each target from the one before it
+    n_samples: int
     held_bytes: int  # of the blocks that stay in memory
 
     @property
@@ -49,6 +51,14 @@ class BlockSet:
         """Return the sum of what `map` would give."""
         return self.pool.reduce(self.pool.lazy_map(function, self.blocks, self.properties, *columns, **options))
 
+    def part_of(self, name: str, result: Future) -> Future:
+        """Return the future of one field of a block's result.
+
+        In a wide cohort a task picks it, so that the other fields can be freed. Else that is not worth a task.
+        """
+        pick = self.pool.submit if self.n_samples > GROUP_SAMPLES else self.pool.derive
+        return pick(attrgetter(name), result)
+
     def map_with_messages(
         self, function: Callable[..., Any], states: States, shared: SharedParams, **options: Any
     ) -> Iterator[Future]:
@@ -58,21 +68,11 @@ class BlockSet:
         """
         pool = self.pool
         sent = pool.share(shared)
-        count = len(self.blocks)
-        firsts = np.cumsum([0, *map(len, self.block_rows)])[:-1]
-        follows = [*self.linked_t[firsts], False]  # whether each block is linked to the one before it
-        transfers = [
-            pool.submit(transfer_block, *parts, shared=sent) if follows[i] or follows[i + 1] else None
-            for i, parts in enumerate(zip(self.blocks, self.properties, states, strict=True))
-        ]
-        forward: list[Future] = [None] * count
-        backward: list[Future] = [None] * count
-        for left, right in zip(range(count - 1), range(count - 1, 0, -1), strict=True):
-            if follows[left + 1]:
-                forward[left + 1] = pool.submit(pass_forward, transfers[left], forward[left])
-            if follows[right]:
-                backward[right - 1] = pool.submit(pass_backward, transfers[right], backward[right])
-        return pool.lazy_map(function, self.blocks, self.properties, states, forward, backward, shared=sent, **options)
+        inputs = list(zip(self.blocks, self.properties, states, strict=True))
+        block_links = np.split(self.linked_t, np.cumsum([len(rows) for rows in self.block_rows])[:-1])
+        messages = block_messages(pool, block_links, lambda i: pool.submit(transfer_block, *inputs[i], shared=sent))
+        for own_inputs, own_messages in zip(inputs, messages, strict=True):
+            yield pool.submit(function, *own_inputs, *own_messages, shared=sent, **options)
 
     def sweep(
         self,
@@ -88,10 +88,10 @@ class BlockSet:
         windows: list[Future] = []
 
         def sums_of(swept: Future) -> Future:
-            new_states.append(self.pool.submit(attrgetter("state"), swept))
+            new_states.append(self.part_of("state", swept))
             if with_windows:
-                windows.append(self.pool.submit(attrgetter("windows"), swept))
-            return self.pool.submit(attrgetter("sums"), swept)
+                windows.append(self.part_of("windows", swept))
+            return self.pool.derive(attrgetter("sums"), swept)
 
         swept = self.map_with_messages(
             sweep_block, states, shared, inertia=inertia, with_sums=with_sums, with_windows=with_windows
@@ -102,24 +102,25 @@ class BlockSet:
 
     def project(self, shared: SharedParams) -> Swept:
         """Fit each block's targets to the samples' factors without the HMM, as `project_block` does."""
-        projected = self.map(project_block, shared=self.pool.share(shared))
-        return Swept(
-            states=self.pool.map(attrgetter("state"), projected),
-            windows=self.pool.map(attrgetter("windows"), projected),
-            sums=None,
-        )
+        sent = self.pool.share(shared)
+        states = []
+        windows = []
+        for projected in self.pool.lazy_map(project_block, self.blocks, self.properties, shared=sent):
+            states.append(self.part_of("state", projected))
+            windows.append(self.part_of("windows", projected))
+        return Swept(states=states, windows=windows, sums=None)
 
     def target_params(self, states: States) -> TargetParams:
         """Fetch the parameters of all targets from the workers."""
-        return TargetParams.join(self.pool.gather(self.pool.map(_host_params, states)))
+        return TargetParams.join(self.pool.gather(self.pool.derive_each(_host_params, states)))
 
     def may_be_common(self, states: States) -> np.ndarray:
         """Fetch from the workers which targets the search for common CNVs should look at."""
-        return np.concatenate(self.pool.gather(self.pool.map(attrgetter("may_be_common_t"), states)))
+        return np.concatenate(self.pool.gather(self.pool.derive_each(attrgetter("may_be_common_t"), states)))
 
     def wait_for(self, states: States, progress: Callable[[float], None]) -> None:
-        """Report the progress of the workers until they have all the states."""
-        self.pool.follow(self.pool.map(bool, states), progress)
+        """Report the progress of the workers until they have about all the states."""
+        self.pool.report_progress(states, progress)
 
 
 def _host_params(state: BlockState) -> TargetParams:

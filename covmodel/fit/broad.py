@@ -1,13 +1,13 @@
 """Runs the search of each sample's windows. A block has some windows of all samples, and a search needs the reverse."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from covmodel.blocks.block import cut
-from covmodel.blocks.pool import Future
+from covmodel.blocks.block import GROUP_SAMPLES, cut
+from covmodel.blocks.pool import Future, Pool
 from covmodel.core.device import to_host
 from covmodel.data.no_calls import NoCalls, Reason
 from covmodel.em.params import SampleParams
@@ -17,10 +17,11 @@ from covmodel.hmm.broad import Givens, Searched, search_windows
 from covmodel.hmm.windows import Windows, WindowSums
 from covmodel.survey.survey import Survey
 
-# These bound the tasks and their memory, and change no result. The blocks' sums are merged in a few bands of windows.
-# Each band is cut into groups of samples, and each group's task takes some of its samples at a time.
-MAX_BANDS = 16
-GROUP_SAMPLES = 2048
+# The blocks' sums are merged in bands of adjacent blocks. Each band is cut into groups of samples, and a group's task
+# takes some of its samples at a time. By judgement: few bands make few tasks, and these sizes bound a task's memory.
+MIN_BANDS = 8
+BAND_CELLS = 16_000_000  # windows x samples
+MAX_SMALL_GROUPS = 16  # that are made only to keep more threads busy
 SAMPLES_AT_ONCE = 128
 # Tuned: a sample with more leverage than this may have a factor to itself.
 MAX_LEVERAGE = 0.35
@@ -37,22 +38,13 @@ class BroadSearch:
 
     def with_events(self, shared: SharedParams, blocks: BlockSet, sums: Sequence[Future]) -> SharedParams:
         """Return the shared parameters with all that the blocks' window `sums` show."""
-        pool = blocks.pool
-        size = math.ceil(len(sums) / MAX_BANDS)
-        bands = [pool.submit(_merged, *sums[first : first + size]) for first in range(0, len(sums), size)]
         givens = Givens(
             windows=self._windows,
             whole_r=self._whole_r,
             ploidy_rs=shared.normal_ploidy_rs,
             n_trusted_s=_trusted_columns(shared.samples),
         )
-        sent = pool.share(givens)
-        groups = cut(np.arange(len(shared.tail_s)), GROUP_SAMPLES)
-        searches = []
-        for samples, home in zip(groups, pool.homes(), strict=False):
-            parts = bands if len(groups) == 1 else [pool.submit(_of_samples, band, samples) for band in bands]
-            searches.append(pool.submit_at(home, _search, samples, *parts, givens=sent))
-        found = Searched.join(pool.gather(searches))
+        found = Searched.join(blocks.pool.gather(_submit_searches(blocks.pool, sums, givens)))
 
         aneuploidies = found.broad[~found.broad.is_mosaic]
         ploidy_rs = shared.normal_ploidy_rs.copy()
@@ -82,7 +74,7 @@ def without_refitted_shifts(shared: SharedParams, blocks: BlockSet, before: Stat
     if not len(places.first):
         return shared
     pool = blocks.pool
-    refitted = blocks.rows[np.concatenate(pool.gather(pool.map(_is_refitted, before, after)))]
+    refitted = blocks.rows[np.concatenate(pool.gather(pool.derive_each(_is_refitted, before, after)))]
     n_refitted = np.searchsorted(refitted, places.stop) - np.searchsorted(refitted, places.first)
     return replace(shared, shifts=shared.shifts[2 * n_refitted < places.stop - places.first])
 
@@ -116,6 +108,35 @@ def _trusted_columns(samples: SampleParams) -> np.ndarray:
     leverage_s = samples.seen_s * (samples.factor_sk**2).sum(axis=1) / max(samples.trains_s.sum(), 1)
     may_own_s = (leverage_s > MAX_LEVERAGE) & samples.trains_s.any()
     return np.where(may_own_s, samples.covariate_sb.shape[1], ALL_COLUMNS)
+
+
+def _submit_searches(pool: Pool, sums: Sequence[Future], givens: Givens) -> list[Future]:
+    """Submit the search of each group of samples, and the tasks that bring it its columns of the blocks' sums."""
+    n_samples = len(givens.n_trusted_s)
+    groups = _sample_groups(n_samples, len(pool.thread_homes()))
+    parts: list[list[Future]] = [[] for _ in groups]
+    for band in _bands(pool, sums, n_cells=len(givens.windows.first_w) * n_samples):
+        for samples, own_parts in zip(groups, parts, strict=True):
+            own_parts.append(pool.submit(_of_samples, band, samples) if len(groups) > 1 else band)
+    sent = pool.share(givens)
+    return [
+        pool.submit_at(home, _search, samples, *own_parts, givens=sent)
+        for samples, own_parts, home in zip(groups, parts, pool.spread(len(groups)), strict=True)
+    ]
+
+
+def _bands(pool: Pool, sums: Sequence[Future], n_cells: int) -> Iterator[Future]:
+    """Yield the blocks' sums, merged in bands. The cohort's shape alone decides the bands, and so the rounding."""
+    size = math.ceil(len(sums) / max(MIN_BANDS, n_cells / BAND_CELLS))
+    if size == 1:
+        return iter(sums)
+    return (pool.submit(_merged, *sums[first : first + size]) for first in range(0, len(sums), size))
+
+
+def _sample_groups(n_samples: int, n_threads: int) -> list[np.ndarray]:
+    """Return a group of samples for each thread, within bounds. Those that are searched at once stay the same."""
+    size = math.ceil(n_samples / min(n_threads, MAX_SMALL_GROUPS) / SAMPLES_AT_ONCE) * SAMPLES_AT_ONCE
+    return cut(np.arange(n_samples), min(size, GROUP_SAMPLES))
 
 
 def _merged(*parts: WindowSums) -> WindowSums:

@@ -1,6 +1,8 @@
 """Cuts rows of a cohort into blocks. As many stay on the workers as fit there, and the others are read at each use."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
@@ -47,9 +49,17 @@ class StoredBlock(Sized):
         return HeldBlock(rows=self.rows, counts_ts=to_device(counts_ts, self.device))
 
 
+@dataclass(frozen=True)
+class OpenBlock(Sized):
+    """What a worker keeps of a block for the whole fit."""
+
+    block: StoredBlock | HeldBlock
+    properties: TargetProperties
+
+
 def open_block(
     rows: np.ndarray, properties: TargetProperties, *, store: Counts, masks: Masks, device: str, is_held: bool
-) -> StoredBlock | HeldBlock:
+) -> OpenBlock:
     """Return a block for a worker to keep: with its counts if it `is_held`, and else with the way to read them."""
     block = StoredBlock(
         rows=rows,
@@ -60,7 +70,7 @@ def open_block(
         masks=masks,
         device=device,
     )
-    return block.load() if is_held else block
+    return OpenBlock(block=block.load() if is_held else block, properties=properties)
 
 
 class Loader:
@@ -101,24 +111,23 @@ class Loader:
         size = self.sizes.setdefault(len(rows), self._block_size(len(rows)))
         parts = [slice(max(first - overlap, 0), first + size) for first in range(0, len(rows), size)]
         properties = self._properties(rows)
-        homes = self._pool.homes()
-        sent = [self._pool.share(properties[part], next(homes)) for part in parts]
-
-        blocks = []
-        held_bytes = 0
+        pool = self._pool
+        n_samples = self._store.shape[1]
+        block_bytes = [len(rows[part]) * n_samples * BYTES_PER_CELL for part in parts]
+        are_held = _held_blocks(block_bytes, spare_bytes)
         sources = {"store": self._store, "masks": self._masks, "device": self._device}
-        for part, own in zip(parts, sent, strict=True):
-            n_bytes = len(rows[part]) * self._store.shape[1] * BYTES_PER_CELL
-            is_held = held_bytes + n_bytes <= spare_bytes
-            blocks.append(self._pool.submit(open_block, rows[part], own, is_held=is_held, **sources))
-            held_bytes += is_held * n_bytes
+        opened = [
+            pool.submit_at(home, open_block, rows[part], properties[part], is_held=is_held, **sources)
+            for part, home, is_held in zip(parts, pool.spread(len(parts)), are_held, strict=True)
+        ]
         return BlockSet(
-            pool=self._pool,
+            pool=pool,
             block_rows=[rows[part] for part in parts],
-            blocks=blocks,
-            properties=sent,
+            blocks=pool.derive_each(attrgetter("block"), opened),
+            properties=pool.derive_each(attrgetter("properties"), opened),
             linked_t=np.concatenate([properties.stay_t[part] > 0 for part in parts]),
-            held_bytes=held_bytes,
+            n_samples=n_samples,
+            held_bytes=sum(compress(block_bytes, are_held)),
         )
 
     def _properties(self, rows: np.ndarray) -> TargetProperties:
@@ -143,3 +152,11 @@ class Loader:
         least_blocks = MIN_BLOCKS if self._pool.client else 1
         gpu_cells = min(self.budget.gpu_block_cells, n_targets * n_samples // least_blocks)
         return cpu_size * max(1, round(gpu_cells / n_samples / cpu_size))
+
+
+def _held_blocks(block_bytes: list[int], spare_bytes: int) -> list[bool]:
+    """Tell which blocks stay in memory. They are evenly spaced, so that each worker has its share of them."""
+    n_blocks = len(block_bytes)
+    n_held = n_blocks if sum(block_bytes) <= spare_bytes else spare_bytes // max(block_bytes)
+    held = {place * n_blocks // n_held for place in range(n_held)}
+    return [number in held for number in range(n_blocks)]

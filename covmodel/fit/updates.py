@@ -25,9 +25,10 @@ def step_samples(problem: Problem, state: FitState, new_states: States, sums: Sw
     """Take the blocks' new states, and update each sample. The second value has the factors' uncertainty too."""
 
     def gain(step_su: np.ndarray) -> np.ndarray:
-        shared = problem.pool.share(state.shared)
+        pool = problem.pool
+        sent = pool.share(state.shared)
         blocks = problem.learning_blocks
-        return blocks.total(trial_gain, state.learning_states, new_states, shared=shared, step_su=step_su)
+        return blocks.total(trial_gain, state.learning_states, new_states, shared=sent, step_su=pool.share(step_su))
 
     fitted = update_samples(state.shared.samples, sums.samples, gain)
     shared = replace(state.shared, samples=fitted.params, earlier=state.shared.samples)
@@ -37,7 +38,7 @@ def step_samples(problem: Problem, state: FitState, new_states: States, sums: Sw
 def step_priors(problem: Problem, state: FitState, samples: SampleFit, sums: SweepSums) -> FitState:
     """Update the priors. That turns the factors, so the blocks turn their loadings to match."""
     rebase = update_priors(samples, state.shared.earlier, state.shared.priors, sums.priors)
-    states = problem.pool.map(
+    states = problem.pool.derive_each(
         BlockState.rebased, state.learning_states, change_pp=rebase.change_pp, noise_scale=rebase.noise_scale
     )
     shared = replace(state.shared, samples=rebase.samples, earlier=rebase.earlier, priors=rebase.priors)

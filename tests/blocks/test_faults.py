@@ -91,6 +91,7 @@ def test_workers_that_join_and_are_killed_change_no_byte(processes, client, tmp_
         if total // 4 <= number < total // 2:  # Dask would leave so small a job where it is
             home = guest.address
         if number == total // 2:
+            pool.start()
             eventually(lambda: client.has_what()[guest.address])
             guest.process.kill()
         return submit_at(pool, home, *arguments, **options)
@@ -242,6 +243,7 @@ def test_an_interruption_waits_for_running_tasks_and_spares_those_of_others(clie
     with pytest.raises(KeyboardInterrupt), watch.stage():
         held = pool.map(slow, [tmp_path / str(number) for number in range(50)])
         held.append(pool.submit(str, pool.submit(str, held[-1])))  # no future holds the task between
+        pool.start()
         eventually(lambda: os.listdir(tmp_path))
         raise KeyboardInterrupt
     begun = sorted(path.stem for path in tmp_path.glob("*.begun"))

@@ -36,3 +36,13 @@ def test_the_number_of_parts_alone_fixes_the_tree_of_sums():
 
     pool = Pool(None, 3)
     assert pool.reduce(pool.lazy_map(Brackets, "abcdefghij")) == "((((((ab)c)d)(((ef)g)h))i)j)"
+
+
+@pytest.mark.parametrize("n_parts", [1, 7, 10, 23])
+def test_progress_rises_to_one_and_changes_no_result(n_parts):
+    pool = Pool(None, 2)
+    shares = []
+    assert pool.follow_sum(pool.lazy_map(abs, range(n_parts)), n_parts, shares.append) == sum(range(n_parts))
+    assert shares == sorted(set(shares))
+    assert shares[-1] == 1
+    assert pool.follow(pool.map(abs, range(n_parts)), shares.append) == list(range(n_parts))

@@ -1,0 +1,87 @@
+"""What a pool sends to a cluster: one graph for each wait, without the tasks that nothing needs."""
+
+from operator import add, itemgetter
+
+import pytest
+from distributed import Client, LocalCluster, get_worker
+
+from covmodel.blocks.pool import Pool
+from tests.support.clusters import eventually
+
+
+@pytest.fixture(scope="module")
+def client():
+    """A client of two workers in this process."""
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, processes=False, protocol="tcp://", **loopback) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def keys_of(pool):
+    return [key for key in list(pool.client.cluster.scheduler.tasks) if pool.tag in key]
+
+
+def test_a_sum_is_one_graph_with_one_future(client, monkeypatch):
+    graphs = []
+    get = client.get
+
+    def noting_get(graph, keys, **options):
+        graphs.append((len(graph), len(keys)))
+        return get(graph, keys, **options)
+
+    monkeypatch.setattr(client, "get", noting_get)
+    pool = Pool(client, 1)
+    assert pool.reduce(pool.lazy_map(str, range(16))) == "0123456789101112131415"
+    assert graphs == [(16 + 4 + 1, 1)]
+    eventually(lambda: not keys_of(pool))
+
+
+def test_derived_values_have_no_tasks_and_keep_their_sources(client):
+    pool = Pool(client, 1)
+    homes = [*pool.spread(4), None]
+    pairs = [pool.submit_at(home, divmod, 10 * number + 1, 10) for number, home in enumerate(homes)]
+    pool.start()
+    firsts = pool.derive_each(itemgetter(0), pairs)
+    del pairs
+    doubled = pool.derive_each(add, firsts, firsts)
+    assert pool.gather([*doubled, pool.submit(add, doubled[1], doubled[4])]) == [0, 2, 4, 6, 8, 10]
+    assert doubled[3].result() == 6
+    eventually(lambda: [key.split("-")[0] for key in keys_of(pool)] == 5 * ["divmod"])
+
+
+def test_an_input_may_be_dropped_before_its_task_is_sent(client):
+    pool = Pool(client, 1)
+    first = pool.submit(abs, -1)
+    first.result()
+    second = pool.submit(add, pool.derive(abs, first), 1)
+    del first
+    pool.client.nthreads()  # by now the scheduler would have heard of a release
+    assert second.result() == 2
+
+
+def test_tasks_run_at_the_home_of_their_input(client):
+    pool = Pool(client, 1)
+    homes = pool.spread(4)
+    assert homes[0] == homes[1] != homes[2] == homes[3]
+    inputs = pool.derive_each(abs, [pool.share(1, home) for home in homes])
+    assert pool.gather(pool.map(lambda _: get_worker().address, inputs)) == homes
+
+
+def test_a_fault_ends_the_wait_for_progress(client):
+    pool = Pool(client, 1)
+    with pytest.raises(ZeroDivisionError):
+        pool.follow_sum(pool.lazy_map(divmod, [1, 1, 1], [2, 0, 1]), 3, print)
+    with pytest.raises(ZeroDivisionError):
+        pool.gather([pool.derive(divmod, 1, pool.submit(int))])
+
+
+def test_unsent_tasks_are_dropped_on_cancel(client, tmp_path):
+    pool = Pool(client, 1)
+    held = pool.submit((tmp_path / "written").touch)
+    pool.cancel()
+    assert pool.submit(abs, -1).result() == 1
+    assert held.sent is None
+    assert not (tmp_path / "written").exists()
