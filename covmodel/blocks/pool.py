@@ -20,6 +20,7 @@ import numpy as np
 
 from covmodel.blocks.threads import ThreadScheduler
 from covmodel.core.blas import one_blas_thread
+from covmodel.core.streams import gpu_task
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -213,7 +214,7 @@ def _total(*parts: Any) -> Any:
 
 def _run(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     """Run a task on this thread, which may be a worker's."""
-    with one_blas_thread():
+    with one_blas_thread(), gpu_task():
         if not hasattr(_this_thread, "is_prepared"):
             _warm_up_blas()
             _keep_freed_memory()

@@ -77,7 +77,7 @@ class Loader:
     """Makes the block sets of one fit.
 
     `sizes` gives the targets in a block, by the number of targets in the set. It is filled as sets are made.
-    A checkpoint keeps it, because on a GPU it follows the free memory, which varies.
+    A checkpoint keeps it, because on a GPU it follows the GPU's size.
     """
 
     def __init__(
@@ -149,8 +149,7 @@ class Loader:
             return self._block_targets
         n_samples = self._store.shape[1]
         cpu_size = block_size(n_targets, n_samples)
-        least_blocks = MIN_BLOCKS if self._pool.client else 1
-        gpu_cells = min(self.budget.gpu_block_cells, n_targets * n_samples // least_blocks)
+        gpu_cells = min(self.budget.gpu_block_cells, n_targets * n_samples // MIN_BLOCKS)
         return cpu_size * max(1, round(gpu_cells / n_samples / cpu_size))
 
 
