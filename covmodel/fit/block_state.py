@@ -11,7 +11,6 @@ from covmodel.core.device import array_module, to_host
 from covmodel.data.no_calls import NoCalls
 from covmodel.em.params import Priors, SampleParams, SavedTargets, TargetParams
 from covmodel.hmm.broad import BroadEvents, Shifts
-from covmodel.hmm.candidates import differ
 from covmodel.hmm.transitions import CommonCnvs
 from covmodel.hmm.waves import Waves
 
@@ -50,7 +49,8 @@ class NonNeutralCopies(Columns):
     def of(cls, copies_ts: Array, ploidy_ts: Array) -> Self:
         """Pick those cells from a block's expected copy numbers."""
         xp = array_module(copies_ts)
-        flat = xp.flatnonzero(differ(copies_ts, ploidy_ts, NEUTRAL_COPIES))
+        flat = xp.flatnonzero(copies_ts != ploidy_ts)
+        flat = flat[xp.abs(copies_ts.ravel()[flat] - ploidy_ts.ravel()[flat]) > NEUTRAL_COPIES]
         target, sample = xp.divmod(flat, copies_ts.shape[1])
         return cls(target=target.astype(np.int32), sample=sample.astype(np.int32), copies=copies_ts.ravel()[flat])
 

@@ -8,21 +8,21 @@ import numpy as np
 
 from covmodel.blocks.block import Block, tiles
 from covmodel.core.arrays import F32, Array, Sized, Sums
-from covmodel.core.device import array_module, to_host
+from covmodel.core.device import to_host
 from covmodel.em.priors import PriorSums, prior_sums
 from covmodel.em.samples import SampleSums, sample_gain, sample_sums
 from covmodel.em.targets import TargetFit
 from covmodel.fit.block_state import BlockState, NonNeutralCopies, SharedParams, TargetProperties
-from covmodel.fit.block_view import BlockChain, BlockView, DecodedTile
+from covmodel.fit.block_view import BlockView
 from covmodel.fit.pca_tasks import start_from_samples
 from covmodel.fit.suspects import suspect_targets
 from covmodel.genome.regions import FIRST_AUTOSOME
-from covmodel.hmm.emissions import Evidence, likelihoods
+from covmodel.hmm.emissions import Evidence
+from covmodel.hmm.forward_backward import Decoded, decode
 from covmodel.hmm.outliers import outlier_copies
 from covmodel.hmm.response import ResponseSums
 from covmodel.hmm.tails import Misfits
 from covmodel.hmm.transfer import transfer_matrix
-from covmodel.hmm.transitions import tally_draws
 from covmodel.hmm.windows import WindowSums
 
 # The least targets in a tile that gives sums for each sample. Tuned for speed: adding up the tiles then costs little.
@@ -83,20 +83,10 @@ def sweep_block(
     view.with_mosaics(evidence.expected_ts)
 
     # Copies.
-    chain = view.chain()
-    copies_ts = view.xp.empty_like(view.ploidy_ts)
-    scores = []
-    misfits = []
-    for tile in view.decode(evidence, chain.chain, forward_cs, backward_cs):
-        copies_ts[:, tile.samples] = tile.decoded.copies_ts
-        scores.append(_scores(tile, chain, shared))
-        if with_sums:
-            counts_ts = view.xp.ascontiguousarray(view.unshifted.counts_ts[:, tile.samples])
-            misfits.append(
-                Misfits.of(replace(tile.evidence, counts_ts=counts_ts), tile.ploidy_ts, tile.decoded.copies_ts)
-            )
+    decoded = decode(evidence, view.chain(), shared.tail_s, forward_cs, backward_cs)
+    copies_ts = decoded.copies_ts
     if inertia:
-        copies_ts += F32(inertia) * (view.copies() - copies_ts)
+        copies_ts = copies_ts + F32(inertia) * (view.copies() - copies_ts)
 
     new_state = BlockState(
         params=params,
@@ -104,15 +94,15 @@ def sweep_block(
         common=state.common,
         suspect_t=suspect_targets(evidence, view.ploidy_ts, params, shared.samples, shared.priors),
     )
-    total = reduce(add, scores)
+    scores = _scores(evidence, decoded, shared)
     if not with_sums:
-        return BlockSweep(state=new_state, windows=windows, sums=total)
+        return BlockSweep(state=new_state, windows=windows, sums=scores)
     sums = SweepSums(
         samples=tile_sums.samples,
         priors=tile_sums.priors,
-        misfits=Misfits.join(misfits),
+        misfits=Misfits.of(replace(evidence, counts_ts=view.unshifted.counts_ts), view.ploidy_ts, decoded.copies_ts),
         response=_response_sums(view, evidence, new_state.copies),
-        scores=total,
+        scores=scores,
     )
     return BlockSweep(state=new_state, windows=windows, sums=sums)
 
@@ -149,17 +139,15 @@ def _response_sums(view: BlockView, evidence: Evidence, copies: NonNeutralCopies
     return ResponseSums.of(cells[counted], copies.sample[counted], copies.copies[counted], len(view.shared.tail_s))
 
 
-def _scores(tile: DecodedTile, chain: BlockChain, shared: SharedParams) -> Scores:
-    """Return the scores of a tile's training samples, or of all its samples if none in the cohort trains."""
+def _scores(evidence: Evidence, decoded: Decoded, shared: SharedParams) -> Scores:
+    """Return the scores of a block's training samples, or of all its samples if none in the cohort trains."""
     trains_s = shared.samples.trains_s
-    scored_s = (trains_s if trains_s.any() else np.ones_like(shared.tail_s))[tile.samples]
-    log_fit_ts = array_module(tile.best_ts).log(tile.decoded.marginal_ts) + tile.best_ts
-    cells_s = to_host((tile.evidence.counts_ts >= 0).sum(axis=0, dtype=np.int32))
-    counted_js = chain.is_rare_j[:, None] & (scored_s > 0)
+    scored_s = trains_s if trains_s.any() else np.ones_like(trains_s)
+    cells_s = to_host((evidence.counts_ts >= 0).sum(axis=0, dtype=np.int32))
     return Scores(
-        log_likelihood=float(to_host(log_fit_ts.sum(axis=0)).astype(np.float64) @ scored_s),
+        log_likelihood=float(decoded.log_likelihood_s @ scored_s),
         cells=int(cells_s @ scored_s.astype(np.int64)),
-        draws_c=tally_draws(to_host(tile.decoded.draws_jcs), chain.ploidy_js[:, tile.samples], counted_js),
+        draws_c=decoded.draws_cs @ scored_s,
     )
 
 
@@ -175,9 +163,9 @@ def transfer_block(block: Block, properties: TargetProperties, state: BlockState
             dispersion_ts=fit.dispersion_ts,
             leak_t=view.leak_t[targets],
         )
-        return likelihoods(evidence, shared.tail_s)[0]
+        return evidence.likelihoods(shared.tail_s)
 
-    return transfer_matrix(likelihoods_of, view.chain().chain)
+    return transfer_matrix(likelihoods_of, view.chain())
 
 
 def project_block(block: Block, properties: TargetProperties, *, shared: SharedParams) -> BlockSweep:

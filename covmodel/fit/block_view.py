@@ -1,12 +1,12 @@
 """A block's cells as dense arrays, which a task builds from the block's compact state."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from covmodel.blocks.block import MIN_TILE_TARGETS, HeldBlock, sample_tiles, tiles
+from covmodel.blocks.block import MIN_TILE_TARGETS, HeldBlock, tiles
 from covmodel.blocks.store import MISSING
 from covmodel.core.arrays import F32, Array, changes, spans
 from covmodel.core.device import array_module, to_host
@@ -16,31 +16,9 @@ from covmodel.em.samples import COVARIATE_PRECISION, DEPTH_PRECISION
 from covmodel.em.targets import Regression, TargetFit, update_targets
 from covmodel.fit.block_state import BlockState, SharedParams, TargetProperties
 from covmodel.genome import regions
-from covmodel.hmm.emissions import Evidence, likelihoods
-from covmodel.hmm.forward_backward import Chain, Decoded, decode
-from covmodel.hmm.transitions import STAY_IN_COMMON_CNV, copy_priors
+from covmodel.hmm.emissions import Evidence
+from covmodel.hmm.transitions import STAY_IN_COMMON_CNV, Chain, copy_priors
 from covmodel.hmm.windows import WindowSums
-
-
-@dataclass(frozen=True)
-class BlockChain:
-    """The HMM along a block. Axis j lists its distinct priors: one for each region, and for each common CNV."""
-
-    chain: Chain
-    ploidy_js: np.ndarray
-    is_rare_j: np.ndarray  # whether the prior is that of rare events alone
-
-
-@dataclass(frozen=True)
-class DecodedTile:
-    """The HMM's posterior for some of a block's samples, with those samples' part of its input."""
-
-    samples: slice
-    evidence: Evidence
-    ploidy_ts: Array
-    chain: Chain
-    decoded: Decoded
-    best_ts: Array  # the log likelihood that the HMM's likelihoods are relative to
 
 
 class BlockView:
@@ -168,7 +146,7 @@ class BlockView:
         design_tu = np.c_[covariate_tb / np.sqrt(precision_b, dtype=F32), to_host(self.params.coefficient_tp)[:, 1:]]
         return WindowSums.of(evidence, self.shared.normal_ploidy_rs, region_t, window_t, counted_t, design_tu)
 
-    def chain(self) -> BlockChain:
+    def chain(self) -> Chain:
         """Return the HMM's transitions along the block."""
         common = self.state.common
         columns = (self.properties.region_t, common.loss_t, common.gain_t)
@@ -183,27 +161,10 @@ class BlockView:
         prior_jcs = copy_priors(ploidy_js, loss_j, gain_j, self.shared.rates_c)
         stay_t = self.properties.stay_t
         stay_t = np.where(common.continues_t & (stay_t > 0), F32(STAY_IN_COMMON_CNV), stay_t)
-        xp = self.xp
-        chain = Chain(stay_t=xp.asarray(stay_t), kind_t=xp.asarray(kind_t), prior_jcs=xp.asarray(prior_jcs))
-        return BlockChain(chain=chain, ploidy_js=ploidy_js, is_rare_j=loss_j + gain_j == 0)
-
-    def decode(
-        self, evidence: Evidence, chain: Chain, forward_cs: np.ndarray | None, backward_cs: np.ndarray | None
-    ) -> Iterator[DecodedTile]:
-        """Run forward-backward on a tile of samples at a time, given the messages from the blocks on both sides."""
-        for samples in sample_tiles(evidence.counts_ts):
-
-            def own(values: Array, samples: slice = samples) -> Array:
-                return None if values is None else array_module(values).ascontiguousarray(values[..., samples])
-
-            own_evidence = evidence.of_samples(samples)
-            own_chain = replace(chain, prior_jcs=own(chain.prior_jcs))
-            likelihood_tcs, best_ts = likelihoods(own_evidence, self.shared.tail_s[samples])
-            yield DecodedTile(
-                samples=samples,
-                evidence=own_evidence,
-                ploidy_ts=own(self.ploidy_ts),
-                chain=own_chain,
-                decoded=decode(likelihood_tcs, own_chain, own(forward_cs), own(backward_cs)),
-                best_ts=best_ts,
-            )
+        return Chain(
+            stay_t=self.xp.asarray(stay_t),
+            kind_t=self.xp.asarray(kind_t),
+            prior_jcs=prior_jcs,
+            ploidy_js=ploidy_js,
+            is_rare_j=loss_j + gain_j == 0,
+        )

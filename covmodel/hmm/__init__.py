@@ -8,7 +8,8 @@ Each sample has a chain of its own, whose states are 0 to 5 copies:
     transitions       stay_t and prior_tc, and the update of the rates of events
     emissions         likelihood_tc
     tails             the update of the emissions' degrees of freedom
-    forward_backward  the posterior within one block
+    screen            which cells are plainly normal
+    forward_backward  the posterior of the others, within one block
     transfer          the messages that pass between blocks
     candidates        the cells that may lie in a CNV
     segments          from those cells to stretches of one copy number, with their qualities

@@ -12,10 +12,9 @@ freedom, so that one odd count cannot outweigh any prior:
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from covmodel.blocks.block import tiles
 from covmodel.core.arrays import F32, Array, Columns
 from covmodel.core.device import array_module
-from covmodel.core.kernels import Kernel, exp, lanes, log, opaque, rows, scalar
+from covmodel.core.kernels import Kernel, lanes, log, opaque, rows, scalar
 
 # 0 to 5 copies, where the last means "at least". The kernels of this module write all six out, so that they vectorize.
 N_STATES = 6
@@ -59,6 +58,19 @@ class Evidence(Columns):
             leak_n=self.leak_t[target_n],
         )
 
+    def likelihoods(self, tail_s: Array) -> Array:
+        """Return the likelihoods relative to each cell's best, as copy numbers x targets x samples."""
+        xp = array_module(self.counts_ts)
+        n_targets, n_samples = self.counts_ts.shape
+        cells = CellEvidence(
+            count_n=self.counts_ts.ravel(),
+            expected_n=self.expected_ts.ravel(),
+            dispersion_n=self.dispersion_ts.ravel(),
+            leak_n=xp.repeat(self.leak_t, n_samples),
+        )
+        likelihood_cn, _ = cells.likelihoods(xp.tile(xp.asarray(tail_s), n_targets))
+        return likelihood_cn.reshape(N_STATES, n_targets, n_samples)
+
 
 @dataclass(frozen=True)
 class CellEvidence(Columns):
@@ -76,6 +88,15 @@ class CellEvidence(Columns):
         _fill_cell_logs(self.count_n, self.expected_n, self.dispersion_n, self.leak_n, xp.asarray(tail_n), logs_cn)
         return logs_cn.T
 
+    def likelihoods(self, tail_n: Array) -> tuple[Array, Array]:
+        """Return the likelihoods, as copy numbers x cells and relative to each cell's best, and that one's log."""
+        xp = array_module(self.count_n)
+        logs_cn = self.log_likelihoods(tail_n).T
+        best_n = logs_cn.max(axis=0)
+        logs_cn -= best_n
+        xp.maximum(logs_cn, MIN_LOG_LIKELIHOOD, out=logs_cn)
+        return xp.exp(logs_cn, out=logs_cn), best_n
+
 
 def log_likelihoods(evidence: Evidence, tail_s: Array) -> Array:
     """Return the log likelihoods as targets x copy numbers x samples. A perfect fit and a masked cell give 0."""
@@ -84,25 +105,6 @@ def log_likelihoods(evidence: Evidence, tail_s: Array) -> Array:
     tail_s = xp.asarray(tail_s)
     _fill_logs(evidence.counts_ts, evidence.expected_ts, evidence.dispersion_ts, evidence.leak_t, tail_s, logs_tcs)
     return logs_tcs
-
-
-def likelihoods(evidence: Evidence, tail_s: Array) -> tuple[Array, Array]:
-    """Return the likelihoods relative to each cell's best copy number, and that one's log likelihood.
-
-    The first is targets x copy numbers x samples, and the second is targets x samples.
-    """
-    xp = array_module(evidence.counts_ts)
-    n_targets, n_samples = evidence.counts_ts.shape
-    likelihood_tcs = xp.empty((n_targets, N_STATES, n_samples), F32)
-    best_ts = xp.empty((n_targets, n_samples), F32)
-    tail_s = xp.asarray(tail_s)
-    # A tile's logs are exponentiated while they are still in the cache.
-    for tile in tiles(likelihood_tcs.reshape(n_targets, -1), least=1):
-        tile_tcs = likelihood_tcs[tile]
-        own = evidence[tile]
-        _fill_logs(own.counts_ts, own.expected_ts, own.dispersion_ts, own.leak_t, tail_s, tile_tcs)
-        _exponentiate(tile_tcs, best_ts[tile])
-    return likelihood_tcs, best_ts
 
 
 @scalar
@@ -172,18 +174,3 @@ def _fill_cell_logs(
         logs_cn[3, n] = logs_c[3]
         logs_cn[4, n] = logs_c[4]
         logs_cn[5, n] = logs_c[5]
-
-
-@Kernel
-def _exponentiate(logs_tcs: Array, best_ts: Array) -> None:
-    """Fill `best_ts` with each cell's greatest log, and replace each log by exp(log - best)."""
-    for t in rows(logs_tcs.shape[0]):
-        best_s = best_ts[t]
-        for s in lanes(logs_tcs.shape[2]):
-            up_to_two = max(max(logs_tcs[t, 0, s], logs_tcs[t, 1, s]), logs_tcs[t, 2, s])
-            above_two = max(max(logs_tcs[t, 3, s], logs_tcs[t, 4, s]), logs_tcs[t, 5, s])
-            best_s[s] = max(above_two, up_to_two)
-        for c in range(N_STATES):
-            logs_s = logs_tcs[t, c]
-            for s in lanes(logs_tcs.shape[2]):
-                logs_s[s] = exp(max(logs_s[s] - best_s[s], MIN_LOG_LIKELIHOOD))

@@ -9,8 +9,9 @@ from typing import Self
 import numpy as np
 
 from covmodel.core.arrays import Columns, Sized, changes, spans, stretches
-from covmodel.hmm.candidates import MIN_POSTERIOR, Candidates
+from covmodel.hmm.candidates import Candidates
 from covmodel.hmm.emissions import N_STATES
+from covmodel.hmm.forward_backward import MIN_POSTERIOR
 from covmodel.hmm.places import Places
 
 # By judgement: a segment spans the targets whose chance of its loss or gain is over this share of the peak.

@@ -16,7 +16,7 @@ from covmodel.core.arrays import Array
 from covmodel.core.device import array_module, to_host
 from covmodel.core.kernels import Kernel, lanes
 from covmodel.hmm.emissions import N_STATES
-from covmodel.hmm.forward_backward import Chain
+from covmodel.hmm.transitions import Chain
 
 # The targets in the first piece at each end of a block. Each further piece is twice as long, so this only sets speed.
 FIRST_PIECE_TARGETS = 16
@@ -33,13 +33,13 @@ def transfer_matrix(likelihoods_of: Callable[[slice], Array], chain: Chain) -> n
     xp = array_module(chain.stay_t)
     n_targets = len(chain.stay_t)
     n_samples = chain.prior_jcs.shape[2]
+    prior_jcs = xp.asarray(chain.prior_jcs)
     identity_ccs = np.repeat(np.eye(N_STATES)[:, :, None], n_samples, axis=2)
 
     def across(piece: slice) -> np.ndarray:
         matrix_ccs = xp.array(identity_ccs)
         scratch_js = xp.empty((N_STATES + 1, n_samples))
-        likelihood_tcs = likelihoods_of(piece)
-        _propagate(likelihood_tcs, chain.stay_t[piece], chain.kind_t[piece], chain.prior_jcs, matrix_ccs, scratch_js)
+        _propagate(likelihoods_of(piece), chain.stay_t[piece], chain.kind_t[piece], prior_jcs, matrix_ccs, scratch_js)
         return np.ascontiguousarray(to_host(matrix_ccs).transpose(2, 0, 1))
 
     # The targets from `first` to `stop` are in neither product.
@@ -91,10 +91,10 @@ def _has_rank_one(matrix_scc: np.ndarray) -> bool:
 
 @Kernel
 def _propagate(
-    likelihood_tcs: Array, stay_t: Array, kind_t: Array, prior_jcs: Array, matrix_ccs: Array, scratch_js: Array
+    likelihood_cts: Array, stay_t: Array, kind_t: Array, prior_jcs: Array, matrix_ccs: Array, scratch_js: Array
 ) -> None:
     """Multiply `matrix_ccs` by each target's step. The scratch holds the sum of each row, and then the scale."""
-    n_targets, _, n_samples = likelihood_tcs.shape
+    _, n_targets, n_samples = likelihood_cts.shape
     scale_s = scratch_js[N_STATES]
     for t in range(n_targets):
         stay = stay_t[t]
@@ -120,7 +120,7 @@ def _propagate(
             for c in range(N_STATES):
                 entry_s = matrix_ccs[i, c]
                 prior_s = prior_jcs[kind_t[t], c]
-                likelihood_s = likelihood_tcs[t, c]
+                likelihood_s = likelihood_cts[c, t]
                 for s in lanes(n_samples):
                     before = stay * entry_s[s] + (1 - stay) * row_sum_s[s] * prior_s[s]
                     entry_s[s] = before * likelihood_s[s] * scale_s[s]

@@ -5,8 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from covmodel.core.arrays import F32, Columns
-from covmodel.core.kernels import compiled
+from covmodel.core.arrays import F32, Array, Columns
 from covmodel.hmm.emissions import N_STATES
 
 # The chance of keeping the state between targets that touch. By judgement: a typical event has a few targets.
@@ -60,6 +59,26 @@ class CommonCnvs(Columns):
         return self.loss_t + self.gain_t > 0
 
 
+@dataclass(frozen=True)
+class Chain:
+    """The transitions into each target of a block.
+
+    Many targets share a prior, so axis j lists the distinct ones: one for each region, and for each common CNV.
+    The arrays over targets are on the block's device.
+    """
+
+    stay_t: Array  # 0 at the first target of a contig, and wherever the ploidy may change
+    kind_t: Array  # the target's place on axis j
+    prior_jcs: np.ndarray
+    ploidy_js: np.ndarray
+    is_rare_j: np.ndarray  # whether the prior is that of rare events alone
+
+    @property
+    def is_tallied_js(self) -> np.ndarray:
+        """Whether a cell's draws count towards the rates. In diploid cells the six copy numbers are the six changes."""
+        return self.is_rare_j[:, None] & (self.ploidy_js == 2)
+
+
 def stay_chances(rows: np.ndarray, contig_t: np.ndarray, start_t: np.ndarray, end_t: np.ndarray) -> np.ndarray:
     """Return, for some rows of the cohort, the chance that the chain keeps the state of the row before.
 
@@ -81,18 +100,21 @@ def copy_priors(ploidy_js: np.ndarray, loss_j: np.ndarray, gain_j: np.ndarray, r
 
         prior_c is proportional to P(the chromosomes carry c copies) + the rate of the change c - ploidy
     """
-    prior_jcs = np.empty((len(loss_j), N_STATES, ploidy_js.shape[1]), F32)
-    allele_j3 = np.stack([loss_j, 1 - loss_j - gain_j, gain_j], axis=1, dtype=np.float64)
-    _fill_priors(np.ascontiguousarray(ploidy_js, np.int8), allele_j3, rates, prior_jcs)
-    return prior_jcs
+    allele_3j = np.stack([loss_j, 1 - loss_j - gain_j, gain_j], dtype=np.float64)
+    # This table has a row for each ploidy. Each row is the one before it with one more chromosome.
+    table_icj = np.zeros((N_STATES, N_STATES + 2, len(loss_j)))
+    table_icj[0, 0] = 1
+    for ploidy in range(1, N_STATES):
+        for added in range(3):
+            table_icj[ploidy, added : added + N_STATES] += table_icj[ploidy - 1, :N_STATES] * allele_3j[added]
+        table_icj[ploidy, N_STATES - 1] = table_icj[ploidy, N_STATES - 1 :].sum(axis=0)
 
-
-def tally_draws(draws_jcs: np.ndarray, ploidy_js: np.ndarray, counted_js: np.ndarray) -> np.ndarray:
-    """Return the expected number of draws for each of the rates.
-
-    Only diploid cells count, since there the six copy numbers are the six changes.
-    """
-    return np.einsum("jcs,js->c", draws_jcs, counted_js & (ploidy_js == 2), dtype=np.float64)
+    copies = np.arange(N_STATES)
+    rate_ic = rates[(copies - copies[:, None] + NO_CHANGE).clip(0, N_STATES - 1)]
+    table_icj = table_icj[:, :N_STATES] + rate_ic[:, :, None]
+    table_jci = (table_icj / table_icj.sum(axis=1, keepdims=True)).T.astype(F32)
+    ploidy_j1s = np.minimum(ploidy_js, N_STATES - 1).astype(np.intp)[:, None]
+    return np.ascontiguousarray(np.take_along_axis(table_jci, ploidy_j1s, axis=2))
 
 
 def update_rates(draws_c: np.ndarray, n_targets: int) -> np.ndarray:
@@ -103,31 +125,3 @@ def update_rates(draws_c: np.ndarray, n_targets: int) -> np.ndarray:
     least_share = np.clip(SMALL_ASSAY_TARGETS / n_targets, *LEAST_RATE_SHARES)
     rates_c = (draws_c + START_RATE_DRAWS * START_RATES) / (draws_c.sum() + START_RATE_DRAWS)
     return np.where(START_RATES > 0, rates_c.clip(least_share * START_RATES, MAX_RATES), 0)
-
-
-@compiled
-def _fill_priors(ploidy_js: np.ndarray, allele_j3: np.ndarray, rates: np.ndarray, prior_jcs: np.ndarray) -> None:
-    """Fill `prior_jcs`, for `copy_priors`."""
-    top = N_STATES - 1
-    for j in range(len(ploidy_js)):
-        # The table has a row for each ploidy. Each row is the one before it with one more chromosome.
-        table = np.zeros((N_STATES, N_STATES))
-        table[0, 0] = 1
-        for ploidy in range(1, N_STATES):
-            for copies in range(N_STATES):
-                for added in range(3):
-                    table[ploidy, min(copies + added, top)] += table[ploidy - 1, copies] * allele_j3[j, added]
-
-        for ploidy in range(N_STATES):
-            total = 0.0
-            for copies in range(N_STATES):
-                change = min(max(copies - ploidy + NO_CHANGE, 0), top)
-                table[ploidy, copies] += rates[change]
-                total += table[ploidy, copies]
-            for copies in range(N_STATES):
-                table[ploidy, copies] /= total
-
-        for copies in range(N_STATES):
-            for s in range(ploidy_js.shape[1]):
-                own_ploidy = min(np.uint8(ploidy_js[j, s]), np.uint8(top))
-                prior_jcs[j, copies, s] = table[own_ploidy, copies]
