@@ -1,7 +1,7 @@
 """The last pass over the blocks. It writes the evidence, and turns the HMM's messages into segments."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from operator import itemgetter
 
 import numpy as np
@@ -20,6 +20,7 @@ from covmodel.fit.block_state import BlockState, SharedParams, TargetProperties
 from covmodel.fit.block_view import BlockView
 from covmodel.fit.finished import FinishedFit
 from covmodel.hmm.candidates import Candidates
+from covmodel.hmm.forward_backward import decode
 from covmodel.hmm.power import deletion_power
 from covmodel.hmm.scan import PartialScan, Scanned
 from covmodel.hmm.segments import PartialSegments, Segments
@@ -103,21 +104,16 @@ def decode_block(
     sums_r2s[by_region.window_w] = by_region.sums_w2s
     view.with_mosaics(evidence.expected_ts)
 
-    candidates = []
-    copies_ts = view.xp.empty_like(view.ploidy_ts)
-    percent_ts = np.empty(view.ploidy_ts.shape, np.int8)
-    for tile in view.decode(evidence, view.chain().chain, forward_cs, backward_cs):
-        tail_s = shared.tail_s[tile.samples]
-        copies_ts[:, tile.samples] = tile.decoded.copies_ts
-        cells = Candidates.of(rows, tile.evidence, tile.ploidy_ts, tile.chain, tile.decoded, tail_s)
-        candidates.append(replace(cells, sample=cells.sample + tile.samples.start))
-        percent_ts[:, tile.samples] = to_host(deletion_power(tile.evidence, tile.ploidy_ts, tile.decoded, tail_s))
+    chain = view.chain()
+    decoded = decode(evidence, chain, shared.tail_s, forward_cs, backward_cs)
+    percent_ts = to_host(deletion_power(evidence, view.ploidy_ts, decoded.loss_odds_ts, shared.tail_s))
     percent_ts[np.isin(rows, misleading)] = 0
     np.copyto(percent_ts, NO_COPY, where=(shared.ploidy_rs == 0)[properties.region_t])
     store.array("power").write(int(rows[0]), percent_ts)
 
-    segments = PartialSegments.of(int(rows[0]), int(rows[-1]), Candidates.join(candidates))
-    scanned = Scanned(rows=rows, evidence=evidence, ploidy_ts=view.ploidy_ts, copies_ts=copies_ts)
+    candidates = Candidates.of(rows, evidence, chain, decoded.cells, shared.tail_s)
+    segments = PartialSegments.of(int(rows[0]), int(rows[-1]), candidates)
+    scanned = Scanned(rows=rows, evidence=evidence, ploidy_ts=view.ploidy_ts, copies_ts=decoded.copies_ts)
     targets = FinalTargets(
         params=params.apply(to_host),
         information=TargetInformation.join(information).apply(to_host),

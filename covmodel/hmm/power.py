@@ -10,7 +10,6 @@ from covmodel.core.device import array_module
 from covmodel.core.kernels import Kernel, exp, lanes, log, rows, scalar
 from covmodel.em.cells import STRAY_COPIES
 from covmodel.hmm.emissions import MAX_EXPECTED, Evidence
-from covmodel.hmm.forward_backward import Decoded
 
 # The least quality of a PASS call. By judgement: at most one chance in ten that all its targets are neutral.
 PASS_QUALITY = 10.0
@@ -20,7 +19,7 @@ PASS_LOG_ODDS = F32(np.log(10 ** (PASS_QUALITY / 10) - 1))
 MAX_POWER_DEVIATE = F32(6)
 
 
-def deletion_power(evidence: Evidence, ploidy_ts: Array, decoded: Decoded, tail_s: np.ndarray) -> Array:
+def deletion_power(evidence: Evidence, ploidy_ts: Array, odds_ts: Array, tail_s: np.ndarray) -> Array:
     """Return each cell's power in whole percent, given its neighbours as they were observed. A masked cell has 0.
 
     The neighbours give prior odds of the loss. A count passes if its likelihood ratio raises them to PASS_LOG_ODDS.
@@ -40,8 +39,6 @@ def deletion_power(evidence: Evidence, ploidy_ts: Array, decoded: Decoded, tail_
     deviances do not change at quite the same rate, so the power errs towards 50%, by several points where it is low.
     """
     xp = array_module(ploidy_ts)
-    odds_ts = xp.empty_like(ploidy_ts)
-    _fill_loss_odds(ploidy_ts, decoded.before_tcs, decoded.after_tcs, odds_ts)
     percent_ts = xp.empty(ploidy_ts.shape, np.int8)
     _fill_power(
         ploidy_ts,
@@ -54,23 +51,6 @@ def deletion_power(evidence: Evidence, ploidy_ts: Array, decoded: Decoded, tail_
         percent_ts,
     )
     return percent_ts
-
-
-@Kernel
-def _fill_loss_odds(ploidy_ts: Array, before_tcs: Array, after_tcs: Array, odds_ts: Array) -> None:
-    """Fill `odds_ts` with the odds of one copy less than the ploidy against the ploidy, given all other targets."""
-    for t in rows(ploidy_ts.shape[0]):
-        before_cs = before_tcs[t]
-        after_cs = after_tcs[t]
-        odds_s = odds_ts[t]
-        # This loop takes every cell as diploid, so that it vectorizes. The next corrects the few others.
-        for s in lanes(ploidy_ts.shape[1]):
-            odds_s[s] = before_cs[1, s] * after_cs[1, s] / (before_cs[2, s] * after_cs[2, s])
-        for s in lanes(ploidy_ts.shape[1]):
-            if ploidy_ts[t, s] != 2:
-                neutral = max(int(ploidy_ts[t, s]), 1)
-                loss = before_cs[neutral - 1, s] * after_cs[neutral - 1, s]
-                odds_s[s] = loss / (before_cs[neutral, s] * after_cs[neutral, s])
 
 
 @scalar

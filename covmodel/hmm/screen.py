@@ -13,15 +13,12 @@ import numpy as np
 from covmodel.core.arrays import F32, Array
 from covmodel.core.device import array_module, is_on_gpu, to_host
 from covmodel.core.kernels import Kernel, exp, lanes, log, opaque, rows, scalar
+from covmodel.em.cells import STRAY_COPIES
 from covmodel.hmm.emissions import MAX_EXPECTED, MAX_STRAY_RATIO, N_STATES, STRAYS_PER_LEAK, Evidence
 from covmodel.hmm.transitions import Chain
 
 # A cell is a hit if a loss or a gain has greater odds than this. By judgement: a tenth of the least that is listed.
 MIN_HIT_ODDS = 0.002
-# A count beyond these multiples of the mean at one copy lost, or gained, may fit a further copy number. Both are
-# derived: they lie between that mean and the next, for a diploid cell. The screen takes such a count as a perfect fit.
-FAR_LOSS_RATIO = F32(1 / 3)
-FAR_GAIN_RATIO = F32(4 / 3)
 # Derived: these outweigh any prior, and their products stay within the range of float32.
 MAX_LOG_RATIO = F32(30)
 MAX_MESSAGE_ODDS = 1e12
@@ -63,6 +60,7 @@ def screen(
     loss_ratio_ts, gain_ratio_ts, neutral_log_ts, loss_odds_ts, gain_odds_ts = (
         xp.empty((n_targets, n_samples), F32) for _ in range(5)
     )
+    is_hit_ts = xp.empty((n_targets, n_samples), bool)
     _fill_ratios(
         evidence.counts_ts,
         evidence.expected_ts,
@@ -74,6 +72,7 @@ def screen(
         loss_ratio_ts,
         gain_ratio_ts,
         neutral_log_ts,
+        is_hit_ts,
     )
 
     piece_targets = GPU_PIECE_TARGETS if is_on_gpu(evidence.counts_ts) else n_targets
@@ -86,7 +85,6 @@ def screen(
     along = (piece_targets, chain.stay_t, chain.kind_t, prior_j2s, loss_ratio_ts, gain_ratio_ts)
 
     _forward(belief_i2s, *along, loss_odds_ts, gain_odds_ts)
-    is_hit_ts = xp.empty((n_targets, n_samples), bool)
     draws_i2s = xp.zeros_like(after_i2s)
     tallied_js = xp.asarray(chain.is_tallied_js, F32)
     _backward(after_i2s, *along, loss_odds_ts, gain_odds_ts, F32(MIN_HIT_ODDS), tallied_js, is_hit_ts, draws_i2s)
@@ -133,8 +131,12 @@ def _fill_ratios(
     loss_ratio_ts: Array,
     gain_ratio_ts: Array,
     neutral_log_ts: Array,
+    is_hit_ts: Array,
 ) -> None:
-    """Fill the last three arrays: two likelihoods over the neutral one, and that one's logarithm."""
+    """Fill the last four arrays: two likelihoods over the neutral one, that one's logarithm, and the first hits.
+
+    A count that lies nearer to a change of two copies than of one is a hit, and fits the loss or the gain perfectly.
+    """
     # Short loops let the CPU overlap the latency of one cell's logarithm with the next cell's.
     for row in rows(counts_ts.shape[0]):
         t = opaque(row)
@@ -149,12 +151,17 @@ def _fill_ratios(
             expected = min(expected_ts[t, s], MAX_EXPECTED)
             count = max(F32(counts_ts[t, s]), F32(0)) * expected / expected_ts[t, s]
             dispersion = dispersion_ts[t, s]
-            ratio = leak + per_copy * ploidy_s[s]
-            lost_mean = expected * (ratio - per_copy if ploidy_s[s] > F32(1) else stray_ratio)
-            gained_mean = expected * (ratio + per_copy)
-            neutral_s[s] = _rough_deviance(count, expected * (ratio if ploidy_s[s] > F32(0) else stray_ratio), dispersion)
-            loss_s[s] = _rough_deviance(count, lost_mean, dispersion) * F32(count > FAR_LOSS_RATIO * lost_mean)
-            gain_s[s] = _rough_deviance(count, gained_mean, dispersion) * F32(count < FAR_GAIN_RATIO * gained_mean)
+            reads_per_copy = expected * per_copy
+            neutral_mean = expected * leak + reads_per_copy * max(ploidy_s[s], STRAY_COPIES)
+            lost_mean = neutral_mean - reads_per_copy if ploidy_s[s] > F32(1) else expected * stray_ratio
+            gained_mean = neutral_mean + reads_per_copy
+            is_far_below = count < lost_mean - reads_per_copy * F32(0.5) * F32(ploidy_s[s] > F32(1))
+            is_far_above = count > gained_mean + reads_per_copy * F32(0.5)
+            neutral_s[s] = _rough_deviance(count, neutral_mean, dispersion)
+            loss_s[s] = F32(0) if is_far_below else _rough_deviance(count, lost_mean, dispersion)
+            gain_s[s] = F32(0) if is_far_above else _rough_deviance(count, gained_mean, dispersion)
+        for s in lanes(counts_ts.shape[1]):
+            is_hit_ts[t, s] = (min(loss_s[s], gain_s[s]) == F32(0)) & (counts_ts[t, s] >= 0)
         for s in lanes(counts_ts.shape[1]):
             neutral_s[s] = _log_likelihood(neutral_s[s], tail_s[s], counts_ts[t, s])
         for s in lanes(counts_ts.shape[1]):
@@ -224,7 +231,7 @@ def _backward(
     is_hit_ts: Array,
     draws_i2s: Array,
 ) -> None:
-    """Bring the targets after each cell into `loss_odds_ts`, and fill the last two arrays."""
+    """Bring the targets after each cell into `loss_odds_ts`, and add to the last two arrays."""
     n_targets, n_samples = loss_ratio_ts.shape
     for i in rows(after_i2s.shape[0]):
         stop = (i + 1) * piece_targets
@@ -249,7 +256,7 @@ def _backward(
                 gain_draws_s = draws_i2s[i, 1]
                 for s in lanes(n_samples):
                     odds = max(loss_odds_ts[t, s] * loss_ratio_ts[t, s], gain_odds_ts[t, s] * gain_s[s])
-                    is_hit_s[s] = odds > min_hit_odds
+                    is_hit_s[s] |= odds > min_hit_odds
                 for s in lanes(n_samples):
                     weight = F32(0) if is_hit_s[s] else (F32(1) - stay) * tallied_s[s]
                     loss_draws_s[s] += weight * loss_prior_s[s] * loss_s[s]

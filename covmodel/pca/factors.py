@@ -54,7 +54,7 @@ def standardized_contrasts(residual_ts: Array, linked_t: np.ndarray) -> Array:
     unlinked = xp.asarray(np.flatnonzero(~linked_t))
     contrast_ts[unlinked] = residual_ts[unlinked]
     contrast_ts -= row_quantile(contrast_ts)[:, None]
-    spread_t = MAD_TO_SD * row_quantile(xp.abs(contrast_ts)) + MIN_CONTRAST_SPREAD
+    spread_t = MAD_TO_SD * row_quantile(contrast_ts, of_sizes=True) + MIN_CONTRAST_SPREAD
     deviate_ts = xp.where(xp.isnan(contrast_ts), F32(0), contrast_ts / spread_t[:, None])
     clipped_ts = deviate_ts.clip(-CONTRAST_CLIP, CONTRAST_CLIP)
     return clipped_ts - clipped_ts.mean(axis=1, keepdims=True)

@@ -90,7 +90,7 @@ class Projection:
         is_masked_ns = xp.isnan(residual_ts)
         for _ in range(MAX_PROJECTION_ROUNDS):
             left_ns = residual_ns - coefficient_tp[moving] @ self.design_ps
-            spread_n = F32(MAD_TO_SD) * row_quantile(xp.abs(left_ns))
+            spread_n = F32(MAD_TO_SD) * row_quantile(left_ns, of_sizes=True)
             spread_t[moving] = spread_n
             _clip(left_ns, is_masked_ns, PROJECTION_CLIP * spread_n)
             step_np = left_ns @ self.projector_sp

@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 
-from covmodel.hmm.emissions import likelihoods
-from covmodel.hmm.forward_backward import Chain, decode
+from covmodel.hmm.forward_backward import decode
 from covmodel.hmm.power import deletion_power
-from covmodel.hmm.transitions import START_RATES, copy_priors
+from covmodel.hmm.transitions import START_RATES, Chain, copy_priors
 from tests.support.chains import even_evidence
 
 F32 = np.float32
@@ -26,12 +25,17 @@ def test_power_is_near_the_share_of_deletions_that_pass(expected, dispersion, ta
     ploidy_ts = np.full((1, N_SAMPLES), ploidy, F32)
     tail_s = np.full(N_SAMPLES, tail, F32)
     prior_jcs = copy_priors(ploidy_ts, np.zeros(1), np.zeros(1), START_RATES)
-    chain = Chain(stay_t=np.zeros(1, F32), kind_t=np.zeros(1, np.int64), prior_jcs=prior_jcs)
-    likelihood_tcs, _ = likelihoods(evidence, tail_s)
-    joint_cs = prior_jcs[0] * likelihood_tcs[0]
+    chain = Chain(
+        stay_t=np.zeros(1, F32),
+        kind_t=np.zeros(1, np.int64),
+        prior_jcs=prior_jcs,
+        ploidy_js=ploidy_ts.astype(np.int8),
+        is_rare_j=np.ones(1, bool),
+    )
+    joint_cs = prior_jcs[0] * evidence.likelihoods(tail_s)[:, 0]
     passes_s = joint_cs[ploidy] / joint_cs.sum(axis=0) <= 0.1
 
-    percent_s = deletion_power(evidence, ploidy_ts, decode(likelihood_tcs, chain), tail_s)[0]
+    percent_s = deletion_power(evidence, ploidy_ts, decode(evidence, chain, tail_s).loss_odds_ts, tail_s)[0]
 
     assert percent_s[0] == 0
     assert 5 < percent_s[1] < 95

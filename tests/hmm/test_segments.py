@@ -8,9 +8,10 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
+from covmodel.hmm import screen
 from covmodel.hmm.candidates import Candidates
 from covmodel.hmm.segments import PHRED, PartialSegments, find_segments
-from tests.support.chains import PLOIDY_S, TAIL_S, decode_in_blocks, dense_chain, random_chain, reference_logs
+from tests.support.chains import TAIL_S, decode_in_blocks, dense_chain, random_chain, reference_logs
 
 N_TARGETS = 60
 STATES = np.arange(6)
@@ -19,10 +20,9 @@ in_blocks = pytest.mark.parametrize(("seed", "cuts"), [(0, []), (1, [7, 8, 31]),
 
 def candidates_by_block(evidence, chain, cuts):
     rows = np.arange(N_TARGETS)
-    ploidy_ts = np.tile(PLOIDY_S.astype(np.float32), (N_TARGETS, 1))
     found = []
     for targets, own_chain, decoded in decode_in_blocks(evidence, chain, cuts):
-        found.append(Candidates.of(rows[targets], evidence[targets], ploidy_ts[targets], own_chain, decoded, TAIL_S))
+        found.append(Candidates.of(rows[targets], evidence[targets], own_chain, decoded.cells, TAIL_S))
     return found
 
 
@@ -50,7 +50,9 @@ def about_phred(log_chance):
 
 
 @in_blocks
-def test_qualities_are_exact_chances(seed, cuts):
+@pytest.mark.parametrize("hit_odds", [0, screen.MIN_HIT_ODDS])
+def test_qualities_are_exact_chances(seed, cuts, hit_odds, monkeypatch):
+    monkeypatch.setattr(screen, "MIN_HIT_ODDS", hit_odds)
     evidence, chain = random_chain(seed, N_TARGETS)
     logs_tcs = reference_logs(evidence)
 

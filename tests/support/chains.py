@@ -1,14 +1,15 @@
 """Small problems for the HMM, and their solution in blocks."""
 
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from covmodel.hmm.emissions import Evidence, likelihoods
-from covmodel.hmm.forward_backward import Chain, Decoded, decode
+from covmodel.hmm.emissions import Evidence
+from covmodel.hmm.forward_backward import Decoded, decode
 from covmodel.hmm.transfer import pass_backward, pass_forward, transfer_matrix
-from covmodel.hmm.transitions import START_RATES, copy_priors
+from covmodel.hmm.transitions import START_RATES, Chain, copy_priors
 from tests.support import reference
 
 F32 = np.float32
@@ -65,8 +66,14 @@ def random_chain(seed, n_targets=200):
     is_break_t[0] = True
     stay_t = np.where(is_break_t, 0, rng.uniform(0.3, 0.7, n_targets))
     is_common_t = np.abs(np.arange(n_targets) - n_targets // 3) < 4
-    prior_jcs = copy_priors(np.array([PLOIDY_S, PLOIDY_S]), np.array([0, 0.2]), np.array([0, 0.02]), START_RATES)
-    chain = Chain(stay_t=stay_t.astype(F32), kind_t=is_common_t.astype(np.int64), prior_jcs=prior_jcs)
+    ploidy_js = np.array([PLOIDY_S, PLOIDY_S], np.int8)
+    chain = Chain(
+        stay_t=stay_t.astype(F32),
+        kind_t=is_common_t.astype(np.int64),
+        prior_jcs=copy_priors(ploidy_js, np.array([0, 0.2]), np.array([0, 0.02]), START_RATES),
+        ploidy_js=ploidy_js,
+        is_rare_j=np.array([True, False]),
+    )
     return evidence, chain
 
 
@@ -87,7 +94,7 @@ def dense_chain(logs_tcs, chain, sample):
 def decode_in_blocks(evidence, chain, cuts):
     """Cut a random chain into blocks, pass the messages between them, and decode each."""
     parts = [slice(first, stop) for first, stop in pairwise([0, *sorted(cuts), len(chain.stay_t)])]
-    chains = [Chain(stay_t=chain.stay_t[part], kind_t=chain.kind_t[part], prior_jcs=chain.prior_jcs) for part in parts]
+    chains = [replace(chain, stay_t=chain.stay_t[part], kind_t=chain.kind_t[part]) for part in parts]
     transfers = [_transfer(evidence[part], own) for part, own in zip(parts, chains, strict=True)]
 
     forward = [None]
@@ -99,11 +106,10 @@ def decode_in_blocks(evidence, chain, cuts):
 
     blocks = []
     for i, part in enumerate(parts):
-        likelihood_tcs, _ = likelihoods(evidence[part], TAIL_S)
-        decoded = decode(likelihood_tcs, chains[i], forward[i], backward[i])
+        decoded = decode(evidence[part], chains[i], TAIL_S, forward[i], backward[i])
         blocks.append(DecodedBlock(targets=part, chain=chains[i], decoded=decoded))
     return blocks
 
 
 def _transfer(evidence, chain):
-    return transfer_matrix(lambda targets: likelihoods(evidence[targets], TAIL_S)[0], chain)
+    return transfer_matrix(lambda targets: evidence[targets].likelihoods(TAIL_S), chain)
