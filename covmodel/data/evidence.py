@@ -10,8 +10,8 @@ import numpy as np
 
 from covmodel.blocks.store import MatrixStore
 from covmodel.core.arrays import F32, Array, changes, stretches
-from covmodel.core.device import array_module, to_host
-from covmodel.core.kernels import Kernel, compiled, exp, lanes, log, rows
+from covmodel.core.device import array_module, to_device, to_host
+from covmodel.core.kernels import Kernel, exp, lanes, log
 from covmodel.data.no_calls import NoCalls
 from covmodel.errors import InputError
 from covmodel.hmm.emissions import CellEvidence, Evidence
@@ -22,26 +22,28 @@ ARRAY_TYPES = {"counts": "int32", "log_expected": "int16", "log_dispersion": "in
 # Natural logs are stored in whole steps, of 0.1% for an expected count and 1.6% for a dispersion.
 STEPS_PER_LOG = {"log_expected": 1024, "log_dispersion": 64}
 NO_COPY = -1  # in place of the power, where a sample has no copy to lose
+# Measured: an expected count that is rounded to four steps moves a genotype's quality by about 0.3%, which is less
+# than the dispersion's one step does. The two bits that are then always 0 take no room.
+ROUNDED_STEPS = {"log_expected": 4, "log_dispersion": 1}
+# Measured: these keep a cell within 4.3 bytes. A dispersion's upper byte hardly varies, so its bits can stay together.
+SHUFFLES = {"counts": "bitshuffle", "log_expected": "bitshuffle", "log_dispersion": "shuffle", "power": "bitshuffle"}
 BASELINE_NAME = "baseline.npz"
 LEAKS_NAME = "leaks.npz"
 NO_CALLS_NAME = "no_calls.npz"
 
 
 @Kernel
-def _to_log_steps(values_ts: Array, steps_per_log: Array, steps_ts: Array) -> None:
-    """Write the log of each value into `steps_ts`, rounded to the nearest step."""
-    scale = steps_per_log[0]
-    for t in rows(values_ts.shape[0]):
-        for s in lanes(values_ts.shape[1]):
-            steps = log(values_ts[t, s]) * scale
-            steps_ts[t, s] = np.int32(steps + (F32(0.5) if steps > 0 else F32(-0.5)))
+def _to_log_steps(values_n: Array, roundings_per_log: F32, rounded_steps: F32, steps_n: Array) -> None:
+    """Write the log of each value into `steps_n`, as the nearest multiple of `rounded_steps`."""
+    for n in lanes(len(values_n)):
+        steps_n[n] = np.int32(np.floor(log(values_n[n]) * roundings_per_log + F32(0.5)) * rounded_steps)
 
 
-@compiled
-def _from_log_steps(steps_n: np.ndarray, step: F32, values_n: np.ndarray) -> None:
+@Kernel
+def _from_log_steps(steps_n: Array, step: F32, values_n: Array) -> None:
     """Write the value that each number of steps stands for into `values_n`."""
-    for i in range(len(steps_n)):
-        values_n[i] = exp(F32(steps_n[i]) * step)
+    for n in lanes(len(steps_n)):
+        values_n[n] = exp(F32(steps_n[n]) * step)
 
 
 @dataclass(frozen=True)
@@ -79,8 +81,9 @@ class EvidenceStore:
         path.mkdir()
         group = {"zarr_format": 3, "node_type": "group", "attributes": {"steps_per_log": STEPS_PER_LOG}}
         (path / "zarr.json").write_text(json.dumps(group))
+        shape = (len(region_t), len(tail_s))
         for name, dtype in ARRAY_TYPES.items():
-            MatrixStore.create(path / name, (len(region_t), len(tail_s)), chunk_rows, dtype)
+            MatrixStore.create_tiled(path / name, shape, chunk_rows, dtype=dtype, shuffle=SHUFFLES[name])
         np.savez(path / BASELINE_NAME, region_t=region_t.astype(np.int32), ploidy_rs=ploidy_rs, tail_s=tail_s)
         return cls(path)
 
@@ -114,43 +117,59 @@ class EvidenceStore:
         self._write_logs("log_dispersion", first_row, evidence.dispersion_ts)
 
     def _write_logs(self, name: str, first_row: int, values_ts: Array) -> None:
-        xp = array_module(values_ts)
-        steps_ts = xp.empty(values_ts.shape, np.int16)
-        _to_log_steps(values_ts, xp.full(1, STEPS_PER_LOG[name], F32), steps_ts)
+        steps_ts = array_module(values_ts).empty(values_ts.shape, np.int16)
+        rounded_steps = F32(ROUNDED_STEPS[name])
+        _to_log_steps(values_ts.ravel(), F32(STEPS_PER_LOG[name]) / rounded_steps, rounded_steps, steps_ts.ravel())
         self.array(name).write(first_row, to_host(steps_ts))
 
-    def read(self, rows: np.ndarray) -> Evidence:
-        """Read the given sorted rows."""
+    def read(self, rows: np.ndarray, columns: np.ndarray | None = None, device: str = "cpu") -> Evidence:
+        """Read some sorted rows onto a device, in some sorted columns or else all."""
+
+        def stored(name: str) -> Array:
+            return to_device(self.array(name).read(rows, columns), device)
+
         return Evidence(
-            counts_ts=self.array("counts").read(rows),
-            expected_ts=_from_logs("log_expected", self.array("log_expected").read(rows)),
-            dispersion_ts=_from_logs("log_dispersion", self.array("log_dispersion").read(rows)),
-            leak_t=self._leaks.at(rows),
+            counts_ts=stored("counts"),
+            expected_ts=_from_logs("log_expected", stored("log_expected")),
+            dispersion_ts=_from_logs("log_dispersion", stored("log_dispersion")),
+            leak_t=to_device(self._leaks.at(rows), device),
         )
 
     def cells(self, row_n: np.ndarray, sample_n: np.ndarray) -> CellEvidence:
-        """Read single cells in any order, one chunk at a time."""
-        order = np.argsort(row_n, kind="stable")
-        chunk_n = row_n[order] // self.array("counts").chunk_rows
-        parts = []
-        for start, stop in zip(*stretches(changes(chunk_n)), strict=True):
-            in_chunk = order[start:stop]
-            rows, row_of_cell = np.unique(row_n[in_chunk], return_inverse=True)
-            cells = row_of_cell, sample_n[in_chunk]
-            part = CellEvidence(
-                count_n=self.array("counts").read(rows)[cells],
-                expected_n=_from_logs("log_expected", self.array("log_expected").read(rows)[cells]),
-                dispersion_n=_from_logs("log_dispersion", self.array("log_dispersion").read(rows)[cells]),
-                leak_n=self._leaks.at(row_n[in_chunk]),
-            )
-            parts.append(part)
-        return CellEvidence.join(parts)[np.argsort(order)]
+        """Read single cells in any order."""
+        stored_n = self.stored_cells(["counts", "log_expected", "log_dispersion"], row_n, sample_n)
+        return CellEvidence(
+            count_n=stored_n["counts"],
+            expected_n=_from_logs("log_expected", stored_n["log_expected"]),
+            dispersion_n=_from_logs("log_dispersion", stored_n["log_dispersion"]),
+            leak_n=self._leaks.at(row_n),
+        )
 
-    def read_power(self, rows: np.ndarray) -> np.ndarray:
-        """Read the power of the given sorted rows, in percent. It is 0 in a no-call."""
-        percent_ts = self.array("power").read(rows)
-        is_forbidden_ts = self.no_calls.cells(rows, percent_ts.shape[1]) & (percent_ts != NO_COPY)
-        return np.where(is_forbidden_ts, np.int8(0), percent_ts)
+    def stored_cells(self, names: list[str], row_n: np.ndarray, sample_n: np.ndarray) -> dict[str, np.ndarray]:
+        """Read single cells of some arrays, in any order. Only the tiles that hold one are decoded, each once."""
+        arrays = {name: self.array(name) for name in names}
+        layout = arrays[names[0]]
+        n_samples = layout.shape[1]
+        stored_n = {name: np.empty(len(row_n), array.dtype) for name, array in arrays.items()}
+        group_n = row_n // layout.chunk_rows * np.int64(n_samples) + sample_n // layout.tile_samples
+        order = np.argsort(group_n, kind="stable")
+        for start, stop in zip(*stretches(changes(group_n[order])), strict=True):
+            own = order[start:stop]
+            rows, row_of_cell = _distinct(row_n[own])
+            first_column = sample_n[own].min()
+            columns = np.arange(first_column, sample_n[own].max() + 1)
+            place_of_cell = row_of_cell * len(columns) + sample_n[own] - first_column
+            for name, array in arrays.items():
+                stored_n[name][own] = array.read(rows, columns).take(place_of_cell)
+        return stored_n
+
+    def read_power(self, rows: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
+        """Read the power of some sorted rows, in some sorted columns or else all. It is in percent, 0 in a no-call."""
+        power = self.array("power")
+        percent_ts = power.read(rows, columns)
+        is_forbidden_ts = self.no_calls.cells(rows, np.arange(power.shape[1]) if columns is None else columns)
+        percent_ts[is_forbidden_ts & (percent_ts != NO_COPY)] = 0
+        return percent_ts
 
     def write_leaks(self, leak_t: np.ndarray) -> None:
         """Write each target's leak. That must be done before any evidence is read."""
@@ -176,9 +195,15 @@ class EvidenceStore:
         return read_record(path, _Leaks)
 
 
-def _from_logs(name: str, steps: np.ndarray) -> np.ndarray:
+def _from_logs(name: str, steps: Array) -> Array:
     """Return the values that the steps of one of the arrays stand for."""
-    steps = np.ascontiguousarray(steps)
-    values = np.empty(steps.shape, F32)
+    values = array_module(steps).empty(steps.shape, F32)
     _from_log_steps(steps.ravel(), F32(1 / STEPS_PER_LOG[name]), values.ravel())
     return values
+
+
+def _distinct(row_n: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sorted distinct rows of some cells in one chunk, and each cell's position in those, without a sort."""
+    first_row = row_n.min()
+    is_used_t = np.bincount(row_n - first_row) > 0
+    return first_row + np.flatnonzero(is_used_t), (np.cumsum(is_used_t) - 1)[row_n - first_row]

@@ -82,16 +82,16 @@ class NoCalls(Columns):
     def __len__(self) -> int:
         return len(self.first)
 
-    def cells(self, rows: np.ndarray, n_samples: int) -> np.ndarray:
-        """Tell for some sorted rows, and each sample, whether the cell lies in a no-call."""
+    def cells(self, rows: np.ndarray, samples: np.ndarray) -> np.ndarray:
+        """Tell for some sorted rows, and some sorted and distinct samples, whether the cell lies in a no-call."""
         low = np.searchsorted(rows, self.first)
         high = np.searchsorted(rows, self.stop)
-        inside_ts = np.zeros((len(rows), n_samples), bool)
+        inside_ts = np.zeros((len(rows), len(samples)), bool)
         target = spans(low, high)
         sample = np.repeat(self.sample, high - low)
-        is_for_all = sample == EVERY_SAMPLE
-        inside_ts[target[is_for_all]] = True
-        inside_ts[target[~is_for_all], sample[~is_for_all]] = True
+        inside_ts[target[sample == EVERY_SAMPLE]] = True
+        is_chosen = np.isin(sample, samples)
+        inside_ts[target[is_chosen], np.searchsorted(samples, sample[is_chosen])] = True
         return inside_ts
 
     def covers(self, sample: np.ndarray, first: np.ndarray, stop: np.ndarray) -> np.ndarray:

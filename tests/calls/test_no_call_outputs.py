@@ -63,7 +63,7 @@ def test_touching_matches_a_dense_reference():
     rng = np.random.default_rng(0)
     first = rng.integers(0, 90, 12)
     no_calls = no_calls_of(np.c_[rng.integers(-1, 4, 12), first, first + rng.integers(1, 9, 12), np.ones(12, int)])
-    inside_ts = no_calls.cells(np.arange(100), 4)
+    inside_ts = no_calls.cells(np.arange(100), np.arange(4))
     first_j, stop_j = np.sort(rng.integers(0, 100, (2, 300)), axis=0)
     expected_js = [inside_ts[low:high].any(axis=0) for low, high in zip(first_j, stop_j, strict=True)]
     np.testing.assert_array_equal(touches(no_calls, np.arange(4), first_j[:, None], stop_j[:, None]), expected_js)

@@ -26,7 +26,8 @@ def test_cells_and_genotypes_agree_with_the_dense_form(seed):
     rng = np.random.default_rng(seed)
     no_calls, inside_ts = random_no_calls(rng, Reason.BATCH_EFFECT)
     rows = np.flatnonzero(rng.random(N_TARGETS) < 0.7)
-    assert (no_calls.cells(rows, N_SAMPLES) == inside_ts[rows]).all()
+    for samples in (np.arange(N_SAMPLES), np.arange(1, N_SAMPLES, 2)):
+        assert (no_calls.cells(rows, samples) == inside_ts[rows][:, samples]).all()
 
     first_j = rng.integers(0, 50, 40)
     stop_j = first_j + rng.integers(1, 10, 40)

@@ -213,9 +213,9 @@ def test_the_dataset_reads_only_what_is_asked_for(result, monkeypatch):
     rows = []
     read = MatrixStore.read
 
-    def recording_read(store, some_rows):
+    def recording_read(store, some_rows, *columns):
         rows.extend(some_rows)
-        return read(store, some_rows)
+        return read(store, some_rows, *columns)
 
     monkeypatch.setattr(MatrixStore, "read", recording_read)
     data = result.to_xarray()

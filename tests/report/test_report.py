@@ -321,9 +321,9 @@ def test_each_chunk_is_read_once(result, tmp_path, monkeypatch):
     reads = Counter()
     read = MatrixStore.read
 
-    def counted(store, rows):
+    def counted(store, rows, *columns):
         reads.update((store.path.name, chunk) for chunk in np.unique(rows // store.chunk_rows))
-        return read(store, rows)
+        return read(store, rows, *columns)
 
     monkeypatch.setattr(MatrixStore, "read", counted)
     write_report(replace(result, blind_spots_file=tmp_path / "absent"), tmp_path / "report.html")
