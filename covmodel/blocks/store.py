@@ -15,8 +15,10 @@ from covmodel.blocks.chunks import BITSHUFFLE_MULTIPLE, MISSING, DamagedChunkErr
 from covmodel.core.files import whole_file
 from covmodel.errors import InputError
 
-CHUNK_CELLS = 100_000  # by judgement: few enough that reading a short stretch of targets decodes little else
-TEMPORARY_CHUNK_CELLS = 500_000  # tuned for speed: a new file costs as much as writing 150,000 counts
+CHUNK_CELLS = 100_000  # that readers of counts hand on at a time. By judgement: they stay in a core's cache.
+# Tuned for speed: a file costs as much as 50,000 counts, and a compressed chunk is decoded whole for any of its rows.
+COMPRESSED_CHUNK_CELLS = 250_000
+TEMPORARY_CHUNK_CELLS = 500_000
 
 _ADVICE = "Copy the folder again, or make it again from its inputs."
 
@@ -44,7 +46,7 @@ class MatrixStore:
     def create(cls, path: Path, shape: tuple[int, int], chunk_rows: int | None = None) -> Self:
         """Make a Zarr array of counts in a new folder, to be read in whole rows."""
         n_rows, n_samples = shape
-        chunk_rows = max(1, min(n_rows, chunk_rows or CHUNK_CELLS // n_samples))
+        chunk_rows = max(1, min(n_rows, chunk_rows or COMPRESSED_CHUNK_CELLS // n_samples))
         return cls._create_zarr(path, shape, TiledChunks.whole((chunk_rows, n_samples), "shuffle"), "int32")
 
     @classmethod
