@@ -13,6 +13,6 @@ from tests.support.inputs import STORED_FRAME, STORED_SEX
 def saved(tmp_path, monkeypatch):
     """Save a store of several chunks in a new current folder, and return its path."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(store, "CHUNK_CELLS", 6)
+    monkeypatch.setattr(store, "COMPRESSED_CHUNK_CELLS", 6)
     cohort_from_frame(STORED_FRAME, sex=STORED_SEX).save("cohort.zarr")
     return Path("cohort.zarr")
