@@ -3,12 +3,15 @@
 from typer import Context
 
 from covmodel.cli import shared_options as shared
+from covmodel.cli.cluster_options import ClusterOptions, takes_cluster_options
 from covmodel.cli.command_log import command_log
 from covmodel.cli.summary import summarize
 from covmodel.counting.options import CountOptions
 
 
+@takes_cluster_options
 def call(
+    *,
     context: Context,
     counts: shared.Inputs,
     out: shared.ResultFolder,
@@ -22,20 +25,14 @@ def call(
     exclude_samples: shared.ExcludeSamples = None,
     overwrite: shared.OverwriteResults = False,
     device: shared.Device = shared.DeviceName.AUTO,
-    threads: shared.Threads = None,
-    workers: shared.Workers = None,
-    scheduler: shared.Scheduler = None,
-    scheduler_file: shared.SchedulerFile = None,
-    tls_ca_file: shared.TlsCaFile = None,
-    tls_cert: shared.TlsCert = None,
-    tls_key: shared.TlsKey = None,
+    cluster: ClusterOptions,
     reference: shared.Reference = None,
     name_by_file: shared.NameByFile = False,
     trust_assay: shared.TrustAssay = False,
     verbose: shared.Verbose = False,
 ) -> None:
     """Call new samples against a saved model."""
-    from covmodel.cli.pipeline import ClusterFiles, RunOptions, run_cohort
+    from covmodel.cli.pipeline import RunOptions, run_cohort
 
     options = RunOptions(
         counts=counts,
@@ -50,12 +47,8 @@ def call(
         exclude_samples=exclude_samples,
         overwrite=overwrite,
         device=device.value,
-        threads=threads,
-        workers=workers,
-        scheduler=scheduler,
         counting=CountOptions(reference=reference, name_by_file=name_by_file, trust_assay=trust_assay),
     )
-    files = ClusterFiles(scheduler_file=scheduler_file, tls_ca_file=tls_ca_file, tls_cert=tls_cert, tls_key=tls_key)
     with command_log(context, verbose):
-        result = run_cohort(options, files, verbose=verbose)
+        result = run_cohort(options, cluster, verbose=verbose)
     print(summarize(result, out))

@@ -21,10 +21,9 @@ from tempfile import TemporaryDirectory
 from threading import Thread
 from typing import TYPE_CHECKING
 
-from covmodel.blocks.cluster.connection import connect
+from covmodel.cli.cluster_options import ClusterOptions
 from covmodel.cli.progress import Progress, show_progress
 from covmodel.core.access import adopt_group
-from covmodel.core.cores import cpu_count
 from covmodel.core.log import RunLog, get_logger
 from covmodel.counting.options import CountOptions
 from covmodel.errors import ConvergenceWarning, CovmodelError
@@ -54,9 +53,6 @@ class RunOptions:
     samples: Path | None = None
     labels: list[str] | None = None
     genome: str | None = None
-    threads: int | None = None
-    workers: int | None = None
-    scheduler: str | None = None
     device: str = "auto"
     overwrite: bool = False
     annotation: Path | None = None
@@ -77,16 +73,6 @@ class RunOptions:
 
 
 @dataclass(frozen=True)
-class ClusterFiles:
-    """The files by which a running cluster is joined, named like the arguments of `connect`."""
-
-    scheduler_file: Path | None = None
-    tls_ca_file: Path | None = None
-    tls_cert: Path | None = None
-    tls_key: Path | None = None
-
-
-@dataclass(frozen=True)
 class _Resources:
     """What every stage of a run works with."""
 
@@ -96,31 +82,31 @@ class _Resources:
     progress: Progress
 
 
-def run_cohort(options: RunOptions, files: ClusterFiles | None = None, *, verbose: bool = False) -> Result:
+def run_cohort(options: RunOptions, cluster: ClusterOptions | None = None, *, verbose: bool = False) -> Result:
     """Take the inputs to a saved result folder, and return the result."""
     check_destination(options.out, options.overwrite, _input_files(options))
     with sole_writer(options.out):
         _check_checkpoint(options)
-        result = _run(options, files or ClusterFiles(), verbose)
+        result = _run(options, cluster or ClusterOptions(), verbose)
         adopt_group(options.out / COUNTED_NAME)
         remove_checkpoint(options.checkpoint)
     return result
 
 
-def _run(options: RunOptions, files: ClusterFiles, verbose: bool) -> Result:
-    threads = options.threads or cpu_count()
+def _run(options: RunOptions, cluster: ClusterOptions, verbose: bool) -> Result:
     with (
         RunLog.current_or_new().recording() as log,
         _scratch_beside(options.out, clear=options.resume) as scratch,
-        connect(options.workers, options.scheduler, threads, **asdict(files)) as client,
+        cluster.connect() as client,
         show_progress(plain=verbose) as progress,
     ):
-        resources = _Resources(client=client, threads=threads, scratch=scratch, progress=progress)
+        resources = _Resources(client=client, threads=cluster.n_threads, scratch=scratch, progress=progress)
         model = _load_model(options.model) if options.model else None
         with _counted(options, model, resources) as inputs:
             result = _read_and_call(options, model, inputs, resources)
             logger.info("Writing the results to %s.", options.out)
-            result = replace(result, log=log.text)
+            where = {"threads": cluster.threads, "workers": cluster.workers, "scheduler": cluster.scheduler}
+            result = replace(result, run=result.run | {"options": result.run["options"] | where}, log=log.text)
             result.save(options.out, overwrite=options.overwrite)
     return result
 

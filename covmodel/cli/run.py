@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import BadParameter, Context, Option
 
 from covmodel.cli import shared_options as shared
+from covmodel.cli.cluster_options import ClusterOptions, takes_cluster_options
 from covmodel.cli.command_log import command_log
 from covmodel.cli.summary import summarize
 from covmodel.counting.options import CountOptions
@@ -22,7 +23,9 @@ def parse_genome(text: str) -> str:
         raise BadParameter(str(error)) from None
 
 
+@takes_cluster_options
 def run(
+    *,
     context: Context,
     counts: shared.Inputs,
     out: shared.ResultFolder,
@@ -43,13 +46,7 @@ def run(
         float, Option(min=0, metavar="SECONDS", help="The least time between two checkpoints.")
     ] = CHECKPOINT_SECONDS,
     device: shared.Device = shared.DeviceName.AUTO,
-    threads: shared.Threads = None,
-    workers: shared.Workers = None,
-    scheduler: shared.Scheduler = None,
-    scheduler_file: shared.SchedulerFile = None,
-    tls_ca_file: shared.TlsCaFile = None,
-    tls_cert: shared.TlsCert = None,
-    tls_key: shared.TlsKey = None,
+    cluster: ClusterOptions,
     assay: shared.Assay = None,
     padding: shared.Padding = None,
     piece_size: shared.PieceSize = None,
@@ -61,7 +58,7 @@ def run(
     verbose: shared.Verbose = False,
 ) -> None:
     """Fit the model to a cohort and call its CNVs."""
-    from covmodel.cli.pipeline import ClusterFiles, RunOptions, run_cohort
+    from covmodel.cli.pipeline import RunOptions, run_cohort
 
     options = RunOptions(
         counts=counts,
@@ -78,9 +75,6 @@ def run(
         exclude_samples=exclude_samples,
         overwrite=overwrite,
         device=device.value,
-        threads=threads,
-        workers=workers,
-        scheduler=scheduler,
         counting=CountOptions(
             assay=assay,
             padding=padding,
@@ -92,7 +86,6 @@ def run(
             trust_assay=trust_assay,
         ),
     )
-    files = ClusterFiles(scheduler_file=scheduler_file, tls_ca_file=tls_ca_file, tls_cert=tls_cert, tls_key=tls_key)
     with command_log(context, verbose):
-        result = run_cohort(options, files, verbose=verbose)
+        result = run_cohort(options, cluster, verbose=verbose)
     print(summarize(result, out))

@@ -5,13 +5,16 @@ from typing import Annotated
 from typer import Context, Option
 
 from covmodel.cli import shared_options as shared
+from covmodel.cli.cluster_options import ClusterOptions, takes_cluster_options
 from covmodel.cli.command_log import command_log
 from covmodel.cli.summary import summarize
 from covmodel.counting.options import CountOptions
 from covmodel.options import Options
 
 
+@takes_cluster_options
 def update(
+    *,
     context: Context,
     counts: shared.Inputs,
     out: shared.ResultFolder,
@@ -28,20 +31,14 @@ def update(
     exclude_samples: shared.ExcludeSamples = None,
     overwrite: shared.OverwriteResults = False,
     device: shared.Device = shared.DeviceName.AUTO,
-    threads: shared.Threads = None,
-    workers: shared.Workers = None,
-    scheduler: shared.Scheduler = None,
-    scheduler_file: shared.SchedulerFile = None,
-    tls_ca_file: shared.TlsCaFile = None,
-    tls_cert: shared.TlsCert = None,
-    tls_key: shared.TlsKey = None,
+    cluster: ClusterOptions,
     reference: shared.Reference = None,
     name_by_file: shared.NameByFile = False,
     trust_assay: shared.TrustAssay = False,
     verbose: shared.Verbose = False,
 ) -> None:
     """Call a batch, and write a new model that is trained on it too."""
-    from covmodel.cli.pipeline import ClusterFiles, RunOptions, run_cohort
+    from covmodel.cli.pipeline import RunOptions, run_cohort
 
     options = RunOptions(
         counts=counts,
@@ -58,12 +55,8 @@ def update(
         exclude_samples=exclude_samples,
         overwrite=overwrite,
         device=device.value,
-        threads=threads,
-        workers=workers,
-        scheduler=scheduler,
         counting=CountOptions(reference=reference, name_by_file=name_by_file, trust_assay=trust_assay),
     )
-    files = ClusterFiles(scheduler_file=scheduler_file, tls_ca_file=tls_ca_file, tls_cert=tls_cert, tls_key=tls_key)
     with command_log(context, verbose):
-        result = run_cohort(options, files, verbose=verbose)
+        result = run_cohort(options, cluster, verbose=verbose)
     print(summarize(result, out))

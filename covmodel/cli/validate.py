@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Context, Option
 
 from covmodel.cli import shared_options as shared
+from covmodel.cli.cluster_options import ClusterOptions, takes_cluster_options
 from covmodel.cli.command_log import command_log
 from covmodel.cli.progress import show_progress
 from covmodel.counting.options import CountOptions
@@ -19,7 +20,9 @@ if TYPE_CHECKING:
     from covmodel.validation.measuring import Validation
 
 
+@takes_cluster_options
 def validate(
+    *,
     context: Context,
     counts: Annotated[list[Path], Argument(metavar="INPUT...", help="Samples that the model was not trained on.")],
     model: shared.SavedModel,
@@ -35,61 +38,68 @@ def validate(
     regions: shared.Regions = None,
     exclude_regions: shared.ExcludeRegions = None,
     exclude_samples: shared.ExcludeSamples = None,
-    threads: shared.Threads = None,
+    device: shared.Device = shared.DeviceName.AUTO,
+    cluster: ClusterOptions,
     verbose: shared.Verbose = False,
 ) -> None:
     """Measure an assay's sensitivity on its own samples."""
     require_new_folder(out)
     pairs = _replicate_pairs(replicates or [])
 
-    from dask.system import cpu_count
-
+    from covmodel.blocks.cluster.workers import check_workers
     from covmodel.counting.inputs import counted_inputs
     from covmodel.data.model import Model
     from covmodel.inputs.cohort import read_cohort
     from covmodel.inputs.known_events import read_known_events
     from covmodel.validation import measuring
 
-    threads = threads or cpu_count()
+    threads = cluster.n_threads
     current_model = Model.load(model)
     old_model = Model.load(against) if against else None
     known_events = read_known_events(truth) if truth else None
     with (
         command_log(context, verbose),
+        # Beside the output, because workers on other hosts see that file system and not this /tmp.
+        TemporaryDirectory(dir=existing_parent(out), prefix="covmodel-", ignore_cleanup_errors=True) as scratch,
+        cluster.connect() as client,
         show_progress(plain=verbose) as progress,
-        TemporaryDirectory(dir=existing_parent(out), prefix="covmodel-") as scratch,
-        counted_inputs(
-            counts,
-            targets=None,
-            out=out,
-            options=CountOptions(),
-            client=None,
-            threads=threads,
-            progress=partial(progress, "count"),
-            model=current_model,
-        ) as inputs,
-        read_cohort(
-            inputs.counts,
-            samples=samples,
-            regions=regions,
-            exclude_regions=exclude_regions,
-            exclude_samples=exclude_samples,
-            scratch=scratch,
-            threads=threads,
-        ) as cohort,
     ):
-        validation = measuring.validate(
-            cohort,
-            current_model,
-            truth=known_events,
-            replicates=pairs,
-            against=old_model,
-            rounds=rounds,
-            seed=seed,
-            progress=partial(progress, "validate"),
-            threads=threads,
-        )
-        validation.save(out)
+        check_workers(client, Path(scratch), device.value)
+        with (
+            counted_inputs(
+                counts,
+                targets=None,
+                out=out,
+                options=CountOptions(),
+                client=client,
+                threads=threads,
+                progress=partial(progress, "count"),
+                model=current_model,
+            ) as inputs,
+            read_cohort(
+                inputs.counts,
+                samples=samples,
+                regions=regions,
+                exclude_regions=exclude_regions,
+                exclude_samples=exclude_samples,
+                scratch=scratch,
+                threads=threads,
+            ) as cohort,
+        ):
+            validation = measuring.validate(
+                cohort,
+                current_model,
+                client,
+                truth=known_events,
+                replicates=pairs,
+                against=old_model,
+                rounds=rounds,
+                seed=seed,
+                progress=partial(progress, "validate"),
+                threads=threads,
+                device=device.value,
+            )
+            validation.save(out)
     _print_summary(validation)
     print(f"Tables in {out}")
 

@@ -4,11 +4,13 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from covmodel.blocks.pool import Pool
+from covmodel.core.cores import cpu_count
 from covmodel.core.log import get_logger
 from covmodel.data.cohort import Cohort
 from covmodel.data.model import Model
@@ -17,13 +19,16 @@ from covmodel.io.atomic import whole_folder
 from covmodel.io.tsv import tsv_bytes
 from covmodel.result import Result
 from covmodel.validation import scoring
-from covmodel.validation.planting import EVENT_COLUMNS, choose_events, with_events
+from covmodel.validation.planting import EVENT_COLUMNS, choose_events
+from covmodel.validation.thinning import with_events
 from covmodel.workspace import Workspace
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 logger = get_logger(__name__)
 
 ROUNDS = 5  # by judgement: 20 samples of a large panel then get up to 800 events of each type
-MAX_VALIDATED_CELLS = 100_000_000  # by judgement: the counts and their thinned copies then take a few GB
 
 
 @dataclass(frozen=True)
@@ -75,6 +80,7 @@ class _Results:
 def validate(
     cohort: Cohort,
     model: Model,
+    client: "Client | None" = None,
     *,
     truth: pd.DataFrame | None = None,
     replicates: Sequence[tuple[str, str]] = (),
@@ -82,6 +88,8 @@ def validate(
     rounds: int = ROUNDS,
     seed: int = 1,
     progress: Callable[[float], None] | None = None,
+    threads: int | None = None,
+    device: str = "auto",
     **settings: Any,
 ) -> Validation:
     """Measure how many deletions and duplications an assay finds, by planting them in its own samples.
@@ -92,6 +100,8 @@ def validate(
         Samples that the model was not trained on. Any that it was trained on, or that fail, get no events.
     model
         The model to call them against.
+    client
+        A Dask client, whose workers do the work. Without one, threads of this process do.
     truth
         The samples' known CNVs, with the columns `sample`, `contig`, `start`, `end` and `type`.
     replicates
@@ -104,8 +114,8 @@ def validate(
         The same seed plants the same events.
     progress
         Called with the fraction of the work that is done.
-    **settings
-        Further arguments for `Workspace`, such as `threads`.
+    threads, device, **settings
+        These and any further arguments are as for `Workspace`.
 
     Returns
     -------
@@ -114,25 +124,31 @@ def validate(
     Raises
     ------
     InputError
-        If the cohort has over 100 million counts, lacks a sample that is named, or has no sample that can be used.
+        If the cohort lacks a sample that is named, or has no sample that can be used.
     """
-    if np.prod(cohort.widened().store.shape) > MAX_VALIDATED_CELLS or rounds < 1:
-        raise InputError(
-            f"Validation takes 1 or more rounds, and {MAX_VALIDATED_CELLS:,} counts at most. Use fewer samples."
-        )
+    if rounds < 1:
+        raise InputError("Validation takes 1 or more rounds.")
     _require_named_samples(cohort, truth, replicates)
 
     def call(samples: Cohort) -> _Results:
-        current = Workspace(samples, model=model, **settings).call()
-        before = Workspace(samples, model=against, **settings).call() if against else None
+        current = Workspace(samples, client, threads=threads, device=device, model=model, **settings).call()
+        if against is None:
+            return _Results(current=current, before=None)
+        before = Workspace(samples, client, threads=threads, device=device, model=against, **settings).call()
         return _Results(current=current, before=before)
+
+    pool = Pool(client, threads or cpu_count())
+
+    def plant_and_call(events: pd.DataFrame, kind: str, rng: np.random.Generator) -> _Results:
+        with with_events(cohort, events, kind, rng, pool, device) as thinned:
+            return call(thinned)
 
     unplanted = call(cohort)
     result = unplanted.current
     if len(result.targets) > len(cohort.targets):
         raise InputError("The counts lack some of the model's targets. Validate on counts of all, or fit a new model.")
     is_used_s = _usable_samples(unplanted)
-    planted, planted_calls = _plant_and_call(cohort, result, is_used_s, call, rounds, seed, progress)
+    planted, planted_calls = _all_plantings(result, is_used_s, plant_and_call, rounds, seed, progress)
 
     tables = {"planted": planted, "planted_calls": planted_calls}
     known = None
@@ -169,31 +185,28 @@ def _usable_samples(results: _Results) -> np.ndarray:
     return is_used_s
 
 
-def _plant_and_call(
-    cohort: Cohort,
+def _all_plantings(
     unplanted: Result,
     is_used_s: np.ndarray,
-    call: Callable[[Cohort], _Results],
+    plant_and_call: Callable[[pd.DataFrame, str, np.random.Generator], _Results],
     rounds: int,
     seed: int,
     progress: Callable[[float], None] | None,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the events of all plantings with whether each was found, and the PASS calls of all plantings."""
-    store = cohort.widened().store
-    counts_ts = store.read(np.arange(store.shape[0]))
     kinds = ["DEL", "DUP"] * rounds
     event_tables = []
     call_tables = []
     for index, kind in enumerate(kinds):
         rng = np.random.default_rng([seed, index])
         events = choose_events(unplanted, is_used_s, kind, rng)
-        with with_events(cohort, counts_ts, events, kind, rng) as thinned:
-            results = call(thinned)
+        results = plant_and_call(events, kind, rng)
         scored = results.with_found(events[EVENT_COLUMNS])
         number = index + 1
         logger.info("Planting %d: found %d of %d events of type %s.", number, scored["found"].sum(), len(scored), kind)
         event_tables.append(scored.assign(round=number))
         call_tables.append(scoring.passing_calls(results.current).assign(round=number))
+        del results  # with their evidence on disk, before the next planting makes its own
         if progress:
             progress(number / len(kinds))
     return pd.concat(event_tables, ignore_index=True), pd.concat(call_tables, ignore_index=True)

@@ -20,6 +20,7 @@ from covmodel.blocks.cluster.watch import Watch
 from covmodel.blocks.cluster.workers import check_workers
 from covmodel.blocks.memory import measure_memory_budget
 from covmodel.blocks.pool import Pool
+from covmodel.cli.cluster_options import ClusterOptions
 from covmodel.cli.pipeline import RunOptions, run_cohort
 from covmodel.core.files import UNFINISHED
 from covmodel.errors import DependencyError
@@ -32,6 +33,7 @@ from tests.support.clusters import (
     counts,
     eventually,
     expected_calls,
+    files_of,
     joined,
 )
 
@@ -52,6 +54,11 @@ def client(processes):
         yield client
 
 
+@pytest.fixture(autouse=True)
+def quick_watch(monkeypatch):
+    monkeypatch.setattr("covmodel.blocks.cluster.watch.WATCH_SECONDS", 0.2)
+
+
 def watched(client, folder, device="auto"):
     """Return a pool on the cluster, and a watch on its tasks."""
     pool = Pool(client, 1)
@@ -61,16 +68,6 @@ def watched(client, folder, device="auto"):
 def dismiss(client, worker):
     worker.kill()
     eventually(lambda: worker.pid not in addresses(client))
-
-
-def files_of(result):
-    """Return the content of a result's files, but for those that hold times or dates."""
-    contents = {}
-    for path in result.rglob("*"):
-        holds_times = path.name in ("run.json", "run.log") or path.suffix in (".html", ".npz")
-        if path.is_file() and not holds_times:
-            contents[path.relative_to(result)] = path.read_bytes()
-    return contents
 
 
 def test_workers_that_join_and_are_killed_change_no_byte(processes, client, tmp_path, monkeypatch):
@@ -185,7 +182,7 @@ def test_an_unfit_worker_is_named_in_mid_run_and_at_the_start(processes, client,
         client.submit(int, key=f"never-{pool.tag}", resources={"absent": 1}).result(PATIENCE)
     assert f"The worker at {address} " in str(mid_run.value)
     with pytest.raises(CovmodelError, match=cause):  # before the inputs are read: these do not even exist
-        run_cohort(RunOptions([tmp_path / "absent.tsv"], tmp_path / "out", scheduler=processes.address))
+        run_cohort(RunOptions([tmp_path / "absent.tsv"], tmp_path / "out"), ClusterOptions(scheduler=processes.address))
     dismiss(client, worker)
     with watch.stage():
         assert pool.submit(abs, -1).result() == 1

@@ -37,6 +37,16 @@ def expected_calls():
     return Path(_folder.name, "out", "calls.tsv").read_bytes()
 
 
+def files_of(result):
+    """Return the content of a result's files, but for those that hold times or dates."""
+    contents = {}
+    for path in result.rglob("*"):
+        holds_times = path.name in ("run.json", "run.log") or path.suffix in (".html", ".npz")
+        if path.is_file() and not holds_times:
+            contents[path.relative_to(result)] = path.read_bytes()
+    return contents
+
+
 def eventually(condition):
     """Call a function until it returns something true, and return that."""
     deadline = time.monotonic() + PATIENCE
