@@ -1,13 +1,18 @@
-"""Hands a cluster that a script has started to `covmodel run`, which does the rest with all its options."""
+"""Hands a cluster that a script has started to a command of covmodel, which does the rest with all its options."""
 
 import dask.config
 from distributed.deploy import Cluster
 
 from covmodel import cli
 
+COMMANDS = ("run", "call", "update", "validate", "count")  # those that can use a cluster
+
 
 def run_on(cluster: Cluster, arguments: list[str]) -> None:
-    """Run `covmodel run` with the given arguments on the cluster, and exit with its status."""
+    """Run a command on the cluster, and exit with its status. It is `run` unless the first argument names another."""
+    if not arguments or arguments[0] not in COMMANDS:
+        arguments = ["run", *arguments]
+    command, *options = arguments
     # Through Dask's configuration, the run's own key is handed over without a file or a command line.
     keys = cluster.security.get_tls_config_for_role("client")
     settings = {
@@ -16,4 +21,4 @@ def run_on(cluster: Cluster, arguments: list[str]) -> None:
         "distributed.comm.tls.client.key": keys["key"],
     }
     with dask.config.set(settings):
-        cli.main(["run", "--scheduler", cluster.scheduler_address, *arguments])
+        cli.main([command, "--scheduler", cluster.scheduler_address, *options])

@@ -4,7 +4,7 @@ usage="usage: hosts.sh keys      FOLDER                             once
        hosts.sh scheduler FOLDER --host HEAD [DASK OPTIONS]  on the host HEAD
        hosts.sh worker    FOLDER [DASK OPTIONS]              on each worker's host
        hosts.sh gpus      FOLDER [DASK OPTIONS]              or there, one worker for each GPU
-       hosts.sh run       FOLDER COUNTS -o OUT [OPTIONS]     anywhere"
+       hosts.sh run       FOLDER COUNTS -o OUT [OPTIONS]     anywhere; likewise call, update, validate and count"
 set -eu
 [ $# -ge 2 ] || { echo "$usage" >&2; exit 2; }
 role=$1
@@ -26,8 +26,15 @@ keys)
     mkdir -m 700 "$folder"  # whoever can read the key can run code on the cluster
     exec openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 365 -subj /CN=covmodel \
         -keyout "$key" -out "$cert" ;;
-scheduler | worker) serve "$role" "$@" ;;
+scheduler)
+    # Left to itself, Dask would listen on every network of this host.
+    case " $* " in
+    *" --host"[\ =][!\ ]* | *" --interface"[\ =][!\ ]*) serve scheduler "$@" ;;
+    *) echo "error: Say where the scheduler is to listen, with --host ADDRESS or --interface NAME." >&2; exit 2 ;;
+    esac ;;
+worker) serve worker "$@" ;;
 gpus) serve cuda worker "$@" ;;
-run) exec covmodel run --scheduler-file "$address" --tls-ca-file "$cert" --tls-cert "$cert" --tls-key "$key" "$@" ;;
+run | call | update | validate | count)
+    exec covmodel "$role" --scheduler-file "$address" --tls-ca-file "$cert" --tls-cert "$cert" --tls-key "$key" "$@" ;;
 *) echo "$usage" >&2; exit 2 ;;
 esac

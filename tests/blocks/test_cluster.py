@@ -1,5 +1,6 @@
 """Starting and joining clusters, TLS, and the set-ups in cluster/."""
 
+import logging
 import os
 import shutil
 import signal
@@ -11,6 +12,7 @@ from http.client import HTTPConnection
 from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import dask.config
 import psutil
@@ -185,6 +187,23 @@ def test_a_local_cluster_is_private_and_leaves_no_worker(tmp_path):
     assert not alive
 
 
+def test_clients_that_close_out_of_order_leave_dasks_settings_as_they_were(secured):
+    def settings():
+        names = ("scheduler", "temporary-directory", "distributed.worker.http.routes")
+        return [dask.config.get(name, None) for name in names], logging.getLogger("distributed").level
+
+    before = settings()
+    joining = {"scheduler": secured.address, **secured.keys}
+    blocks = [connect(workers=1), connect(**joining), connect(**joining)]
+    for block in blocks:
+        block.__enter__()
+    during = dask.delayed(os.getpid)().compute()
+    for block in blocks:
+        block.__exit__(None, None, None)
+    assert settings() == before
+    assert during == dask.delayed(os.getpid)().compute() == os.getpid()
+
+
 def test_hosts_script_runs_a_cohort_under_tls(secured, tmp_path):
     processes = secured.processes
     run = processes.start(HOSTS, "run", processes.folder, counts(), "-o", tmp_path / "out")
@@ -262,6 +281,7 @@ def slurm(tmp_path, monkeypatch):
     programs = {
         "sbatch": f'cp "$1" {tmp_path}/job.sh; setsid bash {tmp_path}/job.sh >{tmp_path}/job.log 2>&1 &\n'
         f"echo Submitted batch job $! | tee {tmp_path}/job.id",
+        "squeue": f'job=$(cut -d " " -f 4 {tmp_path}/job.id); if kill -0 "$job"; then echo "$job"; fi',
         "scancel": f'touch {tmp_path}/cancelled; kill -- "-$1"',
     }
     for name, text in programs.items():
@@ -293,12 +313,32 @@ def test_a_job_that_slurm_refuses_ends_the_run(script, slurm):
     assert os.listdir() == []
 
 
+def test_a_run_does_not_wait_for_jobs_that_have_ended(script, slurm):
+    (slurm / "sbatch").write_text("#!/bin/sh\necho Submitted batch job 7\n")
+    (slurm / "scancel").write_text("#!/bin/sh\n")
+    assert "All SLURM jobs have ended (7)" in script(*SLURM, "run", counts(), "-o", "out")
+    assert os.listdir() == []
+
+
+def test_the_scripts_listen_only_where_they_are_told_to(script, slurm, capsys):
+    (slurm / "dask").write_text("#!/bin/sh\n")  # so that nothing could listen, even if the script failed this test
+    (slurm / "dask").chmod(0o755)
+    refusal = subprocess.run([HOSTS, "scheduler", "folder", "--port", "0"], capture_output=True, text=True)
+    assert refusal.returncode == 2 and "--host ADDRESS or --interface" in refusal.stderr
+
+    (slurm / "sbatch").unlink()
+    with mock.patch.dict(os.environ, PATH=str(slurm)):  # likewise
+        assert script("slurm.py", "--jobs", "1", "--cores", "1", "--memory", "2GB", "--", "counts.tsv") == 2
+    assert "Say where to listen" in capsys.readouterr().err
+
+
 def test_gpu_script_asks_every_worker_for_a_gpu(script, monkeypatch):
     class OneWorker(LocalCluster):
         def __init__(self, **options):
-            super().__init__(n_workers=1, **options)
+            super().__init__(n_workers=1, **options | {"preload": []})  # which would need dask-cuda itself
 
     monkeypatch.setitem(sys.modules, "dask_cuda", SimpleNamespace(LocalCUDACluster=OneWorker))
+    monkeypatch.setitem(sys.modules, "dask_cuda.utils", SimpleNamespace(get_n_gpus=lambda: 1))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     message = script("gpus.py", counts(), "-o", "out")
     assert "The worker at tls://127.0.0.1:" in message and "No GPU can be used" in message

@@ -4,7 +4,8 @@ The names here are those that the scripts in cluster/ import, and so do users' c
 """
 
 from covmodel.blocks.cluster.connection import connect
-from covmodel.blocks.cluster.local import NO_HTTP_PAGES, private_cluster
+from covmodel.blocks.cluster.local import NO_HTTP_PAGES, private_cluster, signals_blocked
 from covmodel.blocks.cluster.quiet import quiet_dask
+from covmodel.blocks.cluster.workers import NO_MORE_WORKERS
 
-__all__ = ["NO_HTTP_PAGES", "connect", "private_cluster", "quiet_dask"]
+__all__ = ["NO_HTTP_PAGES", "NO_MORE_WORKERS", "connect", "private_cluster", "quiet_dask", "signals_blocked"]

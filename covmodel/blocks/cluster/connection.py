@@ -9,11 +9,10 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dask.system import cpu_count
-
 from covmodel.blocks.cluster import dask_internals
 from covmodel.blocks.cluster.local import local_client
 from covmodel.blocks.cluster.quiet import quiet_dask
+from covmodel.core.cores import cpu_count
 from covmodel.errors import CovmodelError
 
 if TYPE_CHECKING:
@@ -36,7 +35,8 @@ def connect(
 ) -> AbstractContextManager[Client | None]:
     """Start a local Dask cluster or join a running one, for the length of a `with` block.
 
-    Give at most one of `workers`, `scheduler` and `scheduler_file`.
+    Give at most one of `workers`, `scheduler` and `scheduler_file`. The client does not become Dask's default one, so
+    only the work that you give to it goes to the cluster.
 
     Parameters
     ----------
@@ -103,7 +103,7 @@ def _join(address: str, security: Security) -> Iterator[Client]:
 
     with quiet_dask():
         try:
-            client = Client(address, security=security, timeout=CONNECT_SECONDS)
+            client = Client(address, security=security, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
             raise CovmodelError(_why_unreachable(address, error, security.require_encryption)) from None
         with client:

@@ -7,12 +7,10 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from copy import deepcopy
 from multiprocessing import resource_tracker
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
-
-import dask.config
-import psutil
 
 from covmodel.blocks.cluster import dask_internals
 from covmodel.blocks.cluster.quiet import quiet_dask
@@ -24,8 +22,16 @@ CLOSE_SECONDS = 20.0  # by judgement: far more than a healthy cluster needs to c
 LOOPBACK = "127.0.0.1"
 # Dask's HTTP ports cannot be closed and ask for no certificate, so they are left with nothing to serve.
 NO_HTTP_PAGES: dict[str, Any] = {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
-# Nobody reads a private cluster's measurements of itself, and taking them costs CPU time.
-NO_PROFILER = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "500ms"}
+# Nobody reads a private cluster's measurements of itself, and taking them costs CPU time. The times are by judgement.
+FEW_MEASUREMENTS = {
+    "distributed.admin.system-monitor.disk": False,
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.admin.tick.cycle": "10s",
+    "distributed.admin.tick.interval": "2s",
+    "distributed.worker.memory.monitor-interval": "500ms",  # this one pauses a worker that is short of memory
+    "distributed.worker.profile.enabled": False,
+}
+SYNC_SECONDS = 3600  # how often the cluster tells the scheduler its own name, which never changes
 
 
 @contextmanager
@@ -36,7 +42,7 @@ def local_client(workers: int, threads: int) -> Iterator[Client]:
     threads_per_worker = max(1, threads // workers)
     with (
         private_cluster(LocalCluster, n_workers=workers, threads_per_worker=threads_per_worker) as cluster,
-        Client(cluster, direct_to_workers=True) as client,
+        Client(cluster, direct_to_workers=True, set_as_default=False) as client,
     ):
         yield client
 
@@ -56,18 +62,22 @@ def private_cluster(kind: type[LocalCluster], **options: Any) -> Iterator[LocalC
     ------
     LocalCluster
     """
+    import dask.config
+
     with ExitStack() as stack:
         spill_folder = stack.enter_context(TemporaryDirectory(prefix="covmodel-dask-"))
-        stack.enter_context(dask.config.set(NO_HTTP_PAGES | NO_PROFILER, temporary_directory=spill_folder))
         stack.enter_context(quiet_dask())
-        with _signals_blocked():
+        # Dask's settings are the whole process's, so they are put back at once. Clusters may then close in any order.
+        with dask.config.set(NO_HTTP_PAGES | FEW_MEASUREMENTS, temporary_directory=spill_folder), signals_blocked():
             cluster = kind(
                 **options,
+                config=deepcopy(dask.config.config),  # for workers that are restarted later
                 security=True,  # a key for this run alone, or other users of the machine could run code as this one
                 # `host` covers the workers' HTTP ports, but the scheduler's would listen on every interface.
                 host=LOOPBACK,
                 dashboard_address=f"{LOOPBACK}:0",
                 scheduler_kwargs={"dashboard": False},
+                scheduler_sync_interval=SYNC_SECONDS,
                 silence_logs=logging.CRITICAL,
             )
             stack.callback(_close, cluster)
@@ -79,6 +89,8 @@ def _close(cluster: LocalCluster) -> None:
 
     Dask can wait for ever for a worker that died, and was being restarted, just as the run ended.
     """
+    import psutil
+
     nannies = list(cluster.workers.values())
     try:
         with suppress(TimeoutError):
@@ -90,7 +102,7 @@ def _close(cluster: LocalCluster) -> None:
 
 
 @contextmanager
-def _signals_blocked() -> Iterator[None]:
+def signals_blocked() -> Iterator[None]:
     """Block the signals that end a run, so that they never reach workers that are started during the block.
 
     Ctrl-C or a job's SIGTERM would reach the workers too, and Dask would restart them. The driver ends them instead.

@@ -17,6 +17,7 @@ from covmodel.blocks.cluster.workers import (
     check_answer,
     check_cluster,
     check_host,
+    has_worker,
     make_probe,
     worker_wait_seconds,
 )
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
 # These times were chosen by judgement.
-WATCH_SECONDS = 0.5  # a fault is seen soon, and the scheduler is hardly burdened
+WATCH_SECONDS = 2.0  # a fault is seen soon enough, and neither the driver nor the scheduler feels the questions
 DRAIN_SECONDS = 20.0  # enough for a task to end, without holding up an exit for long
 
 
@@ -120,7 +121,7 @@ class Watch:
             try:
                 async with asyncio.timeout(max(wait_seconds, DRAIN_SECONDS)):
                     await self._check_new_workers(client)
-                    if await dask_internals.has_running_worker(client):
+                    if await has_worker(client):
                         last_had_worker = time.monotonic()
             except CovmodelError as fault:
                 self._fault = fault
@@ -153,7 +154,8 @@ def _explain(error: Exception, client: Client, address: str) -> CovmodelError | 
     if isinstance(error, KilledWorker):
         return CovmodelError(
             f"{error.allowed_failures + 1} workers died on the same task, the last at {error.last_worker.address}. "
-            "They probably ran out of memory: give each more, or fewer threads. Their logs have the cause."
+            "If they ran out of memory, give each more, or fewer threads. If they were jobs, check their time limit. "
+            "Their logs have the cause."
         )
     # Dask gives up the futures on any loss of the connection, even if it then connects again.
     if not dask_internals.is_connected(client) or dask_internals.blames_scheduler(error):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import hashlib
 import os
 import sys
@@ -12,9 +13,6 @@ from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import TYPE_CHECKING, Any
-
-import dask.config
-from dask.utils import parse_timedelta
 
 from covmodel.blocks.cluster import dask_internals
 from covmodel.core.device import resolve_device
@@ -36,6 +34,9 @@ PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}."
 DEFAULT_WORKER_WAIT = "10 minutes"  # enough for workers to be started by hand, or to be restarted
 POLL_SECONDS = 0.1  # short enough that nobody notices the delay
 QUIET_SECONDS = 5.0  # a shorter wait needs no message
+QUEUE_POLL_SECONDS = 1.0  # a longer wait, as in a queue, may last for hours and should cost nothing
+# Whoever supplies the workers may set this key of the scheduler's metadata, to say why none will join any more.
+NO_MORE_WORKERS = "covmodel-no-more-workers"
 WAIT_HINT = "To wait longer, set DASK_COVMODEL__WORKER_WAIT, for example to 2h."
 STORAGE_HINT = (
     "Keep the cohort open while it is in use. On a cluster, the counts' store and OUT (in Python, `scratch`) "
@@ -45,11 +46,24 @@ STORAGE_HINT = (
 
 def worker_wait_seconds() -> float:
     """Return how long a cluster may be without workers, as when its jobs are still in a queue."""
+    import dask.config  # a run without a cluster need not wait for Dask
+    from dask.utils import parse_timedelta
+
     setting = dask.config.get("covmodel.worker-wait", DEFAULT_WORKER_WAIT)
     try:
         return parse_timedelta(setting)
     except (ValueError, KeyError):
         raise CovmodelError(f"DASK_COVMODEL__WORKER_WAIT is {setting!r}. Give a time, such as 90s or 2h.") from None
+
+
+async def has_worker(client: Client) -> bool:
+    """Return whether some worker takes tasks. If none does, and it is known that none will, raise an error."""
+    if await dask_internals.has_running_worker(client):
+        return True
+    reason = await client.get_metadata(NO_MORE_WORKERS, default="")
+    if reason:
+        raise CovmodelError(reason)
+    return False
 
 
 def wait_for_worker(client: Client) -> None:
@@ -59,7 +73,7 @@ def wait_for_worker(client: Client) -> None:
     limit = worker_wait_seconds()
     started = time.monotonic()
     has_warned = False
-    while not dask_internals.run_on_loop(client, dask_internals.has_running_worker, client):
+    while not dask_internals.run_on_loop(client, has_worker, client):
         waited = time.monotonic() - started
         if waited > limit:
             raise CovmodelError(
@@ -69,7 +83,7 @@ def wait_for_worker(client: Client) -> None:
         if waited > QUIET_SECONDS and not has_warned:
             warn_at_once(logger, f"Waiting up to {limit:g} seconds for a worker to join {address}")
             has_warned = True
-        time.sleep(POLL_SECONDS)
+        time.sleep(QUEUE_POLL_SECONDS if has_warned else POLL_SECONDS)
 
 
 def ask_workers(client: Client, question: Callable[..., Any]) -> dict[str, Any]:
@@ -166,14 +180,17 @@ def check_answer(address: str, device: str, fault: str, wanted: str) -> None:
 
 
 def check_workers(client: Client | None, shared: Path, device: str) -> None:
-    """Check that every worker can use the device and a new folder in `shared`. This needs no input to be read."""
+    """Check that every worker can use the device and a new folder in `shared`. This needs no input to be read.
+
+    The workers then load what their tasks will need, while the driver goes on.
+    """
     if client is None:
         resolve_device(device)
         return
     with TemporaryDirectory(dir=shared.absolute(), prefix="covmodel-") as folder:
         probe = make_probe(reads=Path(folder), writes=Path(folder), device=device)
         check_cluster(client, probe)
-    client.run(_load_numerics, on_error="ignore")
+    client.run(_prepare_worker, wait=False, on_error="ignore")
 
 
 def _check_python(client: Client) -> None:
@@ -184,9 +201,18 @@ def _check_python(client: Client) -> None:
             raise CovmodelError(f"The {host} runs Python {version}, and the driver {PYTHON}x. Use the same on all.")
 
 
-def _load_numerics() -> None:
-    """Import what the tasks need. Otherwise a worker does so in its first task, while the tasks after that one wait."""
-    from covmodel.core.kernels import load_compiler
+async def _prepare_worker() -> None:
+    """Load the numerics. Dask can leave only a coroutine running, and a worker starts no task while this one does."""
+    _load_numerics()
 
-    import_module("covmodel.workspace")
-    load_compiler()
+
+@cache
+def _load_numerics() -> None:
+    """Import what the tasks need, and spare the garbage collector the many objects that this makes for good."""
+    gc.disable()
+    try:
+        import_module("covmodel.workspace")
+        import_module("covmodel.core.kernels").load_compiler()
+        gc.freeze()
+    finally:
+        gc.enable()
