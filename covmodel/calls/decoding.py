@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from operator import itemgetter
 
 import numpy as np
 
 from covmodel.blocks.block import Block
-from covmodel.blocks.pool import Future
 from covmodel.calls.merging import with_long_events
-from covmodel.core.arrays import F32, Columns, Sums
+from covmodel.core.arrays import F32, Columns, Sums, changes
 from covmodel.core.device import to_host
 from covmodel.data.evidence import NO_COPY, EvidenceStore
 from covmodel.data.no_calls import NoCalls
@@ -17,14 +15,19 @@ from covmodel.data.waves import write_waves
 from covmodel.em.params import TargetParams
 from covmodel.em.targets import TargetInformation
 from covmodel.fit.block_state import BlockState, SharedParams, TargetProperties
-from covmodel.fit.block_view import BlockView
+from covmodel.fit.block_view import BlockView, block_chain
 from covmodel.fit.finished import FinishedFit
 from covmodel.hmm.candidates import Candidates
+from covmodel.hmm.emissions import Evidence
 from covmodel.hmm.forward_backward import decode
 from covmodel.hmm.power import deletion_power
 from covmodel.hmm.scan import PartialScan, Scanned
 from covmodel.hmm.segments import PartialSegments, Segments
 from covmodel.hmm.transitions import CommonCnvs
+from covmodel.hmm.windows import assign_windows
+
+# A region is summed in windows of this many targets, which a GPU takes side by side. It is tuned for speed.
+SUMMED_TARGETS = 256
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,7 @@ class _Found(Sums):
     segments: PartialSegments
     scan: PartialScan
     sums_r2s: np.ndarray
+    targets: tuple[FinalTargets, ...]  # of each block
 
 
 def decode_cohort(
@@ -61,19 +65,12 @@ def decode_cohort(
 ) -> Decoding:
     """Decode every block, and find the long events. A misleading target is given no power."""
     pool = fit.problem.pool
-    target_futures = []
-
-    def found_in(decoded: Future) -> Future:
-        target_futures.append(pool.submit(itemgetter(1), decoded))
-        return pool.submit(itemgetter(0), decoded)
-
-    decoded = fit.problem.all_blocks.map_with_messages(
+    blocks = fit.problem.all_blocks
+    decoded = blocks.map_with_messages(
         decode_block, fit.block_states, fit.shared, store=store, misleading=pool.share(np.flatnonzero(misleading_t))
     )
-    total = pool.merged(map(found_in, decoded))
-    parts = pool.follow(target_futures, progress)
-    found = total.result()
-    targets = FinalTargets.join(parts)
+    found = pool.follow_sum(decoded, len(blocks.blocks), progress)
+    targets = FinalTargets.join(found.targets)
     store.write_leaks(targets.leak_t)
     write_waves(store, fit.shared.waves)
 
@@ -91,7 +88,7 @@ def decode_block(
     shared: SharedParams,
     store: EvidenceStore,
     misleading: np.ndarray,
-) -> tuple[_Found, FinalTargets]:
+) -> _Found:
     """Update a block's targets once more, write its evidence and power, and find its segments."""
     view = BlockView(block.load(), properties, state, shared)
     rows = block.rows
@@ -99,12 +96,10 @@ def decode_block(
     params, evidence = view.fit_all(lambda _, fit: information.append(fit.information))
     store.write(int(rows[0]), evidence)
 
-    by_region = view.window_sums(evidence, properties.region_t)
-    sums_r2s = np.zeros((len(shared.ploidy_rs), 2, len(shared.tail_s)), F32)
-    sums_r2s[by_region.window_w] = by_region.sums_w2s
+    sums_r2s = _sums_by_region(view, evidence)
     view.with_mosaics(evidence.expected_ts)
 
-    chain = view.chain()
+    chain = block_chain(properties, state.common, shared)
     decoded = decode(evidence, chain, shared.tail_s, forward_cs, backward_cs)
     percent_ts = to_host(deletion_power(evidence, view.ploidy_ts, decoded.loss_odds_ts, shared.tail_s))
     percent_ts[np.isin(rows, misleading)] = 0
@@ -120,4 +115,16 @@ def decode_block(
         common=state.common,
         leak_t=to_host(view.leak_t),
     )
-    return _Found(segments=segments, scan=PartialScan.of(scanned, shared.waves), sums_r2s=sums_r2s), targets
+    return _Found(segments=segments, scan=PartialScan.of(scanned, shared.waves), sums_r2s=sums_r2s, targets=(targets,))
+
+
+def _sums_by_region(view: BlockView, evidence: Evidence) -> np.ndarray:
+    """Return a block's part of `Decoding.sums_r2s`."""
+    region_t = view.properties.region_t
+    window_t = assign_windows(region_t, SUMMED_TARGETS)
+    sums_w2s = view.window_sums(evidence, window_t).sums_w2s
+    region_w = region_t[changes(window_t)]
+    sums_r2s = np.zeros((len(view.shared.ploidy_rs), *sums_w2s.shape[1:]), F32)
+    for region in np.unique(region_w):
+        sums_r2s[region] = sums_w2s[region_w == region].sum(axis=0)
+    return sums_r2s

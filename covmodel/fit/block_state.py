@@ -78,6 +78,16 @@ class BlockState(Sized):
             suspect_t=to_host(self.suspect_t),
         )
 
+    def part(self, targets: slice) -> Self:
+        """Return the state of some adjacent targets."""
+        kept = self.copies[(self.copies.target >= targets.start) & (self.copies.target < targets.stop)]
+        return type(self)(
+            params=self.params[targets],
+            copies=replace(kept, target=kept.target - targets.start),
+            common=self.common[targets],
+            suspect_t=self.suspect_t[targets],
+        )
+
     def take(self, chosen_t: np.ndarray) -> Self:
         """Return the state of the targets that a mask picks. The state must be on the host."""
         kept = self.copies[chosen_t[self.copies.target]]

@@ -13,7 +13,7 @@ from covmodel.em.priors import PriorSums, prior_sums
 from covmodel.em.samples import SampleSums, sample_gain, sample_sums
 from covmodel.em.targets import TargetFit
 from covmodel.fit.block_state import BlockState, NonNeutralCopies, SharedParams, TargetProperties
-from covmodel.fit.block_view import BlockView
+from covmodel.fit.block_view import BlockView, block_chain
 from covmodel.fit.pca_tasks import start_from_samples
 from covmodel.fit.suspects import suspect_targets
 from covmodel.genome.regions import FIRST_AUTOSOME
@@ -83,7 +83,7 @@ def sweep_block(
     view.with_mosaics(evidence.expected_ts)
 
     # Copies.
-    decoded = decode(evidence, view.chain(), shared.tail_s, forward_cs, backward_cs)
+    decoded = decode(evidence, block_chain(properties, state.common, shared), shared.tail_s, forward_cs, backward_cs)
     copies_ts = decoded.copies_ts
     if inertia:
         copies_ts = copies_ts + F32(inertia) * (view.copies() - copies_ts)
@@ -153,19 +153,15 @@ def _scores(evidence: Evidence, decoded: Decoded, shared: SharedParams) -> Score
 
 def transfer_block(block: Block, properties: TargetProperties, state: BlockState, *, shared: SharedParams) -> Array:
     """Return the HMM's transfer matrix across a block in the coming sweep. That needs a fit only near its ends."""
-    view = BlockView(block.load(), properties, state, shared)
 
     def likelihoods_of(targets: slice) -> Array:
-        fit = view.fit(targets)
-        evidence = Evidence(
-            counts_ts=view.cells.counts_ts[targets],
-            expected_ts=view.with_mosaics(fit.expected_ts, targets),
-            dispersion_ts=fit.dispersion_ts,
-            leak_t=view.leak_t[targets],
-        )
+        piece = block[np.arange(targets.start, targets.stop)].load()
+        view = BlockView(piece, properties[targets], state.part(targets), shared)
+        _, evidence = view.fit_all()
+        view.with_mosaics(evidence.expected_ts)
         return evidence.likelihoods(shared.tail_s)
 
-    return transfer_matrix(likelihoods_of, view.chain())
+    return transfer_matrix(likelihoods_of, block_chain(properties, state.common, shared))
 
 
 def project_block(block: Block, properties: TargetProperties, *, shared: SharedParams) -> BlockSweep:

@@ -17,7 +17,7 @@ from covmodel.em.targets import Regression, TargetFit, update_targets
 from covmodel.fit.block_state import BlockState, SharedParams, TargetProperties
 from covmodel.genome import regions
 from covmodel.hmm.emissions import Evidence
-from covmodel.hmm.transitions import STAY_IN_COMMON_CNV, Chain, copy_priors
+from covmodel.hmm.transitions import STAY_IN_COMMON_CNV, Chain, CommonCnvs, copy_priors
 from covmodel.hmm.windows import WindowSums
 
 
@@ -97,12 +97,10 @@ class BlockView:
         copies_ts[leaky] += self.leak_t[leaky, None] * (2 - own_ts) * (own_ts >= LEAST_COPIES)
         return copies_ts
 
-    def with_mosaics(self, values_ts: Array, targets: slice = slice(0, None)) -> Array:
-        """Scale `values_ts`, which holds the given targets, in place by the copy ratios of mosaics, and return it."""
+    def with_mosaics(self, values_ts: Array) -> Array:
+        """Scale an array of the block's cells, in place, by the copy ratios of mosaics, and return it."""
         for span, sample, ratio in self._mosaics:
-            low = max(span.start - targets.start, 0)
-            high = max(span.stop - targets.start, 0)
-            values_ts[low:high, sample] *= ratio
+            values_ts[span, sample] *= ratio
         return values_ts
 
     @cached_property
@@ -146,25 +144,25 @@ class BlockView:
         design_tu = np.c_[covariate_tb / np.sqrt(precision_b, dtype=F32), to_host(self.params.coefficient_tp)[:, 1:]]
         return WindowSums.of(evidence, self.shared.normal_ploidy_rs, region_t, window_t, counted_t, design_tu)
 
-    def chain(self) -> Chain:
-        """Return the HMM's transitions along the block."""
-        common = self.state.common
-        columns = (self.properties.region_t, common.loss_t, common.gain_t)
-        opens_t = changes(*columns)
-        # Stretches with the same region and allele frequencies share one prior.
-        keys = list(zip(*(column_t[opens_t].tolist() for column_t in columns), strict=True))
-        numbers = {key: j for j, key in enumerate(dict.fromkeys(keys))}
-        kind_t = np.array([numbers[key] for key in keys])[np.cumsum(opens_t) - 1]
-        region_j, loss_j, gain_j = np.array(list(numbers)).T
 
-        ploidy_js = self.shared.ploidy_rs[region_j.astype(np.int64)]
-        prior_jcs = copy_priors(ploidy_js, loss_j, gain_j, self.shared.rates_c)
-        stay_t = self.properties.stay_t
-        stay_t = np.where(common.continues_t & (stay_t > 0), F32(STAY_IN_COMMON_CNV), stay_t)
-        return Chain(
-            stay_t=self.xp.asarray(stay_t),
-            kind_t=self.xp.asarray(kind_t),
-            prior_jcs=prior_jcs,
-            ploidy_js=ploidy_js,
-            is_rare_j=loss_j + gain_j == 0,
-        )
+def block_chain(properties: TargetProperties, common: CommonCnvs, shared: SharedParams) -> Chain:
+    """Return the HMM's transitions along a block."""
+    columns = (properties.region_t, common.loss_t, common.gain_t)
+    opens_t = changes(*columns)
+    # Stretches with the same region and allele frequencies share one prior.
+    keys = list(zip(*(column_t[opens_t].tolist() for column_t in columns), strict=True))
+    numbers = {key: j for j, key in enumerate(dict.fromkeys(keys))}
+    kind_t = np.array([numbers[key] for key in keys])[np.cumsum(opens_t) - 1]
+    region_j, loss_j, gain_j = np.array(list(numbers)).T
+
+    ploidy_js = shared.ploidy_rs[region_j.astype(np.int64)]
+    prior_jcs = copy_priors(ploidy_js, loss_j, gain_j, shared.rates_c)
+    stay_t = properties.stay_t
+    stay_t = np.where(common.continues_t & (stay_t > 0), F32(STAY_IN_COMMON_CNV), stay_t)
+    return Chain(
+        stay_t=stay_t,
+        kind_t=kind_t,
+        prior_jcs=prior_jcs,
+        ploidy_js=ploidy_js,
+        is_rare_j=loss_j + gain_j == 0,
+    )

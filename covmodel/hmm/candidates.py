@@ -35,7 +35,7 @@ class Candidates(Columns):
         decoded = decoded.apply(to_host)
         target = decoded.target
         sample = decoded.sample
-        kind = to_host(chain.kind_t)[target]
+        kind = chain.kind_t[target]
         return cls(
             row=rows[target],
             sample=sample.astype(np.int32),
@@ -43,7 +43,7 @@ class Candidates(Columns):
             ploidy=chain.ploidy_js[kind, sample].astype(np.int8),
             count=to_host(chosen.count_n),
             expected=to_host(chosen.expected_n),
-            stay=to_host(chain.stay_t)[target],
+            stay=chain.stay_t[target],
             prior_nc=np.log(chain.prior_jcs[kind, :, sample]),
             before_nc=np.log(decoded.before_nc),
             likelihood_nc=to_host(chosen.log_likelihoods(tail_s[sample])),

@@ -61,7 +61,7 @@ def decode(
     xp = array_module(evidence.counts_ts)
     n_targets, n_samples = evidence.counts_ts.shape
     screened = screen(evidence, chain, tail_s, forward_cs, backward_cs)
-    copies_ts = xp.asarray(chain.ploidy_js, F32)[chain.kind_t]
+    copies_ts = xp.asarray(chain.ploidy_js, F32)[xp.asarray(chain.kind_t)]
     log_fit_ts = screened.neutral_log_ts
     draws_cs = np.zeros((N_STATES, n_samples))
     draws_cs[[NO_CHANGE - 1, NO_CHANGE + 1]] = to_host(screened.draws_2s)
@@ -77,7 +77,7 @@ def decode(
         kept.append(stretches.cells_of_segments())
 
     # A draw is as likely after an event as before one, so the data say little about the number of all draws.
-    all_draws_j = np.bincount(to_host(chain.kind_t), 1 - to_host(chain.stay_t), len(chain.ploidy_js))
+    all_draws_j = np.bincount(chain.kind_t, 1 - chain.stay_t, len(chain.ploidy_js))
     draws_cs[NO_CHANGE] = 0
     draws_cs[NO_CHANGE] = all_draws_j @ chain.is_tallied_js - draws_cs.sum(axis=0)
     return Decoded(
@@ -96,10 +96,10 @@ def _cells_to_decode(is_hit_ts: Array, chain: Chain) -> list[tuple[Array, Array]
     """
     xp = array_module(is_hit_ts)
     n_targets, n_samples = is_hit_ts.shape
-    is_whole_t = xp.asarray(~chain.is_rare_j)[chain.kind_t]
+    is_whole_t = ~chain.is_rare_j[chain.kind_t]
     is_whole_t[0] = True
     is_whole_t[-1] = True
-    is_core_ts = is_hit_ts | is_whole_t[:, None]
+    is_core_ts = is_hit_ts | xp.asarray(is_whole_t)[:, None]
     is_chosen_ts = is_core_ts.copy()
     for distance in range(1, FLANK_TARGETS + 1):
         is_chosen_ts[distance:] |= is_core_ts[:-distance]
@@ -120,7 +120,7 @@ class _Stretches:
         self._chain = chain
         self._target_n = target_n
         self._sample_n = sample_n
-        self._kind_n = chain.kind_t[target_n]
+        self._kind_n = xp.asarray(chain.kind_t)[target_n]
         self._ploidy_n = xp.asarray(chain.ploidy_js)[self._kind_n, sample_n]
         cells = evidence.cells(target_n, sample_n)
         self._likelihood_cn, self._best_n = cells.likelihoods(xp.asarray(tail_s)[sample_n])
@@ -138,15 +138,16 @@ class _Stretches:
         last_i = border_i[1:] - 1
 
         belief_ci = self._end_messages(first_i, 0, forward_cs, F32(1))
-        next_stay_i = chain.stay_t[xp.minimum(target_n[last_i] + 1, len(chain.stay_t) - 1)]
-        message_ci = self._end_messages(last_i, len(chain.stay_t) - 1, backward_cs, next_stay_i)
+        stay_t = xp.asarray(chain.stay_t)
+        next_stay_i = stay_t[xp.minimum(target_n[last_i] + 1, len(stay_t) - 1)]
+        message_ci = self._end_messages(last_i, len(stay_t) - 1, backward_cs, next_stay_i)
         self._before_cn, self._after_cn, self._draws_cn = xp.empty((3, N_STATES, n_cells), F32)
         self.copies_n, marginal_n = xp.empty((2, n_cells), F32)
         _forward_backward(
             belief_ci,
             message_ci,
             border_i,
-            chain.stay_t[target_n],
+            stay_t[target_n],
             self._kind_n,
             self._sample_n,
             xp.asarray(chain.prior_jcs),

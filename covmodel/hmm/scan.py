@@ -145,20 +145,22 @@ def _mark_hits(weight_is: Array, score_is: Array, length_is: Array, limit_js: Ar
 
     Tuned for speed: stretches of over four bins begin only at every fourth.
     """
-    for i in range(weight_is.shape[0]):
-        place = i % GROUP_BINS
-        reach = min(GROUP_BINS if place % 4 == 0 else 4, GROUP_BINS - place, weight_is.shape[0] - i)
-        weight_s = weight_is[i]
-        score_s = score_is[i]
-        length_s = length_is[i]
-        for j in range(reach):
-            limit_s = limit_js[j]
-            if j:
-                next_weight_s = weight_is[i + j]
-                next_score_s = score_is[i + j]
+    n_bins = weight_is.shape[0]
+    for group in rows((n_bins + GROUP_BINS - 1) // GROUP_BINS):
+        for i in range(group * GROUP_BINS, min((group + 1) * GROUP_BINS, n_bins)):
+            place = i % GROUP_BINS
+            reach = min(GROUP_BINS if place % 4 == 0 else 4, GROUP_BINS - place, n_bins - i)
+            weight_s = weight_is[i]
+            score_s = score_is[i]
+            length_s = length_is[i]
+            for j in range(reach):
+                limit_s = limit_js[j]
+                if j:
+                    next_weight_s = weight_is[i + j]
+                    next_score_s = score_is[i + j]
+                    for s in lanes(weight_is.shape[1]):
+                        weight_s[s] += next_weight_s[s]
+                        score_s[s] += next_score_s[s]
                 for s in lanes(weight_is.shape[1]):
-                    weight_s[s] += next_weight_s[s]
-                    score_s[s] += next_score_s[s]
-            for s in lanes(weight_is.shape[1]):
-                least = weight_s[s] * max(limit_s[s], weight_s[s] * MIN_HIT_SHIFT * MIN_HIT_SHIFT)
-                length_s[s] = F32(j + 1) if score_s[s] * score_s[s] > least else length_s[s]
+                    least = weight_s[s] * max(limit_s[s], weight_s[s] * MIN_HIT_SHIFT * MIN_HIT_SHIFT)
+                    length_s[s] = F32(j + 1) if score_s[s] * score_s[s] > least else length_s[s]

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from covmodel.core.arrays import F32, Array
-from covmodel.core.device import array_module, is_on_gpu, to_host
+from covmodel.core.device import array_module, is_on_gpu
 from covmodel.core.kernels import Kernel, exp, lanes, log, opaque, rows, scalar
 from covmodel.em.cells import STRAY_COPIES
 from covmodel.hmm.emissions import MAX_EXPECTED, MAX_STRAY_RATIO, N_STATES, STRAYS_PER_LEAK, Evidence
@@ -61,12 +61,13 @@ def screen(
         xp.empty((n_targets, n_samples), F32) for _ in range(5)
     )
     is_hit_ts = xp.empty((n_targets, n_samples), bool)
+    kind_t = xp.asarray(chain.kind_t)
     _fill_ratios(
         evidence.counts_ts,
         evidence.expected_ts,
         evidence.dispersion_ts,
         evidence.leak_t,
-        chain.kind_t,
+        kind_t,
         xp.asarray(chain.ploidy_js, F32),
         xp.asarray(tail_s),
         loss_ratio_ts,
@@ -77,12 +78,12 @@ def screen(
 
     piece_targets = GPU_PIECE_TARGETS if is_on_gpu(evidence.counts_ts) else n_targets
     n_pieces = math.ceil(n_targets / piece_targets)
-    first_kind, last_kind = to_host(chain.kind_t)[[0, -1]]
+    first_kind, last_kind = chain.kind_t[[0, -1]]
     # A piece forgets its first message within the overlap, so all can begin with the block's.
     belief_i2s = xp.asarray(np.tile(_as_odds(forward_cs, chain.ploidy_js[first_kind]), (n_pieces, 1, 1)))
     after_i2s = xp.asarray(np.tile(_as_odds(backward_cs, chain.ploidy_js[last_kind]), (n_pieces, 1, 1)))
     prior_j2s = xp.asarray(_priors_of_changes(chain))
-    along = (piece_targets, chain.stay_t, chain.kind_t, prior_j2s, loss_ratio_ts, gain_ratio_ts)
+    along = (piece_targets, xp.asarray(chain.stay_t), kind_t, prior_j2s, loss_ratio_ts, gain_ratio_ts)
 
     _forward(belief_i2s, *along, loss_odds_ts, gain_odds_ts)
     draws_i2s = xp.zeros_like(after_i2s)

@@ -22,11 +22,12 @@ PHRED = 10 / np.log(10)
 COPIES = np.arange(N_STATES)
 
 
-def log_sum(logs: np.ndarray, axis: int | tuple[int, ...] = -1) -> np.ndarray:
-    """Return log(sum(exp(logs))) along an axis, without overflow."""
-    top = logs.max(axis=axis, keepdims=True)
-    total = np.exp(logs - top).sum(axis=axis, keepdims=True)
-    return np.squeeze(top + np.log(total), axis=axis)
+def log_sum(logs: np.ndarray) -> np.ndarray:
+    """Return log(sum(exp(logs))) along the last axis, without overflow."""
+    # NumPy reduces a short axis several times as fast if it comes first.
+    terms = np.ascontiguousarray(np.moveaxis(logs, -1, 0))
+    top = terms.max(axis=0)
+    return top + np.log(np.exp(terms - top).sum(axis=0))
 
 
 def _normalized(logs_nc: np.ndarray) -> np.ndarray:
@@ -190,7 +191,8 @@ def _border_quality(
     the same copy number. Where the chain breaks at the border, only the first can happen.
     """
     is_wrong_ncc = ~same_type_nc[:, :, None] | np.eye(N_STATES, dtype=bool)
-    log_if_linked = log_sum(np.where(is_wrong_ncc, joint_ncc, -np.inf), (1, 2)) - log_sum(joint_ncc, (1, 2))
+    wrong_ncc = np.where(is_wrong_ncc, joint_ncc, -np.inf)
+    log_if_linked = log_sum(wrong_ncc.reshape(-1, N_STATES**2)) - log_sum(joint_ncc.reshape(-1, N_STATES**2))
     log_if_broken = log_sum(np.where(same_type_nc, -np.inf, log_inside_nc))
     return -PHRED * np.where(is_linked, log_if_linked, log_if_broken)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from covmodel.core.arrays import F32, Array, Columns, Sums
 from covmodel.core.device import array_module, to_host
-from covmodel.core.kernels import Kernel, exp, lanes, log
+from covmodel.core.kernels import Kernel, exp, lanes, log, rows, tally
 from covmodel.core.stats import MAD_TO_SD, Bins
 from covmodel.hmm.emissions import Evidence
 
@@ -34,6 +34,8 @@ DEVIATE_BINS = Bins(0, 12, 48)
 DISTANCE_BINS = Bins(0, 1, 100)
 _BINS_PER_DEVIATE = F32(1 / DEVIATE_BINS.width)
 _BINS_PER_DISTANCE = F32(1 / DISTANCE_BINS.width)
+# Weights are tallied as whole numbers, whose sum is the same in any order. By judgement: this step is fine enough.
+_WHOLE_WEIGHT = F32(256)
 # By judgement: counts with a lower mean are too coarse to show a tail.
 MIN_TAIL_MEAN = F32(20)
 # By judgement: added to a count, so that 0 has a logarithm.
@@ -57,20 +59,21 @@ class Misfits(Sums, Columns):
         """
         xp = array_module(ploidy_ts)
         n_samples = ploidy_ts.shape[1]
-        deviate_sj = xp.zeros((n_samples, DEVIATE_BINS.count), F32)
-        distance_sj = xp.zeros((n_samples, DISTANCE_BINS.count), F32)
-        scratch_3s = xp.empty((3, n_samples), F32)
+        deviate_sj = xp.zeros((n_samples, DEVIATE_BINS.count), np.int32)
+        distance_sj = xp.zeros((n_samples, DISTANCE_BINS.count), np.int32)
         _tally(
             evidence.counts_ts,
             evidence.expected_ts,
             evidence.dispersion_ts,
             ploidy_ts,
             copies_ts,
-            scratch_3s,
+            xp.empty(ploidy_ts.shape, np.int32),
             deviate_sj,
             distance_sj,
         )
-        return cls(deviate_sj=to_host(deviate_sj), distance_sj=to_host(distance_sj))
+        return cls(
+            deviate_sj=to_host(deviate_sj).astype(F32) / _WHOLE_WEIGHT, distance_sj=to_host(distance_sj).astype(F32)
+        )
 
     @property
     def noise_s(self) -> np.ndarray:
@@ -135,17 +138,15 @@ def _tally(
     dispersion_ts: Array,
     ploidy_ts: Array,
     copies_ts: Array,
-    scratch_3s: Array,
+    scratch_ts: Array,
     deviate_sj: Array,
     distance_sj: Array,
 ) -> None:
     """Add to the two histograms, for `Misfits.of`."""
-    deviate_bin_s = scratch_3s[0]
-    distance_bin_s = scratch_3s[1]
-    weight_s = scratch_3s[2]
     last_deviate_bin = F32(deviate_sj.shape[1] - 1)
     last_distance_bin = F32(distance_sj.shape[1] - 1)
-    for t in range(counts_ts.shape[0]):
+    for t in rows(counts_ts.shape[0]):
+        bytes_s = scratch_ts[t]  # the weight, the bin of the deviate, and that of the distance
         # The arithmetic has a loop of its own, which vectorizes. Adding to scattered bins does not.
         for s in lanes(counts_ts.shape[1]):
             mean = expected_ts[t, s] * max(ploidy_ts[t, s], F32(1)) * F32(0.5)
@@ -153,11 +154,12 @@ def _tally(
             log_ratio = log((max(F32(counts_ts[t, s]), F32(0)) + TAIL_PSEUDOCOUNT) / mean)
             cube_root = exp(log_ratio * F32(1 / 3))
             deviate = (F32(3) * (cube_root - F32(1)) + variance * F32(1 / 3)) / math.sqrt(variance)
-            deviate_bin_s[s] = min(abs(deviate) * _BINS_PER_DEVIATE, last_deviate_bin)
-            distance_bin_s[s] = min(abs(log_ratio) * _BINS_PER_DISTANCE, last_distance_bin)
+            deviate_bin = np.int32(min(abs(deviate) * _BINS_PER_DEVIATE, last_deviate_bin))
+            distance_bin = np.int32(min(abs(log_ratio) * _BINS_PER_DISTANCE, last_distance_bin))
             chance_neutral = max(F32(1) - abs(copies_ts[t, s] - ploidy_ts[t, s]), F32(0))
-            weight_s[s] = chance_neutral if mean >= MIN_TAIL_MEAN else F32(0)
+            weight = np.int32(chance_neutral * F32(mean >= MIN_TAIL_MEAN) * _WHOLE_WEIGHT + F32(0.5))
+            bytes_s[s] = weight << 16 | deviate_bin << 8 | distance_bin
         for s in lanes(counts_ts.shape[1]):
             if counts_ts[t, s] >= 0:
-                deviate_sj[s, np.uint32(deviate_bin_s[s])] += weight_s[s]
-                distance_sj[s, np.uint32(distance_bin_s[s])] += F32(1)
+                tally(deviate_sj, (s, bytes_s[s] >> 8 & 255), bytes_s[s] >> 16)
+                tally(distance_sj, (s, bytes_s[s] & 255), 1)

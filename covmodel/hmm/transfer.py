@@ -30,16 +30,17 @@ def transfer_matrix(likelihoods_of: Callable[[slice], Array], chain: Chain) -> n
     `likelihoods_of(targets)` gives the likelihoods of a stretch. The product is built inwards from both ends. Once each
     end has rank one, the targets between them only scale the whole, so their likelihoods are never asked for.
     """
-    xp = array_module(chain.stay_t)
     n_targets = len(chain.stay_t)
     n_samples = chain.prior_jcs.shape[2]
-    prior_jcs = xp.asarray(chain.prior_jcs)
     identity_ccs = np.repeat(np.eye(N_STATES)[:, :, None], n_samples, axis=2)
 
     def across(piece: slice) -> np.ndarray:
+        likelihood_cts = likelihoods_of(piece)
+        xp = array_module(likelihood_cts)
         matrix_ccs = xp.array(identity_ccs)
         scratch_js = xp.empty((N_STATES + 1, n_samples))
-        _propagate(likelihoods_of(piece), chain.stay_t[piece], chain.kind_t[piece], prior_jcs, matrix_ccs, scratch_js)
+        transitions = map(xp.asarray, (chain.stay_t[piece], chain.kind_t[piece], chain.prior_jcs))
+        _propagate(likelihood_cts, *transitions, matrix_ccs, scratch_js)
         return np.ascontiguousarray(to_host(matrix_ccs).transpose(2, 0, 1))
 
     # The targets from `first` to `stop` are in neither product.

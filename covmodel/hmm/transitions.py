@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from covmodel.core.arrays import F32, Array, Columns
+from covmodel.core.arrays import F32, Columns
 from covmodel.hmm.emissions import N_STATES
 
 # The chance of keeping the state between targets that touch. By judgement: a typical event has a few targets.
@@ -64,11 +64,10 @@ class Chain:
     """The transitions into each target of a block.
 
     Many targets share a prior, so axis j lists the distinct ones: one for each region, and for each common CNV.
-    The arrays over targets are on the block's device.
     """
 
-    stay_t: Array  # 0 at the first target of a contig, and wherever the ploidy may change
-    kind_t: Array  # the target's place on axis j
+    stay_t: np.ndarray  # 0 at the first target of a contig, and wherever the ploidy may change
+    kind_t: np.ndarray  # the target's place on axis j
     prior_jcs: np.ndarray
     ploidy_js: np.ndarray
     is_rare_j: np.ndarray  # whether the prior is that of rare events alone

@@ -8,7 +8,7 @@ import numpy as np
 
 from covmodel.core.arrays import F32, Array, Columns, changes, stretches
 from covmodel.core.device import array_module, to_host
-from covmodel.core.kernels import Kernel, lanes
+from covmodel.core.kernels import Kernel, lanes, rows
 from covmodel.genome.regions import MAX_LOCUS_BASES, MAX_LOCUS_GAP_BASES, Coordinates
 from covmodel.hmm.emissions import MAX_RATIO, Evidence
 
@@ -79,21 +79,20 @@ class WindowSums(Columns):
         weight = 1 / (1 / mean + dispersion)
         """
         xp = array_module(evidence.counts_ts)
-        window_w, place_t = np.unique(window_t, return_inverse=True)
-        sums_w2s = xp.zeros((len(window_w), 2, ploidy_rs.shape[1]), F32)
+        first_w, stop_w = stretches(changes(window_t))
+        sums_w2s = xp.zeros((len(first_w), 2, ploidy_rs.shape[1]), F32)
         _add_ratios(
+            sums_w2s,
+            xp.asarray(first_w),
+            xp.asarray(stop_w),
             evidence.counts_ts,
             evidence.expected_ts,
             evidence.dispersion_ts,
             xp.asarray(ploidy_rs, F32),
-            xp.asarray(region_t),
-            xp.asarray(np.where(counted_t, place_t, -1)),
-            sums_w2s,
+            xp.asarray(np.where(counted_t, region_t.astype(np.int64), -1)),
         )
-        design_wu = np.zeros((len(window_w), design_tu.shape[1]), F32)
-        starts, _ = stretches(changes(place_t))
-        np.add.at(design_wu, place_t[starts], np.add.reduceat(design_tu, starts))
-        return cls(window_w=window_w, sums_w2s=to_host(sums_w2s), design_wu=design_wu)
+        design_wu = np.add.reduceat(design_tu, first_w, dtype=F32)
+        return cls(window_w=window_t[first_w], sums_w2s=to_host(sums_w2s), design_wu=design_wu)
 
     @classmethod
     def merge(cls, parts: Sequence[Self]) -> Self:
@@ -110,22 +109,24 @@ class WindowSums(Columns):
 
 @Kernel
 def _add_ratios(
+    sums_w2s: Array,
+    first_w: Array,
+    stop_w: Array,
     counts_ts: Array,
     expected_ts: Array,
     dispersion_ts: Array,
     ploidy_rs: Array,
     region_t: Array,
-    place_t: Array,
-    sums_w2s: Array,
 ) -> None:
-    """Add each target to its place in `sums_w2s`. A target whose place is negative is left out."""
-    for t in range(counts_ts.shape[0]):
-        if place_t[t] >= 0:
-            ploidy_s = ploidy_rs[region_t[t]]
-            weight_s = sums_w2s[place_t[t], 0]
-            weighted_ratio_s = sums_w2s[place_t[t], 1]
-            for s in lanes(counts_ts.shape[1]):
-                inverse_mean = F32(2) / (expected_ts[t, s] * max(ploidy_s[s], F32(1)))
-                weight = F32(counts_ts[t, s] >= 0) / (inverse_mean + dispersion_ts[t, s])
-                weight_s[s] += weight
-                weighted_ratio_s[s] += weight * min(F32(counts_ts[t, s]) * inverse_mean, MAX_RATIO)
+    """Add each target to its window in `sums_w2s`. A target whose region is negative is left out."""
+    for w in rows(sums_w2s.shape[0]):
+        weight_s = sums_w2s[w, 0]
+        weighted_ratio_s = sums_w2s[w, 1]
+        for t in range(first_w[w], stop_w[w]):
+            if region_t[t] >= 0:
+                ploidy_s = ploidy_rs[region_t[t]]
+                for s in lanes(counts_ts.shape[1]):
+                    inverse_mean = F32(2) / (expected_ts[t, s] * max(ploidy_s[s], F32(1)))
+                    weight = F32(counts_ts[t, s] >= 0) / (inverse_mean + dispersion_ts[t, s])
+                    weight_s[s] += weight
+                    weighted_ratio_s[s] += weight * min(F32(counts_ts[t, s]) * inverse_mean, MAX_RATIO)

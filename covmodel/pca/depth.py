@@ -5,7 +5,7 @@ import numpy as np
 from covmodel.blocks.block import tiles
 from covmodel.core.arrays import F32, Array
 from covmodel.core.device import array_module, to_host
-from covmodel.core.kernels import Kernel, lanes, log, rows
+from covmodel.core.kernels import Kernel, lanes, log, rows, tally
 from covmodel.core.stats import Bins, row_quantile
 
 # By judgement: ratios from 1/400 to 20 times the guess, in steps of 2.5%.
@@ -82,9 +82,9 @@ def _fill_log_counts(counts_ts: Array, ploidy_rs: Array, region_t: Array, log_ts
 def _tally_ratios(scaled_ts: Array, level_t: Array, histogram_sj: Array) -> None:
     """Add to the histograms, for `depth_histograms`."""
     last_bin = F32(histogram_sj.shape[1] - 1)
-    for t in range(scaled_ts.shape[0]):
+    for t in rows(scaled_ts.shape[0]):
         if level_t[t] > MIN_COVERED_LEVEL:
             for s in lanes(scaled_ts.shape[1]):
                 place = (scaled_ts[t, s] - level_t[t] - _LOWEST_RATIO) * _BINS_PER_RATIO
                 if place < _MASKED:
-                    histogram_sj[s, np.uint32(min(max(place, F32(0)), last_bin))] += 1
+                    tally(histogram_sj, (s, np.uint32(min(max(place, F32(0)), last_bin))), 1)
