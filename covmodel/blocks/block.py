@@ -19,14 +19,16 @@ MAX_BLOCK_CELLS = 1_600_000
 MIN_BLOCKS = 8
 
 # With many samples, those cells are so few targets that a block's borders and sums would cost more than its cells.
-# Such a wide block may have more cells, to reach a number of targets in this range.
+# Such a block may have up to this many cells, to reach a number of targets in this range. It has at least one stretch.
 WIDE_BLOCK_CELLS = 6_000_000
 MIN_WIDE_BLOCK_TARGETS = 128
 MAX_WIDE_BLOCK_TARGETS = 2048
 
 TILE_CELLS = 200_000  # smaller tiles would suit a core's cache, but threads would then queue for the GIL
 MIN_TILE_TARGETS = 32  # so that the work that a tile does once for each sample is shared by many cells
-MIN_TILE_SAMPLES = 256  # so that the HMM's loops over samples are long enough to gain from SIMD
+# With very many samples, a tile takes fewer targets than it would like, down to a number that products still need.
+MAX_TILE_CELLS = 4_000_000
+LEAST_WIDE_TILE_TARGETS = 16
 TILE_MULTIPLE = 8  # the float32 numbers in an AVX2 register
 
 # A task that works on each sample by itself takes a group of at most this many, which bounds its memory.
@@ -69,8 +71,8 @@ class HeldBlock(Columns):
 def block_size(n_targets: int, n_samples: int) -> int:
     """Return the number of targets in a block, for a cohort of this shape. It is a whole number of stretches."""
     cells = np.clip(n_targets * n_samples // MIN_BLOCKS, MIN_BLOCK_CELLS, MAX_BLOCK_CELLS)
-    wide_targets = min(WIDE_BLOCK_CELLS / n_samples, n_targets / MIN_BLOCKS)
-    wide_targets = np.clip(wide_targets, MIN_WIDE_BLOCK_TARGETS, MAX_WIDE_BLOCK_TARGETS)
+    wide_targets = np.clip(n_targets / MIN_BLOCKS, MIN_WIDE_BLOCK_TARGETS, MAX_WIDE_BLOCK_TARGETS)
+    wide_targets = min(wide_targets, WIDE_BLOCK_CELLS / n_samples)
     return _round_up(max(cells / n_samples, wide_targets), STRETCH_TARGETS)
 
 
@@ -80,20 +82,18 @@ def cut(rows: np.ndarray, size: int) -> list[np.ndarray]:
 
 
 def tiles(array_ts: Array, least: int = MIN_TILE_TARGETS) -> list[slice]:
-    """Return slices of at least `least` targets, to work on one at a time. A GPU takes all targets at once."""
+    """Return slices to work on one at a time, of at least `least` targets if that many fit. A GPU takes all at once."""
     n_targets, n_samples = array_ts.shape
     if is_on_gpu(array_ts):
         return _slices(n_targets, n_targets)
     size = TILE_CELLS // n_samples // TILE_MULTIPLE * TILE_MULTIPLE
-    return _slices(n_targets, max(size, least))
+    most = max(MAX_TILE_CELLS // n_samples // TILE_MULTIPLE * TILE_MULTIPLE, LEAST_WIDE_TILE_TARGETS)
+    return _slices(n_targets, min(max(size, least), most))
 
 
-def sample_tiles(array_ts: Array) -> list[slice]:
-    """Return slices of samples for the HMM, which needs all of a block's targets at once, and 60 bytes a cell."""
-    n_targets, n_samples = array_ts.shape
-    n_tiles = 1 if is_on_gpu(array_ts) else max(1, n_targets * n_samples // TILE_CELLS)
-    size = _round_up(n_samples / n_tiles, TILE_MULTIPLE)
-    return _slices(n_samples, max(size, MIN_TILE_SAMPLES))
+def is_wide(n_samples: int) -> bool:
+    """Tell whether a cohort has so many samples that what a block keeps for each of them must be sparing."""
+    return n_samples > GROUP_SAMPLES
 
 
 def spread_stretches(n_targets: int, wanted: int) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from covmodel.blocks.block import GROUP_SAMPLES
+from covmodel.blocks.block import is_wide
 from covmodel.blocks.pool import Future, Pool
 from covmodel.em.params import TargetParams
 from covmodel.fit.block_state import BlockState, SharedParams
@@ -56,7 +56,7 @@ class BlockSet:
 
         In a wide cohort a task picks it, so that the other fields can be freed. Else that is not worth a task.
         """
-        pick = self.pool.submit if self.n_samples > GROUP_SAMPLES else self.pool.derive
+        pick = self.pool.submit if is_wide(self.n_samples) else self.pool.derive
         return pick(attrgetter(name), result)
 
     def map_with_messages(
