@@ -1,8 +1,10 @@
 """A run's findings, with all that users do with them. The work is done by the writers, which take plain `Findings`."""
 
 import os
+import shutil
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,26 +13,31 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
+from covmodel.blocks.courier import Courier
+from covmodel.blocks.pool import Pool
 from covmodel.calls.exons import require_same_build
 from covmodel.calls.inheritance import with_family
 from covmodel.calls.no_call_table import no_call_table
+from covmodel.core.cores import cpu_count
 from covmodel.core.display import listed, summary_table, tally
 from covmodel.data.columns import GENOTYPES, NO_CALLS
 from covmodel.data.findings import PASS, Findings
 from covmodel.data.genotype_table import genotype_tables
 from covmodel.data.ratios import read_power
-from covmodel.data.result_folder import read_blind_spots, read_findings, write_findings, write_run
+from covmodel.data.result_folder import list_checksums, read_blind_spots, read_findings, write_findings, write_run
+from covmodel.data.table_files import write_table
 from covmodel.export.multiqc import write_multiqc
 from covmodel.inputs.annotation import read_annotation
 from covmodel.inputs.gene_list import GeneList
 from covmodel.inputs.sample_sheet import read_parents
 from covmodel.io.atomic import MULTIQC_NAME, whole_folder
 from covmodel.io.text import FilePath
-from covmodel.io.tsv import tsv_bytes
-from covmodel.report import write_report
+from covmodel.report.document import start_page
+from covmodel.report.limits import Limits
 
 if TYPE_CHECKING:
     import xarray
+    from distributed import Client
 
 MAX_SAVED_GENOTYPES = 500_000  # some 30 MB; a larger genotypes.tsv is made on demand
 
@@ -78,7 +85,14 @@ class Result(Findings):
         """
         return cls.of(read_findings(out))
 
-    def save(self, out: str | os.PathLike[str], overwrite: bool = False) -> None:
+    def save(
+        self,
+        out: str | os.PathLike[str],
+        overwrite: bool = False,
+        *,
+        client: "Client | None" = None,
+        threads: int | None = None,
+    ) -> None:
         """Write the result folder, which appears whole or not at all.
 
         Parameters
@@ -88,17 +102,34 @@ class Result(Findings):
         overwrite
             Whether to replace an earlier result there. A folder that holds an input, a changed file or any other
             file is never replaced.
+        client
+            A Dask client, whose workers write the large files. They must see the evidence, and the place of `out`.
+        threads
+            How many threads write them without a client. By default, the cores that this process may use.
         """
         started = time.perf_counter()
         with whole_folder(Path(out), overwrite, self.run.get("inputs", ())) as folder:
-            write_findings(self, folder)
-            (folder / NO_CALLS.file_name).write_bytes(tsv_bytes(self.no_calls))
-            if len(self.sites) * len(self.samples) <= MAX_SAVED_GENOTYPES:
-                (folder / GENOTYPES.file_name).write_bytes(tsv_bytes(self.genotype()))
-            write_multiqc(self.samples, folder / MULTIQC_NAME)
-            write_report(self, folder / "report.html")
+            pool = Pool(client, threads or cpu_count())
+            with _watched(pool, self.evidence.path, folder):
+                self._write_files(pool, folder)
+                checksums = list_checksums(folder, pool)
             seconds = self.run["seconds"] | {"save": round(time.perf_counter() - started, 3)}
-            write_run(self.run | {"seconds": seconds}, folder)
+            write_run(self.run | {"seconds": seconds}, checksums, folder)
+
+    def _write_files(self, pool: Pool, folder: Path) -> None:
+        """Write all but run.json. The driver writes the small files while the workers are at the large ones."""
+        courier = Courier(pool, folder / "parcels")
+        courier.folder.mkdir()
+        page = start_page(self, self.no_calls, Limits(), courier)
+        writing = [courier.write([page], [folder / "report.html"])]
+        pool.start()
+        writing += write_findings(self, folder, courier)
+        writing += write_table(courier, self.no_calls, [folder / NO_CALLS.file_name])
+        if len(self.sites) * len(self.samples) <= MAX_SAVED_GENOTYPES:
+            writing += write_table(courier, self.genotype(), [folder / GENOTYPES.file_name])
+        write_multiqc(self.samples, folder / MULTIQC_NAME)
+        pool.gather(writing)
+        shutil.rmtree(courier.folder)
 
     @property
     def notes(self) -> list[str]:
@@ -255,3 +286,19 @@ class Result(Findings):
             "No-calls": tally(self.no_calls["reason"]),
         }
         return summary_table("Result", rows, self.notes)
+
+
+@contextmanager
+def _watched(pool: Pool, reads: Path, writes: Path) -> Iterator[None]:
+    """Watch the hosts that save a result. After a fault, none of their tasks is left to write into the folder."""
+    try:
+        if pool.client is None:
+            yield
+        else:
+            from covmodel.blocks.cluster.watch import Watch  # Dask is slow to import
+
+            with Watch(pool.client, pool.tag, reads, writes, "cpu").stage():
+                yield
+    except BaseException:
+        pool.cancel()
+        raise

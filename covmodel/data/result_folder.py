@@ -18,20 +18,23 @@ from typing import Any
 
 import pandas as pd
 
+from covmodel.blocks.courier import Courier
+from covmodel.blocks.pool import Future, Pool
 from covmodel.core.log import get_logger, warn_at_once
 from covmodel.data import extents, format_1
 from covmodel.data.columns import BLIND_SPOTS, CALLS, EXONS, FACTORS, PLOIDY, SAMPLES, SITES, TARGETS, Table
 from covmodel.data.evidence import ARRAY_TYPES, BASELINE_NAME, LEAKS_NAME, NO_CALLS_NAME, EvidenceStore
 from covmodel.data.findings import Findings
 from covmodel.data.model import Model
+from covmodel.data.model.file import write_model
+from covmodel.data.table_files import write_table
 from covmodel.data.waves import WAVES_NAME
 from covmodel.errors import CovmodelError, InputError
 from covmodel.genome.genes import Genes
 from covmodel.io.atomic import LOG_NAME, RUN_NAME, VCF_NAME
-from covmodel.io.checksums import checksum, list_checksums
+from covmodel.io.checksums import checked_files, checksum
 from covmodel.io.records import DAMAGE
 from covmodel.io.tabix import index_of
-from covmodel.io.tsv import tsv_bytes
 
 logger = get_logger(__name__)
 
@@ -39,30 +42,40 @@ FORMAT_VERSION = 2  # raise it when a release could misread what the next one wr
 EVIDENCE = "evidence"
 TABLES = (CALLS, SAMPLES, TARGETS, SITES, PLOIDY, FACTORS, EXONS)
 COPY_SUFFIX = ".table"  # not .tsv, so that a search for the tables finds each once
+MIN_SENT_BYTES = 2**22  # by judgement: a smaller file is checked in less time than a task takes to start
 
 Frames = dict[str, pd.DataFrame]  # by their names in `Findings`
 
 
-def write_findings(findings: Findings, folder: Path) -> None:
-    """Write all that `read_findings` needs into an empty folder, except run.json."""
+def write_findings(findings: Findings, folder: Path, courier: Courier) -> list[Future]:
+    """Write all that `read_findings` needs, except run.json, into a new folder. The futures finish the tables."""
     for file in (findings.blind_spots_file, findings.vcf_file, index_of(findings.vcf_file)):
         _require_unchanged(file, findings)
         _link_or_copy(file, folder / file.name)
     _copy_evidence(findings.evidence.path, folder / EVIDENCE)
+    writing = []
     for table in TABLES:
         if (frame := getattr(findings, table.name)) is not None:
-            text = tsv_bytes(frame)
-            (folder / table.file_name).write_bytes(text)
-            (folder / _copy_name(table)).write_bytes(text)
+            writing += write_table(courier, frame, [folder / table.file_name, folder / _copy_name(table)])
+    courier.pool.start()
     extents.write_rows(folder / EVIDENCE / extents.CALLS_NAME, findings.calls, findings.call_rows)
     extents.write_rows(folder / EVIDENCE / extents.SITES_NAME, findings.sites, findings.site_rows)
-    findings.model.save(folder / "model")
+    write_model(findings.model, folder / "model", findings.model.checksum)
     (folder / LOG_NAME).write_text(findings.log, encoding="utf-8", errors="backslashreplace")
+    return writing
 
 
-def write_run(run: dict[str, Any], folder: Path) -> None:
+def list_checksums(folder: Path, pool: Pool) -> dict[str, str]:
+    """Return the checksums of a finished folder's files, by name. The workers read the large ones."""
+    files = checked_files(folder)
+    large = [name for name, path in files.items() if path.stat().st_size >= MIN_SENT_BYTES]
+    of_large = dict(zip(large, pool.gather(pool.map(checksum, [files[name] for name in large])), strict=True))
+    return {name: of_large.get(name) or checksum(path) for name, path in files.items()}
+
+
+def write_run(run: dict[str, Any], checksums: dict[str, str], folder: Path) -> None:
     """Write run.json, which marks the folder as a result and lists its files. It must come last."""
-    about = {"format_version": FORMAT_VERSION, "files": list_checksums(folder)}
+    about = {"format_version": FORMAT_VERSION, "files": checksums}
     (folder / RUN_NAME).write_text(json.dumps(run | about, indent=2) + "\n")
 
 

@@ -6,6 +6,8 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
+from covmodel.io.arrow_text import texts
+
 
 def tsv_bytes(table: pd.DataFrame | pa.Table, *, header: bool = True) -> memoryview:
     """Return a table as tab-separated text, in which an unknown value is empty.
@@ -14,6 +16,7 @@ def tsv_bytes(table: pd.DataFrame | pa.Table, *, header: bool = True) -> memoryv
     """
     if isinstance(table, pd.DataFrame):
         table = pa.Table.from_pandas(table, preserve_index=False, nthreads=1)
+        table = pa.table([_spelt_ahead(column) for column in table.columns], names=table.column_names)
     options = csv.WriteOptions(include_header=header, delimiter="\t", quoting_style="none", quoting_header="none")
     text = pa.BufferOutputStream()
     try:
@@ -22,6 +25,11 @@ def tsv_bytes(table: pd.DataFrame | pa.Table, *, header: bool = True) -> memoryv
         frame = table.to_pandas(integer_object_nulls=True)
         return memoryview(frame.to_csv(sep="\t", index=False, header=header, lineterminator="\n").encode())
     return memoryview(text.getvalue())
+
+
+def _spelt_ahead(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """Return fractions and flags as text. That is faster, and spells them alike whether any field is quoted or not."""
+    return texts(column) if pa.types.is_floating(column.type) or pa.types.is_boolean(column.type) else column
 
 
 def read_tsv(source: Any, types: dict[str, pa.DataType]) -> pd.DataFrame:

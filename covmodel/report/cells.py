@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from covmodel.core.arrays import F32, changes, stretches
-from covmodel.data.evidence import STEPS_PER_LOG
+from covmodel.data.evidence import STEPS_PER_LOG, EvidenceStore
 from covmodel.data.findings import Findings
+from covmodel.data.ratios import CopyRatios
 
 SPREAD = np.array([0.05, 0.25, 0.75, 0.95])  # the quantiles that bound the middle 90% and the middle 50%
 LOG_STEP = F32(1 / STEPS_PER_LOG["log_expected"])
+TASK_CELLS = 16_000_000  # by judgement: reading them takes far longer than a task takes to start
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class PlottedCells:
 
 def read_sample_cells(findings: Findings, rows: np.ndarray, column: int) -> PlottedCells:
     """Return one sample's cells in some sorted rows, with the spread of all samples that did not fail."""
-    return read_cells(findings, rows, np.full(len(rows), column), np.flatnonzero(~findings.failed_s))
+    return read_cells(findings.copy_ratios, rows, np.full(len(rows), column), np.flatnonzero(~findings.failed_s))
 
 
 def read_sample_power(findings: Findings, rows: np.ndarray, column: int) -> np.ndarray:
@@ -43,15 +45,23 @@ def read_sample_power(findings: Findings, rows: np.ndarray, column: int) -> np.n
     return percent_t
 
 
-def read_cells(findings: Findings, row_j: np.ndarray, sample_j: np.ndarray, cohort: np.ndarray) -> PlottedCells:
+def rows_of_tasks(evidence: EvidenceStore) -> list[range]:
+    """Cut all rows into ranges of whole chunks, each of which is worth a task."""
+    counts = evidence.array("counts")
+    n_targets, n_samples = counts.shape
+    n_rows = counts.chunk_rows * max(1, TASK_CELLS // (counts.chunk_rows * n_samples))
+    return [range(low, min(low + n_rows, n_targets)) for low in range(0, n_targets, n_rows)]
+
+
+def read_cells(ratios: CopyRatios, row_j: np.ndarray, sample_j: np.ndarray, cohort: np.ndarray) -> PlottedCells:
     """Return the cells at any pairs of a row and a sample, with the spread of the samples in `cohort`.
 
     Each chunk of the evidence is read once, and only if one of the cells lies in it.
     """
-    counts = findings.evidence.array("counts")
-    log_expected = findings.evidence.array("log_expected")
-    region_t = findings.copy_ratios.region_t
-    normal_rs = findings.copy_ratios.normal_rs
+    counts = ratios.store.array("counts")
+    log_expected = ratios.store.array("log_expected")
+    region_t = ratios.region_t
+    normal_rs = ratios.normal_rs
     # The evidence holds the expectation at two copies.
     to_normal_rs = F32(2) / normal_rs.take(cohort, axis=1).clip(1).astype(F32)
 

@@ -3,40 +3,49 @@
 A function that a limit can cut short also returns sentences that tell the reader what was left out.
 """
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from covmodel.blocks.pool import Future, Pool
 from covmodel.core.arrays import changes, stretches
 from covmodel.data.columns import LABEL_PREFIX
 from covmodel.data.findings import PASS, Findings
 from covmodel.genome.target_names import EXON_NUMBER, FIELD_BORDER
 from covmodel.genome.transcripts import transcripts
+from covmodel.io.arrow_text import positions
 from covmodel.report.blind_spots import blind_spot_content
-from covmodel.report.cells import read_cells
 from covmodel.report.health import sample_health
 from covmodel.report.limits import Limits
 from covmodel.report.no_calls import no_call_content
 from covmodel.report.packing import pack_columns, pack_texts
+from covmodel.report.points import read_points
 from covmodel.report.windows import choose_windows
 
-# A quantile of the cohort's ratios takes one byte. Steps of 1/64 reach to just under 4, where the plots end.
-SPREAD_STEPS = 64
-NO_SPREAD = 255
 RANKING = "PASS calls come first, the rarest before the common, and then the highest quality."
 
 
-def page_content(findings: Findings, limits: Limits) -> dict[str, Any]:
-    """Return all the page's data, as plain values and arrays."""
+@dataclass(frozen=True)
+class PageContent:
+    """All the page's data, as plain values and arrays. The workers are still reading what comes from the evidence."""
+
+    values: dict[str, Any]
+    points: Future  # of the rest of `plots`
+    blind_spots: Future | None  # of `blind`
+
+
+def page_content(findings: Findings, no_call_table: pd.DataFrame, limits: Limits, pool: Pool) -> PageContent:
+    """Return the page's data."""
+    blind_spots, omitted_blind_spots = blind_spot_content(findings, limits, pool)
     calls, omitted_calls = _ranked_calls(findings, limits)
     calls, omitted_genes = _limit_gene_lists(calls, limits)
-    plots, omitted_plots = _plots(findings, calls, limits)
-    blind_spots, omitted_blind_spots = blind_spot_content(findings, limits)
-    no_calls, omitted_no_calls = no_call_content(findings, limits)
+    plots, points, omitted_plots = _plots(findings, calls, limits, pool)
+    no_calls, omitted_no_calls = no_call_content(findings, no_call_table, limits)
     sweeps = pd.DataFrame(findings.run["sweeps"], columns=["change", "factors"], dtype=np.float64)
-    return {
+    values = {
         "run": _run(findings.run),
         "totals": _totals(findings),
         "sweeps": pack_columns(sweeps),
@@ -50,10 +59,10 @@ def page_content(findings: Findings, limits: Limits) -> dict[str, Any]:
         "targets": _targets(findings, plots["rows"], limits),
         "genes": _genes(findings, plots["rows"], limits),
         "annotated": _annotated_genes(findings),
-        "blind": blind_spots,
         "noCalls": no_calls,
         "omitted": [*omitted_calls, *omitted_genes, *omitted_plots, *omitted_blind_spots, *omitted_no_calls],
     }
+    return PageContent(values=values, points=points, blind_spots=blind_spots)
 
 
 def _run(run: dict[str, Any]) -> dict[str, Any]:
@@ -73,7 +82,7 @@ def _totals(findings: Findings) -> dict[str, Any]:
 
 
 def _sample_positions(findings: Findings, names: pd.Series) -> np.ndarray:
-    return pd.Index(findings.samples["sample"]).get_indexer(pd.Index(names))
+    return positions(names, findings.samples["sample"])
 
 
 def _samples(findings: Findings, shown_calls: pd.DataFrame) -> pd.DataFrame:
@@ -114,8 +123,10 @@ def _limit_gene_lists(calls: pd.DataFrame, limits: Limits) -> tuple[pd.DataFrame
     return calls.assign(genes=calls["genes"].where(~is_unlisted_j, ""), unlisted=is_unlisted_j), omitted
 
 
-def _plots(findings: Findings, calls: pd.DataFrame, limits: Limits) -> tuple[dict[str, Any], list[str]]:
-    """Return the points of the plots of as many calls as fit, from the first."""
+def _plots(
+    findings: Findings, calls: pd.DataFrame, limits: Limits, pool: Pool
+) -> tuple[dict[str, Any], Future, list[str]]:
+    """Return the layout of the plots of as many calls as fit, from the first, and the future of their points."""
     region_t = findings.copy_ratios.region_t
     contig_t, _ = pd.factorize(findings.targets["contig"])
     first_j = calls["first"].to_numpy()
@@ -140,22 +151,18 @@ def _plots(findings: Findings, calls: pd.DataFrame, limits: Limits) -> tuple[dic
 
     sample_j = calls["sample"].to_numpy()[:n_drawn]
     cohort = _band_samples(findings, limits)
-    cells = read_cells(findings, windows.rows(), np.repeat(sample_j, windows.points_j), cohort)
-    steps_tn = np.rint(cells.spread_tn * SPREAD_STEPS).clip(0, NO_SPREAD - 1)
+    points = read_points(pool, findings.copy_ratios, windows, sample_j, cohort)
+    is_plotted_t = np.zeros(len(region_t), bool)
+    is_plotted_t[windows.rows()] = True
     plots = {
         "low": windows.low_j,
         "step": windows.step_j,
         "offset": np.r_[0, windows.points_j.cumsum()],
         "normal": findings.copy_ratios.normal_rs[region_t[first_j[:n_drawn]], sample_j],
-        "count": cells.count_j,
-        "expected": cells.expected_j,
-        "rows": cells.row_t,
-        "spread": np.nan_to_num(steps_tn, nan=NO_SPREAD).astype(np.uint8),
-        "spread_steps": SPREAD_STEPS,
-        "no_spread": NO_SPREAD,
+        "rows": np.flatnonzero(is_plotted_t),
         "cohort": len(cohort),
     }
-    return plots, omitted
+    return plots, points, omitted
 
 
 def _band_samples(findings: Findings, limits: Limits) -> np.ndarray:

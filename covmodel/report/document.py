@@ -4,7 +4,13 @@ import os
 from base64 import b64encode
 from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
+import pandas as pd
+
+from covmodel.blocks.courier import Courier
+from covmodel.blocks.pool import Future, Pool
+from covmodel.calls.no_call_table import no_call_table
 from covmodel.data.findings import Findings
 from covmodel.report.content import page_content
 from covmodel.report.limits import Limits
@@ -42,6 +48,17 @@ def write_report(result: Findings, path: str | os.PathLike[str], limits: Limits 
     limits
         How much the page may hold. By default, as much as in a result folder's report.html.
     """
+    courier = Courier(Pool(None, threads=1), Path(path).parent)
+    Path(path).write_bytes(start_page(result, no_call_table(result), limits or Limits(), courier).result())
+
+
+def start_page(findings: Findings, no_calls: pd.DataFrame, limits: Limits, courier: Courier) -> Future:
+    """Have the workers make the report, given the table of no-calls, and return the future of its bytes."""
+    content = page_content(findings, no_calls, limits, courier.pool)
+    return courier.submit(_page, content.values, content.points, content.blind_spots)
+
+
+def _page(values: dict[str, Any], points: dict[str, Any], blind_spots: dict[str, Any] | None) -> bytes:
     style = _page_file("style.css")
     script = "\n".join(_page_file(f"{name}.js") for name in SCRIPTS)
     # The browser runs this script and this style alone, makes no request, and refuses to parse text as markup.
@@ -49,12 +66,11 @@ def write_report(result: Findings, path: str | os.PathLike[str], limits: Limits 
         f"default-src 'none'; script-src {_hash_source(script)}; style-src {_hash_source(style)}; img-src data:; "
         "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
     )
-    # The data can be tens of megabytes, so they are written between the halves of the page, and not copied into it.
+    # The data can be tens of megabytes, so they stay bytes, and go between the halves of the page.
     page = _page_file("index.html").format(policy=policy, style=style, script=script, data=_DATA_MARK)
     before, after = page.split(_DATA_MARK)
-    data = pack(page_content(result, limits or Limits()))
-    with open(path, "wb") as file:
-        file.writelines([before.encode(), data, after.encode()])
+    data = pack(values | {"plots": values["plots"] | points, "blind": blind_spots})
+    return b"".join([before.encode(), data, after.encode()])
 
 
 def _page_file(name: str) -> str:

@@ -4,23 +4,22 @@ from typing import Any
 
 import pandas as pd
 
-from covmodel.calls.no_call_table import no_call_table
 from covmodel.data.findings import Findings
 from covmodel.data.no_calls import DESCRIPTIONS, EVERY_SAMPLE
+from covmodel.io.arrow_text import positions
 from covmodel.report.limits import Limits
 from covmodel.report.packing import pack_columns
 
 MAX_NAMED_GENES = 4  # what fits in a cell of the table
 
 
-def no_call_content(findings: Findings, limits: Limits) -> tuple[dict[str, Any], list[str]]:
+def no_call_content(findings: Findings, table: pd.DataFrame, limits: Limits) -> tuple[dict[str, Any], list[str]]:
     """Return the no-calls that fit, with a position for their `sample`, and sentences on what that leaves out."""
-    table = no_call_table(findings)
     kept = table.head(limits.calls)
     omitted = []
     if len(kept) < len(table):
         omitted.append(f"The table of no-calls lacks {len(table) - len(kept):,} rows. no_calls.tsv has them all.")
-    sample_j = pd.Index(findings.samples["sample"]).get_indexer(pd.Index(kept["sample"]))
+    sample_j = positions(kept["sample"], findings.samples["sample"])
     shown = kept.assign(sample=sample_j, genes=kept["genes"].map(_first_genes))
     descriptions = {reason.word: description for reason, description in DESCRIPTIONS.items()}
     return pack_columns(shown) | {"every_sample": EVERY_SAMPLE, "descriptions": descriptions}, omitted

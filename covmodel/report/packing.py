@@ -9,6 +9,8 @@ import pandas as pd
 import pyarrow as pa
 from isal import isal_zlib
 
+from covmodel.io.arrow_text import texts
+
 ALIGNMENT = 8  # bytes; JavaScript needs a typed array to start at a multiple of its item's size
 
 
@@ -28,9 +30,7 @@ def pack_columns(table: pd.DataFrame) -> dict[str, Any]:
 
 def pack_texts(column: pd.Series) -> dict[str, np.ndarray]:
     """Return many distinct texts as UTF-8 bytes and their offsets. The page decodes one only when it shows it."""
-    chunks = pa.table({"text": column})["text"].cast(pa.large_string()).chunks
-    no_texts = pa.array([], pa.large_string())  # an empty column may have no chunk at all
-    _, offsets, letters = pa.concat_arrays([no_texts, *chunks]).buffers()
+    _, offsets, letters = pa.concat_arrays([texts([]), texts(column)]).buffers()  # a copy starts at its first text
     return {"offsets": np.frombuffer(offsets, np.int64), "letters": np.frombuffer(letters, np.uint8)}
 
 
@@ -39,13 +39,13 @@ def pack(content: dict[str, Any]) -> bytes:
 
     It holds the length of a JSON text, that text, and then the bytes of the arrays that the text points to.
     """
-    buffers: list[bytes] = []
+    buffers: list[Any] = []
 
     def point_to(array: np.ndarray) -> dict[str, Any]:
         array = _narrowed(array)
         offset = sum(len(buffer) for buffer in buffers)
         padding = bytes(-array.nbytes % ALIGNMENT)
-        buffers.extend([array.tobytes(), padding])
+        buffers.extend([np.ascontiguousarray(array).ravel().view(np.uint8), padding])
         return {"dtype": array.dtype.name, "offset": offset, "length": array.size}
 
     text = json.dumps(content, default=point_to, allow_nan=False, separators=(",", ":")).encode()

@@ -11,7 +11,7 @@ import pytest
 from covmodel.core.files import whole_file
 from covmodel.errors import CovmodelError
 from covmodel.io.atomic import check_destination, whole_folder
-from covmodel.io.checksums import list_checksums
+from covmodel.io.checksums import checked_files, checksum
 
 RUN = {"version": "0.1.0", "model": "", "sweeps": [], "inputs": {}}
 
@@ -122,7 +122,7 @@ def test_a_users_file_stops_an_overwrite_wherever_it_lies(earlier, name):
 
 
 def test_a_changed_file_and_another_programs_folder_are_the_users(earlier):
-    checksums = list_checksums(earlier)
+    checksums = {name: checksum(path) for name, path in checked_files(earlier).items()}
     del checksums["run.json"]
     (earlier / "run.json").write_text(json.dumps(RUN | {"files": checksums}))
     check_destination(earlier, True)

@@ -13,6 +13,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from covmodel import Result
+from covmodel.blocks.pool import Pool
 from covmodel.blocks.store import MatrixStore
 from covmodel.data.no_calls import DESCRIPTIONS, EVERY_SAMPLE, Reason
 from covmodel.report import write_report
@@ -312,7 +313,8 @@ def test_a_tiny_run_without_calls_names_or_sex(show, tmp_path):
 
 
 def test_the_page_has_each_calls_own_amplicons():
-    calls = page_content(amplicon_result(), Limits())["calls"]
+    result = amplicon_result()
+    calls = page_content(result, result.no_calls, Limits(), Pool(None, 1)).values["calls"]
     passing_calls = set(zip(calls["sample"][:2], calls["first"][:2], calls["stop"][:2], strict=True))
     assert passing_calls == {(0, MIDDLE_ROW, MIDDLE_ROW + 1), (1, LAST_ROW, LAST_ROW + 1)}
 
@@ -336,7 +338,7 @@ def test_cells_and_spread_match_the_copy_ratios(result):
     ratios = copy_ratios(result).to_numpy()
     row_j = rng.integers(len(ratios), size=3000)
     sample_j = rng.integers(len(NAMES), size=3000)
-    cells = read_cells(result, row_j, sample_j, np.arange(len(NAMES)))
+    cells = read_cells(result.copy_ratios, row_j, sample_j, np.arange(len(NAMES)))
     known = cells.count_j >= 0
     np.testing.assert_array_equal(known, ~np.isnan(ratios[row_j, sample_j]))
     np.testing.assert_allclose(cells.count_j[known] / cells.expected_j[known], ratios[row_j, sample_j][known], 1e-5)

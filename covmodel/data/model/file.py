@@ -46,13 +46,13 @@ class StoredModel:
         return content.hexdigest()
 
 
-def write_model(model: ModelContent, folder: str | os.PathLike[str]) -> None:
-    """Write a model into a new folder."""
+def write_model(model: ModelContent, folder: str | os.PathLike[str], checksum: str) -> None:
+    """Write a model, whose checksum is known, into a new folder."""
     stored = to_stored(model)
     header = {
         "format_version": FORMAT_VERSION,
         "written_by": __version__,
-        "checksum": stored.checksum(),
+        "checksum": checksum,
         "model": stored.values,
     }
     Path(folder).mkdir()

@@ -31,7 +31,7 @@ class Model(ModelContent):
         folder
             Where to write. It must not exist yet.
         """
-        file.write_model(self, folder)
+        file.write_model(self, folder, file.to_stored(self).checksum())
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> Self:
