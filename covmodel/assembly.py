@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from covmodel.blocks.courier import Courier
 from covmodel.calls.blind_spots import write_blind_spots
 from covmodel.calls.call_table import CallTables, tabulate_calls
 from covmodel.calls.cohort_tables import factor_table, ploidy_table, sample_table, target_table
@@ -86,7 +87,7 @@ def assemble(
         scratch=scratch,
     )
     if parents is not None and not parents.empty:
-        findings = with_family(findings, parents)
+        findings = with_family(findings, parents, pool=fit.problem.pool)
     write_vcf(fit.problem.pool, genotyped, findings, genome=fit.survey.genome, aligned_lengths=cohort.contig_lengths)
     return findings
 
@@ -137,7 +138,7 @@ def _tabulate(
     usable_t = fit.problem.usable_t[scope.rows]
     tables = tabulate_calls(scope.events, samples, given_targets, usable_t, genes, scope.filters)
     if exons is not None:
-        tables = tables.annotated(exons)
+        tables = tables.annotated(exons, Courier(fit.problem.pool, scope.folder))
 
     known_j = None
     if fit.problem.against:

@@ -30,6 +30,10 @@ class Courier:
             pickle.dump((function, large), file, pickle.HIGHEST_PROTOCOL)
         return self.pool.submit(_open_parcel, parcel, *others)
 
+    def share(self, large: Any) -> Future:
+        """Return what to give many tasks in place of a large value."""
+        return self.submit(_itself, large)
+
     def write(self, parts: Iterable[Future], paths: list[Path]) -> Future:
         """Make some new files, and have the workers fill each with the bytes of all parts, end to end."""
         for path in paths:
@@ -38,6 +42,10 @@ class Courier:
         for part in parts:
             n_written = self.pool.submit(_write_after, part, n_written, paths)
         return n_written
+
+
+def _itself(value: Any) -> Any:
+    return value
 
 
 def _open_parcel(parcel: Path, *others: Any) -> Any:

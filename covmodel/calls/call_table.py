@@ -5,19 +5,24 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from covmodel.blocks.courier import Courier
 from covmodel.calls.events import Events
 from covmodel.calls.exons import annotate_calls
 from covmodel.calls.filters import Reasons, has_any, spell_out, target_cautions
 from covmodel.calls.grouping import group_calls
+from covmodel.core.arrays import changes
 from covmodel.data.columns import CALLS, SITES
 from covmodel.data.findings import PASS
 from covmodel.data.model.site_counts import SiteCounts
 from covmodel.genome.genes import Genes
 from covmodel.genome.target_index import TargetIndex
+from covmodel.io.arrow_text import joined, texts
 
 # The model does not describe a failed sample, so its calls' qualities are squeezed below this, which is below PASS.
 MAX_FAILED_QUALITY = 7
+ANNOTATED_PLACES = 20_000  # in one task, by judgement: each task first sorts all of the annotation
 
 
 @dataclass(frozen=True)
@@ -31,10 +36,17 @@ class CallTables:
     founder_j: np.ndarray  # for each site, a call that has its extent
     site_n: np.ndarray  # each call's row of `sites`, or -1
 
-    def annotated(self, exons: pd.DataFrame) -> Self:
+    def annotated(self, exons: pd.DataFrame, courier: Courier) -> Self:
         """Return the tables with an annotation's genes, and the calls with its transcripts and exons too."""
-        sites = self.sites.assign(genes=annotate_calls(self.sites, exons)["genes"])
-        return replace(self, calls=annotate_calls(self.calls, exons), sites=sites)
+        keys = ["contig", "start", "end"]
+        place_n = self.calls.groupby(keys, sort=False).ngroup().to_numpy()
+        places = self.calls[keys].iloc[np.unique(place_n, return_index=True)[1]]
+        sent = courier.share(exons)
+        lows = range(0, max(len(places), 1), ANNOTATED_PLACES)
+        parts = [courier.submit(annotate_calls, places.iloc[low : low + ANNOTATED_PLACES], sent) for low in lows]
+        found = pd.concat(courier.pool.gather(parts)).drop(columns=keys)
+        calls = self.calls.assign(**{name: found[name].array.take(place_n) for name in found.columns})
+        return replace(self, calls=calls, sites=self.sites.assign(genes=calls["genes"].array.take(self.founder_j)))
 
     def with_frequencies(self, callable_j: np.ndarray, known_j: np.ndarray | None) -> Self:
         """Return the tables with the sites' frequencies: a saved model's if they are known, and else the cohort's."""
@@ -60,7 +72,8 @@ def tabulate_calls(
     """Return the calls and the sites that group them. Their frequencies wait for the sites to be genotyped."""
     passes = ~has_any(filters)
     site, founder = group_calls(events.first, events.stop, events.is_loss, passes)
-    site_names = np.array([f"site{number + 1}" for number in range(len(founder))], object)
+    # NO_SITE picks the last name.
+    site_names = pa.concat_arrays([joined("site", texts(np.arange(len(founder)) + 1)), texts([""])]).to_pandas()
 
     is_failed = filters["failed_sample"]
     quality = events.quality / (1 + is_failed * events.quality / MAX_FAILED_QUALITY)
@@ -78,7 +91,7 @@ def tabulate_calls(
         contig=targets["contig"].array.take(events.first),
         start=targets["start"].to_numpy()[events.first],
         end=_last_bases(events, targets, usable_t),
-        type=np.where(events.is_loss, "DEL", "DUP"),
+        type=pd.Series(["DUP", "DEL"]).array.take(events.is_loss.astype(np.intp)),
         cn=events.cn,
         quality=quality.round(2),
         targets=events.targets,
@@ -90,13 +103,14 @@ def tabulate_calls(
         start_quality=bounded(events.start_quality),
         end_quality=bounded(events.end_quality),
         genes=genes.within(events.first, events.stop),
-        site=np.append(site_names, "")[site],
+        site=site_names.array.take(site),
         frequency=0.0,
         caution=spell_out({name: holds_any(flag_t) for name, flag_t in target_cautions(targets).items()}, ""),
     )
     call_rows = pd.DataFrame({"first": events.first, "stop": events.stop}, dtype=np.int64)
 
-    carrier_pairs = np.unique(site[passes] * len(samples) + events.sample[passes])
+    carrier_pairs = np.sort(site[passes] * len(samples) + events.sample[passes])
+    carrier_pairs = carrier_pairs[changes(carrier_pairs)]
     founders = calls.iloc[founder].reset_index(drop=True)
     sites = SITES.build(
         **{name: founders[name] for name in ("site", "contig", "start", "end", "type", "targets", "genes")},

@@ -33,10 +33,12 @@ def with_unclear_baselines(fit: FinishedFit, decoding: Decoding) -> Decoding:
 
     trains_s = fit.shared.samples.trains_s > 0
     ploidy_rs = fit.shared.normal_ploidy_rs * trains_s
-    events = list_events(decoding.segments, fit)
+    n_others_r = (ploidy_rs > 0).sum(axis=1) - 1
+    has_few_t = (n_others_r < MAX_FAMILY_SAMPLES)[fit.survey.region_t]
+    events = list_events(decoding.segments[has_few_t[decoding.segments.first]], fit)
     events = events[trains_s[events.sample]]
     region_n = fit.survey.region_t[events.first]
-    n_others_n = (ploidy_rs > 0).sum(axis=1)[region_n] - 1
+    n_others_n = n_others_r[region_n]
     n_diploid_others_n = (ploidy_rs == 2).sum(axis=1)[region_n] - (ploidy_rs[region_n, events.sample] == 2)
 
     is_of_pair_n = (n_others_n == 1) & (events.quality >= MIN_PAIR_QUALITY)

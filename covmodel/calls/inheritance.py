@@ -1,11 +1,13 @@
 """Whether a child's call came from a parent. Both parents are genotyped over it, called there or not."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from covmodel.calls.interval_sums import interval_sums
+from covmodel.blocks.pool import Pool
+from covmodel.calls.interval_sums import interval_sums, pooled_interval_sums
 from covmodel.calls.pedigree import FAMILY_NOTES, MIX_UPS, family_notes, has_note
 from covmodel.data.findings import PASS, Findings
 from covmodel.data.genotypes import MIN_QUALITY
@@ -13,6 +15,7 @@ from covmodel.data.no_call_lookup import touches
 from covmodel.genome import regions
 from covmodel.genome.intervals import overlaps
 from covmodel.hmm.segments import COPIES, PHRED, log_sum
+from covmodel.io.arrow_text import positions
 
 # The explanations of a call, by who else carries it: neither parent, the mother, the father or both.
 ORIGINS = np.array(["de_novo", "maternal", "paternal", "either"])
@@ -58,10 +61,11 @@ class _ParentEvidence:
     falls_short_j: np.ndarray  # as a carrier, they could not have handed on all that the child has lost or gained
 
 
-def with_family(findings: Findings, parents: pd.DataFrame, of: str | None = None) -> Findings:
+def with_family(findings: Findings, parents: pd.DataFrame, of: str | None = None, pool: Pool | None = None) -> Findings:
     """Return the findings with each sample's `family_note`, and the inheritance of the children's PASS calls.
 
-    `parents` is a table of `parents_in`. If `of` names a sample, only its calls are traced.
+    `parents` is a table of `parents_in`. If `of` names a sample, only its calls are traced. The workers of a
+    `pool` read the evidence.
     """
     samples = findings.samples.assign(family_note=family_notes(findings.samples, parents))
     events = findings.events
@@ -71,7 +75,7 @@ def with_family(findings: Findings, parents: pd.DataFrame, of: str | None = None
         found = pd.DataFrame({"origin": "", "quality": np.nan, "note": ""}, index=calls.index)
     else:
         trios = parents.merge(samples[["sample", "family_note"]], left_on="child", right_on="sample")
-        found = _trace_calls(findings, calls, trios.set_index("child").loc[calls["sample"]])
+        found = _trace_calls(findings, calls, trios.set_index("child").loc[calls["sample"]], pool)
     found = found.reindex(findings.calls.index)
     traced = findings.calls.assign(
         inheritance=found["origin"].fillna(""),
@@ -86,15 +90,15 @@ def with_inheritance(findings: Findings, parents: pd.DataFrame) -> pd.DataFrame:
     return with_family(findings, parents).calls
 
 
-def _trace_calls(findings: Findings, calls: pd.DataFrame, parents: pd.DataFrame) -> pd.DataFrame:
+def _trace_calls(findings: Findings, calls: pd.DataFrame, parents: pd.DataFrame, pool: Pool | None) -> pd.DataFrame:
     """Return the origin of each call, its quality and its note. `parents` has a row for each call."""
     region_j = findings.copy_ratios.region_t[calls["first"].to_numpy()]
     child_j = _sample_positions(findings, calls["sample"])
     has_one_x_j = findings.copy_ratios.normal_rs[regions.X, child_j] == 1
     is_son_j = has_one_x_j & (findings.samples["sex"].iloc[child_j].to_numpy() != "X0")
     is_sons_x_j = is_son_j & (region_j == regions.X)
-    mother = _parent_evidence(findings, calls, parents["mother"], can_give_j=region_j != regions.Y)
-    father = _parent_evidence(findings, calls, parents["father"], can_give_j=~is_sons_x_j)
+    mother = _parent_evidence(findings, calls, parents["mother"], pool, can_give_j=region_j != regions.Y)
+    father = _parent_evidence(findings, calls, parents["father"], pool, can_give_j=~is_sons_x_j)
 
     logs_j4 = _origin_log_weights(mother, father, _carrier_frequencies(findings, calls))
     best_j = logs_j4.argmax(axis=1)
@@ -133,18 +137,19 @@ def _by_copy_number(
 
 def _sample_positions(findings: Findings, names: pd.Series) -> np.ndarray:
     """Return the position of each named sample, or -1 if the cohort lacks it."""
-    return pd.Index(findings.samples["sample"]).get_indexer(pd.Index(names))
+    return positions(names, findings.samples["sample"])
 
 
 def _parent_evidence(
-    findings: Findings, calls: pd.DataFrame, names: pd.Series, can_give_j: np.ndarray
+    findings: Findings, calls: pd.DataFrame, names: pd.Series, pool: Pool | None, can_give_j: np.ndarray
 ) -> _ParentEvidence:
     """Return the evidence that the named parent carries each call, where they can hand on that chromosome."""
     parent_j = _sample_positions(findings, names)
     is_usable_j = (parent_j >= 0) & ~findings.failed_s[parent_j]
     first_j = calls["first"].to_numpy()
     stop_j = np.where(is_usable_j, calls["stop"].to_numpy(), first_j)  # an empty range gives no evidence
-    sums = interval_sums(parent_j.clip(0), first_j, stop_j, store=findings.evidence)
+    summed = partial(pooled_interval_sums, pool) if pool else interval_sums
+    sums = summed(parent_j.clip(0), first_j, stop_j, store=findings.evidence)
 
     ploidy_j = findings.copy_ratios.normal_rs[findings.copy_ratios.region_t[first_j], parent_j]
     sign_j = np.where(calls["type"] == "DEL", -1, 1)

@@ -4,10 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from covmodel.core.arrays import Columns, spans
+from covmodel.blocks.pool import Pool
+from covmodel.core.arrays import Columns, changes, spans, stretches
 from covmodel.data.evidence import EvidenceStore
 from covmodel.data.waves import read_waves
 from covmodel.hmm.emissions import N_STATES
+
+# Both bound a task, and are by judgement.
+CHUNKS_PER_TASK = 8
+CELLS_PER_TASK = 500_000
 
 
 @dataclass(frozen=True)
@@ -18,6 +23,19 @@ class IntervalSums(Columns):
     count: np.ndarray
     expected: np.ndarray  # at two copies
     targets: np.ndarray
+
+
+def pooled_interval_sums(
+    pool: Pool, sample: np.ndarray, first: np.ndarray, stop: np.ndarray, *, store: EvidenceStore
+) -> IntervalSums:
+    """Return the `interval_sums` of one or more intervals. Each worker takes some that lie near one another."""
+    order = np.argsort(first, kind="stable")
+    chunk_n = first[order] // store.array("counts").chunk_rows
+    lows, _ = stretches(changes(chunk_n // CHUNKS_PER_TASK, np.cumsum((stop - first)[order]) // CELLS_PER_TASK))
+    tasks = [
+        pool.submit(interval_sums, sample[own], first[own], stop[own], store=store) for own in np.split(order, lows[1:])
+    ]
+    return IntervalSums.join(pool.gather(tasks))[np.argsort(order)]
 
 
 def interval_sums(sample: np.ndarray, first: np.ndarray, stop: np.ndarray, *, store: EvidenceStore) -> IntervalSums:

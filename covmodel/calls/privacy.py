@@ -57,16 +57,20 @@ def _sites_by_people(tables: CallTables, events: Events, people: People) -> Site
     passes = (tables.calls["filter"] == PASS).to_numpy()
     site_n = tables.site_n[passes]
     passing = events[passes]
-    calls = pd.DataFrame({"first": passing.first, "stop": passing.stop})
-    carriers = calls.groupby([site_n, people.within(site_n, passing.sample)]).agg({"first": "min", "stop": "max"})
-    carriers = carriers.droplevel(1)
-    n_people_j = np.bincount(carriers.index, minlength=len(sites.first))
-    second_first = carriers["first"].sort_values().groupby(level=0).nth(1)
-    second_stop = carriers["stop"].sort_values(ascending=False).groupby(level=0).nth(1)
+    person_n = people.within(site_n, passing.sample)
+    # Axis i is the carriers of all sites, each with the whole extent of their calls there.
+    order = np.lexsort((person_n, site_n))
+    low_i, _ = stretches(changes(site_n[order], person_n[order]))
+    site_i = site_n[order][low_i]
+    first_i = np.minimum.reduceat(passing.first[order], low_i)
+    stop_i = np.maximum.reduceat(passing.stop[order], low_i)
+    n_people_j = np.bincount(site_i, minlength=len(sites.first))
+    shared = np.flatnonzero(n_people_j > 1)
+    second = np.searchsorted(site_i, shared) + 1
     first_j = sites.first.copy()
     stop_j = sites.stop.copy()
-    np.maximum.at(first_j, second_first.index, second_first.to_numpy())
-    np.minimum.at(stop_j, second_stop.index, second_stop.to_numpy())
+    first_j[shared] = np.maximum(first_j[shared], first_i[np.lexsort((first_i, site_i))][second])
+    stop_j[shared] = np.minimum(stop_j[shared], stop_i[np.lexsort((-stop_i, site_i))][second])
     return replace(
         sites,
         first=first_j,
