@@ -18,13 +18,19 @@ from numba.extending import intrinsic
 from covmodel.core.arrays import F32, Array
 from covmodel.core.device import is_on_gpu
 from covmodel.core.numba_internals import cached
+from covmodel.core.numba_pipeline import LeanCompiler
 
 rows = range
 lanes = range
 
 # No "reassoc": it would undo the range reduction in `exp`. No "arcp": its reciprocals differ between makes of CPU.
 _FAST_MATH = {"nnan", "ninf", "nsz", "contract"}
-_OPTIONS: dict[str, Any] = {"fastmath": _FAST_MATH, "error_model": "numpy", "nogil": True}
+_OPTIONS: dict[str, Any] = {
+    "fastmath": _FAST_MATH,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "pipeline_class": LeanCompiler,
+}
 
 
 def scalar(function: Callable[..., Any]) -> Any:
@@ -34,7 +40,7 @@ def scalar(function: Callable[..., Any]) -> Any:
 
 def compiled(function: Callable[..., Any]) -> Any:
     """Compile a loop for the CPU alone. Its machine code is kept on disk wherever some folder can be written."""
-    return cached(numba.njit(**_OPTIONS)(function))
+    return cached(numba.njit(nogil=True, **_OPTIONS)(function))
 
 
 @compiled
@@ -133,7 +139,11 @@ class Kernel:
     def __init__(self, function: Callable[..., None]) -> None:
         update_wrapper(self, function)
         self.function = function
-        self.cpu = compiled(function)
+
+    @cached_property
+    def cpu(self) -> Any:
+        """The loop as Numba's function."""
+        return compiled(self.function)
 
     @cached_property
     def gpu(self) -> Any:

@@ -1,4 +1,4 @@
-"""All use of Numba's private API. It serves to keep machine code on disk, which Numba's own cache does unsafely.
+"""Keeps machine code on disk, which Numba's own cache does unsafely. Like `numba_pipeline`, it uses private API.
 
 Numba renews a function's machine code only when the function's own file changes. Here it is renewed when anything
 that the function calls or reads does.
@@ -26,24 +26,26 @@ from covmodel.errors import DependencyError
 TESTED_VERSION = "0.68"
 
 
-def _changed(missing: str) -> DependencyError:
+def changed(missing: str) -> DependencyError:
+    """Return the error for a part of Numba that is not as it was."""
     return DependencyError.for_private_api("numba", numba.__version__, TESTED_VERSION, missing)
 
 
 try:
     from numba.core.caching import FunctionCache
+    from numba.core.runtime import rtsys
     from numba.core.serialize import dumps
 except ImportError as error:
-    raise _changed(str(error)) from error
+    raise changed(str(error)) from error
 
 
-def _require(owner: Any, *paths: str) -> None:
+def require(owner: Any, *paths: str) -> None:
     """Check that some attributes exist. To replace one that Numba does not read would fail without a sign."""
     for path in paths:
         try:
             attrgetter(path)(owner)
         except AttributeError as error:
-            raise _changed(f"{type(owner).__name__}.{path}") from error
+            raise changed(f"{type(owner).__name__}.{path}") from error
 
 
 @dataclass(frozen=True)
@@ -80,9 +82,14 @@ class _Cache(FunctionCache):
 
     def __init__(self, dispatcher: Any) -> None:
         super().__init__(dispatcher.py_func)
-        _require(self, "cache_path", "_impl.filename_base", "_cache_file.load", "_cache_file.save")
+        require(self, "cache_path", "_impl.filename_base", "_cache_file.load", "_cache_file.save", "_load_overload")
         stem = Path(self.cache_path, self._impl.filename_base)
         self._cache_file = _CodeFiles(stem=stem, dispatcher=dispatcher)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Load any saved machine code. Numba's own method first loads all that compiling needs, and SciPy too."""
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
 
     def save_overload(self, signature: Any, code: Any) -> None:
         """Save the machine code if that is possible. A full disk costs the next job time, and this one nothing."""
@@ -94,7 +101,7 @@ def cached(dispatcher: Any) -> Any:
     """Keep a compiled function's code beside its source, or else in the user's cache folder, or else not at all."""
     if numba.config.DISABLE_JIT:
         return dispatcher
-    _require(dispatcher, "_cache.save_overload", "targetoptions")
+    require(dispatcher, "_cache.save_overload", "targetoptions")
     with suppress(RuntimeError):  # Numba found no folder that can be written
         dispatcher._cache = _Cache(dispatcher)
     return dispatcher
