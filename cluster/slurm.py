@@ -16,18 +16,23 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Thread
+from typing import Any
 
 import dask.config
 import psutil
 from dask_jobqueue import SLURMCluster
 from dask_jobqueue.slurm import SLURMJob
 from distributed import Security, Status
+from distributed.comm import get_address_host
 from handover import COMMANDS, run_on
 
 from covmodel import cli
 from covmodel.blocks.cluster import NO_HTTP_PAGES, NO_MORE_WORKERS, quiet_dask, signals_blocked
 
 NO_DASHBOARD = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+NO_PAGES = "export DASK_DISTRIBUTED__WORKER__HTTP__ROUTES='[]'"
+# A program that prints the address from which its host reaches another.
+OWN_ADDRESS = "import sys; from distributed.utils import get_ip; print(get_ip(sys.argv[1]))"
 QUEUE_WAIT = "12h"  # how long the jobs may stay in the queue: overnight
 # While there is no worker, SLURM is asked about the jobs, ever more seldom. By judgement, no site will mind that.
 FIRST_PAUSE_SECONDS = 2
@@ -35,10 +40,19 @@ LONGEST_PAUSE_SECONDS = 60
 
 
 class Job(SLURMJob):
-    """A job that records that it has closed. Otherwise the cluster fails an assertion as it closes after an error."""
+    """A job whose worker serves no pages, and listens on one network."""
+
+    def __init__(self, scheduler: str, name: str, **options: Any) -> None:
+        prologue = [*dask.config.get("jobqueue.slurm.job-script-prologue"), NO_PAGES]
+        arguments = [*dask.config.get("jobqueue.slurm.worker-extra-args"), *NO_DASHBOARD]
+        if not options["interface"]:
+            python = dask.config.get("jobqueue.slurm.python") or sys.executable
+            prologue.append(f"address=$({python} -c '{OWN_ADDRESS}' '{get_address_host(scheduler)}') || exit 1")
+            arguments += ["--host", '"$address"']
+        super().__init__(scheduler, name, job_script_prologue=prologue, worker_extra_args=arguments, **options)
 
     async def close(self) -> None:
-        """Cancel the job."""
+        """Cancel the job, and record that. Otherwise the cluster fails an assertion as it closes after an error."""
         await super().close()
         self.status = Status.closed
 
@@ -86,10 +100,7 @@ def new_keys(folder: Path) -> Security:
 
 
 def new_cluster(options: argparse.Namespace, key_folder: Path) -> SLURMCluster:
-    """Start a scheduler that uses TLS and serves no pages. It has no jobs yet.
-
-    Without an interface, each worker listens only on the address from which it reaches the scheduler.
-    """
+    """Start a scheduler that uses TLS and serves no pages. It has no jobs yet."""
     host = {"host": options.host} if options.host else {}
     try:
         return SLURMCluster(
@@ -103,11 +114,6 @@ def new_cluster(options: argparse.Namespace, key_folder: Path) -> SLURMCluster:
             processes=1,
             security=new_keys(key_folder),
             scheduler_options={"dashboard": False, "dashboard_address": "127.0.0.1:0", **host},
-            worker_extra_args=[*dask.config.get("jobqueue.slurm.worker-extra-args"), *NO_DASHBOARD],
-            job_script_prologue=[
-                *dask.config.get("jobqueue.slurm.job-script-prologue"),
-                "export DASK_DISTRIBUTED__WORKER__HTTP__ROUTES='[]'",
-            ],
         )
     except ValueError as error:
         sys.exit(f"error: {error}")

@@ -323,8 +323,9 @@ def test_a_run_does_not_wait_for_jobs_that_have_ended(script, slurm):
 def test_the_scripts_listen_only_where_they_are_told_to(script, slurm, capsys):
     (slurm / "dask").write_text("#!/bin/sh\n")  # so that nothing could listen, even if the script failed this test
     (slurm / "dask").chmod(0o755)
-    refusal = subprocess.run([HOSTS, "scheduler", "folder", "--port", "0"], capture_output=True, text=True)
-    assert refusal.returncode == 2 and "--host ADDRESS or --interface" in refusal.stderr
+    for role in ("scheduler", "worker", "gpus"):
+        refusal = subprocess.run([HOSTS, role, "folder", "--host", ""], capture_output=True, text=True)
+        assert refusal.returncode == 2 and "--host ADDRESS or --interface" in refusal.stderr
 
     (slurm / "sbatch").unlink()
     with mock.patch.dict(os.environ, PATH=str(slurm)):  # likewise

@@ -15,7 +15,7 @@ from tests.support.cohorts import Truth, layout
 @pytest.fixture
 def stripes_of_five_rows(monkeypatch):
     """Cut a matrix of two samples so finely that events cross stripes."""
-    monkeypatch.setattr(store, "CHUNK_CELLS", 10)
+    monkeypatch.setattr(store, "TEMPORARY_CHUNK_CELLS", 10)
     monkeypatch.setattr(thinning, "STRIPE_CELLS", 10)
 
 
