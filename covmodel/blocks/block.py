@@ -91,6 +91,11 @@ def tiles(array_ts: Array, least: int = MIN_TILE_TARGETS) -> list[slice]:
     return _slices(n_targets, min(max(size, least), most))
 
 
+def sample_groups(n_samples: int) -> list[slice]:
+    """Return the groups of samples that each get a task of their own. Only a wide cohort has more than one."""
+    return _slices(n_samples, GROUP_SAMPLES)
+
+
 def is_wide(n_samples: int) -> bool:
     """Tell whether a cohort has so many samples that what a block keeps for each of them must be sparing."""
     return n_samples > GROUP_SAMPLES

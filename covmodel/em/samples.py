@@ -1,6 +1,6 @@
 """The update of each sample's read depth, covariate weights, factors and noise, given the targets and the copies.
 
-The blocks give sums over their targets, and the driver takes the steps. Axis u lists a sample's unknowns: its covariate
+The blocks give sums over their targets, from which the steps follow. Axis u lists a sample's unknowns: its covariate
 weights, then its factors. covmodel.em.cells defines a cell's weight, score and curvature.
 """
 
@@ -15,6 +15,7 @@ from covmodel.core.device import array_module, to_host
 from covmodel.core.kernels import Kernel, lanes, rows
 from covmodel.em import packed
 from covmodel.em.cells import linearize, log_means
+from covmodel.em.curvatures import Curvatures, CurvatureSums, curvatures_of
 from covmodel.em.linesearch import SUFFICIENT_GAIN, backtrack, prior_loss
 from covmodel.em.params import Cells, SampleParams, TargetParams
 from covmodel.em.targets import Regression, TargetFit
@@ -37,7 +38,7 @@ MIN_SAMPLE_NOISE = 0.02
 MAX_SAMPLE_NOISE = 1000.0
 # By judgement: the most that one cell adds to the movement, so that a few undecided targets cannot hold up the fit.
 MAX_MOVEMENT = F32(0.1)
-# Bounds the driver's memory, since each sample has matrices over u.
+# Bounds a task's memory, since each sample has matrices over u.
 SAMPLES_AT_ONCE = 256
 # Derived: a cell's curvature grows by at most exp(|shift|), so a Newton step gains at least
 # slope * (1 - exp(|shift|) / 2). If it shifts no cell by more than this, it meets Armijo's condition.
@@ -49,8 +50,7 @@ class SampleSums(Sums):
     """What some training targets say about each sample. d_t is a target's covariates, then its loadings."""
 
     reach: float  # the greatest |d_t|, so that a step shifts no cell by more than reach * |step|
-    curvature_qs: np.ndarray  # sum(curvature_ts * d_t d_t'), packed; float32, as it is large and needs few digits
-    covariance_qs: np.ndarray  # sum(weight_ts * the posterior covariance of coefficient_tp), packed; float32 too
+    curvatures: Curvatures
     score_us: np.ndarray  # sum(score_ts * d_t)
     noise_score_s: np.ndarray  # sum(noise_score_ts * noise_t)
     noise_information_s: np.ndarray  # sum(noise_information_ts * noise_t^2)
@@ -71,13 +71,14 @@ class SampleFit:
 
 
 @dataclass(frozen=True)
-class _Steps(Columns):
+class NewtonSteps(Columns):
     """Each sample's full Newton step. covmodel.em.linesearch defines the other fields."""
 
     step_su: np.ndarray
     slope_s: np.ndarray
     linear_s: np.ndarray
     square_s: np.ndarray
+    covariance_jkk: np.ndarray  # of the factors' posterior, summed over the training samples of each part j
 
 
 def sample_sums(
@@ -104,8 +105,12 @@ def sample_sums(
     )
     return SampleSums(
         reach=float(xp.sqrt((design_tu**2).sum(axis=1) * trains_t).max()),
-        curvature_qs=to_host((packed.outer_products(design_tu) * trains_t) @ curvature_ts),
-        covariance_qs=to_host((fit.covariance_qt * trains_t) @ around.weight_ts),
+        curvatures=curvatures_of(
+            outer_qt=packed.outer_products(design_tu) * trains_t,
+            covariance_qt=fit.covariance_qt * trains_t,
+            curvature_ts=curvature_ts,
+            weight_ts=around.weight_ts,
+        ),
         score_us=_host_float64((design_tu.T * trains_t) @ around.score_ts),
         noise_score_s=_host_float64((old.noise_t * trains_t) @ fit.noise_score_ts),
         noise_information_s=_host_float64((old.noise_t**2 * trains_t) @ fit.noise_information_ts),
@@ -125,22 +130,20 @@ def sample_gain(
     return _host_float64(trains_t @ around.gain(shift_ts))
 
 
+def newton_steps(samples: SampleParams, curvatures: CurvatureSums, score_us: np.ndarray) -> NewtonSteps:
+    """Return the full step of each of some samples. The steps of groups of samples can be joined."""
+    parts = [slice(first, first + SAMPLES_AT_ONCE) for first in range(0, len(samples.noise_s), SAMPLES_AT_ONCE)]
+    return NewtonSteps.join([_steps(samples[part], curvatures.of_samples(part), score_us[:, part]) for part in parts])
+
+
 def update_samples(
-    samples: SampleParams, sums: SampleSums, likelihood_gain: Callable[[np.ndarray], np.ndarray]
+    samples: SampleParams, sums: SampleSums, steps: NewtonSteps, likelihood_gain: Callable[[np.ndarray], np.ndarray]
 ) -> SampleFit:
-    """Take a Newton step for each sample's unknowns, and a damped step for its noise.
+    """Take as much of each sample's Newton step as gains enough, and a damped step for its noise.
 
     `likelihood_gain(step_su)` is `sample_gain` summed over all blocks. That costs a pass, so only long steps call it.
     """
-    n_samples, n_covariates = samples.covariate_sb.shape
-    parts = []
-    covariances = []
-    for first in range(0, n_samples, SAMPLES_AT_ONCE):
-        part, covariance_kk = _newton_steps(samples, sums, slice(first, first + SAMPLES_AT_ONCE))
-        parts.append(part)
-        covariances.append(covariance_kk)
-    steps = _Steps.join(parts)
-
+    n_covariates = samples.covariate_sb.shape[1]
     length_s = _step_lengths(steps, sums.reach, likelihood_gain)
     new_su = (_unknowns(samples) + steps.step_su * length_s[:, None]).astype(F32)
     params = replace(
@@ -150,11 +153,11 @@ def update_samples(
         noise_s=_update_noise(samples.noise_s, sums),
         widening_s=update_widening(sums.neighbours),
     )
-    return SampleFit(params=params, covariance_kk=np.sum(covariances, axis=0) / max(samples.trains_s.sum(), 1))
+    return SampleFit(params=params, covariance_kk=steps.covariance_jkk.sum(axis=0) / max(samples.trains_s.sum(), 1))
 
 
-def _newton_steps(samples: SampleParams, sums: SampleSums, chosen: slice) -> tuple[_Steps, np.ndarray]:
-    """Return the chosen samples' steps, and the sum of the posterior covariances of the training ones' factors.
+def _steps(samples: SampleParams, sums: CurvatureSums, score_us: np.ndarray) -> NewtonSteps:
+    """Return the steps of a few samples.
 
     A sample's unknowns u climb its expected log likelihood under the posterior of the targets' coefficients:
 
@@ -167,31 +170,30 @@ def _newton_steps(samples: SampleParams, sums: SampleSums, chosen: slice) -> tup
         covariance = inverse(curvature_qs + penalty)
         step = covariance (score_us - pull)
     """
-    samples = samples[chosen]
     n_samples, n_covariates = samples.covariate_sb.shape
     n_factors = samples.factor_sk.shape[1]
     factors = slice(n_covariates, None)
     prior_u = np.r_[DEPTH_PRECISION, np.full(n_covariates - 1, COVARIATE_PRECISION), np.ones(n_factors)]
 
-    uncertainty_spp = packed.unpack(sums.covariance_qs[:, chosen] * samples.seen_s)
+    uncertainty_spp = packed.unpack(sums.covariance_qs * samples.seen_s)
     penalty_suu = np.tile(np.diag(prior_u), (n_samples, 1, 1))
     penalty_suu[:, factors, factors] += uncertainty_spp[:, 1:, 1:]
     pull_su = _times(penalty_suu, _unknowns(samples).astype(np.float64))
     pull_su[:, factors] += uncertainty_spp[:, 1:, 0]
 
-    covariance_suu = np.linalg.inv(packed.unpack(sums.curvature_qs[:, chosen]) + penalty_suu)
-    score_su = sums.score_us[:, chosen].T - pull_su
+    covariance_suu = np.linalg.inv(packed.unpack(sums.curvature_qs) + penalty_suu)
+    score_su = score_us.T - pull_su
     step_su = _times(covariance_suu, score_su)
-    steps = _Steps(
+    return NewtonSteps(
         step_su=step_su,
         slope_s=(score_su * step_su).sum(axis=1),
         linear_s=(pull_su * step_su).sum(axis=1),
         square_s=(_times(penalty_suu, step_su) * step_su).sum(axis=1),
+        covariance_jkk=np.einsum("s,sjk->jk", samples.trains_s, covariance_suu[:, factors, factors])[None],
     )
-    return steps, np.einsum("s,sjk->jk", samples.trains_s, covariance_suu[:, factors, factors])
 
 
-def _step_lengths(steps: _Steps, reach: float, likelihood_gain: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+def _step_lengths(steps: NewtonSteps, reach: float, likelihood_gain: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     """Return how much of its step each sample takes. Only those that may pass SAFE_SHIFT need a line search."""
     length_s = np.ones(len(steps.step_su))
     doubted = np.flatnonzero(np.linalg.norm(steps.step_su, axis=1) * reach > SAFE_SHIFT)

@@ -1,7 +1,7 @@
 """Some rows of a cohort as blocks on the workers, and the ways to map and reduce over them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import Any, TypeAlias
 
@@ -9,9 +9,11 @@ import numpy as np
 
 from covmodel.blocks.block import is_wide
 from covmodel.blocks.pool import Future, Pool
+from covmodel.em.curvatures import NO_TERMS, Curvatures
 from covmodel.em.params import TargetParams
 from covmodel.fit.block_state import BlockState, SharedParams
-from covmodel.fit.block_tasks import project_block, sweep_block, transfer_block
+from covmodel.fit.block_tasks import SweepSums, project_block, sweep_block, transfer_block
+from covmodel.fit.group_sums import GroupSums
 from covmodel.fit.messages import block_messages
 
 States: TypeAlias = Sequence[Future]  # the BlockState of each block, on its worker
@@ -24,6 +26,7 @@ class Swept:
     states: States
     windows: Sequence[Future]  # each block's WindowSums, if they were asked for
     sums: Future  # the total of the blocks' other sums, or None if they have none
+    curvatures: Sequence[Future] = ()  # of each group of samples. They are large, so `sums` comes without them.
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,21 +87,32 @@ class BlockSet:
         with_windows: bool = False,
     ) -> Swept:
         """Update each block's targets and copy numbers, as `sweep_block` does."""
+        pool = self.pool
         new_states: list[Future] = []
         windows: list[Future] = []
+        by_group = GroupSums(pool, self.n_samples) if with_sums and is_wide(self.n_samples) else None
 
         def sums_of(swept: Future) -> Future:
             new_states.append(self.part_of("state", swept))
             if with_windows:
                 windows.append(self.part_of("windows", swept))
-            return self.pool.derive(attrgetter("sums"), swept)
+            sums = pool.derive(attrgetter("sums"), swept)
+            if by_group is None:
+                return sums
+            by_group.add(pool.derive(_curvatures_in, sums))
+            return pool.submit(_without_curvatures, sums)
 
         swept = self.map_with_messages(
             sweep_block, states, shared, inertia=inertia, with_sums=with_sums, with_windows=with_windows
         )
         # Merges are queued between the blocks' tasks, so that few blocks' sums exist at a time.
-        sums = self.pool.merged(map(sums_of, swept))
-        return Swept(states=new_states, windows=windows, sums=sums)
+        sums = pool.merged(map(sums_of, swept))
+        if not with_sums:
+            return Swept(states=new_states, windows=windows, sums=sums)
+        curvatures = by_group.totals() if by_group else [pool.derive(_curvatures_in, sums)]
+        return Swept(
+            states=new_states, windows=windows, sums=pool.derive(_without_curvatures, sums), curvatures=curvatures
+        )
 
     def project(self, shared: SharedParams) -> Swept:
         """Fit each block's targets to the samples' factors without the HMM, as `project_block` does."""
@@ -121,6 +135,14 @@ class BlockSet:
     def wait_for(self, states: States, progress: Callable[[float], None]) -> None:
         """Report the progress of the workers until they have about all the states."""
         self.pool.report_progress(states, progress)
+
+
+def _curvatures_in(sums: SweepSums) -> Curvatures:
+    return sums.samples.curvatures
+
+
+def _without_curvatures(sums: SweepSums) -> SweepSums:
+    return replace(sums, samples=replace(sums.samples, curvatures=NO_TERMS))
 
 
 def _host_params(state: BlockState) -> TargetParams:

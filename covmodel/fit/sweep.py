@@ -36,7 +36,7 @@ def sweep(problem: Problem, state: FitState, step: Step) -> FitState:
             return noisy.start_again(problem, state, sums.scores)
 
     # Samples, then what they all share.
-    state, samples = updates.step_samples(problem, state, swept.states, sums)
+    state, samples = updates.step_samples(problem, state, swept, sums)
     if Extra.PRIORS in step.extra:
         state = updates.step_priors(problem, state, samples, sums)
     if Extra.RATES in step.extra:

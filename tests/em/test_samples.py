@@ -9,7 +9,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from covmodel.em.cells import log_means
-from covmodel.em.samples import sample_gain, update_samples
+from covmodel.em.curvatures import CurvatureTerms
+from covmodel.em.samples import newton_steps, sample_gain, update_samples
 from tests.support import reference
 from tests.support.em_steps import fit_targets, full_sample_steps, sums_of
 
@@ -68,12 +69,19 @@ def sample_regressions(problem, fit, trains_t):
 def steps_taken(problem, fit, trains_t):
     """Return how far an update, with its line search, moves each sample's unknowns."""
     likelihood_gain = partial(sample_gain, problem.cells, fit.params, trains_t, problem.samples)
-    moved = update_samples(problem.samples, sums_of(problem, fit, trains_t), likelihood_gain)
+    sums = sums_of(problem, fit, trains_t)
+    curvatures = sums.curvatures.summed() if isinstance(sums.curvatures, CurvatureTerms) else sums.curvatures
+    steps = newton_steps(problem.samples, curvatures, sums.score_us)
+    moved = update_samples(problem.samples, sums, steps, likelihood_gain)
     return unknowns(moved.params) - unknowns(problem.samples)
 
 
+@pytest.mark.parametrize("is_wide", [False, True])
 @pytest.mark.parametrize("seed", range(4))
-def test_update_is_a_newton_step(seed):
+def test_update_is_a_newton_step(seed, is_wide, monkeypatch):
+    if is_wide:
+        monkeypatch.setattr("covmodel.blocks.block.GROUP_SAMPLES", 4)
+        monkeypatch.setattr("covmodel.em.samples.SAMPLES_AT_ONCE", 3)
     problem = reference.random_problem(seed, n_targets=120)
     trains_t = (np.arange(120) % 7 > 0).astype(F32)
     fit = fit_targets(problem)
@@ -115,9 +123,9 @@ def test_sums_of_blocks_add_up():
         parts.append(sums_of(block, fit_targets(block)))
     total = parts[0] + parts[1] + parts[2]
 
-    wanted = vars(whole) | vars(whole.neighbours)
-    for name, values in (vars(total) | vars(total.neighbours)).items():
-        if name != "neighbours":
+    wanted = vars(whole) | vars(whole.neighbours) | vars(whole.curvatures)
+    for name, values in (vars(total) | vars(total.neighbours) | vars(total.curvatures)).items():
+        if name not in ("neighbours", "curvatures"):
             assert_allclose(values, wanted[name], rtol=1e-3, atol=1e-2, err_msg=name)
 
 

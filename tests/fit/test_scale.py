@@ -37,6 +37,13 @@ def test_cuts_change_no_call(case):
     pd.testing.assert_frame_equal(other.calls, case.result.calls, rtol=1e-3, atol=0.11)
 
 
+def test_groups_of_samples_change_no_call(case, monkeypatch):
+    monkeypatch.setattr("covmodel.blocks.block.GROUP_SAMPLES", 256)
+    monkeypatch.setattr("covmodel.fit.broad.GROUP_SAMPLES", 256)
+    wide = case.truth.run(case.counts, learning_targets=400, block_targets=128)
+    pd.testing.assert_frame_equal(wide.calls, case.result.calls, rtol=1e-3, atol=0.11)
+
+
 def test_blocks_that_do_not_fit_are_read_again(case, monkeypatch):
     monkeypatch.setattr("covmodel.blocks.memory.IN_PROCESS_BYTES", 4 * N_SAMPLES * 900)  # room for one block
     with cohort_from_array(case.counts, case.truth.targets, case.truth.names) as cohort:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from covmodel.em.samples import sample_sums, update_samples
+from covmodel.em.samples import newton_steps, sample_sums, update_samples
 from covmodel.em.targets import Regression, update_targets
 
 
@@ -28,4 +28,5 @@ def sums_of(problem, fit, trains_t=None):
 
 def full_sample_steps(samples, sums):
     """Return the samples after one update. With a reach of 0, no step seems long enough for a line search."""
-    return update_samples(samples, replace(sums, reach=0), likelihood_gain=None)
+    steps = newton_steps(samples, sums.curvatures, sums.score_us)
+    return update_samples(samples, replace(sums, reach=0), steps, likelihood_gain=None)
