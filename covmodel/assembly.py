@@ -45,11 +45,16 @@ def assemble(
     Their `run` and `log` are left for the workspace, which knows them.
     """
     cohort = fit.problem.cohort
+    given_targets = cohort.targets
+    if selected_rows is not None:
+        given_targets = given_targets.iloc[selected_rows].reset_index(drop=True)
+    # A worker reads the genes from the targets' names while the driver judges the events.
+    reading_genes = Courier(fit.problem.pool, scratch.path).submit(Genes, given_targets[["contig", "start", "name"]])
+    fit.problem.pool.start()
     decoding = with_unclear_baselines(fit, decoding)
     fitted, samples = _judge(fit, decoding, evidence, scratch)
     reported = fitted if selected_rows is None else narrowed(fitted, selected_rows, fit, decoding.targets.leak_t)
-    given_targets = _of_scope(cohort.targets, reported)
-    genes = Genes(given_targets)
+    genes = reading_genes.result()
     # The workers write this while the driver goes on.
     blind_spots_file = reported.folder / BLIND_SPOTS.file_name
     callable_shares = write_blind_spots(

@@ -87,5 +87,6 @@ def ploidy_table(fit: FinishedFit, sums_r2s: np.ndarray) -> pd.DataFrame:
 def factor_table(fit: FinishedFit) -> pd.DataFrame:
     """Return each sample's place on the bias factors."""
     factor_sk = np.where(fit.survey.masks.empty_s[:, None], np.nan, fit.shared.samples.factor_sk.astype(np.float64))
-    factors = {f"factor{k + 1}": factor_s.round(3) for k, factor_s in enumerate(factor_sk.T)}
-    return FACTORS.build(sample=fit.problem.cohort.samples["sample"]).assign(**factors)
+    names = FACTORS.build(sample=fit.problem.cohort.samples["sample"])
+    columns = [f"factor{k + 1}" for k in range(factor_sk.shape[1])]
+    return pd.concat([names, pd.DataFrame(factor_sk.round(3), names.index, columns)], axis=1)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from covmodel.core.arrays import F32, changes, stretches
+from covmodel.core.kernels import compiled, exp, opaque
 from covmodel.data.evidence import STEPS_PER_LOG, EvidenceStore
 from covmodel.data.findings import Findings
 from covmodel.data.ratios import CopyRatios
@@ -85,14 +86,28 @@ def read_cells(ratios: CopyRatios, row_j: np.ndarray, sample_j: np.ndarray, coho
         count_j[cells] = counts_ts.take(flat_index)
         log_steps_j[cells] = log_steps_ts.take(flat_index)
 
-        ratio_ts = np.exp(log_steps_ts.take(cohort, axis=1).astype(F32) * -LOG_STEP)
-        ratio_ts *= counts_ts.take(cohort, axis=1).astype(F32)
-        ratio_ts *= to_normal_rs.take(region_t[rows], axis=0)
+        ratio_ts = to_normal_rs.take(region_t[rows], axis=0)
+        _scale_by_ratios(ratio_ts, counts_ts, log_steps_ts, cohort.astype(np.uint32), np.empty((2, len(cohort)), F32))
         spread_tn[low:high] = _spread(ratio_ts)
 
     normal_j = normal_rs[region_t[row_j], sample_j].astype(F32)
     expected_j = np.exp(log_steps_j * LOG_STEP) * normal_j / F32(2)
     return PlottedCells(count_j=count_j, expected_j=expected_j, row_t=row_t, spread_tn=spread_tn)
+
+
+@compiled
+def _scale_by_ratios(
+    values_ts: np.ndarray, counts_ts: np.ndarray, log_steps_ts: np.ndarray, cohort: np.ndarray, picked_2s: np.ndarray
+) -> None:
+    """Multiply each value by the count over the expectation of one of the cohort's samples."""
+    for row in range(values_ts.shape[0]):
+        t = opaque(row)
+        # The samples are picked first, so that the second loop vectorizes.
+        for s in range(len(cohort)):
+            picked_2s[0, s] = counts_ts[t, cohort[s]]
+            picked_2s[1, s] = log_steps_ts[t, cohort[s]]
+        for s in range(len(cohort)):
+            values_ts[t, s] *= picked_2s[0, s] * exp(picked_2s[1, s] * -LOG_STEP)
 
 
 def _spread(ratio_ts: np.ndarray) -> np.ndarray:

@@ -30,7 +30,7 @@ RANKING = "PASS calls come first, the rarest before the common, and then the hig
 
 @dataclass(frozen=True)
 class PageContent:
-    """All the page's data, as plain values and arrays. The workers are still reading what comes from the evidence."""
+    """All the page's data, as plain values, arrays and tables. The workers are still reading what comes from the evidence."""
 
     values: dict[str, Any]
     points: Future  # of the rest of `plots`
@@ -48,13 +48,13 @@ def page_content(findings: Findings, no_call_table: pd.DataFrame, limits: Limits
     values = {
         "run": _run(findings.run),
         "totals": _totals(findings),
-        "sweeps": pack_columns(sweeps),
-        "samples": pack_columns(_samples(findings, calls)),
+        "sweeps": sweeps,
+        "samples": _samples(findings, calls),
         "ploidy": findings.evidence.baseline("ploidy_rs"),
         "label_prefix": LABEL_PREFIX,
         "exon_number": EXON_NUMBER,
         "field_border": FIELD_BORDER,
-        "calls": pack_columns(calls),
+        "calls": calls,
         "plots": plots,
         "targets": _targets(findings, plots["rows"], limits),
         "genes": _genes(findings, plots["rows"], limits),
@@ -99,7 +99,7 @@ def _ranked_calls(findings: Findings, limits: Limits) -> tuple[pd.DataFrame, lis
     passes_j = (calls["filter"] == PASS).to_numpy()
     frequency_j = calls["frequency"].to_numpy(np.float64)
     quality_j = calls["quality"].to_numpy(np.float64)
-    order = np.lexsort((-quality_j, frequency_j * passes_j, ~passes_j))
+    order = np.lexsort((-quality_j, np.where(passes_j, frequency_j, np.inf)))
     kept = calls.iloc[order[: limits.calls]].reset_index(drop=True)
     dropped = order[limits.calls :]
     omitted = []

@@ -41,8 +41,10 @@ def pack(content: dict[str, Any]) -> bytes:
     """
     buffers: list[Any] = []
 
-    def point_to(array: np.ndarray) -> dict[str, Any]:
-        array = _narrowed(array)
+    def point_to(value: np.ndarray | pd.DataFrame) -> dict[str, Any]:
+        if isinstance(value, pd.DataFrame):
+            return pack_columns(value)
+        array = _narrowed(value)
         offset = sum(len(buffer) for buffer in buffers)
         padding = bytes(-array.nbytes % ALIGNMENT)
         buffers.extend([np.ascontiguousarray(array).ravel().view(np.uint8), padding])
