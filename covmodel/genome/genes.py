@@ -34,13 +34,15 @@ class Genes:
         """Return the genes in each range of rows, joined by commas."""
         stretch_t = np.cumsum(self.opens_t) - 1
         stretch_names = self.names[self.code_t[self.opens_t]]
-        low = stretch_t[first]
-        high = stretch_t[stop - 1] + 1
+        # Many calls have the same genes, so each distinct range of stretches is listed once.
+        n_bounds = len(stretch_names) + 1
+        ranges, range_n = np.unique(stretch_t[first] * n_bounds + stretch_t[stop - 1] + 1, return_inverse=True)
+        low, high = np.divmod(ranges, n_bounds)
         listed = stretch_names[low]
         for i in np.flatnonzero(high - low > 1):
             genes = ",".join(stretch_names[low[i] : high[i]]).split(",")
-            listed[i] = ",".join(gene for gene in dict.fromkeys(genes) if gene)
-        return listed
+            listed[i] = ",".join(filter(None, dict.fromkeys(genes)))
+        return listed[range_n]
 
     def rows_of(self, gene: str) -> np.ndarray:
         """Return the sorted rows of the targets whose name holds this gene."""

@@ -12,11 +12,13 @@ words such as `exon` are its genes. So all of these name BRCA1:
 """
 
 import re
+import string
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 MAX_CACHED_PARTS = 1024  # by judgement: a part recurs in the targets of one gene, which are neighbours
 
@@ -55,6 +57,8 @@ _HIDDEN_BORDER = re.compile(
     rf"(?i:-(?=(?:{_WORDS}|cds)(?![a-z])|e\d)|\.(?=[a-z]))|(?<=[A-Z0-9]{{2}})(?=[Ee]x(?:on)?\d)"
 )
 _FIELD = re.compile(r'[^-._:|\s()\[\]"](?:[^_:|\s()\[\]"]*[^-._:|\s()\[\]"])?')
+_ONE_FIELD = re.compile(r"[A-Za-z][-.A-Za-z0-9]*(?<![-.])")
+_MORE_THAN_GENE = re.compile(rf"^{_FILLER}$|{_HIDDEN_BORDER.pattern}|(?i:chr)")
 _FILLER_AFTER_GENE = re.compile(r"(?:e|part)\d[-\d]*[a-z]?|part|cds[-.\d]*", re.IGNORECASE)  # CDS1 is also a gene
 _SYMBOL = re.compile(r"[A-Z](?:[-A-Z0-9]|orf){2,}")
 _NAMED_EXON = re.compile(rf"(?=[a-z]){EXON_NUMBER}[a-z]?(?:_(?P<next>\d*).*)?", re.IGNORECASE)
@@ -79,13 +83,7 @@ def mentions(name: str) -> list[Mention]:
 def gene_lists(names: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """Return each name's index among the distinct lists of genes, and those lists, with commas between the genes."""
     # A genome has millions of names, so what differs within a gene is cut off in bulk, and only the rest is read.
-    unplaced = names.str.replace(_PLACE, "", regex=True)
-    if unplaced.str.contains("[|;]|,(?:NM_|ENST|CCDS)").any():
-        unplaced = unplaced.str.replace(_LATER_ACCESSIONS, r"\1", regex=True)
-    stems = unplaced.str.replace(_NUMBERED_END, r"\1", regex=True)
-    has_cut_accession = stems.str.contains(f"(?:{_REFSEQ}|LRG)(?:,|$)")
-    stem_t, distinct = pd.factorize(stems.mask(has_cut_accession, unplaced))
-
+    stem_t, distinct = _stems(names)
     is_one_word = distinct.str.fullmatch("[A-Za-z][A-Za-z0-9]*")
     is_plain = is_one_word & ~distinct.str.contains(rf"^{_FILLER}$|[Ee]x(?:on)?\d")
     lists = np.array(distinct, object)
@@ -95,6 +93,34 @@ def gene_lists(names: pd.Series) -> tuple[np.ndarray, np.ndarray]:
         lists[i] = ",".join(dict.fromkeys(mention.gene for mention in mentions(lists[i])))
     code_of_stem, distinct_lists = pd.factorize(lists)
     return code_of_stem[stem_t], np.asarray(distinct_lists, object)
+
+
+def _stems(names: pd.Series) -> tuple[np.ndarray, pd.Index]:
+    """Return each name's index among what is left of names without places, later accessions and exon numbers."""
+    # A search of all the text at once is far quicker than a pattern on each name, and most kits need neither pattern.
+    text = _joined(names)
+    unplaced = names
+    if b":" in text or b"chr" in text.lower():
+        unplaced = names.str.replace(_PLACE, "", regex=True)
+    if b"|" in text or b";" in text or (b"," in text and unplaced.str.contains(",(?:NM_|ENST|CCDS)").any()):
+        unplaced = unplaced.str.replace(_LATER_ACCESSIONS, r"\1", regex=True)
+
+    # Names that differ only in their last number have one stem, so the slower patterns see one of them.
+    unnumbered = unplaced.str.rstrip(string.digits)
+    is_numbered_t = unnumbered.str.endswith(("_", "_ex", "_exon")) & (unnumbered != unplaced)
+    kind_t, kinds = pd.factorize((unnumbered + "0").where(is_numbered_t, unplaced))
+    stems = kinds.str.replace(_NUMBERED_END, r"\1", regex=True)
+    has_cut_accession = stems.str.contains(f"(?:{_REFSEQ}|LRG)(?:,|$)")
+    if has_cut_accession.any():
+        return pd.factorize(unplaced.where(has_cut_accession[kind_t], stems[kind_t]))
+    stem_of_kind, distinct = pd.factorize(stems)
+    return stem_of_kind[kind_t], distinct
+
+
+def _joined(names: pd.Series) -> bytes:
+    """Return the bytes of all names, and perhaps of others that share their memory."""
+    chunks = pa.chunked_array(pa.array(names, pa.large_string())).chunks
+    return b"".join(chunk.buffers()[-1] or b"" for chunk in chunks)
 
 
 def fields_of(gene: str) -> list[str]:
@@ -128,6 +154,8 @@ def _read_part(part: str) -> list[Mention]:
     """Return the genes in a name without commas. One that no vendor would write is kept as it was typed."""
     if not part or part.upper() in ("N/A", "#N/A"):
         return []
+    if _ONE_FIELD.fullmatch(part) and not _MORE_THAN_GENE.search(part) and not _ACCESSION.search(part):
+        return [Mention(gene=part, exon=None)]  # as what follows would find, in ten times as long
     if not _VENDORS_PART.fullmatch(part):
         suffix = re.search(rf"[_:|]{EXON_NUMBER}$", part, re.IGNORECASE)
         if suffix is None:
