@@ -159,7 +159,7 @@ def main() -> None:
     """Submit the jobs, and run covmodel on them."""
     options = parse_arguments()
     wait = dask.config.get("covmodel.worker-wait", QUEUE_WAIT)
-    cli._set_up_process()  # from here on, SIGTERM cancels the jobs as Ctrl-C does
+    cli.set_up_process()  # from here on, SIGTERM cancels the jobs as Ctrl-C does
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(NO_HTTP_PAGES | {"covmodel.worker-wait": wait}))
         stack.enter_context(quiet_dask())

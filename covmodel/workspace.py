@@ -15,6 +15,8 @@ import pandas as pd
 from covmodel.assembly import assemble
 from covmodel.blocks.block import block_size
 from covmodel.blocks.cluster.watch import Watch
+from covmodel.blocks.cluster.workers import check_workers
+from covmodel.blocks.device_choice import explain_device
 from covmodel.blocks.pool import Pool
 from covmodel.calls.decoding import decode_cohort
 from covmodel.calls.exons import require_same_build
@@ -38,6 +40,7 @@ from covmodel.fit.state import Sweep
 from covmodel.genome.builds import canonical_build
 from covmodel.inputs.annotation import read_annotation
 from covmodel.inputs.sample_sheet import read_parents
+from covmodel.io.atomic import existing_parent
 from covmodel.io.text import FilePath
 from covmodel.options import CHECKPOINT_SECONDS, Options
 from covmodel.result import Result
@@ -157,6 +160,7 @@ class Workspace:
         """Survey the cohort and start the fit, or go on from the checkpoint. Any fit in memory is dropped."""
         with self._stage("survey"):
             logger.info("covmodel %s, on %r, with the device %s.", __version__, self.cohort, self._watch.device)
+            explain_device(self._pool, self.device)
             logger.debug("%r", self.options)
             block_sizes = self._checkpoint.block_sizes() if self._checkpoint else {}
             self._pool.submit(load_compiler)
@@ -239,8 +243,11 @@ class Workspace:
         -------
         Result
         """
+        client = self._pool.client
+        if client is not None:  # first, so that no fit is lost to a folder that workers cannot see
+            check_workers(client, existing_parent(out), self.device)
         result = self.call()
-        result.save(out, overwrite)
+        result.save(out, overwrite, client=client, threads=self._pool.threads)
         return result
 
     def __repr__(self) -> str:

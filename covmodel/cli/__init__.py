@@ -12,6 +12,7 @@ import sys
 from types import FrameType
 from typing import NoReturn
 
+from covmodel.core.allocator import keep_freed_memory
 from covmodel.errors import CovmodelError
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
@@ -24,7 +25,7 @@ def main(arguments: list[str] | None = None) -> None:
     """Run the command that `arguments` name, or else the one on the command line, and exit with its status."""
     if arguments is None:
         arguments = sys.argv[1:]
-    _set_up_process()
+    set_up_process()
 
     from covmodel.cli.commands import app
 
@@ -40,7 +41,8 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(f"error: {error}")
 
 
-def _set_up_process() -> None:
+def set_up_process() -> None:
+    """Set the threads, the memory and the signals of a process that is the command's own."""
     # Blocks supply the threads. BLAS reads these when NumPy is imported, and its idle threads would spin.
     for name in THREAD_VARIABLES:
         os.environ.setdefault(name, "1")
@@ -48,6 +50,7 @@ def _set_up_process() -> None:
     # The collector would spend half a second on the objects that imports make, during them and again at exit.
     gc.set_threshold(COLLECTION_THRESHOLD)
     atexit.register(gc.freeze)
+    keep_freed_memory()
 
     for name in ("SIGTERM", "SIGHUP"):
         number = getattr(signal, name, None)  # Windows has no SIGHUP

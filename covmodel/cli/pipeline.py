@@ -107,7 +107,7 @@ def _run(options: RunOptions, cluster: ClusterOptions, verbose: bool) -> Result:
             logger.info("Writing the results to %s.", options.out)
             where = {"threads": cluster.threads, "workers": cluster.workers, "scheduler": cluster.scheduler}
             result = replace(result, run=result.run | {"options": result.run["options"] | where}, log=log.text)
-            result.save(options.out, overwrite=options.overwrite)
+            result.save(options.out, overwrite=options.overwrite, client=client, threads=resources.threads)
     return result
 
 
@@ -194,6 +194,7 @@ def _read_and_call(options: RunOptions, model: Model | None, inputs: Inputs, res
         exclude_regions=options.exclude_regions,
         exclude_samples=options.exclude_samples,
         scratch=resources.scratch,
+        client=resources.client,
         threads=resources.threads,
         progress=partial(resources.progress, "read"),
     ) as cohort:

@@ -7,13 +7,15 @@ from typing import Annotated
 from typer import Argument, Context, Option
 
 from covmodel.cli import shared_options as shared
+from covmodel.cli.cluster_options import ClusterOptions, takes_cluster_options
 from covmodel.cli.command_log import command_log
 from covmodel.cli.progress import show_progress
-from covmodel.core.cores import cpu_count
 from covmodel.io.atomic import existing_parent
 
 
+@takes_cluster_options
 def store(
+    *,
     context: Context,
     counts: Annotated[
         list[Path], Argument(metavar="COUNTS", help="Count files, stores, folders of them, or files that list them.")
@@ -24,7 +26,7 @@ def store(
     regions: shared.Regions = None,
     exclude_regions: shared.ExcludeRegions = None,
     exclude_samples: shared.ExcludeSamples = None,
-    threads: shared.Threads = None,
+    cluster: ClusterOptions,
     verbose: shared.Verbose = False,
 ) -> None:
     """Read counts into a store, which `run` opens at once."""
@@ -32,9 +34,10 @@ def store(
     from covmodel.inputs.cohort import read_cohort
 
     check_store_destination(out)
-    threads = threads or cpu_count()
+    threads = cluster.n_threads
     with (
         command_log(context, verbose),
+        cluster.connect() as client,
         show_progress(plain=verbose) as progress,
         read_cohort(
             counts,
@@ -44,11 +47,12 @@ def store(
             exclude_regions=exclude_regions,
             exclude_samples=exclude_samples,
             scratch=existing_parent(out),
+            client=client,
             threads=threads,
             progress=partial(progress, "read"),
         ) as cohort,
     ):
-        cohort.save(out, threads=threads, progress=partial(progress, "save"))
+        cohort.save(out, client=client, threads=threads, progress=partial(progress, "save"))
     for note in cohort.notes:
         print(f"Note: {note}")
     print(f"Stored {len(cohort.samples):,} samples x {len(cohort.targets):,} targets in {out}")

@@ -83,6 +83,7 @@ def validate(
                 exclude_regions=exclude_regions,
                 exclude_samples=exclude_samples,
                 scratch=scratch,
+                client=client,
                 threads=threads,
             ) as cohort,
         ):

@@ -13,12 +13,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from covmodel.blocks.store import MISSING, MatrixStore
+from covmodel.blocks.store import MISSING
 from covmodel.core.display import listed, summary_table, tally
+from covmodel.data.counts_pass import Counts
 from covmodel.data.provenance import Provenance
 from covmodel.errors import CovmodelError
 from covmodel.genome.accessions import build_of_accessions
@@ -26,6 +27,7 @@ from covmodel.genome.builds import BUILDS, build_of_lengths
 
 if TYPE_CHECKING:
     import pandas as pd
+    from distributed import Client
 
 HASHED_ROWS = 100_000  # text is hashed in pieces to save memory; their size does not sway the hash
 
@@ -128,9 +130,6 @@ def _kept_indices(packed: bytes) -> np.ndarray:
     """Return the places where a packed mask holds."""
     bits = np.frombuffer(zlib.decompress(packed), np.uint8)
     return np.flatnonzero(np.unpackbits(bits))
-
-
-Counts: TypeAlias = MatrixStore | StoreView | PaddedStore
 
 
 @dataclass(frozen=True, eq=False)
@@ -245,7 +244,12 @@ class Cohort:
         return replace(self, targets=kept, store=self.store.with_rows(kept_t), input_targets=None)
 
     def save(
-        self, path: str | os.PathLike[str], *, threads: int = 1, progress: Callable[[float], None] | None = None
+        self,
+        path: str | os.PathLike[str],
+        *,
+        client: Client | None = None,
+        threads: int = 1,
+        progress: Callable[[float], None] | None = None,
     ) -> None:
         """Save the cohort as a store, which `read_cohort` opens without parsing or copying.
 
@@ -255,8 +259,10 @@ class Cohort:
         ----------
         path
             A new or empty folder, such as `cohort.zarr`.
+        client
+            A Dask client, whose workers compress the counts. They must see those, and the folder above `path`.
         threads
-            How many threads compress the counts.
+            How many threads compress the counts without a client.
         progress
             A function that is given the fraction done.
 
@@ -268,7 +274,7 @@ class Cohort:
         # Workers import this module for its views, and need neither pandas nor Arrow for those.
         from covmodel.data.cohort_store import save_store
 
-        save_store(path, self.targets, self.samples, self.store.read, self.provenance, threads, progress)
+        save_store(path, self.targets, self.samples, self.store, self.provenance, client, threads, progress)
 
     def close(self) -> None:
         """Remove the scratch folder, with any counts in it. A saved store is never touched."""

@@ -12,27 +12,30 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from isal import isal_zlib
 
-from covmodel.blocks.store import CHUNK_CELLS, MatrixStore
+from covmodel.blocks.runner import open_runner
+from covmodel.blocks.store import MatrixStore
 from covmodel.core.threads import map_stream
+from covmodel.data.counts_pass import Counts, Digest, pass_over
 from covmodel.data.provenance import Provenance
 from covmodel.errors import CovmodelError, InputError
 from covmodel.io.atomic import check_destination, whole_folder
 from covmodel.io.text import FilePath
 from covmodel.version import __version__
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 FORMAT = 1  # raise it when a release could misread what the next one writes
 TARGETS_FILE = "targets.parquet"
 SAMPLES_FILE = "samples.parquet"
-# Counts that are copied at a time. By judgement: enough for several threads to compress, and little to hold.
-COPIED_CELLS = 8 * CHUNK_CELLS
+COPIED_CHUNKS = 4  # at a time. By judgement: few reads of what is copied, and little to hold.
 
 
 @dataclass(frozen=True)
@@ -56,42 +59,6 @@ def check_store_destination(out: FilePath) -> None:
     check_destination(Path(out))
 
 
-def stripes(shape: tuple[int, int], cells: int = CHUNK_CELLS) -> Iterator[np.ndarray]:
-    """Yield the indices of all rows of a matrix, about `cells` cells at a time."""
-    n_rows, n_columns = shape
-    step = max(1, cells // n_columns)
-    for low in range(0, n_rows, step):
-        yield np.arange(low, min(low + step, n_rows))
-
-
-def write_counts(
-    path: Path,
-    shape: tuple[int, int],
-    pieces: Iterable[np.ndarray],
-    threads: int = 1,
-    progress: Callable[[float], None] | None = None,
-) -> tuple[MatrixStore, str]:
-    """Write consecutive pieces of any number of rows. Return the matrix, and a digest of its counts alone."""
-    store = MatrixStore.create(path, shape)
-    crc = isal_zlib.crc32(b"")
-    adler = isal_zlib.adler32(b"")
-
-    def chunks() -> Iterator[tuple[int, np.ndarray]]:
-        """Yield each chunk with its first row. Threads draw them in turn, so the digest takes them in order."""
-        nonlocal crc, adler
-        for index, chunk in enumerate(_recut(pieces, store.chunk_rows)):
-            first_row = index * store.chunk_rows
-            chunk_ts = np.ascontiguousarray(chunk, dtype="<i4")
-            crc = isal_zlib.crc32(chunk_ts.data, crc)
-            adler = isal_zlib.adler32(chunk_ts.data, adler)
-            if progress:
-                progress((first_row + len(chunk_ts)) / shape[0])
-            yield first_row, chunk_ts
-
-    map_stream(lambda chunk: store.write(*chunk), chunks(), threads)
-    return store, f"{crc:08x}{adler:08x}"
-
-
 def write_store(
     folder: Path,
     targets: pd.DataFrame,
@@ -101,31 +68,53 @@ def write_store(
     threads: int = 1,
     progress: Callable[[float], None] | None = None,
 ) -> None:
-    """Fill an empty folder with a store. Its zarr.json comes last, so nothing half-written can be opened."""
-    shape = (len(targets), len(samples))
-    counts, digest = write_counts(folder / "counts", shape, pieces, threads, progress)
-    _write_table(targets, folder / TARGETS_FILE)
-    _write_table(samples, folder / SAMPLES_FILE)
-    about = {"format": FORMAT, "written_by": __version__, "counts": digest, "provenance": asdict(provenance)}
-    about["seal"] = _seal(folder, counts, about)
-    group = {"zarr_format": 3, "node_type": "group", "attributes": {"covmodel": about}}
-    (folder / "zarr.json").write_text(json.dumps(group, indent=1))
+    """Fill an empty folder with a store, whose counts come in consecutive pieces of any number of rows."""
+    store = MatrixStore.create(folder / "counts", (len(targets), len(samples)))
+
+    def chunks() -> Iterator[tuple[int, np.ndarray]]:
+        for index, chunk_ts in enumerate(_recut(pieces, store.chunk_rows)):
+            first_row = index * store.chunk_rows
+            if progress:
+                progress((first_row + len(chunk_ts)) / len(targets))
+            yield first_row, chunk_ts
+
+    def write(chunk: tuple[int, np.ndarray]) -> Digest:
+        first_row, chunk_ts = chunk
+        store.write(first_row, chunk_ts)
+        return Digest.of(chunk_ts)
+
+    digest = sum(map_stream(write, chunks(), threads), Digest())
+    _finish_store(folder, store, str(digest), targets, samples, provenance)
 
 
 def save_store(
     out: FilePath,
     targets: pd.DataFrame,
     samples: pd.DataFrame,
-    read_rows: Callable[[np.ndarray], np.ndarray],
+    counts: Counts,
     provenance: Provenance,
+    client: "Client | None",
     threads: int,
     progress: Callable[[float], None] | None,
 ) -> None:
-    """Write a new store at `out`, whole or not at all. `read_rows` returns the counts of some targets."""
+    """Write a new store at `out`, whole or not at all. The workers of `client` or else threads copy the counts."""
     check_store_destination(out)
-    pieces = map(read_rows, stripes((len(targets), len(samples)), COPIED_CELLS))
-    with whole_folder(Path(out)) as folder:
-        write_store(folder, targets, samples, pieces, provenance, threads, progress)
+    with whole_folder(Path(out)) as folder, open_runner(client, threads, reads=counts.path, writes=folder) as runner:
+        store = MatrixStore.create(folder / "counts", counts.shape)
+        digest, _ = pass_over(counts, COPIED_CHUNKS * store.chunk_rows, runner, store.write, progress)
+        _finish_store(folder, store, digest, targets, samples, provenance)
+
+
+def _finish_store(
+    folder: Path, counts: MatrixStore, digest: str, targets: pd.DataFrame, samples: pd.DataFrame, provenance: Provenance
+) -> None:
+    """Add all but the counts to a store. Its zarr.json comes last, so nothing half-written can be opened."""
+    _write_table(targets, folder / TARGETS_FILE)
+    _write_table(samples, folder / SAMPLES_FILE)
+    about = {"format": FORMAT, "written_by": __version__, "counts": digest, "provenance": asdict(provenance)}
+    about["seal"] = _seal(folder, counts, about)
+    group = {"zarr_format": 3, "node_type": "group", "attributes": {"covmodel": about}}
+    (folder / "zarr.json").write_text(json.dumps(group, indent=1))
 
 
 def open_store(path: FilePath) -> SavedCohort:

@@ -2,46 +2,48 @@
 
 import os
 import time
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from covmodel.blocks.store import MatrixStore
+from covmodel.blocks.runner import Runner, open_runner
 from covmodel.core.log import get_logger
-from covmodel.core.threads import map_ahead
-from covmodel.data.cohort import Cohort, Counts, InputTargets, ScratchFolder, StoreView
-from covmodel.data.cohort_store import write_counts
+from covmodel.data.cohort import Cohort, InputTargets, ScratchFolder, StoreView
+from covmodel.data.counts_pass import Counts
 from covmodel.errors import CovmodelError, InputError
-from covmodel.inputs.contigs import settle_contigs
+from covmodel.inputs.counts.contigs import settle_contigs
 from covmodel.inputs.counts.formats import read_counts
+from covmodel.inputs.counts.groups import gather_group
 from covmodel.inputs.counts.join import Join
 from covmodel.inputs.counts.matrix import Matrix, ReadJob
+from covmodel.inputs.counts.ordering import as_cohort_counts
 from covmodel.inputs.counts.readers.cnvkit import without_antitargets
 from covmodel.inputs.counts.readers.memory import read_array, read_frame
+from covmodel.inputs.counts.sharing_out import read_inputs
 from covmodel.inputs.intervals import TargetTable, read_target_table
 from covmodel.inputs.labels import LabelValues, label_table, labels_in, split_labels
 from covmodel.inputs.matching import annotate
-from covmodel.inputs.progress import Progress, Report
+from covmodel.inputs.progress import Progress
 from covmodel.inputs.sample_sheet import DeclaredSex, parents_in, parse_sex, read_sheet, sample_table, sex_in
 from covmodel.inputs.selection import Choice, Selection
 from covmodel.inputs.targets import to_frame
-from covmodel.io.paths import expand_inputs
+from covmodel.io.paths import expand_inputs, is_store
 from covmodel.io.text import FilePath
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 logger = get_logger(__name__)
 
-# The share of the progress that goes to parsing, the rest being the writing of the store. It is by judgement.
-PARSING_SHARE = 0.8
-# By judgement: each open file holds its targets in memory, and more threads would only wait for the GIL.
-MAX_FILES_AT_ONCE = 16
+# The share of the progress that goes to parsing, the rest being the pass that joins the counts. It is by judgement.
+PARSING_SHARE = 0.9
 
 
 def read_cohort(
@@ -54,6 +56,7 @@ def read_cohort(
     exclude_regions: Choice = None,
     exclude_samples: Choice = None,
     scratch: FilePath | None = None,
+    client: "Client | None" = None,
     threads: int = 1,
     progress: Callable[[float], None] | None = None,
 ) -> Cohort:
@@ -82,8 +85,11 @@ def read_cohort(
         Leave out these samples. Each is a name, or a file with a name at the start of each line.
     scratch
         Where to make the cohort's scratch folder. The default is the system's temporary folder.
+    client
+        A Dask client, whose workers parse and join the counts. They must see `scratch`. This process reads any input
+        that they cannot see, such as a pipe.
     threads
-        How many threads parse and compress.
+        How many threads parse without a client.
     progress
         A function that is given the fraction done. Any thread may call it, but never two at once.
 
@@ -117,8 +123,13 @@ def read_cohort(
 
     reports = Progress(progress)
     with _new_folder(scratch) as folder:
-        join = _read_and_join(paths, folder.path, threads, reports)
-        cohort = _make_cohort(join, details, folder, threads, reports.stage(PARSING_SHARE, 1 - PARSING_SHARE))
+        if len(paths) == 1 and is_store(paths[0]):
+            join, counts, digest = _open_in_place(paths[0], folder.path)
+            reports.stage(0, 1)(1)
+        else:
+            join, counts, digest = _read_and_join(paths, folder.path, client, threads, reports)
+        _log_inputs(paths, join)
+        cohort = _make_cohort(join, counts, digest, details, folder)
     # Arrow keeps freed memory for itself, and the fit, which allocates elsewhere, could not reuse it.
     del join, details
     pa.default_memory_pool().release_unused()
@@ -260,42 +271,38 @@ def _from_memory(
         parsed = {str(name): parse_sex(value, f"Sample {name!r}") for name, value in sex.items()}
         details.sex = DeclaredSex(source="`sex`", of_sample=parsed)
     with _new_folder(scratch) as folder:
-        matrix = settle_contigs(read(ReadJob(spool=folder.path / "0.spool")))
-        _log_matrix(matrix, "in memory")
-        return _make_cohort(Join(matrix, folder.path), details, folder, threads=1, progress=None)
+        job = ReadJob(folder=_new_spool_folder(folder.path))
+        join = Join.of(gather_group([(settle_contigs(read(job)), "in memory")], None, job))
+        counts, digest = as_cohort_counts(join.spools, Runner(), progress=None)
+        return _make_cohort(join, counts, digest, details, folder)
 
 
-def _read_and_join(paths: list[Path], folder: Path, threads: int, progress: Progress) -> Join:
-    """Read the inputs, several at a time, and join them in the order given."""
-    files_at_once = min(threads, len(paths), MAX_FILES_AT_ONCE)
-    share = PARSING_SHARE / len(paths)
-
-    def read(index: int) -> tuple[Matrix, str]:
-        job = ReadJob(
-            spool=folder / f"{index}.spool",
-            threads=threads // files_at_once,
-            progress=progress.stage(index * share, share),
-        )
-        matrix, format_name = read_counts(paths[index], job)
-        return settle_contigs(matrix), format_name
-
-    # Only this thread logs, since a run's log takes no messages from others.
-    with closing(map_ahead(read, range(len(paths)), files_at_once, on_abort=progress.interrupt)) as results:
-        first, format_name = next(results)
-        _log_matrix(first, format_name)
-        join = Join(first, folder)
-        formats = Counter([format_name])
-        for matrix, format_name in results:
-            _log_matrix(matrix, format_name)
-            join.add(matrix)
-            formats[format_name] += 1
-    inputs = str(paths[0]) if len(paths) == 1 else f"{paths[0]} and {len(paths) - 1} more"
-    logger.info("Read counts from %s (%s)", inputs, ", ".join(f"{name}: {n}" for name, n in formats.items()))
-    return join
+def _open_in_place(path: Path, folder: Path) -> tuple[Join, Counts, str]:
+    """Return the join of a lone store, with its own counts and digest."""
+    matrix, format_name = read_counts(path, ReadJob(folder=folder))
+    assert matrix.digest is not None
+    return Join(settle_contigs(matrix), format_name), matrix.counts, matrix.digest
 
 
-def _make_cohort(join: Join, details: _Details, folder: ScratchFolder, threads: int, progress: Report | None) -> Cohort:
-    """Select and annotate the joined targets and samples, and put the counts into a store."""
+def _read_and_join(
+    paths: list[Path], folder: Path, client: "Client | None", threads: int, progress: Progress
+) -> tuple[Join, Counts, str]:
+    """Return the join of the inputs in the order given, with all their counts and the digest of those."""
+    spool_folder = _new_spool_folder(folder)
+    with open_runner(client, threads, reads=folder, writes=folder) as runner:
+        join = read_inputs(paths, spool_folder, runner, progress, progress.stage(0, PARSING_SHARE))
+        counts, digest = as_cohort_counts(join.spools, runner, progress.stage(PARSING_SHARE, 1 - PARSING_SHARE))
+    return join, counts, digest
+
+
+def _new_spool_folder(parent: Path) -> Path:
+    folder = parent / "counts"
+    folder.mkdir()
+    return folder
+
+
+def _make_cohort(join: Join, counts: Counts, digest: str, details: _Details, folder: ScratchFolder) -> Cohort:
+    """Select and annotate the joined targets and samples."""
     targets = join.targets
     names = list(join.samples)
     notes = list(details.notes)
@@ -316,8 +323,8 @@ def _make_cohort(join: Join, details: _Details, folder: ScratchFolder, threads: 
     labels, label_notes = label_table(names, details.labels)
     notes.extend([*sample_notes, *label_notes])
 
-    store, digest = _store_counts(join, folder, threads, progress)
-    counts: Counts = store if keeps_all else StoreView.of(store, kept_t, kept_s)
+    if not keeps_all:
+        counts = StoreView.of(counts, kept_t, kept_s)
     pa.default_memory_pool().release_unused()  # to make room for the frame of targets
     frame = to_frame(targets)
     input_targets = None
@@ -337,18 +344,6 @@ def _make_cohort(join: Join, details: _Details, folder: ScratchFolder, threads: 
     )
 
 
-def _store_counts(join: Join, folder: ScratchFolder, threads: int, progress: Report | None) -> tuple[MatrixStore, str]:
-    """Return a store of all counts, and its digest. A lone store is used where it is."""
-    first = join.first
-    is_alone = len(first.samples) == len(join.samples)
-    if is_alone and isinstance(first.counts, MatrixStore) and first.digest:
-        if progress:
-            progress(1)
-        return first.counts, first.digest
-    shape = (len(first.targets), len(join.samples))
-    return write_counts(folder.path / "counts.zarr", shape, join.stripes(), threads, progress)
-
-
 @contextmanager
 def _new_folder(parent: FilePath | None) -> Iterator[ScratchFolder]:
     """Yield a scratch folder that is kept only if the block succeeds."""
@@ -366,8 +361,9 @@ def _new_folder(parent: FilePath | None) -> Iterator[ScratchFolder]:
         raise
 
 
-def _log_matrix(matrix: Matrix, format_name: str) -> None:
-    logger.debug("%s (%s): %d samples x %d targets", matrix.name, format_name, len(matrix.samples), len(matrix.targets))
+def _log_inputs(paths: list[Path], join: Join) -> None:
+    inputs = str(paths[0]) if len(paths) == 1 else f"{paths[0]} and {len(paths) - 1} more"
+    logger.info("Read counts from %s (%s)", inputs, ", ".join(f"{name}: {n}" for name, n in join.formats.items()))
 
 
 def _log_cohort(cohort: Cohort, seconds: float) -> None:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from covmodel.genome.accessions import build_of_accessions
 from covmodel.genome.contigs import NAME_BY_NUMBER, canonical_contig, renamed_numbers
 from covmodel.inputs.values import first_true
-from covmodel.io.text import FilePath, TextFile
+from covmodel.io.text import FilePath, TextFile, decode_line
 
 # The nine fields of a line, in order.
 FIELDS = ("contig", "source", "type", "start", "end", "score", "strand", "phase", "attributes")
@@ -57,7 +57,7 @@ def read_features(path: FilePath) -> FeatureFile:
         for chunk in file.chunks():
             if has_reached_sequences:  # only the checksum needs them
                 continue
-            text, marker, _ = file.decode(chunk.data, chunk.first_line).partition("##FASTA")
+            text, marker, _ = decode_line(file.path, chunk.data, chunk.first_line).partition("##FASTA")
             has_reached_sequences = bool(marker)
             if chunk.first_line == 1:
                 header = re.findall(r"(?m)^#.*", text[:HEADER_CHARACTERS])

@@ -68,9 +68,10 @@ def annotate(
 def fill_in(values: Values, others: Values) -> Values:
     """Return the values of an annotation, with the others in the place of those that are unknown."""
     if pa.types.is_floating(values.type):
-        return pc.if_else(pc.is_nan(values), others, values)
-    is_unnamed = pc.is_in(values, pa.array(["", "."]))  # BED and interval_list have "." for no name
-    takes_other = pc.and_(is_unnamed, pc.not_equal(others, ""))
+        takes_other = pc.and_not(pc.is_null(values, nan_is_null=True), pc.is_null(others, nan_is_null=True))
+    else:
+        is_unnamed = pc.is_in(values, pa.array(["", "."]))  # BED and interval_list have "." for no name
+        takes_other = pc.and_(is_unnamed, pc.not_equal(others, ""))
     if not pc.any(takes_other).as_py():
         return values
     return pc.if_else(takes_other, others, values)

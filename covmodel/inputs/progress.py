@@ -7,6 +7,11 @@ from typing import TypeAlias
 Report: TypeAlias = Callable[[float], None]  # takes the fraction that is done
 
 
+def part_of(report: Report, index: int, n_parts: int) -> Report:
+    """Return the function to which one of several equal parts of some work reports."""
+    return lambda fraction: report((index + fraction) / n_parts)
+
+
 class Progress:
     """Turns the reports of several stages and threads into one rising fraction."""
 

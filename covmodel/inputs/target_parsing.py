@@ -48,7 +48,7 @@ def target_chunks(table: Table) -> Iterator[Chunk]:
         check_target_count(n_rows, source)
         can_project = file.bytes_read > PROJECTED_AFTER_BYTES and file.fraction_read > 0
         if not is_counted and can_project and n_rows > limits.MAX_TARGETS * file.fraction_read:
-            with closing(TextFile(file.path)) as again:
+            with closing(TextFile(file.location)) as again:
                 for other in again.chunks():
                     check_target_count(_rows_through(other, table), source)
             is_counted = True

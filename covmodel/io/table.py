@@ -6,6 +6,7 @@ Python reads any other chunk line by line, and can say what is wrong with a line
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +15,7 @@ import pyarrow.csv
 from covmodel.errors import InputError
 from covmodel.io.fields import starts_remark
 from covmodel.io.table_start import LineTest, StartTests, TableStart, find_start
-from covmodel.io.text import Chunk, FilePath, TextFile
+from covmodel.io.text import Chunk, FilePath, TextFile, decode_line, line_error
 
 LOWER_CASE_BIT = 0x20  # of a letter in ASCII
 
@@ -58,6 +59,7 @@ class Table:
 
     def __init__(self, file: TextFile, start: TableStart) -> None:
         self.file = file
+        self.path = file.path
         self.has_header = start.first.is_header
         self.delimiter = start.first.delimiter
         self.first_cells = start.first.fields
@@ -77,6 +79,10 @@ class Table:
             self.names = _numbered_names(self._width) + start.first.fields[self._width :]
         # Columns before the first name hold row labels, as R and pandas write them. Other unnamed ones must be empty.
         self._unnamed = {index for index in range(self._first_named, len(self.names)) if not self.names[index]}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave the open file behind. A table that is sent to a worker only parses the chunks that it is given."""
+        return {name: value for name, value in vars(self).items() if name not in ("file", "chunks")}
 
     def allow_ragged_rows(self, width: int) -> None:
         """Accept rows of any length from here on, and pad them to at least `width` fields."""
@@ -144,19 +150,22 @@ class Table:
                 raise self._wrong_length(line, row)
             stray = [index for index in self._unnamed if index < self._width and row[index]]
             if stray:
-                raise self.file.error(
-                    line, f"column {min(stray) + 1} holds a value, but has no name in the header. Name it or remove it."
+                raise line_error(
+                    self.path,
+                    line,
+                    f"column {min(stray) + 1} holds a value, but has no name in the header. Name it or remove it.",
                 )
             yield line, row
 
     def _lines(self, chunk: Chunk) -> Iterator[tuple[int, str]]:
         """Yield the number and the text of each line."""
         for line, data in enumerate(chunk.data.split(b"\n")[:-1], chunk.first_line):
-            yield line, self.file.decode(data, line)
+            yield line, decode_line(self.path, data, line)
 
     def _wrong_length(self, line: int, row: list[str]) -> InputError:
         standard = "the header names" if self.has_header else "the first has"
-        return self.file.error(
+        return line_error(
+            self.path,
             line,
             f"the row has {len(row):,} columns, but {standard} {self._width:,}. "
             "Give each row one cell for each column, and check that the file is complete.",

@@ -16,7 +16,7 @@ from covmodel.io.fields import (
     split_loosely,
     starts_remark,
 )
-from covmodel.io.text import Chunk, TextFile
+from covmodel.io.text import Chunk, TextFile, decode_line
 
 DELIMITERS = "\t,;|"  # in the order in which they are tried
 MAX_PREAMBLE_LINES = 1000  # by judgement: a file without a header is refused before all of it is read
@@ -90,7 +90,7 @@ def _find_first_line(file: TextFile, tests: StartTests, expected: str) -> TableS
             if data.startswith((b"@SQ", b'"@SQ')):
                 has_dictionary = True
                 continue
-            text = file.decode(data, line).rstrip("\n")
+            text = decode_line(file.path, data, line).rstrip("\n")
             if not text.strip():
                 continue
 

@@ -16,7 +16,7 @@ from covmodel.core.log import RunLog
 from covmodel.errors import InputError
 from covmodel.inputs.cohort import cohort_from_frame, read_cohort
 from covmodel.inputs.columns import Columns
-from covmodel.inputs.counts import formats, join, text_rows
+from covmodel.inputs.counts import formats, ordering, sharing_out, text_rows
 from covmodel.simulate.cohort import simulate
 from tests.support.cohorts import SHARED, needs_shared
 from tests.support.inputs import (
@@ -172,8 +172,8 @@ def clean():
 
 @pytest.mark.parametrize("write_format", [*TEXT_FORMATS, gatk_hdf5, parquet, stores_and_a_file])
 def test_every_format_gives_the_same_cohort(tmp_path, monkeypatch, write_format, names_bed, clean):
-    monkeypatch.setattr(join, "FAN_IN", 5)
-    monkeypatch.setattr(join, "STRIPE_CELLS", 1000)
+    monkeypatch.setattr(sharing_out, "MAX_SMALL_GROUPS", 3)
+    monkeypatch.setattr(ordering, "COPIED_STRIPE_CELLS", 1000)
     write_format(tmp_path)
     cohort = read_cohort(tmp_path, targets=names_bed, threads=2)
     np.testing.assert_array_equal(counts_of(cohort), SIMULATION.counts()[NAMES])

@@ -17,7 +17,7 @@ from covmodel.core import limits
 from covmodel.errors import CovmodelError, InputError
 from covmodel.inputs import target_parsing
 from covmodel.inputs.cohort import read_cohort
-from covmodel.inputs.counts import text_rows
+from covmodel.inputs.counts import row_parser, text_rows
 from covmodel.io import text as text_files
 from covmodel.simulate.cohort import simulate
 from tests.support.cohorts import SHARED, needs_shared
@@ -73,7 +73,7 @@ SAVED_AS = {
 def parser(request, monkeypatch):
     """Run a test with each parser. Small files would otherwise never reach the compiled one."""
     if request.param == "compiled":
-        monkeypatch.setattr(text_rows, "COMPILED_FROM_CELLS", 0)
+        monkeypatch.setattr(row_parser, "COMPILED_FROM_CELLS", 0)
 
 
 @pytest.mark.parametrize("form", SAVED_AS)
@@ -97,15 +97,15 @@ def test_chunk_borders_do_not_matter(tmp_path, form, small_chunks):
     "form", ["clean", "semicolons and decimal commas", "quoted", "empty rows", "row labels", "12.0", "write.table"]
 )
 def test_common_forms_need_only_the_compiled_parser(tmp_path, monkeypatch, form):
-    monkeypatch.setattr(text_rows, "COMPILED_FROM_CELLS", 0)
-    monkeypatch.delattr(text_rows._Parser, "general")
+    monkeypatch.setattr(row_parser, "COMPILED_FROM_CELLS", 0)
+    monkeypatch.delattr(row_parser.RowParser, "general")
     content = SAVED_AS.get(form) or re.sub(r"\t(\d+)\b", r"\t\1.0", CLEAN)
     assert contents(read_cohort(write_file(tmp_path, content))) == (CLEAN_TARGETS, ["A", "B"], CLEAN_COUNTS)
 
 
 def test_the_two_parsers_agree_on_mangled_rows(tmp_path, monkeypatch):
     def outcome(path, compiled_from):
-        monkeypatch.setattr(text_rows, "COMPILED_FROM_CELLS", compiled_from)
+        monkeypatch.setattr(row_parser, "COMPILED_FROM_CELLS", compiled_from)
         try:
             return contents(read_cohort(path))
         except InputError as error:

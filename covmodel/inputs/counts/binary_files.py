@@ -4,27 +4,27 @@ import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from covmodel.errors import InputError
+from covmodel.io.text import FilePath
 
 
-def starts_with(path: Path, signature: bytes) -> bool:
+def starts_with(path: FilePath, signature: bytes) -> bool:
     """Tell whether a file starts with these bytes. A pipe is left unread, since it can be read only once."""
-    if not path.is_file() or not os.access(path, os.R_OK):
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
         return False
-    with path.open("rb") as file:
+    with open(path, "rb") as file:
         return file.read(len(signature)) == signature
 
 
-def checksums_of(path: Path) -> dict[str, str]:
-    """Return a file's SHA-256, as `Provenance.checksums` holds it."""
-    with path.open("rb") as file:
-        return {os.fspath(path): hashlib.file_digest(file, "sha256").hexdigest()}
+def checksum_of(path: FilePath) -> str:
+    """Return a file's SHA-256."""
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextmanager
-def refusing_damage(path: Path, format_name: str, faults: tuple[type[Exception], ...]) -> Iterator[None]:
+def refusing_damage(path: FilePath, format_name: str, faults: tuple[type[Exception], ...]) -> Iterator[None]:
     """Turn the exceptions that a library raises on a damaged file into a message for the user."""
     try:
         yield

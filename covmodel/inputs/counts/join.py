@@ -1,28 +1,21 @@
-"""Matrices side by side, added one at a time, in memory that does not grow with their number."""
+"""Inputs side by side, added a group at a time. The driver does this, and so touches no counts."""
 
 import json
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections import Counter
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
-from covmodel.blocks.store import CHUNK_CELLS, MatrixStore
-from covmodel.data.cohort_store import stripes
+from covmodel.core.log import get_logger
 from covmodel.data.provenance import Provenance
 from covmodel.errors import InputError
 from covmodel.inputs.columns import check_sample_names
+from covmodel.inputs.counts.groups import Annotations, Group, Heading
 from covmodel.inputs.counts.matrix import Matrix
-from covmodel.inputs.counts.spool import ColumnSpool, Spool
-from covmodel.inputs.matching import fill_in, require_same_targets
+from covmodel.inputs.counts.spool import Spool
 from covmodel.inputs.sample_sheet import UNKNOWN_SEX
-from covmodel.inputs.targets import annotation_of, with_column
 
-# Both are by judgement, and sway only speed and memory.
-FAN_IN = 64  # so many spools are merged into one, or each stripe of the store would need a read for each file
-STRIPE_CELLS = 16 * CHUNK_CELLS  # a stripe is some rows of all samples
+logger = get_logger(__name__)
 
 _COUNT_ALIKE = "Such counts differ from sample to sample as CNVs do. Count all samples in the same way."
 
@@ -38,42 +31,63 @@ class Join:
         All samples in order, each with the words for where it was found.
     stored_sex
         The sex of those samples for which a store declares one.
+    formats
+        The number of inputs in each format.
+    spools
+        The counts of each group.
     """
 
-    def __init__(self, first: Matrix, folder: Path) -> None:
+    def __init__(self, first: Matrix, format_name: str) -> None:
         self.first = first
         self.samples: dict[str, str] = {}
         self.stored_sex: dict[str, str] = {}
+        self.formats: Counter[str] = Counter()
+        self.spools: list[Spool] = []
         self._origins = _Origins(first)
-        self._targets = _Targets(first)
-        self._counts = _Counts(len(first.targets), folder)
-        self.add(first)
+        self._annotations = Annotations()
+        self._add_heading(Heading.of(first, format_name))
 
-    def add(self, matrix: Matrix) -> None:
-        """Add the samples of one more input, or refuse it if it does not fit the others."""
-        check_sample_names(matrix.samples, matrix.header or matrix.source.name, self.samples)
-        self._origins.add(matrix)
-        if matrix is not self.first:
-            self._targets.add(matrix)
-        if matrix.sex is not None:
-            for sample, sex in zip(matrix.samples, matrix.sex, strict=True):
-                if sex != UNKNOWN_SEX:
-                    self.stored_sex[sample] = sex
-        self._counts.add(matrix)
+    @classmethod
+    def of(cls, group: Group) -> "Join":
+        """Return the join of the first input, which is alone in its group."""
+        if isinstance(group.outcome, InputError):
+            raise group.outcome
+        assert group.first is not None
+        join = cls(group.first, group.headings[0].format_name)
+        join.spools.append(group.outcome)
+        return join
+
+    def add(self, group: Group) -> None:
+        """Add the samples of more inputs, or refuse the first that is faulty or does not fit the others."""
+        for heading in group.headings:
+            self._add_heading(heading)
+        if isinstance(group.outcome, InputError):
+            raise group.outcome
+        self._annotations.add_group(self.first, group.annotations)
+        self.spools.append(group.outcome)
 
     @property
     def targets(self) -> pa.Table:
         """The sorted targets, with the annotations of all inputs."""
-        return self._targets.annotated()
+        return self._annotations.applied_to(self.first)
 
     @property
     def provenance(self) -> Provenance:
         """Where all the counts came from."""
         return self._origins.provenance()
 
-    def stripes(self) -> Iterator[np.ndarray]:
-        """Yield all counts, some rows at a time. This can be done once, since the spools are then removed."""
-        return self._counts.stripes()
+    def _add_heading(self, heading: Heading) -> None:
+        n_samples = len(heading.samples)
+        logger.debug(
+            "%s (%s): %d samples x %d targets", heading.name, heading.format_name, n_samples, heading.n_targets
+        )
+        check_sample_names(heading.samples, heading.header or heading.source_name, self.samples)
+        self._origins.add(heading)
+        self.formats[heading.format_name] += 1
+        if heading.sex is not None:
+            for sample, sex in zip(heading.samples, heading.sex, strict=True):
+                if sex != UNKNOWN_SEX:
+                    self.stored_sex[sample] = sex
 
 
 class _Origins:
@@ -86,15 +100,15 @@ class _Origins:
         self._inputs_of_note: dict[str, list[str]] = {}
         self._first_input_of_tool: dict[str | None, str] = {}  # under None, the first that names no tool
 
-    def add(self, matrix: Matrix) -> None:
+    def add(self, heading: Heading) -> None:
         """Check how one more input was counted, and keep its checksum and notes."""
-        provenance = matrix.provenance
-        self._check_recipe(provenance.recipe, matrix.source.name)
-        self._check_tool(provenance.counted_by, matrix.source.name)
-        self._first_input_of_tool.setdefault(provenance.counted_by, matrix.source.name)
+        provenance = heading.provenance
+        self._check_recipe(provenance.recipe, heading.source_name)
+        self._check_tool(provenance.counted_by, heading.source_name)
+        self._first_input_of_tool.setdefault(provenance.counted_by, heading.source_name)
         self._checksums.update(provenance.checksums)
         for note in provenance.notes:
-            self._inputs_of_note.setdefault(note, []).append(matrix.name)
+            self._inputs_of_note.setdefault(note, []).append(heading.name)
 
     def provenance(self) -> Provenance:
         """Return the provenance of all inputs. A note that many of them share is given once."""
@@ -138,121 +152,3 @@ def _differences(first: dict[str, Any], second: dict[str, Any]) -> str:
         if key not in first or key not in second or first[key] != second[key]:
             shown.append(f"{key} is {json.dumps(first.get(key))} and {json.dumps(second.get(key))}")
     return "; ".join(shown)
-
-
-class _Targets:
-    """The first input's targets, with the annotations that later inputs add."""
-
-    def __init__(self, first: Matrix) -> None:
-        self._first = first
-        self._targets = first.targets
-        self._duplicated_2t: np.ndarray | None = None  # the weighted sum, and the weight
-
-    def add(self, matrix: Matrix) -> None:
-        """Check that a later input has the same targets, and take its annotations where they are still unknown."""
-        require_same_targets(matrix.targets, matrix.source, self._targets, self._first.source)
-        given = matrix.targets.column_names
-        for role in ("name", "gc", "mappability"):
-            if role in given:
-                filled = fill_in(annotation_of(self._targets, role), matrix.targets[role])
-                self._targets = with_column(self._targets, role, filled)
-        # Each file's `duplicated` is a mean over its own samples, so the files are averaged.
-        if "duplicated" in given:
-            if self._duplicated_2t is None:
-                self._duplicated_2t = _weigh_duplicated(self._first)
-            self._duplicated_2t += _weigh_duplicated(matrix)
-
-    def annotated(self) -> pa.Table:
-        """Return the targets with all annotations."""
-        if self._duplicated_2t is None:
-            return self._targets
-        sum_t, weight_t = self._duplicated_2t
-        with np.errstate(invalid="ignore"):  # 0 / 0 is NaN, which means unknown
-            return with_column(self._targets, "duplicated", sum_t / weight_t)
-
-
-def _weigh_duplicated(matrix: Matrix) -> np.ndarray:
-    """Return an input's terms of the sum and of the weight. Its weight is its number of samples, or 0 where unknown."""
-    duplicated_t = annotation_of(matrix.targets, "duplicated").to_numpy()
-    is_known_t = ~np.isnan(duplicated_t)
-    return np.stack([np.nan_to_num(duplicated_t), is_known_t]) * len(matrix.samples)
-
-
-@dataclass(frozen=True)
-class _Part:
-    """The counts of some adjacent samples."""
-
-    counts: Spool | ColumnSpool | MatrixStore
-    rows: np.ndarray | int  # each target's row, or only the first's if the others follow it
-    n_samples: int
-
-    def read(self, targets: np.ndarray) -> np.ndarray:
-        """Return the counts of some targets."""
-        rows = targets + self.rows if isinstance(self.rows, int) else self.rows[targets]
-        return self.counts.read(rows)
-
-    def discard(self) -> None:
-        """Remove the spool. A store is the user's, and stays."""
-        if not isinstance(self.counts, MatrixStore):
-            self.counts.path.unlink()
-
-
-class _Counts:
-    """The counts of all inputs, on disk. Spools are merged as they come, so that there are never very many."""
-
-    def __init__(self, n_targets: int, folder: Path) -> None:
-        self._n_targets = n_targets
-        self._folder = folder
-        self._merged: list[_Part] = []
-        self._recent: list[_Part] = []
-        self._n_merges = 0
-
-    def add(self, matrix: Matrix) -> None:
-        """Put an input's counts to the right of those so far."""
-        is_first = not self._recent
-        if len(self._recent) == FAN_IN:
-            self._merged.append(self._merge(self._recent))
-            self._recent = []
-        part = _Part(counts=matrix.counts, rows=matrix.rows, n_samples=len(matrix.samples))
-        is_in_order = (np.diff(matrix.rows) == 1).all()
-        if is_in_order:
-            part = replace(part, rows=int(matrix.rows[0]))
-        elif not is_first:
-            part = self._merge([part])  # or else memory would hold an index of the targets for each file
-        self._recent.append(part)
-
-    def stripes(self) -> Iterator[np.ndarray]:
-        """Yield all counts, some rows at a time, and then remove the spools."""
-        return self._drain([*self._merged, *self._recent])
-
-    def _merge(self, parts: list[_Part]) -> _Part:
-        """Move the counts of some parts into one new spool, in genome order."""
-        self._n_merges += 1
-        n_samples = sum(part.n_samples for part in parts)
-        spool = Spool(path=self._folder / f"merged-{self._n_merges}.spool", n_samples=n_samples)
-        first = 0
-        for counts_ts in self._drain(parts):
-            stop = first + len(counts_ts)
-            spool.write(np.arange(first, stop), counts_ts)
-            first = stop
-        return _Part(counts=spool, rows=0, n_samples=n_samples)
-
-    def _drain(self, parts: list[_Part]) -> Iterator[np.ndarray]:
-        """Yield the counts of some parts side by side, some rows at a time, and then remove their spools."""
-        n_samples = sum(part.n_samples for part in parts)
-        # A lone spool is read a chunk of the store at a time, which stays in the cache and needs no copy.
-        is_lone_spool = len(parts) == 1 and isinstance(parts[0].counts, Spool)
-        for targets in stripes((self._n_targets, n_samples), CHUNK_CELLS if is_lone_spool else STRIPE_CELLS):
-            yield _side_by_side([part.read(targets) for part in parts])
-        for part in parts:
-            part.discard()
-
-
-def _side_by_side(pieces: list[np.ndarray]) -> np.ndarray:
-    if len(pieces) == 1:
-        return pieces[0]
-    if all(piece.shape[1] == 1 for piece in pieces):
-        # To stack rows and transpose them is much quicker than to stack single columns.
-        counts_st = np.stack([piece[:, 0] for piece in pieces])
-        return np.ascontiguousarray(counts_st.T)
-    return np.hstack(pieces)

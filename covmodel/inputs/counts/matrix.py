@@ -8,23 +8,40 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from covmodel.blocks.runner import Runner
 from covmodel.blocks.store import CHUNK_CELLS, MatrixStore
 from covmodel.data.provenance import Provenance
-from covmodel.inputs.counts.spool import ColumnSpool, Spool
-from covmodel.inputs.progress import Report
+from covmodel.inputs.counts.known_targets import KnownTargets
+from covmodel.inputs.counts.spool import SideBySide, Spool
+from covmodel.inputs.progress import Report, part_of
 from covmodel.inputs.targets import Source, check_zero_length, order_repeats
 from covmodel.inputs.values import DescribeCell
 
 CRC_BITS = 32
 
 
+class NeedsOneReader(Exception):
+    """An input cannot be parsed in spans, for its format or for some fault."""
+
+
+def _ignore(_fraction: float) -> None:
+    pass
+
+
 @dataclass(frozen=True)
 class ReadJob:
     """What a reader may use."""
 
-    spool: Path  # a file of its own for the counts
+    folder: Path  # for spools
     threads: int = 1
-    progress: Report = lambda _: None
+    progress: Report = _ignore
+    runner: Runner | None = None  # if the file is to be parsed in spans, by its tasks
+    keeps_text: bool = False  # whether later inputs would use `Matrix.known`
+    known: KnownTargets | None = None  # of the cohort's first input
+
+    def part(self, index: int, n_parts: int) -> "ReadJob":
+        """Return the job of one of several equal parts."""
+        return replace(self, progress=part_of(self.progress, index, n_parts))
 
 
 @dataclass(frozen=True)
@@ -34,12 +51,13 @@ class Matrix:
     source: Source
     targets: pa.Table  # sorted
     samples: list[str]
-    counts: Spool | ColumnSpool | MatrixStore
+    counts: Spool | SideBySide | MatrixStore
     rows: np.ndarray  # each target's row in `counts`
     provenance: Provenance  # its notes do not name the source
     header: str | None = None  # the words for where the samples are named, if more can be said than the source
     digest: str | None = None  # of a store's counts
     sex: list[str] | None = None  # as a store declares it
+    known: KnownTargets | None = None  # if the job keeps the text
 
     @property
     def name(self) -> str:
@@ -49,6 +67,17 @@ class Matrix:
     def with_notes(self, notes: Sequence[str]) -> "Matrix":
         """Return the matrix with more notes for the user."""
         return replace(self, provenance=self.provenance.extended(notes=notes))
+
+
+def rows_of(targets: pa.Table) -> np.ndarray:
+    """Return the row that each target has in its input, where remarks and empty lines are not counted."""
+    line_t = targets["line"].to_numpy()
+    line_t = line_t - line_t.min()
+    if line_t.max() < len(line_t):
+        return line_t
+    is_row = np.zeros(line_t.max() + 1, bool)
+    is_row[line_t] = True
+    return np.cumsum(is_row)[line_t] - 1
 
 
 def count_describer(source: Source, lines: np.ndarray, samples: Sequence[str]) -> DescribeCell:

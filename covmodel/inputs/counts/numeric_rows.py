@@ -9,8 +9,8 @@ import pyarrow as pa
 from covmodel.blocks.store import CHUNK_CELLS
 from covmodel.data.provenance import Provenance
 from covmodel.inputs.columns import Columns, check_sample_names
-from covmodel.inputs.counts.matrix import Matrix, ReadJob, count_describer
-from covmodel.inputs.counts.spool import Spool
+from covmodel.inputs.counts.matrix import Matrix, ReadJob, count_describer, rows_of
+from covmodel.inputs.counts.spool import Spool, write_piece
 from covmodel.inputs.target_parsing import check_target_count, parse_targets
 from covmodel.inputs.targets import Source, sort_targets
 from covmodel.inputs.values import Values, as_counts
@@ -42,19 +42,19 @@ def spool_rows(
     n_rows: int,
     first_row: int,
 ) -> Matrix:
-    """Check all rows of an input, and write their counts to the job's spool.
+    """Check all rows of an input, and write their counts to a spool.
 
     Messages number the rows from `first_row`. The caller adds the provenance, and ends with `settle_targets`.
     """
     check_sample_names(samples, source.name, {})
     check_target_count(n_rows, source)
-    spool = Spool(path=job.spool, n_samples=len(samples))
+    written = []
     parts = []
     n_done = 0
     for piece in pieces:
         lines = first_row + n_done + np.arange(len(piece.counts))
         parts.append(parse_targets(piece.roles, lines, columns, source))
-        spool.write(lines, as_counts(piece.counts, count_describer(source, lines, samples)))
+        written.append(write_piece(job.folder, as_counts(piece.counts, count_describer(source, lines, samples))))
         n_done += len(lines)
         job.progress(n_done / max(n_rows, 1))
     targets = sort_targets(parts, source)
@@ -62,7 +62,7 @@ def spool_rows(
         source=source,
         targets=targets,
         samples=samples,
-        counts=spool,
-        rows=targets["line"].to_numpy(),
+        counts=Spool(path=job.folder, n_samples=len(samples), pieces=tuple(written)),
+        rows=rows_of(targets),
         provenance=Provenance(),
     )

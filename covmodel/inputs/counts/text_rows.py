@@ -6,28 +6,25 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any, Self
 
-import numpy as np
-import pyarrow as pa
-
 from covmodel.core.threads import map_stream
 from covmodel.data.provenance import Provenance
 from covmodel.inputs.columns import Columns, check_sample_names, find_columns, is_bed_name
-from covmodel.inputs.counts.matrix import Matrix, ReadJob, count_describer, settle_targets
+from covmodel.inputs.counts.known_targets import KnownTargets
+from covmodel.inputs.counts.matrix import Matrix, ReadJob, rows_of, settle_targets
 from covmodel.inputs.counts.regular_columns import drop_regular_columns
+from covmodel.inputs.counts.row_parser import ParsedChunk, RowParser
+from covmodel.inputs.counts.spans import parse_in_spans
 from covmodel.inputs.counts.spool import Spool
-from covmodel.inputs.target_parsing import parse_targets, target_chunks, values_by_role
-from covmodel.inputs.targets import Source, lengths_of, sort_targets
-from covmodel.inputs.values import DEPTH_NOTE, as_counts, counts_from_depths
+from covmodel.inputs.target_parsing import target_chunks
+from covmodel.inputs.targets import Source, sort_targets
+from covmodel.inputs.values import DEPTH_NOTE
 from covmodel.io.table import Table
 from covmodel.io.text import Chunk
 
-# These four are by judgement, and sway only speed and memory.
-# Arrow has a fixed cost for each column of each chunk, so the chunks of a wide matrix must be larger.
+# Arrow has a fixed cost for each column of each chunk, so the chunks of a wide matrix must be larger. Both figures are
+# by judgement, and sway only speed and memory.
 CHUNK_BYTES_PER_COLUMN = 512
 MAX_CHUNK_BYTES = 32 * 2**20
-# Below this much work for Arrow, counted in cells, the compiled parser is not worth loading.
-COMPILED_FROM_CELLS = 100_000
-COLUMN_COST_IN_CELLS = 200
 
 _EXTENSIONS = re.compile(
     r"([._](counts?|multicov|regions|(anti)?targetcoverage))?(\.(bed|tsv|csv|txt|cnn|cov))*(\.b?gz)?$", re.IGNORECASE
@@ -85,25 +82,27 @@ def sample_of_file(table: Table) -> str:
 
 
 def read_rows(table: Table, layout: Layout, job: ReadJob) -> Matrix:
-    """Parse the rows below the header, check them, and write their counts to the job's spool."""
+    """Parse the rows below the header, check them, and write their counts to a spool."""
     file = table.file
     source = Source(file.path)
     header = at_first_row(table)
     check_sample_names(layout.samples, header, {})
-    spool = Spool(path=job.spool, n_samples=len(layout.samples))
-    parser = _Parser(table, layout, source)
+    parser = RowParser(table, layout.columns, layout.samples, layout.has_depths, job)
     wide_chunk_bytes = min(CHUNK_BYTES_PER_COLUMN * len(table.names), MAX_CHUNK_BYTES)
     file.chunk_bytes = max(file.chunk_bytes, wide_chunk_bytes)
+    if job.runner:
+        chunks, checksum = parse_in_spans(table, parser, job, job.runner)
+    else:
+        chunks, checksum = _parse_in_order(table, parser, job)
 
-    def parse(chunk: Chunk) -> pa.Table:
-        targets, counts_ts = parser.compiled(chunk) or parser.general(chunk)
-        spool.write(targets["line"].to_numpy(), counts_ts)
-        job.progress(file.fraction_read)
-        return targets
-
-    targets = sort_targets(map_stream(parse, target_chunks(table), job.threads), source)
+    spool = Spool(path=job.folder, n_samples=len(layout.samples), pieces=tuple(chunk.piece for chunk in chunks))
+    parts = [chunk.targets for chunk in chunks]
+    texts = [chunk.text for chunk in chunks if chunk.text is not None]
+    known = KnownTargets.of(parser.meaning, texts, parts) if 0 < len(texts) == len(parts) else None
+    chunks.clear()  # so that sorting can free the parts
+    targets = sort_targets(parts, source)
     provenance = Provenance(
-        checksums={file.path: file.checksum},
+        checksums={file.path: checksum},
         notes=tuple(layout.notes),
         recipe=layout.recipe,
         counted_by=layout.counted_by,
@@ -113,9 +112,10 @@ def read_rows(table: Table, layout: Layout, job: ReadJob) -> Matrix:
         targets=targets,
         samples=layout.samples,
         counts=spool,
-        rows=targets["line"].to_numpy(),
+        rows=rows_of(targets),
         provenance=provenance,
         header=header,
+        known=known,
     )
     if layout.has_depths:
         matrix = matrix.with_notes([DEPTH_NOTE])
@@ -124,47 +124,13 @@ def read_rows(table: Table, layout: Layout, job: ReadJob) -> Matrix:
     return settle_targets(matrix)
 
 
-class _Parser:
-    """Two ways from a chunk to its targets and counts. The compiled one accepts only what the general one would."""
+def _parse_in_order(table: Table, parser: RowParser, job: ReadJob) -> tuple[list[ParsedChunk], str]:
+    """Return the parsed rows of an open table, and its file's checksum. The job's threads take the chunks in turn."""
 
-    def __init__(self, table: Table, layout: Layout, source: Source) -> None:
-        self._table = table
-        self._layout = layout
-        self._source = source
-        roles = layout.columns.roles
-        samples = layout.columns.samples
-        self._position_types = {roles[role]: pa.int32() for role in ("start", "end") if role in roles}
-        self._value_types = dict.fromkeys(samples, pa.float64() if layout.has_depths else pa.int32())
-        self._is_count_n = np.isin(np.arange(len(table.names)), samples)
-        self._other_columns = np.flatnonzero(~self._is_count_n).tolist()
+    def parse(chunk: Chunk) -> ParsedChunk:
+        parsed = parser.parse(chunk, job.folder)
+        job.progress(table.file.fraction_read)
+        return parsed
 
-    def compiled(self, chunk: Chunk) -> tuple[pa.Table, np.ndarray] | None:
-        """Parse a large and plainly written chunk quickly. Return None for any other."""
-        arrow_cost = (len(self._layout.samples) - 1) * (chunk.n_lines + COLUMN_COST_IN_CELLS)
-        if self._layout.has_depths or arrow_cost < COMPILED_FROM_CELLS:
-            return None
-        from covmodel.inputs.counts.digits import split_counts  # here, so that small files need not load Numba
-
-        split = split_counts(chunk, self._table.delimiter, self._is_count_n)
-        if split is None:
-            return None
-        # Positions that are not plain integers, such as 1e+05, are taken as text at the second attempt.
-        for types in (self._position_types, {}):
-            entries = self._table.plain_cells(split.other_columns, types, self._other_columns)
-            if entries is not None:
-                return self._targets(entries, split.line_t), split.counts_ts
-        return None
-
-    def general(self, chunk: Chunk) -> tuple[pa.Table, np.ndarray]:
-        """Parse any chunk, or refuse it with the line and the cause."""
-        entries, lines = self._table.cells(chunk, self._position_types | self._value_types, self._value_types)
-        targets = self._targets(entries, lines)
-        cells = entries.select(self._layout.columns.samples)
-        describe = count_describer(self._source, lines, self._layout.samples)
-        if self._layout.has_depths:
-            return targets, counts_from_depths(cells, lengths_of(targets), describe)
-        return targets, as_counts(cells, describe)
-
-    def _targets(self, entries: pa.Table, lines: np.ndarray) -> pa.Table:
-        columns = self._layout.columns
-        return parse_targets(values_by_role(entries, columns), lines, columns, self._source)
+    chunks = map_stream(parse, target_chunks(table), job.threads)
+    return chunks, table.file.checksum

@@ -1,23 +1,23 @@
 """The files of GATK's CollectReadCounts, as TSV or HDF5, and of its DepthOfCoverage."""
 
-import os
 from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 
 import pyarrow as pa
 
 from covmodel.data.provenance import Provenance
 from covmodel.errors import InputError
 from covmodel.inputs.columns import COORDINATES, Columns, column_key, has_coordinate_columns, sample_columns
-from covmodel.inputs.counts.binary_files import checksums_of, refusing_damage, starts_with
+from covmodel.inputs.counts.binary_files import checksum_of, refusing_damage, starts_with
 from covmodel.inputs.counts.matrix import Matrix, ReadJob, settle_targets
 from covmodel.inputs.counts.numeric_rows import Rows, spool_rows
 from covmodel.inputs.counts.text_rows import FirstRow, Layout, at_first_row, named_columns, read_rows, sample_of_file
 from covmodel.inputs.target_parsing import check_target_count
 from covmodel.inputs.targets import Source
 from covmodel.io.fields import split_line
+from covmodel.io.named_path import name_of
 from covmodel.io.table import Table
+from covmodel.io.text import FilePath
 
 COLLECT_READ_COUNTS = "GATK CollectReadCounts"
 DEPTH_OF_COVERAGE = "GATK DepthOfCoverage"
@@ -59,25 +59,25 @@ def _read_group_sample(table: Table) -> str | None:
     return named.pop() if named else None
 
 
-def is_hdf5(path: Path) -> bool:
+def is_hdf5(path: FilePath) -> bool:
     """Tell whether a file has HDF5's signature."""
     return starts_with(path, b"\x89HDF")
 
 
-def read_hdf5(path: Path, job: ReadJob) -> Matrix:
+def read_hdf5(path: FilePath, job: ReadJob) -> Matrix:
     """Read the HDF5 file of CollectReadCounts, which holds one sample."""
-    source = Source(os.fspath(path), unit="interval")
+    source = Source(name_of(path), unit="interval")
     with refusing_damage(path, "CollectReadCounts HDF5", _HDF5_FAULTS):
         sample, rows = _load_hdf5(path, source)
     roles = {role: index for index, role in enumerate(COORDINATES)}
     columns = Columns(names=COORDINATES, roles=roles, samples=[], zero_based=False)
     n_rows = len(rows.counts)
     matrix = spool_rows([rows], job, source=source, columns=columns, samples=[sample], n_rows=n_rows, first_row=1)
-    provenance = Provenance(checksums=checksums_of(path), counted_by=COLLECT_READ_COUNTS)
+    provenance = Provenance(checksums={source.name: checksum_of(path)}, counted_by=COLLECT_READ_COUNTS)
     return settle_targets(replace(matrix, provenance=provenance))
 
 
-def _load_hdf5(path: Path, source: Source) -> tuple[str, Rows]:
+def _load_hdf5(path: FilePath, source: Source) -> tuple[str, Rows]:
     """Return the sample's name, and all its rows."""
     import h5py  # here, since few runs need it
 

@@ -1,6 +1,5 @@
 """A store that covmodel saved. Its counts stay where they are."""
 
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -9,13 +8,14 @@ import pyarrow as pa
 from covmodel.data.cohort_store import open_store
 from covmodel.inputs.counts.matrix import Matrix, ReadJob
 from covmodel.inputs.targets import Source, with_column
+from covmodel.io.named_path import name_of
 from covmodel.io.text import FilePath
 
 
 def read_store(path: FilePath, job: ReadJob) -> Matrix:
     """Open a store. It stands for the files that it was made from, and its seal is its checksum."""
     saved = open_store(path)
-    source = Source(os.fspath(path), unit="target")
+    source = Source(name_of(path), unit="target")
     rows = np.arange(len(saved.targets))
     targets = with_column(saved.targets, "line", rows + 1).combine_chunks()
     targets = with_column(targets, "contig", targets["contig"].cast(pa.string()).dictionary_encode())

@@ -9,7 +9,7 @@ from covmodel.genome.loci import LOCUS
 from covmodel.inputs.columns import Columns, check_sample_names
 from covmodel.inputs.counts.matrix import Matrix, ReadJob, count_describer, settle_targets
 from covmodel.inputs.counts.readers.gatk import DEPTH_OF_COVERAGE
-from covmodel.inputs.counts.spool import ColumnSpool
+from covmodel.inputs.counts.spool import SideBySide, Spool, write_piece
 from covmodel.inputs.counts.text_rows import FirstRow, at_first_row
 from covmodel.inputs.target_parsing import SUMMARY_ROW, check_target_count, parse_targets
 from covmodel.inputs.targets import Source, lengths_of, sort_targets
@@ -35,7 +35,7 @@ def read_xhmm(table: Table, job: ReadJob) -> Matrix:
     length_t = lengths_of(unsorted)
     targets = sort_targets([unsorted], source)
     genome_order = targets["line"].to_numpy() - FIRST_TARGET_COLUMN
-    spool = ColumnSpool(path=job.spool, n_targets=n_targets)
+    spools = []
     samples: dict[str, str] = {}
     for chunk in table.chunks:
         for line, row in table.rows(chunk, _is_remark):
@@ -46,7 +46,8 @@ def read_xhmm(table: Table, job: ReadJob) -> Matrix:
                 raise InputError(f"{where}: {sample!r} looks like a summary, not a sample. Remove or rename the row.")
             depths = pa.table({"depth": pa.array(row[1 : n_targets + 1], pa.string())})
             describe = count_describer(Source(where, unit="column"), column_t, [sample])
-            spool.append(counts_from_depths(depths, length_t, describe)[genome_order, 0])
+            piece = write_piece(job.folder, counts_from_depths(depths, length_t, describe)[genome_order])
+            spools.append(Spool(path=job.folder, n_samples=1, pieces=(piece,)))
         job.progress(file.fraction_read)
     if not samples:
         raise InputError(f"{file.path}: there are no samples. Add a row of depths for each below the header.")
@@ -56,7 +57,7 @@ def read_xhmm(table: Table, job: ReadJob) -> Matrix:
         source=source,
         targets=targets,
         samples=list(samples),
-        counts=spool,
+        counts=SideBySide(spools=tuple(spools)),
         rows=np.arange(n_targets),
         provenance=provenance,
         header=file.path,
