@@ -10,7 +10,7 @@ from covmodel.blocks.pool import Pool
 from covmodel.calls.interval_sums import interval_sums, pooled_interval_sums
 from covmodel.calls.pedigree import FAMILY_NOTES, MIX_UPS, family_notes, has_note
 from covmodel.data.findings import PASS, Findings
-from covmodel.data.genotypes import MIN_QUALITY
+from covmodel.data.genotype_kernels import MIN_QUALITY
 from covmodel.data.no_call_lookup import touches
 from covmodel.genome import regions
 from covmodel.genome.intervals import overlaps

@@ -22,8 +22,8 @@ ARRAY_TYPES = {"counts": "int32", "log_expected": "int16", "log_dispersion": "in
 # Natural logs are stored in whole steps, of 0.1% for an expected count and 1.6% for a dispersion.
 STEPS_PER_LOG = {"log_expected": 1024, "log_dispersion": 64}
 NO_COPY = -1  # in place of the power, where a sample has no copy to lose
-# Measured: an expected count that is rounded to four steps moves a genotype's quality by about 0.3%, which is less
-# than the dispersion's one step does. The two bits that are then always 0 take no room.
+# Measured: an expected count that is rounded to four steps moves a genotype's quality by about 0.4%, much as the
+# dispersion's one step does. The two bits that are then always 0 take no room.
 ROUNDED_STEPS = {"log_expected": 4, "log_dispersion": 1}
 # Measured: these keep a cell within 4.3 bytes. A dispersion's upper byte hardly varies, so its bits can stay together.
 SHUFFLES = {"counts": "bitshuffle", "log_expected": "bitshuffle", "log_dispersion": "shuffle", "power": "bitshuffle"}

@@ -11,31 +11,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from covmodel.core.arrays import F32, Columns, spans
-from covmodel.core.kernels import compiled, log, opaque, scalar
+from covmodel.core.arrays import F32, Array, Columns, changes, spans
+from covmodel.core.device import array_module, to_device, to_host
 from covmodel.data.evidence import EvidenceStore
+from covmodel.data.genotype_kernels import N_TERMS, N_TOTALS, NO_CALL, choose_copy_numbers, fill_terms, sum_ranges
 from covmodel.data.waves import read_waves
-from covmodel.hmm.emissions import MAX_RATIO, N_STATES, Evidence, log_likelihoods
-from covmodel.hmm.mosaics import MIN_MOSAIC_FRACTION
-from covmodel.hmm.segments import PHRED
 from covmodel.hmm.waves import Waves
-
-MIN_QUALITY = 10.0  # of a genotype; the same as that of a PASS call
-MAX_QUALITY = 999.0  # so that it takes three digits in the VCF
-NO_CALL = -1
-# What each cell adds to an interval: its log likelihoods, then its weight and its weighted copies, then any totals.
-WEIGHT = N_STATES
-WEIGHTED_COPIES = N_STATES + 1
-N_TERMS = N_STATES + 2
-N_TOTALS = 3  # reads, expected reads at two copies, and targets, all without masked cells
-# In standard deviations, with the waves. By judgement: a depth this far from normal is not called normal, although it
-# would not be enough for a call among all of a sample's stretches. A single target needs one more, for its tails.
-MAX_NORMAL_Z = 3.0
 
 # These bound a task's memory, and are by judgement. An interval counts as a row, as does each target that is read.
 BATCH_CELLS = 6_000_000
 BATCH_ROWS = (16, 1024)  # the fewest and the most, whatever the number of samples
-TILE_SAMPLES = 256
+GPU_TILES = 8  # of the evidence, side by side. By judgement: enough samples to occupy a GPU.
 
 
 @dataclass(frozen=True)
@@ -61,45 +47,56 @@ class Genotyper:
     waves: Waves
     region_t: np.ndarray
     ploidy_rs: np.ndarray
+    device: str
+    tiles: tuple[slice, ...]  # the ranges of samples that are worked on at a time
 
     @classmethod
-    def open(cls, store: EvidenceStore, failed_s: np.ndarray) -> Self:
-        """Return a genotyper that makes no call in the failed samples."""
+    def open(
+        cls, store: EvidenceStore, failed_s: np.ndarray, device: str = "cpu", columns: np.ndarray | None = None
+    ) -> Self:
+        """Return a genotyper that makes no call in the failed samples.
+
+        With `columns`, it need genotype only those samples. Any others may then get NO_CALL.
+        """
+        counts = store.array("counts")
+        n_samples = len(failed_s)
+        width = counts.tile_samples * (GPU_TILES if device == "gpu" else 1)
+        firsts = range(0, n_samples, width) if columns is None else (np.unique(columns // width) * width).tolist()
         return cls(
             store=store,
-            chunk_rows=store.array("counts").chunk_rows,
+            chunk_rows=counts.chunk_rows,
             tail_s=store.baseline("tail_s"),
             failed_s=failed_s,
             waves=read_waves(store),
             region_t=store.baseline("region_t"),
             ploidy_rs=store.baseline("ploidy_rs"),
+            device=device,
+            tiles=tuple(slice(first, min(first + width, n_samples)) for first in firsts),
         )
 
     def batches(self, first_j: np.ndarray, stop_j: np.ndarray) -> list[slice]:
         """Cut the intervals into groups of bounded memory. If they are sorted, most cuts fall between chunks."""
         enough_rows = int(np.clip(BATCH_CELLS // len(self.tail_s), *BATCH_ROWS))
         too_many_rows = 2 * max(enough_rows, self.chunk_rows)
+        n_intervals = len(first_j)
+        rows_before_j = np.r_[0, np.cumsum(1 + self._new_rows(first_j, stop_j))]
+        enters_chunk = np.r_[np.flatnonzero(changes(first_j // self.chunk_rows)), n_intervals]
         cuts = [0]
-        n_rows = 0
-        counted_until = 0  # rows that the group's short intervals share are read once
-        previous_first = 0
-        for j, (first, stop) in enumerate(zip(first_j.tolist(), stop_j.tolist(), strict=True)):
-            enters_chunk = first // self.chunk_rows != previous_first // self.chunk_rows
-            if n_rows >= (enough_rows if enters_chunk else too_many_rows):
-                cuts.append(j)
-                n_rows = 0
-                counted_until = 0
-            if first < previous_first:
-                counted_until = 0
-            if stop - first >= self.chunk_rows:
-                rows_before_inner = -first % self.chunk_rows
-                rows_after_inner = stop % self.chunk_rows
-                n_rows += 1 + rows_before_inner + rows_after_inner
-            else:
-                n_rows += 1 + max(stop - max(first, counted_until), 0)
-                counted_until = max(counted_until, stop)
-            previous_first = first
-        return [slice(low, high) for low, high in pairwise([*cuts, len(first_j)])]
+        while cuts[-1] < n_intervals:
+            limits = rows_before_j[cuts[-1]] + np.array([enough_rows, too_many_rows])
+            enough, too_many = np.searchsorted(rows_before_j, limits).clip(0, n_intervals)
+            cuts.append(int(min(enters_chunk[np.searchsorted(enters_chunk, enough)], too_many)))
+        return [slice(low, high) for low, high in pairwise(cuts)] or [slice(0, 0)]
+
+    def _new_rows(self, first_j: np.ndarray, stop_j: np.ndarray) -> np.ndarray:
+        """Return how many rows each interval needs read. Those that it shares with the ones before it do not count."""
+        first_chunk_j, stop_chunk_j = self._inner_chunks(first_j, stop_j)
+        is_short_j = stop_j - first_j < self.chunk_rows
+        # Each run of sorted intervals is set beyond the one before it, so that they share no rows.
+        offset_j = np.cumsum(first_j < np.roll(first_j, 1)) * np.int64(len(self.region_t))
+        read_until_j = np.maximum.accumulate(np.r_[0, offset_j + stop_j * is_short_j])[:-1] - offset_j
+        long_rows_j = stop_j - first_j - (stop_chunk_j - first_chunk_j) * self.chunk_rows
+        return np.where(is_short_j, stop_j - np.maximum(first_j, read_until_j), long_rows_j).clip(0)
 
     def inner_sums(
         self, batches: list[tuple[np.ndarray, np.ndarray]], start: Callable[[int], Any]
@@ -121,8 +118,12 @@ class Genotyper:
 
     def chunk_sums(self, chunk: int) -> np.ndarray:
         """Return each sample's log likelihoods and totals, summed over one chunk."""
-        evidence = self.store.read(chunk * self.chunk_rows + np.arange(self.chunk_rows))
-        return np.hstack([self._cell_terms(evidence, tile, N_TOTALS).sum(axis=0) for tile in self._tiles()])
+        rows = chunk * self.chunk_rows + np.arange(self.chunk_rows)
+        whole_21i = to_device(np.array([[[0]], [[self.chunk_rows]]]), self.device)
+        sums_cs = np.zeros((N_TERMS + N_TOTALS, len(self.tail_s)), F32)
+        for tile in self.tiles:
+            sums_cs[:, tile] = to_host(_sums(self._terms(rows, (), tile, N_TOTALS), whole_21i))[0]
+        return sums_cs
 
     def genotype(self, first_j: np.ndarray, stop_j: np.ndarray, *inner_cs: np.ndarray, totals: bool) -> Genotypes:
         """Return the genotypes of one group of intervals, given what `inner_sums` yields for it.
@@ -138,32 +139,19 @@ class Genotyper:
         rows = np.unique(spans(np.r_[first_j, tail_first_j], np.r_[head_stop_j, stop_j]))
         chunks = np.unique(spans(first_chunk_j, stop_chunk_j))
         head_2j = np.searchsorted(rows, [first_j, head_stop_j])
-        inner_2j = np.searchsorted(chunks, [first_chunk_j, stop_chunk_j])
+        inner_2j = np.searchsorted(chunks, [first_chunk_j, stop_chunk_j]) + len(rows)
         tail_2j = np.searchsorted(rows, [tail_first_j, stop_j])
-        evidence = self.store.read(rows)
+        ranges_2ji = to_device(np.stack([head_2j, inner_2j, tail_2j], axis=2), self.device)
 
-        length_i, length_of_j = np.unique(stop_j - first_j, return_inverse=True)
-        region_j = self.region_t.take(first_j, mode="clip")
-        n_intervals = len(first_j)
-        n_samples = len(self.tail_s)
+        shape = (len(first_j), len(self.tail_s))
         n_totals = N_TOTALS if totals else 0
-        cn_js = np.empty((n_intervals, n_samples), np.int8)
-        quality_js = np.empty((n_intervals, n_samples), F32)
-        totals_jns = np.empty((n_intervals, n_totals, n_samples), F32)
-        for tile in self._tiles():
-            terms_tcs = self._cell_terms(evidence, tile, n_totals)
-            sums_jcs = np.zeros((n_intervals, *terms_tcs.shape[1:]), F32)
-            _add_ranges(terms_tcs, *head_2j, sums_jcs)
-            if inner_cs:
-                chunks_ncs = np.stack([sums_cs[: N_TERMS + n_totals, tile] for sums_cs in inner_cs])
-                _add_ranges(chunks_ncs, *inner_2j, sums_jcs)
-                _add_ranges(terms_tcs, *tail_2j, sums_jcs)
-            inflation_is = self.waves.inflation(np.arange(n_samples)[tile], length_i[:, None]).astype(F32)
-            inflation_js = inflation_is[length_of_j]
-            cn_js[:, tile], quality_js[:, tile] = _best_copy_numbers(sums_jcs, inflation_js)
-            ploidy_js = self.ploidy_rs[region_j, tile].astype(F32)
-            _doubt_normals(sums_jcs, inflation_js, ploidy_js, stop_j - first_j, cn_js[:, tile], quality_js[:, tile])
-            totals_jns[:, :, tile] = sums_jcs[:, N_TERMS:]
+        cn_js = np.full(shape, NO_CALL, np.int8)
+        quality_js = np.zeros(shape, F32)
+        totals_jns = np.zeros((shape[0], n_totals, shape[1]), F32)
+        for tile in self.tiles:
+            sums_jcs = _sums(self._terms(rows, inner_cs, tile, n_totals), ranges_2ji)
+            cn_js[:, tile], quality_js[:, tile] = self._choose(sums_jcs, first_j, stop_j, tile)
+            totals_jns[:, :, tile] = to_host(sums_jcs[:, N_TERMS:].copy())
         cn_js[:, self.failed_s] = NO_CALL
         cn_js[self.store.no_calls.forbid_genotypes(first_j, stop_j, cn_js)] = NO_CALL
         return Genotypes(cn_js=cn_js, quality_js=quality_js, totals_jns=totals_jns)
@@ -173,111 +161,46 @@ class Genotyper:
         first_chunk_j = (first_j + self.chunk_rows - 1) // self.chunk_rows
         return first_chunk_j, np.maximum(first_chunk_j, stop_j // self.chunk_rows)
 
-    def _tiles(self) -> list[slice]:
-        """Return the ranges of samples that are worked on at a time."""
-        return [slice(low, low + TILE_SAMPLES) for low in range(0, len(self.tail_s), TILE_SAMPLES)]
+    def _terms(self, rows: np.ndarray, inner_cs: tuple[np.ndarray, ...], tile: slice, n_totals: int) -> Array:
+        """Return, for a tile of samples, the terms of each of some rows, and then those of each of some chunks."""
+        cells = self.store.read(rows, np.arange(tile.start, tile.stop), self.device)
+        xp = array_module(cells.counts_ts)
+        n_terms = N_TERMS + n_totals
+        terms_tcs = xp.empty((len(rows) + len(inner_cs), n_terms, tile.stop - tile.start), F32)
+        tail_s = xp.asarray(self.tail_s[tile])
+        fill_terms(cells.counts_ts, cells.expected_ts, cells.dispersion_ts, cells.leak_t, tail_s, terms_tcs)
+        if inner_cs:
+            terms_tcs[len(rows) :] = xp.asarray(np.stack([sums_cs[:n_terms, tile] for sums_cs in inner_cs]))
+        return terms_tcs
 
-    def _cell_terms(self, evidence: Evidence, tile: slice, n_totals: int) -> np.ndarray:
-        """Return what each cell of a tile adds to an interval."""
-        cells = evidence.of_samples(tile)
-        logs_tcs = log_likelihoods(cells, self.tail_s[tile])
-        depth_t2s = _depth_terms(cells.counts_ts, cells.expected_ts, cells.dispersion_ts, cells.leak_t)
-        if not n_totals:
-            return np.concatenate([logs_tcs, depth_t2s], axis=1)
-        counted_ts = (cells.counts_ts >= 0).astype(F32)
-        reads_ts = cells.counts_ts.astype(F32) * counted_ts
-        expected_ts = cells.expected_ts * counted_ts
-        return np.concatenate([logs_tcs, depth_t2s, np.stack([reads_ts, expected_ts, counted_ts], axis=1)], axis=1)
-
-
-@compiled
-def _depth_terms(
-    counts_ts: np.ndarray, expected_ts: np.ndarray, dispersion_ts: np.ndarray, leak_t: np.ndarray
-) -> np.ndarray:
-    """Return each cell's weight, and that times the copies that it shows. The weight is their precision at two."""
-    n_targets, n_samples = counts_ts.shape
-    terms_t2s = np.empty((n_targets, 2, n_samples), F32)
-    for row in range(n_targets):
-        t = opaque(row)
-        per_copy = (F32(1) - leak_t[t]) * F32(0.5)
-        for s in range(n_samples):
-            per_read = F32(1) / expected_ts[t, s]
-            weight = F32(counts_ts[t, s] >= 0) * per_copy / (per_read + dispersion_ts[t, s])
-            terms_t2s[t, 0, s] = weight * per_copy
-            terms_t2s[t, 1, s] = weight * (min(F32(counts_ts[t, s]) * per_read, MAX_RATIO) - leak_t[t])
-    return terms_t2s
-
-
-@compiled
-def _add_ranges(terms_tcs: np.ndarray, low_j: np.ndarray, high_j: np.ndarray, sums_jcs: np.ndarray) -> None:
-    """Add to each interval's sums the terms in its range of rows."""
-    for j in range(len(low_j)):
-        sums_n = sums_jcs[j].reshape(-1)
-        for t in range(low_j[j], high_j[j]):
-            terms_n = terms_tcs[t].reshape(-1)
-            for i in range(len(sums_n)):
-                sums_n[i] += terms_n[i]
+    def _choose(
+        self, sums_jcs: Array, first_j: np.ndarray, stop_j: np.ndarray, tile: slice
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the copy numbers and their qualities in a tile of samples."""
+        xp = array_module(sums_jcs)
+        length_j = (stop_j - first_j).astype(np.int64)
+        length_i, length_of_j = np.unique(length_j, return_inverse=True)
+        inflation_is = self.waves.inflation(np.arange(tile.start, tile.stop), length_i[:, None])
+        quality_js = xp.empty((len(first_j), tile.stop - tile.start), F32)
+        cn_js = xp.empty(quality_js.shape, np.int32)  # a narrower type would keep the loops from vectorizing well
+        choose_copy_numbers(
+            quality_js,
+            cn_js,
+            sums_jcs,
+            xp.asarray(length_j),
+            xp.asarray(np.ascontiguousarray(inflation_is, F32)),
+            xp.asarray(length_of_j),
+            xp.asarray(np.ascontiguousarray(self.ploidy_rs[:, tile], F32)),
+            xp.asarray(self.region_t.take(first_j, mode="clip").astype(np.int64)),
+        )
+        return to_host(cn_js.astype(np.int8)), to_host(quality_js)
 
 
-@scalar
-def _rough_exp(x: Any) -> Any:
-    """Return exp(min(x, 0)) to within 0.0004, at a third of the cost of `exp`.
-
-    It is a short series for the eighth root, squared three times.
-    """
-    y = min(max(x, F32(-40)), F32(0)) * F32(-1 / 8)
-    root = F32(1) / (F32(1) + y * (F32(1) + y * (F32(1 / 2) + y * F32(1 / 6))))
-    root *= root
-    root *= root
-    return root * root
-
-
-@compiled
-def _best_copy_numbers(sums_jcs: np.ndarray, inflation_js: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the likeliest copy number of each interval and sample, or NO_CALL, and the quality of that choice."""
-    n_intervals, _, n_samples = sums_jcs.shape
-    cn_js = np.empty((n_intervals, n_samples), np.int32)
-    quality_js = np.empty((n_intervals, n_samples), F32)
-    for row in range(n_intervals):
-        j = opaque(row)
-        for s in range(n_samples):
-            cn = F32(0)
-            worth = F32(1) / inflation_js[j, s]
-            best = sums_jcs[j, 0, s] * worth
-            second = F32(-1e30)
-            for c in range(1, N_STATES):
-                likelihood = sums_jcs[j, c, s] * worth
-                cn = F32(c) if likelihood > best else cn
-                second = max(second, min(best, likelihood))
-                best = max(best, likelihood)
-            # The likelihoods of all but the best, in units of the second best. The best adds 1, which is taken off.
-            others = F32(-1)
-            for c in range(N_STATES):
-                others += _rough_exp(sums_jcs[j, c, s] * worth - second)
-            quality = F32(PHRED) * (best - second + log(F32(1) / others + _rough_exp(second - best)))
-            quality_js[j, s] = min(quality, F32(MAX_QUALITY))
-            cn_js[j, s] = np.int32(cn if quality >= F32(MIN_QUALITY) else F32(NO_CALL))
-    return cn_js, quality_js
-
-
-@compiled
-def _doubt_normals(
-    sums_jcs: np.ndarray,
-    inflation_js: np.ndarray,
-    ploidy_js: np.ndarray,
-    length_j: np.ndarray,
-    cn_js: np.ndarray,
-    quality_js: np.ndarray,
-) -> None:
-    """Take back, in place, each normal genotype whose depth is plainly off by as much as a mosaic's would be."""
-    for j in range(len(length_j)):
-        limit = F32(MAX_NORMAL_Z + 1 / max(length_j[j], 1)) ** 2
-        for s in range(cn_js.shape[1]):
-            ploidy = ploidy_js[j, s]
-            weight = sums_jcs[j, WEIGHT, s]
-            score = abs(sums_jcs[j, WEIGHTED_COPIES, s] - weight * ploidy)
-            # The variance is taken to grow with the ploidy, as counting noise does.
-            is_off = score * score > limit * inflation_js[j, s] * weight * ploidy * F32(0.5)
-            if is_off and score > F32(MIN_MOSAIC_FRACTION) * weight and cn_js[j, s] == ploidy:
-                cn_js[j, s] = NO_CALL
-                quality_js[j, s] = 0
+def _sums(terms_tcs: Array, ranges_2ji: Array) -> Array:
+    """Return each interval's sums of the terms, given the first and the stop rows of its ranges."""
+    n_rows, n_terms, n_samples = terms_tcs.shape
+    low_ji = ranges_2ji[0]
+    high_ji = ranges_2ji[1]
+    sums_jn = array_module(terms_tcs).empty((len(low_ji), n_terms * n_samples), F32)
+    sum_ranges(sums_jn, terms_tcs.reshape(n_rows, n_terms * n_samples), low_ji, high_ji)
+    return sums_jn.reshape(len(low_ji), n_terms, n_samples)

@@ -108,7 +108,7 @@ def log_likelihoods(evidence: Evidence, tail_s: Array) -> Array:
 
 
 @scalar
-def _cell_logs(count: Any, expected: Any, dispersion: Any, leak: Any, tail: Any) -> Any:
+def cell_logs(count: Any, expected: Any, dispersion: Any, leak: Any, tail: Any) -> Any:
     """Return one cell's log likelihood for each copy number."""
     shrink = min(F32(1), MAX_EXPECTED / expected)
     power = F32(-0.5) * (tail + F32(1)) if count >= 0 else F32(0)
@@ -152,7 +152,7 @@ def _fill_logs(
         t = opaque(row)
         leak = leak_t[t]
         for s in lanes(counts_ts.shape[1]):
-            logs_c = _cell_logs(counts_ts[t, s], expected_ts[t, s], dispersion_ts[t, s], leak, tail_s[s])
+            logs_c = cell_logs(counts_ts[t, s], expected_ts[t, s], dispersion_ts[t, s], leak, tail_s[s])
             logs_tcs[t, 0, s] = logs_c[0]
             logs_tcs[t, 1, s] = logs_c[1]
             logs_tcs[t, 2, s] = logs_c[2]
@@ -167,7 +167,7 @@ def _fill_cell_logs(
 ) -> None:
     """Fill `logs_cn` with the log likelihoods."""
     for n in lanes(count_n.shape[0]):
-        logs_c = _cell_logs(count_n[n], expected_n[n], dispersion_n[n], leak_n[n], tail_n[n])
+        logs_c = cell_logs(count_n[n], expected_n[n], dispersion_n[n], leak_n[n], tail_n[n])
         logs_cn[0, n] = logs_c[0]
         logs_cn[1, n] = logs_c[1]
         logs_cn[2, n] = logs_c[2]

@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+from scipy.stats import norm
 
+from covmodel.hmm.emissions import Evidence
 from covmodel.hmm.forward_backward import decode
 from covmodel.hmm.power import deletion_power
 from covmodel.hmm.transitions import START_RATES, Chain, copy_priors
@@ -42,3 +44,38 @@ def test_power_is_near_the_share_of_deletions_that_pass(expected, dispersion, ta
     # The approximation is best at 50%, and errs towards 50% on either side.
     passed_percent = 100 * passes_s.mean()
     assert percent_s[1] == pytest.approx(passed_percent, abs=2 + abs(passed_percent - 50) / 4)
+
+
+@pytest.mark.parametrize("ploidy", [1, 2, 4])
+def test_power_follows_its_formula(ploidy):
+    rng = np.random.default_rng(0)
+
+    def log_uniform(low, high, shape=(100, 200)):
+        return np.exp(rng.uniform(np.log(low), np.log(high), shape)).astype(F32)
+
+    evidence = Evidence(
+        counts_ts=np.ones((100, 200), np.int32),
+        expected_ts=log_uniform(0.1, 1e5),
+        dispersion_ts=log_uniform(1e-4, 2),
+        leak_t=log_uniform(0.01, 0.8, 100) * (np.arange(100) < 30),
+    )
+    odds_ts = log_uniform(1e-12, 1)
+    tail_s = log_uniform(8, 128, 200)
+
+    dispersion = evidence.dispersion_ts.astype(float)
+    leak = evidence.leak_t[:, None].astype(float)
+    neutral = evidence.expected_ts * (leak + (1 - leak) * ploidy / 2)
+    lost = evidence.expected_ts * (leak + (1 - leak) * max(ploidy - 1, 0.01) / 2)
+    growth = np.log1p(dispersion * neutral) - np.log1p(dispersion * lost)
+    separation = 2 * (lost * np.log(lost / neutral) + (lost + 1 / dispersion) * growth)
+    needed = np.expm1(2 * np.log(9 / odds_ts.astype(float)) / (tail_s + 1))
+    slack = separation - needed * tail_s
+    discriminant = separation + needed * slack
+    threshold = slack / (np.sqrt(separation) + np.sqrt(discriminant.clip(0)))
+    skewness = (1 + 2 * dispersion * lost) / np.sqrt(lost.clip(1) * (1 + dispersion * lost))
+    plain_ts = 100 * norm.cdf(threshold + skewness / 6) * (discriminant > 0)
+
+    error_ts = np.abs(deletion_power(evidence, np.full((100, 200), ploidy, F32), odds_ts, tail_s) - plain_ts)
+    assert error_ts.mean() < 0.2
+    # The formula jumps where no count can pass, so a cell there may fall on the other side.
+    assert np.quantile(error_ts, 0.99) < (2 if ploidy == 1 else 0.6)

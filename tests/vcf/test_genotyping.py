@@ -5,12 +5,14 @@ import pandas as pd
 import pytest
 
 from covmodel import InputError
+from covmodel.blocks.store import MatrixStore
+from covmodel.core.arrays import spans
 from covmodel.data import genotypes
 from covmodel.data.evidence import EvidenceStore
 from covmodel.data.waves import read_waves
 from covmodel.genome.target_index import TargetIndex
-from covmodel.hmm.emissions import log_likelihoods
 from tests.support.awkward import NAMES, TRISOMIC, awkward_result
+from tests.support.strict_cupy import pretend_gpu
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +22,7 @@ def result():
 
 def test_genotypes_of_any_intervals_match_plain_sums(result, monkeypatch):
     monkeypatch.setattr(genotypes, "BATCH_ROWS", (16, 16))
-    monkeypatch.setattr(genotypes, "TILE_SAMPLES", 20)
+    monkeypatch.setattr(MatrixStore, "tile_samples", 20)
     rng = np.random.default_rng(0)
     first_in_contig, last_in_contig = np.sort(rng.integers(0, 200, (2, 60)), axis=0)
     contig_j = rng.integers(0, 3, 60)
@@ -34,7 +36,9 @@ def test_genotypes_of_any_intervals_match_plain_sums(result, monkeypatch):
         return np.array([values_t[first:stop].sum(axis=0) for first, stop in zip(first_j, stop_j, strict=True)])
 
     evidence = result.evidence.read(np.arange(600))
-    sums_jcs = sum_over_intervals(log_likelihoods(evidence, result.evidence.baseline("tail_s")).astype(float))
+    target_n, sample_n = np.indices(evidence.counts_ts.shape).reshape(2, -1)
+    logs_nc = evidence.cells(target_n, sample_n).log_likelihoods(result.evidence.baseline("tail_s")[sample_n])
+    sums_jcs = sum_over_intervals(logs_nc.reshape(600, len(NAMES), -1).transpose(0, 2, 1).astype(float))
     length_j1 = (stop_j - first_j)[:, None]
     inflation_js = read_waves(result.evidence).inflation(np.arange(len(NAMES)), length_j1)
     sums_jcs /= inflation_js[:, None]
@@ -68,9 +72,9 @@ def test_long_intervals_do_not_each_read_all_their_targets(result, monkeypatch):
     rows_read = []
     read = EvidenceStore.read
 
-    def recording_read(store, rows):
+    def recording_read(store, rows, *others):
         rows_read.extend(rows)
-        return read(store, rows)
+        return read(store, rows, *others)
 
     def one_at_a_time(_genotyper, first_j, _stop_j):
         return [slice(j, j + 1) for j in range(len(first_j))]
@@ -80,6 +84,42 @@ def test_long_intervals_do_not_each_read_all_their_targets(result, monkeypatch):
     result.genotype(pd.DataFrame({"contig": ["1"] * 10, "start": 1, "end": 10**9}))
     # The contig has three whole chunks of 64 targets, which are read once, and eight more targets.
     assert len(rows_read) == 3 * 64 + 10 * 8
+
+
+def test_some_samples_and_the_gpu_get_the_same_genotypes(result, monkeypatch):
+    monkeypatch.setattr(MatrixStore, "tile_samples", 3)
+    first_j = np.array([0, 5, 5, 60, 300, 600])
+    stop_j = np.array([200, 6, 5, 199, 390, 600])
+
+    def genotype(**options):
+        genotyper = genotypes.Genotyper.open(result.evidence, result.failed_s, **options)
+        (inner_cs,) = genotyper.inner_sums([(first_j, stop_j)], genotyper.chunk_sums)
+        return genotyper.genotype(first_j, stop_j, *inner_cs, totals=True)
+
+    whole = genotype()
+    columns = np.array([4, len(NAMES) - 1])
+    some = genotype(columns=columns)
+    pretend_gpu(monkeypatch, 2**30)
+    on_gpu = genotype(device="gpu")
+    for name, values in vars(whole).items():
+        np.testing.assert_array_equal(getattr(some, name)[..., columns], values[..., columns])
+        np.testing.assert_allclose(getattr(on_gpu, name), values, rtol=1e-4, atol=0.01)
+
+
+@pytest.mark.parametrize("is_sorted", [True, False])
+def test_batches_hold_every_interval_and_few_rows(result, monkeypatch, is_sorted):
+    monkeypatch.setattr(genotypes, "BATCH_ROWS", (16, 16))
+    rng = np.random.default_rng(0)
+    first_j = rng.integers(0, 560, 500)
+    first_j = np.sort(first_j) if is_sorted else first_j
+    stop_j = first_j + rng.integers(0, 40, 500)
+    genotyper = genotypes.Genotyper.open(result.evidence, result.failed_s)
+    batches = genotyper.batches(first_j, stop_j)
+    assert np.r_[tuple(batches)].tolist() == list(range(500))
+    n_rows = [len(first_j[own]) + len(np.unique(spans(first_j[own], stop_j[own]))) for own in batches]
+    # A batch may begin with rows that the one before it has read too, and its last interval may pass the limit.
+    assert max(n_rows) <= 2 * genotyper.chunk_rows + 2 * 40
+    assert len(batches) <= (20 if is_sorted else 500)
 
 
 def test_rows_of_intervals_among_nested_targets():
