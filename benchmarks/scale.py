@@ -26,15 +26,15 @@ class Measured:
 
     cost: Cost
     recall: float
-    out_gb: float
+    out_bytes: int
 
 
 def measure(cohort: Path, out: Path) -> Measured:
     """Run a simulated cohort into `out`."""
     cost = run_covmodel(cohort / "counts.tsv.gz", out)
     recall = are_found(read_table(cohort / "truth.tsv"), passing_calls(out)).mean()
-    out_bytes = sum(path.stat().st_size for path in out.rglob("*"))
-    return Measured(cost=cost, recall=recall, out_gb=out_bytes / 1e9)
+    out_bytes = sum(path.stat().st_size for path in out.rglob("*") if path.is_file())
+    return Measured(cost=cost, recall=recall, out_bytes=out_bytes)
 
 
 def table_row(n_samples: int, n_targets: int, measured: Measured, base: Cost) -> dict[str, object]:
@@ -46,7 +46,8 @@ def table_row(n_samples: int, n_targets: int, measured: Measured, base: Cost) ->
         "Wall seconds": f"{cost.wall_seconds:.0f} ({cost.wall_seconds / base.wall_seconds:.1f} times)",
         "CPU microseconds per cell": f"{1e6 * cost.cpu_seconds / n_samples / n_targets:.2f}",
         "Peak memory, GB": f"{cost.peak_gb:.1f}",
-        "OUT, GB": f"{measured.out_gb:.1f}",
+        "OUT, GB": f"{measured.out_bytes / 1e9:.1f}",
+        "OUT, bytes a cell": f"{measured.out_bytes / n_samples / n_targets:.1f}",
         "Events with a PASS call": f"{measured.recall:.3f}",
     }
 
