@@ -1,8 +1,8 @@
-"""Start `covmodel run` with one worker for each GPU of this machine, or for each in CUDA_VISIBLE_DEVICES.
+"""Run covmodel with one worker for each GPU of this machine, or for each in CUDA_VISIBLE_DEVICES.
 
 python cluster/gpus.py counts.tsv.gz -o OUT
 
-It needs dask-cuda.
+The first word may name another command than `run`, such as `call`. It needs dask-cuda.
 """
 
 import sys
@@ -19,4 +19,4 @@ if __name__ == "__main__":
     threads = max(1, cpu_count() // get_n_gpus())
     preload = ["covmodel.blocks.dask_cuda_preload"]
     with private_cluster(LocalCUDACluster, threads_per_worker=threads, preload=preload) as cluster:
-        run_on(cluster, ["--device", "gpu", *sys.argv[1:]])
+        run_on(cluster, [*sys.argv[1:], "--device", "gpu"])
