@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs gpu
+.PHONY: demo test lint docs gpu signatures
 
 demo: $(VENV)/.installed
 	$(BIN)/covmodel demo
@@ -17,6 +17,10 @@ gpu: $(VENV)/.installed-dev
 	$(BIN)/python -c 'from covmodel.core.device import resolve_device; resolve_device("gpu")'
 	$(BIN)/pytest tests/core/test_gpu.py
 	$(BIN)/python benchmarks/gpu.py
+
+# Lists the kernels that a first run compiles on idle cores. Do this after adding one, or changing its arguments.
+signatures: $(VENV)/.installed
+	$(BIN)/python benchmarks/compiling.py --write-signatures
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -25,6 +25,7 @@ from covmodel.cli.cluster_options import ClusterOptions
 from covmodel.cli.progress import Progress, show_progress
 from covmodel.core.access import adopt_group
 from covmodel.core.log import RunLog, get_logger
+from covmodel.core.precompile import precompiling
 from covmodel.counting.options import CountOptions
 from covmodel.errors import ConvergenceWarning, CovmodelError
 from covmodel.io.atomic import COUNTED_NAME, check_destination, existing_parent
@@ -99,6 +100,7 @@ def _run(options: RunOptions, cluster: ClusterOptions, verbose: bool) -> Result:
         _scratch_beside(options.out, clear=options.resume) as scratch,
         cluster.connect() as client,
         show_progress(plain=verbose) as progress,
+        precompiling(cluster.n_threads),
     ):
         resources = _Resources(client=client, threads=cluster.n_threads, scratch=scratch, progress=progress)
         model = _load_model(options.model) if options.model else None

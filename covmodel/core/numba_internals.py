@@ -21,6 +21,7 @@ import numpy as np
 
 from covmodel.core.code_digest import code_digest
 from covmodel.core.files import whole_file
+from covmodel.core.precompile import note_missing
 from covmodel.errors import DependencyError
 
 TESTED_VERSION = "0.68"
@@ -82,6 +83,7 @@ class _Cache(FunctionCache):
 
     def __init__(self, dispatcher: Any) -> None:
         super().__init__(dispatcher.py_func)
+        self._function = dispatcher.py_func
         require(self, "cache_path", "_impl.filename_base", "_cache_file.load", "_cache_file.save", "_load_overload")
         stem = Path(self.cache_path, self._impl.filename_base)
         self._cache_file = _CodeFiles(stem=stem, dispatcher=dispatcher)
@@ -89,7 +91,10 @@ class _Cache(FunctionCache):
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Load any saved machine code. Numba's own method first loads all that compiling needs, and SciPy too."""
         rtsys.initialize(context)
-        return self._load_overload(signature, context)
+        code = self._load_overload(signature, context)
+        if code is None:
+            note_missing(self._function)
+        return code
 
     def save_overload(self, signature: Any, code: Any) -> None:
         """Save the machine code if that is possible. A full disk costs the next job time, and this one nothing."""
