@@ -77,13 +77,12 @@ def _are_meant_for_exons(targets: pd.DataFrame) -> bool:
 
 def exon_ranges(numbers: list[int]) -> str:
     """Return exon numbers as sorted ranges, such as `2-4+7`."""
-    if not len(numbers):
-        return ""
-    ordered = np.unique(numbers)
-    texts = []
-    for adjacent in np.split(ordered, np.flatnonzero(np.diff(ordered) > 1) + 1):
-        texts.append(f"{adjacent[0]}-{adjacent[-1]}" if len(adjacent) > 1 else str(adjacent[0]))
-    return "+".join(texts)
+    present = set(numbers)
+    firsts = sorted(number for number in present if number - 1 not in present)
+    lasts = sorted(number for number in present if number + 1 not in present)
+    return "+".join(
+        f"{first}-{last}" if last > first else str(first) for first, last in zip(firsts, lasts, strict=True)
+    )
 
 
 def annotate_calls(calls: pd.DataFrame, exons: pd.DataFrame) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 import json
 from base64 import b64encode
 from collections import Counter
+from functools import cache
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from covmodel.calls.blind_spots import CALLABLE_PERCENT
-from covmodel.clinic.gene_plot import gene_png
+from covmodel.clinic.gene_plot import gene_plot
 from covmodel.clinic.patient import FOUND, INCOMPLETE, NEGATIVE, NOT_TARGETED, UNKNOWN_NAME, Patient
 from covmodel.genome.loci import parse_locus
 from covmodel.hmm.emissions import N_STATES
@@ -48,14 +49,16 @@ def render_page(patient: Patient, report: dict[str, Any]) -> str:
 
 
 def _picture(patient: Patient, gene: dict[str, Any]) -> str | None:
-    """Return the PNG of a gene's or region's entry in base64, or None if it has no target to draw."""
+    """Return the SVG of a gene's or region's entry in base64, or None if it has no target to draw."""
     locus = parse_locus(gene.get("region", ""))
     request = patient.finder.region(locus) if locus else patient.finder.gene(gene["gene"])
     if request is None or not gene["targets"]:
         return None
-    return b64encode(gene_png(patient, request)).decode()
+    picture = _environment().get_template("gene.svg").render(plot=gene_plot(patient, request))
+    return b64encode(picture.encode()).decode()
 
 
+@cache
 def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("covmodel.clinic"),

@@ -34,9 +34,13 @@ def is_diagonal(size: int) -> np.ndarray:
 def outer_products(vectors_np: Array) -> Array:
     """Return the packed outer product of each row with itself, as entries x rows."""
     xp = array_module(vectors_np)
-    row_q, column_q = triangle(vectors_np.shape[1])
     vectors_pn = xp.ascontiguousarray(vectors_np.T)
-    return vectors_pn[xp.asarray(row_q)] * vectors_pn[xp.asarray(column_q)]
+    size = len(vectors_pn)
+    outer_qn = xp.empty((size * (size + 1) // 2, len(vectors_np)), vectors_np.dtype)
+    for row in range(size):
+        first = row * (row + 1) // 2
+        xp.multiply(vectors_pn[row], vectors_pn[: row + 1], out=outer_qn[first : first + row + 1])
+    return outer_qn
 
 
 def unpack(packed: np.ndarray) -> np.ndarray:

@@ -21,6 +21,8 @@ LEVELS = np.array([1, *LOWER_LEVELS, *HIGHER_LEVELS], F32)
 # All costs are in nats. By judgement: the two ends of an event together cost about what the HMM asks of a PASS call.
 SWITCH_COST = 5.0
 MOSAIC_COST = 3.0  # by judgement: a level between whole copies is twenty times as rare
+_ENTRY_COSTS = np.where(LEVELS % F32(0.5) == 0, F32(SWITCH_COST), F32(SWITCH_COST + MOSAIC_COST))
+_CROSSING_SHARES = np.where(LEVELS == 1, F32(0), F32(0.5))
 # By judgement: one target can outweigh any two switches, and no more.
 MAX_STEP_COST = 17.0
 MAX_FITTING_COST = 6.0  # by judgement: a step that is 3.5 standard deviations off does not count towards a ratio
@@ -102,7 +104,10 @@ def find_stretches(
     chain_first, chain_stop = stretches(opens_n)
     path_n = np.empty(len(ratio_n), np.int8)
     fitting_n = np.empty(len(ratio_n), F32)
-    _fill_best_paths(ratio_n, weight_n, leak_n, saving_n, chain_first, chain_stop, path_n, fitting_n)
+    longest = (chain_stop - chain_first).max(initial=0)
+    scratch = (np.empty((longest, len(LEVELS)), bool), np.zeros(longest + 1, np.int64), np.empty(len(LEVELS), F32))
+    tables = (LEVELS, _ENTRY_COSTS, _CROSSING_SHARES)
+    _fill_best_paths(ratio_n, weight_n, leak_n, saving_n, chain_first, chain_stop, *tables, *scratch, path_n, fitting_n)
 
     first, stop = stretches(opens_n | changes(path_n))
     response_n = 1 - leak_n
@@ -179,13 +184,19 @@ def _step_cost(ratio: Any, weight: Any, leak: Any, level: Any) -> Any:
     return min(weight * (ratio - mean) * (ratio - mean) / twice_variance, F32(MAX_STEP_COST))
 
 
-@compiled
 def step_costs(ratio_n: np.ndarray, weight_n: np.ndarray, leak_n: np.ndarray, level_n: np.ndarray) -> np.ndarray:
     """Return the misfit of each step at a level of its own, in nats."""
     cost_n = np.empty(len(ratio_n), F32)
-    for n in range(len(ratio_n)):
-        cost_n[n] = _step_cost(F32(ratio_n[n]), F32(weight_n[n]), F32(leak_n[n]), F32(level_n[n]))
+    _fill_step_costs(*(values_n.astype(F32) for values_n in (ratio_n, weight_n, leak_n, level_n)), cost_n)
     return cost_n
+
+
+@compiled
+def _fill_step_costs(
+    ratio_n: np.ndarray, weight_n: np.ndarray, leak_n: np.ndarray, level_n: np.ndarray, cost_n: np.ndarray
+) -> None:
+    for n in range(len(ratio_n)):
+        cost_n[n] = _step_cost(ratio_n[n], weight_n[n], leak_n[n], level_n[n])
 
 
 @compiled
@@ -196,6 +207,12 @@ def _fill_best_paths(
     saving_n: np.ndarray,
     chain_first: np.ndarray,
     chain_stop: np.ndarray,
+    levels: np.ndarray,
+    entry_cost: np.ndarray,
+    crossing_share: np.ndarray,
+    switched: np.ndarray,
+    best_before: np.ndarray,
+    cost: np.ndarray,
     path_n: np.ndarray,
     fitting_n: np.ndarray,
 ) -> None:
@@ -203,21 +220,14 @@ def _fill_best_paths(
 
     A change of level costs SWITCH_COST less the gap's saving, and MOSAIC_COST more if it leads to no whole copy number.
     To cross a gap at any level but the neutral one costs half the saving. Each chain begins at the neutral level.
+    A path that switches at step i comes from best_before[i], the cheapest level of the step before.
     """
-    n_levels = len(LEVELS)
-    levels = LEVELS.copy()
-    entry_cost = np.where(levels % F32(0.5) == 0, F32(SWITCH_COST), F32(SWITCH_COST + MOSAIC_COST))
-    crossing_share = np.where(levels == 1, F32(0), F32(0.5))
-    longest = (chain_stop - chain_first).max()
-    # A path that switches at step i comes from best_before[i], the cheapest level of the step before.
-    switched = np.empty((longest, n_levels), np.bool_)
-    best_before = np.zeros(longest + 1, np.int64)
-    cost = np.empty(n_levels, F32)
+    n_levels = len(levels)
     for chain in range(len(chain_first)):
         first = chain_first[chain]
         length = chain_stop[chain] - first
-        cost[:] = 1e9
-        cost[0] = 0
+        for level in range(n_levels):
+            cost[level] = F32(1e9) if level else F32(0)
         for i in range(length):
             ratio = ratio_n[first + i]
             weight = weight_n[first + i]
@@ -231,11 +241,14 @@ def _fill_best_paths(
                 switches[level] = switch_cost < stay_cost
                 cost[level] = min(switch_cost, stay_cost) + _step_cost(ratio, weight, leak, levels[level])
 
-            # Neutral is nearly always the cheapest. Checking that vectorizes, and `argmin` does not.
+            # Neutral is nearly always the cheapest. Checking that vectorizes, and a search does not.
             n_cheaper = 0
             for level in range(n_levels):
                 n_cheaper += cost[level] < cost[0]
-            best_before[i + 1] = np.argmin(cost) if n_cheaper else 0
+            best = 0
+            for level in range(n_levels if n_cheaper else 0):
+                best = level if cost[level] < cost[best] else best
+            best_before[i + 1] = best
 
         level = best_before[length]
         for i in range(length - 1, -1, -1):

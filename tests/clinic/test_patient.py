@@ -7,15 +7,13 @@ from dataclasses import replace
 from html import unescape
 
 import pytest
-from matplotlib.colors import to_hex
 from playwright.sync_api import sync_playwright
 
 from covmodel import CovmodelError
-from covmodel.clinic.gene_plot import gene_figure
+from covmodel.clinic.gene_plot import gene_plot
 from covmodel.clinic.page import render_page
 from covmodel.clinic.patient import Patient
 from covmodel.plots.places import GENE_FLANK_TARGETS, find_rows
-from covmodel.plots.style import INK
 from tests.support.amplicons import amplicon_result
 from tests.support.family import NAMES, PATIENT, covmodel, family_folder, family_result
 from tests.support.reviewed import reviewed_result
@@ -118,8 +116,9 @@ def test_a_call_takes_in_only_its_own_amplicons():
     assert overlapped["result"] == "incomplete"
     assert [(why["reason"], why["exons"]) for why in overlapped["why_not_judged"]] == [("overlapping_call", ["1-4"])]
     patient = Patient(result, "s1")
-    (points,) = gene_figure(patient, patient.finder.gene("G1x10")).axes[0].collections
-    assert [to_hex(colour) != INK for colour in points.get_facecolors()] == [False] * 9 + [True]
+    plotted = gene_plot(patient, patient.finder.gene("G1x10")).targets
+    assert [(target.label, target.call_type) for target in plotted if target.call_type] == [(10, "DEL")]
+    assert [target.label for target in plotted] == list(range(1, 11))
 
 
 def test_a_failed_sample_is_never_negative(result, tmp_path):
