@@ -1,7 +1,12 @@
-"""CPU time of `covmodel count` on one core, beside samtools, on a simulated capture BAM. Needs Linux and samtools."""
+"""Time `covmodel count` beside mosdepth on simulated capture reads, on few targets, and on all cores.
 
+It needs Linux, samtools and mosdepth. Debian's mosdepth also needs the package libhts-dev.
+"""
+
+import compileall
 import os
 import subprocess
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
@@ -9,6 +14,8 @@ from statistics import median
 import numpy as np
 import pandas as pd
 from harness import COVMODEL, Cost, argument_parser, measure_command, print_table, work_folder
+
+import covmodel
 
 CONTIGS = [f"chr{number + 1}" for number in range(10)]
 TARGETS_PER_CONTIG = 2_000
@@ -25,15 +32,16 @@ PAIRED_FLAGS = [99, 147, 83, 163]  # of proper pairs, for either mate on either 
 DUPLICATE_FLAG = 1024
 BASE_QUALITIES = "F" * 45 + "::,,#"  # four levels, so that the reads compress as usual
 
-REPEATS = 3  # the median run counts
-COMMANDS = [
-    "samtools view -c reads.bam",  # the others' times are given as multiples of this one's
-    "samtools bedcov -c targets.bed reads.bam",
-    "covmodel count reads.bam --targets targets.bed -o bam.tsv.gz --overwrite",
-    "covmodel count empty.bam --targets targets.bed -o empty.tsv.gz --overwrite",  # start-up alone
-    "samtools view -c -T genome.fa reads.cram",
-    "covmodel count reads.cram --targets targets.bed -o cram.tsv.gz --overwrite",
-]
+FEW_TARGETS = 20  # spread evenly over the genome, so that no two share a part of the file
+
+FORMATS = ("bam", "cram")
+MOSDEPTH = {
+    "bam": "mosdepth -n --fast-mode --by targets.bed mosdepth reads.bam",
+    "cram": "mosdepth -n --fast-mode --by targets.bed -f genome.fa mosdepth reads.cram",
+}
+COUNT = "covmodel count reads.{0} --targets targets.bed -o {0}.tsv.gz --overwrite"
+START_UP = "covmodel count empty.bam --targets targets.bed -o empty.tsv.gz --overwrite"
+COMMANDS = [MOSDEPTH["bam"], COUNT.format("bam"), MOSDEPTH["cram"], COUNT.format("cram"), START_UP]
 
 
 def random_text(rng: np.random.Generator, alphabet: str, length: int) -> str:
@@ -85,6 +93,7 @@ def simulate(folder: Path, n_reads: int) -> None:
     for line in (
         "samtools view -C -T genome.fa -o reads.cram reads.bam",
         "samtools view -bH -o empty.bam reads.bam",
+        "samtools index reads.cram",
         "samtools index reads.bam",  # last, because the index marks a finished folder
     ):
         subprocess.run(line.split(), cwd=folder, check=True)
@@ -98,44 +107,97 @@ def measure(line: str, folder: Path) -> Cost:
     return measure_command(words, cores=[min(os.sched_getaffinity(0))], folder=folder)
 
 
-def print_costs(costs: dict[str, list[Cost]]) -> None:
-    """Print the median costs of each command."""
-    base_seconds = median(cost.cpu_seconds for cost in costs[COMMANDS[0]])
+def time_call(folder: Path, kind: str, targets: str, threads: int) -> tuple[float, float]:
+    """Return the CPU and wall seconds of `count_reads` in this process, which has no start-up after its first call."""
+    cpu_started = time.process_time()
+    started = time.perf_counter()
+    out = folder / f"{kind}-{targets}-{threads}.tsv.gz"
+    covmodel.count_reads(folder / f"reads.{kind}", out, targets=folder / targets, threads=threads, overwrite=True)
+    return time.process_time() - cpu_started, time.perf_counter() - started
+
+
+def compare_with_mosdepth(folder: Path, n_repeats: int) -> None:
+    """Print the median cost of each whole command on one core."""
+    costs = {line: [] for line in COMMANDS}
+    for _ in range(n_repeats):  # in turn, so that a drift in the machine's speed touches all alike
+        for line in COMMANDS:
+            costs[line].append(measure(line, folder))
+    seconds = {line: median(cost.cpu_seconds for cost in repeats) for line, repeats in costs.items()}
     rows = []
-    for line, repeats in costs.items():
-        seconds = median(cost.cpu_seconds for cost in repeats)
-        peak_gb = median(cost.peak_gb for cost in repeats)
+    for kind in FORMATS:
+        ours = COUNT.format(kind)
+        theirs = MOSDEPTH[kind]
         row = {
-            "Command": f"`{line}`",
-            "CPU seconds": f"{seconds:.2f}",
-            "Ratio": f"{seconds / base_seconds:.2f}",
-            "Peak MB": f"{1000 * peak_gb:.0f}",
+            "File": kind.upper(),
+            "mosdepth, CPU s": f"{seconds[theirs]:.2f}",
+            "covmodel, CPU s": f"{seconds[ours]:.2f}",
+            "Ratio": f"{seconds[ours] / seconds[theirs]:.2f}",
+            "covmodel's peak MB": f"{1000 * median(cost.peak_gb for cost in costs[ours]):.0f}",
+        }
+        rows.append(row)
+    print_table(rows)
+    print(f"\nOf covmodel's time, a file without reads takes {seconds[START_UP]:.2f} s.\n")
+
+
+def compare_with_whole_read(folder: Path, n_repeats: int) -> None:
+    """Print what a few targets cost by the index, and what all cores gain on one file, both without start-up."""
+    n_cores = len(os.sched_getaffinity(0))
+    calls = [("targets.bed", 1), ("few.bed", 1), ("targets.bed", n_cores)]
+    rows = []
+    for kind in FORMATS:
+        seconds = [[time_call(folder, kind, *call) for call in calls] for _ in range(n_repeats)]
+        (whole_cpu, whole_wall), (few_cpu, _), (shared_cpu, shared_wall) = np.median(seconds, axis=0)
+        row = {
+            "File": kind.upper(),
+            "All targets, CPU s": f"{whole_cpu:.2f}",
+            f"{FEW_TARGETS} targets, CPU s": f"{few_cpu:.3f}",
+            "Share": f"1/{whole_cpu / few_cpu:.0f}",
+            f"{n_cores} threads over one, wall": f"{shared_wall / whole_wall:.2f}",
+            f"{n_cores} threads over one, CPU": f"{shared_cpu / whole_cpu:.2f}",
         }
         rows.append(row)
     print_table(rows)
 
 
+def write_few_targets(folder: Path) -> None:
+    """Write a BED file of a few of the targets."""
+    lines = (folder / "targets.bed").read_text().splitlines(keepends=True)
+    step = len(lines) // FEW_TARGETS
+    (folder / "few.bed").write_text("".join(lines[step // 2 :: step]))
+
+
+def check_counts(folder: Path) -> pd.DataFrame:
+    """Return the counts of all targets, after checking that every way of counting agrees with them."""
+    whole = pd.read_csv(folder / "bam.tsv.gz", sep="\t", skiprows=1)
+    for kind in FORMATS:
+        for path in folder.glob(f"{kind}*.tsv.gz"):
+            counts = pd.read_csv(path, sep="\t", skiprows=1)
+            pd.testing.assert_frame_equal(counts, whole.merge(counts[["contig", "start"]]))
+    return whole
+
+
 def main() -> None:
-    """Print the costs, after checking that BAM and CRAM give the same counts."""
+    """Print the costs, and check that BAM and CRAM give the same counts, however they are read."""
     parser = argument_parser(__doc__, needs_shared=False)
     parser.add_argument("--reads", type=int, default=5_000_000)
+    parser.add_argument("--repeats", type=int, default=5, help="of each measurement, whose median counts")
     args = parser.parse_args()
-    os.environ["REF_PATH"] = os.devnull  # or an older samtools may ask a public server for a CRAM's reference
+    os.environ["REF_PATH"] = os.devnull  # or an older htslib may ask a public server for a CRAM's reference
+    compileall.compile_dir(Path(covmodel.__file__).parent, quiet=1)  # as an installation does
     with work_folder(args.work) as work:
         folder = work / f"reads-{args.reads}"
         if not (folder / "reads.bam.bai").exists():
             folder.mkdir(exist_ok=True)
             simulate(folder, args.reads)
-        costs = {line: [] for line in COMMANDS}
-        for _ in range(REPEATS):  # in turn, so that a drift in the machine's speed touches all alike
-            for line in COMMANDS:
-                costs[line].append(measure(line, folder))
-        counts = pd.read_csv(folder / "bam.tsv.gz", sep="\t", skiprows=1)
-        pd.testing.assert_frame_equal(counts, pd.read_csv(folder / "cram.tsv.gz", sep="\t", skiprows=1))
+        write_few_targets(folder)
+        for kind in FORMATS:
+            time_call(folder, kind, "few.bed", 1)  # which imports, and compiles or loads the loops
+        compare_with_mosdepth(folder, args.repeats)
+        compare_with_whole_read(folder, args.repeats)
+        counts = check_counts(folder)
         megabytes = (folder / "reads.bam").stat().st_size / 1e6
     n_counted = counts["S1"].sum()
-    print(f"{args.reads:,} reads in {megabytes:.0f} MB of BAM; {n_counted:,} counted on {len(counts):,} targets.\n")
-    print_costs(costs)
+    print(f"\n{args.reads:,} reads in {megabytes:.0f} MB of BAM; {n_counted:,} counted on {len(counts):,} targets.")
 
 
 if __name__ == "__main__":

@@ -7,10 +7,12 @@ from typing import Annotated
 from typer import Argument, Context, Option
 
 from covmodel.cli import shared_options as shared
+from covmodel.cli.cluster_options import ClusterOptions, takes_cluster_options
 from covmodel.cli.command_log import command_log
 from covmodel.cli.progress import show_progress
 
 
+@takes_cluster_options
 def count(
     context: Context,
     files: Annotated[list[Path], Argument(metavar="BAM...", help="BAM or CRAM files, folders or lists of them.")],
@@ -24,42 +26,21 @@ def count(
     reference: shared.Reference = None,
     name_by_file: shared.NameByFile = False,
     trust_assay: shared.TrustAssay = False,
-    threads: shared.Threads = None,
-    workers: shared.Workers = None,
-    scheduler: shared.Scheduler = None,
-    scheduler_file: shared.SchedulerFile = None,
-    tls_ca_file: shared.TlsCaFile = None,
-    tls_cert: shared.TlsCert = None,
-    tls_key: shared.TlsKey = None,
+    *,
+    cluster: ClusterOptions,
     overwrite: shared.OverwriteFile = False,
     verbose: shared.Verbose = False,
 ) -> None:
     """Count the reads of BAM and CRAM files on targets."""
-    from dask.system import cpu_count
-
-    from covmodel.blocks.cluster.connection import connect
     from covmodel.counting.job import count_reads
 
-    threads = threads or cpu_count()
-    with (
-        command_log(context, verbose),
-        connect(
-            workers,
-            scheduler,
-            threads,
-            scheduler_file=scheduler_file,
-            tls_ca_file=tls_ca_file,
-            tls_cert=tls_cert,
-            tls_key=tls_key,
-        ) as client,
-        show_progress(plain=verbose) as progress,
-    ):
+    with command_log(context, verbose), cluster.connect() as client, show_progress(plain=verbose) as progress:
         counted = count_reads(
             files,
             out,
             targets=targets,
             client=client,
-            threads=threads,
+            threads=cluster.n_threads,
             overwrite=overwrite,
             progress=partial(progress, "count"),
             assay=assay,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covmodel.core.arrays import changes
+from covmodel.core.kernels import compiled, scalar
 from covmodel.counting.plan import Windows
 
 ENOUGH_READS = 1000  # fewer, as in a blank, show nothing
@@ -19,6 +19,8 @@ DEEP_TILE_READS = 20
 STACK_READS = 8  # a stack has at least so many reads at one base
 STACK_SHARE = 0.2  # and at least this share of its tile's, so that deep capture has none
 MIN_STACKED_SHARE = 0.1  # of the reads in deep tiles, for amplicons
+OPEN_TILES = 128  # that are counted at a time. They span more bases than the reads of any ordinary amplicon.
+OWNER, READS, TALLEST = range(3)  # the columns of a base or a tile: which it is, its reads, and its tallest stack
 
 # A genome's bin is crowded if it has more reads than so many times its share, plus a margin for chance.
 CROWDED_FOLD = 4
@@ -51,22 +53,58 @@ class Stacks:
             n_in_stacked_tiles=self.n_in_stacked_tiles + other.n_in_stacked_tiles,
         )
 
+    def scaled_to(self, n_reads: int) -> "Stacks":
+        """Return the figures of `n_reads` reads, of which these are a sample."""
+        factor = n_reads / max(self.n_reads, 1)
+        return Stacks(
+            n_reads=n_reads,
+            n_in_deep_tiles=round(factor * self.n_in_deep_tiles),
+            n_in_stacked_tiles=round(factor * self.n_in_stacked_tiles),
+        )
+
 
 def count_stacks(five_prime_n: np.ndarray) -> Stacks:
     """Return how many reads begin in stacks, given the place of each one's 5' end."""
-    if not len(five_prime_n):
-        return Stacks()
-    place_i, height_i = np.unique(five_prime_n, return_counts=True)
-    tile_starts = np.flatnonzero(changes(place_i // TILE_BASES))
-    reads_j = np.add.reduceat(height_i, tile_starts)
-    tallest_j = np.maximum.reduceat(height_i, tile_starts)
-    is_deep_j = reads_j >= DEEP_TILE_READS
-    has_stack_j = tallest_j >= np.maximum(STACK_READS, STACK_SHARE * reads_j)
-    return Stacks(
-        n_reads=len(five_prime_n),
-        n_in_deep_tiles=int(reads_j[is_deep_j].sum()),
-        n_in_stacked_tiles=int(reads_j[is_deep_j & has_stack_j].sum()),
-    )
+    base_ij = np.zeros((OPEN_TILES * TILE_BASES, 2), np.int64)
+    tile_ij = np.zeros((OPEN_TILES, 3), np.int64)
+    n_in_deep_tiles, n_in_stacked_tiles = _count_in_tiles(five_prime_n, base_ij, tile_ij)
+    return Stacks(n_reads=len(five_prime_n), n_in_deep_tiles=n_in_deep_tiles, n_in_stacked_tiles=n_in_stacked_tiles)
+
+
+@compiled
+def _count_in_tiles(five_prime_n: np.ndarray, base_ij: np.ndarray, tile_ij: np.ndarray) -> tuple[int, int]:
+    """Return how many reads lie in deep tiles, and how many in those with a stack.
+
+    The places are nearly in order, so each base and tile takes over the row of one that lies far behind.
+    """
+    n_deep = 0
+    n_stacked = 0
+    for index in range(len(five_prime_n)):
+        place = five_prime_n[index]
+        base = place % (OPEN_TILES * TILE_BASES)
+        height = 1 + base_ij[base, READS] * (base_ij[base, OWNER] == place)
+        base_ij[base, OWNER] = place
+        base_ij[base, READS] = height
+
+        tile = base // TILE_BASES
+        if tile_ij[tile, OWNER] != place // TILE_BASES:
+            n_deep, n_stacked = _with_tile(n_deep, n_stacked, tile_ij[tile, READS], tile_ij[tile, TALLEST])
+            tile_ij[tile, OWNER] = place // TILE_BASES
+            tile_ij[tile, READS] = 0
+            tile_ij[tile, TALLEST] = 0
+        tile_ij[tile, READS] += 1
+        tile_ij[tile, TALLEST] = max(tile_ij[tile, TALLEST], height)
+    for tile in range(OPEN_TILES):
+        n_deep, n_stacked = _with_tile(n_deep, n_stacked, tile_ij[tile, READS], tile_ij[tile, TALLEST])
+    return n_deep, n_stacked
+
+
+@scalar
+def _with_tile(n_deep: int, n_stacked: int, n_reads: int, tallest: int) -> tuple[int, int]:
+    """Return the reads in deep tiles and in stacked ones, with those of one more tile."""
+    is_deep = n_reads >= DEEP_TILE_READS
+    has_stack = tallest >= STACK_READS and tallest >= STACK_SHARE * n_reads
+    return n_deep + n_reads * is_deep, n_stacked + n_reads * (is_deep and has_stack)
 
 
 def find_mismatch(

@@ -1,59 +1,116 @@
-"""Compiled loops that find the target in which each read counts. All coordinates are places, as in `plan.py`."""
+"""The compiled loop that counts reads by the rule of GATK CollectReadCounts. Coordinates are places."""
 
 import numpy as np
 
-from covmodel.core.kernels import compiled
+from covmodel.core.kernels import compiled, scalar
+from covmodel.counting.decode import DUPLICATE, REVERSE, SECONDARY
 from covmodel.genome.intervals import CONTIG_SHIFT
 
 NO_TARGET = -1
 FARTHEST = 1 << CONTIG_SHIFT  # derived: no two bases of a contig are so far apart
+POOR_MAPQ = 30  # the default of --min-mapq. It stays so, or a lower one would hide that a target is duplicated.
+
+# The columns of `cell_tj`: the reads that count, the usable ones of any mapping quality, and those under POOR_MAPQ.
+# All sums but the first leave out secondary alignments. They serve the checks, and the matrix's column `duplicated`.
+COUNT, PRIMARY, POORLY_MAPPED = range(3)
+N_COLUMNS = 3
+# The elements of `total_j`. The reads of each are among those of the one before.
+MAPPED, WELL_FORMED, ON_TARGETS, COUNTED = range(4)
+N_TOTALS = 4
 
 
-@compiled
-def window_rows(first_n: np.ndarray, first_t: np.ndarray, last_t: np.ndarray) -> np.ndarray:
-    """Return the row of the window that holds each read's leftmost aligned base, or `NO_TARGET`."""
-    n_targets = len(last_t)
-    row_n = np.full(len(first_n), NO_TARGET)
-    row = 0  # the first window that does not end before the read
-    for read, place in enumerate(first_n):
-        # Reads are sorted, so the last one's row mostly serves.
-        is_too_early = row < n_targets and place > last_t[row]
-        is_too_late = row > 0 and place <= last_t[row - 1]
-        if is_too_early or is_too_late:
-            row = np.searchsorted(last_t, place)
-        if row < n_targets and place >= first_t[row]:
-            row_n[read] = row
-    return row_n
+@scalar
+def _first_reaching(reach_t: np.ndarray, place: int, guess: int) -> int:
+    """Return the first row whose reach is not before a place. Reads are sorted, so the last answer mostly serves."""
+    low = 0
+    high = len(reach_t)
+    if (guess == low or reach_t[guess - 1] < place) and (guess == high or place <= reach_t[guess]):
+        return guess
+    while low < high:
+        middle = (low + high) // 2
+        if reach_t[middle] < place:
+            low = middle + 1
+        else:
+            high = middle
+    return low
 
 
-@compiled
-def amplicon_rows(
-    first_n: np.ndarray,
-    last_n: np.ndarray,
-    is_reverse_n: np.ndarray,
-    first_t: np.ndarray,
-    last_t: np.ndarray,
-    reach_t: np.ndarray,
-) -> np.ndarray:
-    """Return the row of each read's amplicon, or `NO_TARGET`. `reach_t` is the running maximum of `last_t`.
+@scalar
+def _amplicon_row(first: int, last: int, is_reverse: bool, first_t: np.ndarray, last_t: np.ndarray, row: int) -> int:
+    """Return the row of a read's amplicon, or `NO_TARGET`. No amplicon before `row` reaches the read.
 
     A read and its amplicon share at least half of the shorter of the two. Of such amplicons, the one whose primer is
     nearest to the read's 5' end is chosen, and on a tie the one whose other end is nearest to its 3' end.
     """
-    row_n = np.full(len(first_n), NO_TARGET)
-    for read in range(len(first_n)):
-        first = first_n[read]
-        last = last_n[read]
-        nearest = (FARTHEST, FARTHEST)
-        for row in range(np.searchsorted(reach_t, first), len(first_t)):
-            if first_t[row] > last:
-                break
-            shared_bases = min(last, last_t[row]) - max(first, first_t[row]) + 1
-            shorter_length = min(last - first, last_t[row] - first_t[row]) + 1
-            left_gap = abs(first - first_t[row])
-            right_gap = abs(last - last_t[row])
-            gaps = (right_gap, left_gap) if is_reverse_n[read] else (left_gap, right_gap)
-            if 2 * shared_bases >= shorter_length and gaps < nearest:
-                nearest = gaps
-                row_n[read] = row
-    return row_n
+    chosen = NO_TARGET
+    nearest = (FARTHEST, FARTHEST)
+    while row < len(first_t) and first_t[row] <= last:
+        shared_bases = min(last, last_t[row]) - max(first, first_t[row]) + 1
+        shorter_length = min(last - first, last_t[row] - first_t[row]) + 1
+        left_gap = abs(first - first_t[row])
+        right_gap = abs(last - last_t[row])
+        gaps = (right_gap, left_gap) if is_reverse else (left_gap, right_gap)
+        if 2 * shared_bases >= shorter_length and gaps < nearest:
+            nearest = gaps
+            chosen = row
+        row += 1
+    return chosen
+
+
+@compiled
+def add_reads(
+    read_n: np.ndarray,
+    number_by_contig: np.ndarray,
+    first_t: np.ndarray,
+    last_t: np.ndarray,
+    reach_t: np.ndarray,
+    is_amplicon: bool,
+    min_mapq: int,
+    cell_tj: np.ndarray,
+    total_j: np.ndarray,
+    reads_by_contig: np.ndarray,
+    five_prime_n: np.ndarray,
+) -> int:
+    """Add reads to the three arrays of sums. `reach_t` is the running maximum of `last_t`.
+
+    The 5' ends of the reads on targeted contigs go to `five_prime_n`, and their number is returned.
+    """
+    n_ends = 0
+    nearest_row = 0
+    for index in range(len(read_n)):
+        read = read_n[index]
+        is_primary = not read["flag"] & SECONDARY
+        total_j[MAPPED] += is_primary
+        total_j[WELL_FORMED] += is_primary and read["is_well_formed"]
+        file_contig = read["first"] >> CONTIG_SHIFT
+        contig = number_by_contig[file_contig]
+        if contig == len(reads_by_contig):
+            continue
+
+        first = read["first"] + ((contig - file_contig) << CONTIG_SHIFT)
+        last = first + read["last"] - read["first"]
+        is_reverse = read["flag"] & REVERSE != 0
+        five_prime_n[n_ends] = last if is_reverse else first
+        n_ends += 1
+        if not read["is_well_formed"]:
+            continue
+
+        # All the reads of an amplicon look like duplicates.
+        is_usable = is_amplicon | (read["flag"] & DUPLICATE == 0)
+        reads_by_contig[contig] += is_usable & is_primary
+        nearest_row = _first_reaching(reach_t, first, nearest_row)
+        row = NO_TARGET
+        if is_amplicon:
+            row = _amplicon_row(first, last, is_reverse, first_t, last_t, nearest_row)
+        elif nearest_row < len(first_t) and first >= first_t[nearest_row]:
+            row = nearest_row
+        if row == NO_TARGET:
+            continue
+
+        is_counted = is_usable & (read["mapq"] >= min_mapq)
+        cell_tj[row, COUNT] += is_counted
+        cell_tj[row, PRIMARY] += is_usable & is_primary
+        cell_tj[row, POORLY_MAPPED] += is_usable & is_primary & (read["mapq"] < POOR_MAPQ)
+        total_j[ON_TARGETS] += is_primary
+        total_j[COUNTED] += is_counted & is_primary
+    return n_ends

@@ -1,16 +1,18 @@
 """Read a BAM file's compressed blocks, and the header at their start. The SAM specification defines both."""
 
+import re
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, NamedTuple
 
 import deflate
 
-MAX_BLOCK_BYTES = 2**16  # the most that a BGZF block may inflate to
+MAX_BLOCK_BYTES = 2**16  # the most that a BGZF block may take, inflated or not
 BGZF_MAGIC = b"\x1f\x8b\x08\x04"  # a gzip member with an extra field
 SIZE_FIELD = b"BC\x02\x00"  # the name and the length of the extra field that holds the block's size
 BLOCK_HEADER = struct.Struct("<4s8x4sH")  # BGZF_MAGIC, SIZE_FIELD, and the block's size less one
+BLOCK_START = re.compile(BGZF_MAGIC + b".{8}" + SIZE_FIELD, re.DOTALL)
 BAM_MAGIC = b"BAM\1"
 
 
@@ -26,8 +28,24 @@ class SamHeader:
     lengths: dict[str, int]  # of the contigs, in their order
 
 
-def inflate(bam: IO[bytes]) -> Iterator[bytearray]:
-    """Yield the content of each BGZF block. libdeflate checks its checksum."""
+class Bookmark(NamedTuple):
+    """A byte of a BAM file's inflated content."""
+
+    block: int  # where its block begins in the file
+    within: int  # that block's content
+
+
+def find_block(bam: IO[bytes], offset: int) -> int:
+    """Return where the first block from `offset` on begins, or where the file ends if there is none."""
+    bam.seek(offset)
+    data = bam.read(MAX_BLOCK_BYTES + BLOCK_HEADER.size)
+    found = BLOCK_START.search(data)
+    return offset + (found.start() if found else len(data))
+
+
+def inflate(bam: IO[bytes], offset: int) -> Iterator[tuple[int, bytearray]]:
+    """Yield the offset and the content of each block from the one at `offset` on. libdeflate checks its checksum."""
+    bam.seek(offset)
     while head := bam.read(BLOCK_HEADER.size):
         magic, field, last_byte = BLOCK_HEADER.unpack(head.ljust(BLOCK_HEADER.size))
         if magic != BGZF_MAGIC or field != SIZE_FIELD or last_byte < BLOCK_HEADER.size:
@@ -37,15 +55,17 @@ def inflate(bam: IO[bytes]) -> Iterator[bytearray]:
             content = deflate.gzip_decompress(block, MAX_BLOCK_BYTES)
         except deflate.DeflateError:
             raise DamagedFileError("a block cannot be decompressed") from None
-        yield content
+        yield offset, content
+        offset += len(block)
 
 
-class BamStream:
-    """The inflated content of a BAM file: first `read_header`, and then `record_bytes`."""
+class BamStart:
+    """The start of a BAM file's inflated content: first `read_header`, and then `bookmark`."""
 
     def __init__(self, bam: IO[bytes]) -> None:
-        self._blocks = inflate(bam)
-        self._unread = bytearray()  # of the blocks that were inflated for the header
+        self._blocks = inflate(bam, 0)
+        self._unread = bytearray()  # of the last block that was inflated
+        self._block_end = Bookmark(block=0, within=0)
 
     def read_header(self) -> SamHeader | None:
         """Return the header, or None if the blocks hold another format than BAM."""
@@ -61,17 +81,17 @@ class BamStream:
             raise DamagedFileError("its header repeats a contig")
         return SamHeader(text=text, lengths=lengths)
 
-    def record_bytes(self) -> Iterator[bytearray]:
-        """Yield all that follows the header, a block at a time. A record may span blocks."""
-        yield self._unread
-        yield from self._blocks
+    def bookmark(self) -> Bookmark:
+        """Return where the header ends, and the records begin."""
+        return Bookmark(block=self._block_end.block, within=self._block_end.within - len(self._unread))
 
     def _take(self, n_bytes: int) -> bytearray:
         while len(self._unread) < n_bytes:
-            block = next(self._blocks, None)
+            offset, block = next(self._blocks, (0, None))
             if block is None:
                 raise DamagedFileError("it ends within its header")
             self._unread.extend(block)
+            self._block_end = Bookmark(block=offset, within=len(block))
         taken = self._unread[:n_bytes]
         del self._unread[:n_bytes]
         return taken

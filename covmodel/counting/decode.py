@@ -1,16 +1,25 @@
-"""A compiled loop that takes from BAM records the few fields that counting needs.
+"""Compiled loops that take from BAM records, and from those of htslib, the few fields that counting needs.
 
-All constants but `MAX_RECORD_BYTES` come from the SAM specification.
+All constants without a reason come from the SAM specification.
 """
 
+from typing import Any, TypeAlias
+
+import numba
 import numpy as np
+from numba.extending import intrinsic
 
 from covmodel.core.kernels import compiled, scalar
+from covmodel.genome.intervals import CONTIG_SHIFT
 
-# The rows of the array that `decode_records` fills. It has a column for each read.
-CONTIG, FIRST, LAST, FLAG, MAPQ, IS_WELL_FORMED = range(6)
-N_FIELDS = 6
+# A mapped read. `first` and `last` are the places of its outer aligned bases, with contigs numbered as in its file.
+# It is well formed if it is aligned, is not spliced, and has its bases and any read group that it needs.
+READ = np.dtype([("first", "i8"), ("last", "i8"), ("flag", "u2"), ("mapq", "u1"), ("is_well_formed", "?")], align=True)
+Bytes: TypeAlias = Any  # what `_bytes_at` returns
+
 BAD_RECORD = -1
+NO_RECORD = -1
+AS_IN_CIGAR = -1  # stands for the number of a read's bases, if they are known to be stored but were not decoded
 MAX_RECORD_BYTES = 2**28  # by judgement: far past any real read, and a corrupt size cannot fill the memory
 
 # Bits of a read's flag
@@ -28,10 +37,13 @@ MAPQ_AT = 13
 CIGAR_LENGTH_AT = 16
 FLAG_AT = 18
 N_BASES_AT = 20
+MATE_CONTIG_AT = 24
 FIXED_BYTES = 36  # the name, the CIGAR, the bases, the qualities and the tags follow
+FIRST_NAME_LETTER, LAST_NAME_LETTER = b"!~"
 
 # A step of a CIGAR has its operator in the lowest four bits, and its length above them.
 CIGAR_STEP_BYTES = 4
+MAX_CIGAR_STEPS = 65_535  # BAM hides a longer CIGAR behind one that skips, so the same read of a CRAM is left out too
 CIGAR_OPERATORS = "MIDNSHP=X"
 SKIP = CIGAR_OPERATORS.index("N")
 CONSUMES_REFERENCE = sum(1 << CIGAR_OPERATORS.index(operator) for operator in "MDN=X")
@@ -45,21 +57,29 @@ TEXT_TYPE, HEX_TYPE, ARRAY_TYPE = b"ZHB"
 INT32_TYPE, UINT32_TYPE, FLOAT_TYPE, INT16_TYPE, UINT16_TYPE = b"iIfsS"
 
 
-@scalar
-def _uint16(data: np.ndarray, at: int) -> np.int64:
-    # An unsigned index spares the test for a negative one.
-    low = np.int64(data[np.uintp(at)])
-    high = np.int64(data[np.uintp(at + 1)])
-    return low | (high << 8)
+@intrinsic
+def _bytes_at(_typing_context: Any, address: Any) -> Any:
+    """Return a pointer to the bytes at an address. Unlike an array, it costs nothing to pass on or to index."""
+    pointer = numba.types.CPointer(numba.uint8)
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(pointer))
+
+    return pointer(address), generate
 
 
 @scalar
-def _uint32(data: np.ndarray, at: int) -> np.int64:
+def _uint16(data: Bytes, at: int) -> np.int64:
+    return np.int64(data[at]) | (np.int64(data[at + 1]) << 8)
+
+
+@scalar
+def _uint32(data: Bytes, at: int) -> np.int64:
     return _uint16(data, at) | (_uint16(data, at + 2) << 16)
 
 
 @scalar
-def _int32(data: np.ndarray, at: int) -> np.int64:
+def _int32(data: Bytes, at: int) -> np.int64:
     return np.int64(np.int32(_uint32(data, at)))
 
 
@@ -74,7 +94,7 @@ def _value_bytes(value_type: int) -> int:
 
 
 @scalar
-def _has_read_group(data: np.ndarray, at: int, end: int) -> bool:
+def _has_read_group(data: Bytes, at: int, end: int) -> bool:
     """Tell whether RG is among the tags that lie from `at` to `end`."""
     while at + TAG_HEAD_BYTES < end:
         if data[at] == LETTER_R and data[at + 1] == LETTER_G:
@@ -94,7 +114,7 @@ def _has_read_group(data: np.ndarray, at: int, end: int) -> bool:
 
 
 @scalar
-def _measure_cigar(data: np.ndarray, start: int, stop: int) -> tuple[int, int, int]:
+def _measure_cigar(data: Bytes, start: int, stop: int) -> tuple[int, int, int]:
     """Return how many bases a CIGAR covers in the reference and in the read, and how often it skips an intron."""
     in_reference = 0
     in_read = 0
@@ -108,40 +128,123 @@ def _measure_cigar(data: np.ndarray, start: int, stop: int) -> tuple[int, int, i
     return in_reference, in_read, n_skips
 
 
+@scalar
+def _set_alignment(
+    read: Any, data: Bytes, cigar_at: int, n_steps: int, n_bases: int, tags_at: int, end: int, needs_read_group: bool
+) -> None:
+    """Fill in `last` and `is_well_formed` of a read that has its `first`, from the CIGAR and the tags in `data`."""
+    in_reference, in_read, n_skips = _measure_cigar(data, cigar_at, cigar_at + CIGAR_STEP_BYTES * n_steps)
+    has_bases = in_read > 0 and (n_bases == in_read or n_bases == AS_IN_CIGAR)  # noqa: SIM109
+    is_well_formed = has_bases and in_reference > 0 and n_skips == 0 and n_steps <= MAX_CIGAR_STEPS
+    if is_well_formed and needs_read_group:
+        is_well_formed = _has_read_group(data, tags_at, end)
+    read["last"] = read["first"] + in_reference - 1
+    read["is_well_formed"] = is_well_formed
+
+
+@scalar
+def _tags_start(cigar_at: int, n_steps: int, n_bases: int) -> int:
+    """Return where a record's tags begin. A base takes half a byte, and its quality a byte."""
+    return cigar_at + CIGAR_STEP_BYTES * n_steps + (n_bases + 1) // 2 + n_bases
+
+
+@scalar
+def _is_valid(data: Bytes, at: int, n_contigs: int) -> bool:
+    """Tell whether the fixed fields of the BAM record at `at` fit one another and the header."""
+    size = SIZE_BYTES + _int32(data, at)
+    n_bases = _int32(data, at + N_BASES_AT)
+    tags_at = _tags_start(FIXED_BYTES + data[at + NAME_LENGTH_AT], _uint16(data, at + CIGAR_LENGTH_AT), n_bases)
+    return n_bases >= 0 and tags_at <= size <= MAX_RECORD_BYTES and _int32(data, at + CONTIG_AT) < n_contigs
+
+
 @compiled
 def decode_records(
-    data: np.ndarray, n_contigs: int, needs_read_group: bool, fields_in: np.ndarray, n_reads: int
+    byte_i: np.ndarray, n_contigs: int, needs_read_group: bool, read_n: np.ndarray, n_reads: int
 ) -> tuple[int, int]:
-    """Append the mapped reads among the whole records in `data` to the `n_reads` that `fields_in` holds.
+    """Append the mapped reads among the whole BAM records in `byte_i` to the `n_reads` that `read_n` holds.
 
     Return the new number of reads and the number of bytes that were used, or `BAD_RECORD` in place of the latter.
     """
+    data = _bytes_at(byte_i.ctypes.data)
     at = 0
-    while at + FIXED_BYTES <= len(data):
-        end = at + SIZE_BYTES + _int32(data, at)
-        contig = _int32(data, at + CONTIG_AT)
-        first = _int32(data, at + POSITION_AT) + 1
-        flag = _uint16(data, at + FLAG_AT)
-        n_bases = _int32(data, at + N_BASES_AT)
-        cigar_at = at + FIXED_BYTES + data[at + NAME_LENGTH_AT]
-        bases_at = cigar_at + CIGAR_STEP_BYTES * _uint16(data, at + CIGAR_LENGTH_AT)
-        tags_at = bases_at + (n_bases + 1) // 2 + n_bases  # a base takes half a byte, and its quality a byte
-        if n_bases < 0 or not tags_at <= end <= at + MAX_RECORD_BYTES or contig >= n_contigs:
+    while at + FIXED_BYTES <= len(byte_i):
+        if not _is_valid(data, at, n_contigs):
             return n_reads, BAD_RECORD
-        if end > len(data):
+        end = at + SIZE_BYTES + _int32(data, at)
+        if end > len(byte_i):
             break
 
-        if contig >= 0 and first > 0 and not flag & UNMAPPED:
-            in_reference, in_read, n_skips = _measure_cigar(data, cigar_at, bases_at)
-            is_well_formed = in_reference > 0 and n_bases > 0 and in_read == n_bases and n_skips == 0
-            if is_well_formed and needs_read_group:
-                is_well_formed = _has_read_group(data, tags_at, end)
-            fields_in[CONTIG, n_reads] = contig
-            fields_in[FIRST, n_reads] = first
-            fields_in[LAST, n_reads] = first + in_reference - 1
-            fields_in[FLAG, n_reads] = flag
-            fields_in[MAPQ, n_reads] = data[at + MAPQ_AT]
-            fields_in[IS_WELL_FORMED, n_reads] = is_well_formed
+        contig = _int32(data, at + CONTIG_AT)
+        position = _int32(data, at + POSITION_AT) + 1
+        flag = _uint16(data, at + FLAG_AT)
+        if contig >= 0 and position > 0 and not flag & UNMAPPED:
+            cigar_at = at + FIXED_BYTES + data[at + NAME_LENGTH_AT]
+            n_steps = _uint16(data, at + CIGAR_LENGTH_AT)
+            n_bases = _int32(data, at + N_BASES_AT)
+            tags_at = _tags_start(cigar_at, n_steps, n_bases)
+            read = read_n[n_reads]
+            read["first"] = (contig << CONTIG_SHIFT) + position
+            read["flag"] = flag
+            read["mapq"] = data[at + MAPQ_AT]
+            _set_alignment(read, data, cigar_at, n_steps, n_bases, tags_at, end, needs_read_group)
             n_reads += 1
         at = end
     return n_reads, at
+
+
+@scalar
+def _is_name(data: Bytes, at: int, nul_at: int) -> bool:
+    """Tell whether a read's name lies from `at` up to a NUL at `nul_at`."""
+    if nul_at <= at or data[nul_at] != 0:
+        return False
+    while FIRST_NAME_LETTER <= data[at] <= LAST_NAME_LETTER:
+        at += 1
+    return at == nul_at
+
+
+@compiled
+def find_record(byte_i: np.ndarray, n_contigs: int) -> int:
+    """Return where the first BAM record begins in `byte_i`, to judge by its fixed fields and name, or `NO_RECORD`."""
+    data = _bytes_at(byte_i.ctypes.data)
+    for at in range(len(byte_i) - FIXED_BYTES):
+        name_at = at + FIXED_BYTES
+        has_contigs = _int32(data, at + CONTIG_AT) >= -1 and -1 <= _int32(data, at + MATE_CONTIG_AT) < n_contigs
+        nul_at = name_at + data[at + NAME_LENGTH_AT] - 1
+        if has_contigs and nul_at < len(byte_i) and _is_valid(data, at, n_contigs) and _is_name(data, name_at, nul_at):
+            return at
+    return NO_RECORD
+
+
+@compiled
+def decode_with_htslib(
+    read_record: Any,
+    handles: tuple[int, int, int],
+    record_i: np.ndarray,
+    n_records: int,
+    all_have_bases: bool,
+    needs_read_group: bool,
+    read_n: np.ndarray,
+) -> int:
+    """Put the mapped reads among a file's next `n_records` in `read_n`, and return their number, or `BAD_RECORD`.
+
+    `read_record` is htslib's `sam_read1`, and `handles` are its arguments. It fills the one record of `record_i`.
+    """
+    n_reads = 0
+    for _ in range(n_records):
+        if read_record(handles[0], handles[1], handles[2]) < 0:
+            return BAD_RECORD
+        record = record_i[0]
+        if record["tid"] >= 0 and record["pos"] >= 0 and not record["flag"] & UNMAPPED:
+            cigar_at = np.int64(record["l_qname"])
+            n_steps = np.int64(record["n_cigar"])
+            n_decoded = np.int64(record["l_qseq"])
+            n_bases = AS_IN_CIGAR if all_have_bases else n_decoded
+            tags_at = _tags_start(cigar_at, n_steps, n_decoded)
+            end = np.int64(record["l_data"])
+            read = read_n[n_reads]
+            read["first"] = (np.int64(record["tid"]) << CONTIG_SHIFT) + record["pos"] + 1
+            read["flag"] = record["flag"]
+            read["mapq"] = record["qual"]
+            _set_alignment(read, _bytes_at(record["data"]), cigar_at, n_steps, n_bases, tags_at, end, needs_read_group)
+            n_reads += 1
+    return n_reads

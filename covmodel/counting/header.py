@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from covmodel.counting.bgzf import BGZF_MAGIC, SIZE_FIELD, BamStream, DamagedFileError, SamHeader
-from covmodel.counting.htslib import read_cram_header
+from covmodel.counting.bgzf import BGZF_MAGIC, SIZE_FIELD, BamStart, DamagedFileError, SamHeader
 from covmodel.errors import InputError
 from covmodel.genome.contigs import canonical_contig, renamed_numbers
 
@@ -45,6 +44,7 @@ class AlignmentFile:
     path: Path  # as the user gave it
     location: Path  # absolute, so that workers find it and htslib never takes it for a URL
     stamp: FileStamp
+    index: Path | None  # absolute. It may be stale, damaged or another file's.
     sample: str | None  # that its read groups name
     is_cram: bool
     has_read_groups: bool
@@ -69,7 +69,7 @@ def read_header(path: Path) -> tuple[AlignmentFile, Contigs]:
         if not location.is_file():
             raise InputError(f"{path}: it is not a plain file. Save the reads as a BAM or CRAM file first.")
         is_cram = _starts_with(location, CRAM_MAGIC)
-        header = read_cram_header(location) if is_cram else _read_bam_header(location)
+        header = read_sam_header(location, is_cram)
         if header is None:
             raise InputError(f"{path}: it is not a BAM or CRAM file. Give aligned reads.")
         _require_end_marker(location, stamp.size, CRAM_END if is_cram else BAM_END)
@@ -85,11 +85,24 @@ def read_header(path: Path) -> tuple[AlignmentFile, Contigs]:
         path=path,
         location=location,
         stamp=stamp,
+        index=_find_index(path, is_cram),
         sample=_only_sample(read_groups, path),
         is_cram=is_cram,
         has_read_groups=bool(read_groups),
     )
     return file, _contigs(header, file)
+
+
+def read_sam_header(location: Path, is_cram: bool) -> SamHeader | None:
+    """Return a file's header, or None if it is neither CRAM nor BAM."""
+    if is_cram:
+        from covmodel.counting.htslib import read_cram_header  # BAM files need not wait for pysam
+
+        return read_cram_header(location)
+    if not _starts_with(location, BGZF_MAGIC):
+        return None
+    with location.open("rb") as file:
+        return BamStart(file).read_header()
 
 
 def contig_keys(lengths: dict[str, int]) -> list[str]:
@@ -117,12 +130,14 @@ def _starts_with(location: Path, magic: bytes) -> bool:
         return file.read(len(magic)) == magic
 
 
-def _read_bam_header(location: Path) -> SamHeader | None:
-    """Return a BAM file's header, or None if the file has another format."""
-    if not _starts_with(location, BGZF_MAGIC):
-        return None
-    with location.open("rb") as file:
-        return BamStream(file).read_header()
+def _find_index(path: Path, is_cram: bool) -> Path | None:
+    """Return the index that lies beside a file, or beside the file that it is a link to, such as a.bam.bai or a.bai."""
+    for file in (path.absolute(), path.resolve()):
+        for suffix in (".crai",) if is_cram else (".bai", ".csi"):
+            for index in (Path(f"{file}{suffix}"), file.with_suffix(suffix)):
+                if os.path.isfile(index):
+                    return index
+    return None
 
 
 def _require_end_marker(location: Path, size: int, marker: bytes) -> None:

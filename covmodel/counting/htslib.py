@@ -1,49 +1,103 @@
-"""Use htslib, through pysam, for what covmodel does not decode itself: CRAM files."""
+"""Use the htslib that pysam brings, for what covmodel does not decode itself: CRAM files.
 
+pysam makes a Python object of each read, which takes longer than to decode it. So a compiled loop calls htslib's
+public C functions. The names, numbers and structures here are those of its hts.h, sam.h and cram.h.
+"""
+
+import ctypes
 import os
-import subprocess
-import sys
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from ctypes import c_char_p, c_int, c_int64, c_size_t
 from pathlib import Path
-from tempfile import TemporaryFile
-from typing import IO
+from typing import Any
 
+import numpy as np
 import pysam
 
+from covmodel.counting import decode
 from covmodel.counting.bgzf import DamagedFileError, SamHeader
 
-# The fields that htslib is to decode, by its own bits. Without SEQ and TLEN, it does not look for the reference.
-_REQUIRED_FIELDS = {
-    "FLAG": 0x2,
-    "RNAME": 0x4,
-    "POS": 0x8,
-    "MAPQ": 0x10,
-    "CIGAR": 0x20,
-    "QUAL": 0x400,  # tells whether the bases are stored
-    "RG": 0x1000,
-}
-# A program that reads a CRAM from its standard input, and writes an uncompressed BAM to its standard output.
-_CRAM_TO_BAM = f"""
-import os, pysam, sys
-fields = "--input-fmt-option=required_fields={sum(_REQUIRED_FIELDS.values())}"
-out = f"/dev/fd/{{os.dup(1)}}"
-try:
-    pysam.view("-u", "--no-PG", fields, "-o", out, "-", catch_stdout=False)
-except pysam.SamtoolsError:
-    sys.exit(1)
-"""
-MAX_COMPLAINT_BYTES = 10_000  # read of htslib's messages. By judgement: only the first line is shown.
+CRAM_OPT_REQUIRED_FIELDS = 18
+# The fields that htslib is to decode. Without SEQ and TLEN, it never looks for the reference.
+NEEDED_FIELDS = sum({"FLAG": 0x2, "RNAME": 0x4, "POS": 0x8, "MAPQ": 0x10, "CIGAR": 0x20, "RG": 0x1000}.values())
+QUALITIES = 0x400  # only with these does htslib tell whether a read's bases are stored, and they triple its work
+
+# The start of `bam1_t`, which holds a record.
+RECORD = np.dtype(
+    [
+        ("pos", "i8"),
+        ("tid", "i4"),
+        ("bin", "u2"),
+        ("qual", "u1"),
+        ("l_extranul", "u1"),
+        ("flag", "u2"),
+        ("l_qname", "u2"),
+        ("n_cigar", "u4"),
+        ("l_qseq", "i4"),
+        ("mtid", "i4"),
+        ("mpos", "i8"),
+        ("isize", "i8"),
+        ("id", "u8"),
+        ("data", "uintp"),
+        ("l_data", "i4"),
+    ],
+    align=True,
+)
+Address = ctypes.c_ssize_t  # a pointer, as a number that a compiled loop can pass on
+
+
+class _HtsFile(ctypes.Structure):
+    """The start of `htsFile`, which is an open file of any format."""
+
+    _fields_ = (
+        ("other_bits", ctypes.c_uint32, 3),
+        ("is_cram", ctypes.c_uint32, 1),
+        ("lineno", c_int64),
+        ("line", c_size_t * 3),
+        ("fn", Address),
+        ("fn_aux", Address),
+        ("cram", Address),
+    )
+
+
+_library = ctypes.CDLL(pysam.libchtslib.__file__)
+
+
+def _function(name: str, result: Any, *arguments: Any) -> Any:
+    return ctypes.CFUNCTYPE(result, *arguments)((name, _library))
+
+
+_hts_open = _function("hts_open", Address, c_char_p, c_char_p)
+_hts_close = _function("hts_close", c_int, Address)
+_hts_set_opt = _function("hts_set_opt", c_int, Address, c_int)  # a value follows these
+_sam_hdr_read = _function("sam_hdr_read", Address, Address)
+_sam_hdr_destroy = _function("sam_hdr_destroy", None, Address)
+_sam_read1 = _function("sam_read1", c_int, Address, Address, Address)
+_bam_init1 = _function("bam_init1", Address)
+_bam_destroy1 = _function("bam_destroy1", None, Address)
+_cram_seek = _function("cram_seek", c_int, Address, c_int64, c_int)
+_cram_read_block = _function("cram_read_block", Address, Address)
+_cram_uncompress_block = _function("cram_uncompress_block", c_int, Address)
+_cram_block_get_data = _function("cram_block_get_data", Address, Address)
+_cram_block_get_uncomp_size = _function("cram_block_get_uncomp_size", c_int, Address)
+_cram_free_block = _function("cram_free_block", None, Address)
+
+_verbosity_lock = threading.Lock()
+_earlier_levels: list[int] = []  # one for each block of `quiet_htslib` that is running, on any thread
 
 
 @contextmanager
 def quiet_htslib() -> Iterator[None]:
     """Silence htslib during the block. It would repeat our own messages, and ask for an index that is not needed."""
-    level = pysam.set_verbosity(0)
+    with _verbosity_lock:
+        _earlier_levels.append(pysam.set_verbosity(0))
     try:
         yield
     finally:
-        pysam.set_verbosity(level)
+        with _verbosity_lock:
+            pysam.set_verbosity(_earlier_levels.pop())
 
 
 def read_cram_header(location: Path) -> SamHeader:
@@ -56,37 +110,48 @@ def read_cram_header(location: Path) -> SamHeader:
         raise DamagedFileError("its header cannot be read") from None
 
 
-@contextmanager
-def cram_as_bam(cram: IO[bytes]) -> Iterator[IO[bytes]]:
-    """Yield a stream of a CRAM file's reads as BAM, with only the fields that counting needs.
+class CramDecoder:
+    """A CRAM file that htslib holds open until `stack` is closed."""
 
-    A process of its own keeps htslib's crashes, its hold on the GIL and its settings apart from ours.
-    """
-    nowhere = os.path.join(os.devnull, "%s")  # should htslib want a reference after all, it asks no server
-    with (
-        TemporaryFile() as complaints,
-        subprocess.Popen(
-            [sys.executable, "-P", "-c", _CRAM_TO_BAM],
-            stdin=cram,
-            stdout=subprocess.PIPE,
-            stderr=complaints,
-            env=os.environ | {"REF_PATH": nowhere, "REF_CACHE": nowhere},
-        ) as process,
-    ):
-        assert process.stdout
-        try:
-            yield process.stdout
-        except DamagedFileError:
-            # If htslib failed too, then its complaint, below, is nearer to the cause.
-            process.stdout.close()
-            if process.wait() == 0:
-                raise
-        except BaseException:
-            process.kill()
-            raise
+    def __init__(self, location: Path, stack: ExitStack) -> None:
+        stack.enter_context(quiet_htslib())
+        self._file = _owned(_hts_open(os.fsencode(location), b"r"), _hts_close, stack)
+        opened = _HtsFile.from_address(self._file)
+        _require(bool(opened.is_cram))
+        self._cram = opened.cram
+        header = _owned(_sam_hdr_read(self._file), _sam_hdr_destroy, stack)
+        record = _owned(_bam_init1(), _bam_destroy1, stack)
+        self._handles = (self._file, header, record)
+        self._record_i = np.frombuffer((ctypes.c_char * RECORD.itemsize).from_address(record), RECORD)
 
-        status = process.wait()
-        if status != 0:
-            complaints.seek(0)
-            lines = complaints.read(MAX_COMPLAINT_BYTES).decode(errors="replace").splitlines()
-            raise DamagedFileError(lines[0] if lines else f"htslib ended with status {status}")
+    def block_content(self, offset: int) -> bytes:
+        """Return the decompressed content of the block at `offset`."""
+        _require(_cram_seek(self._cram, offset, os.SEEK_SET) == 0)
+        with ExitStack() as stack:
+            block = _owned(_cram_read_block(self._cram), _cram_free_block, stack)
+            _require(_cram_uncompress_block(block) == 0)
+            return ctypes.string_at(_cram_block_get_data(block), _cram_block_get_uncomp_size(block))
+
+    def reads(self, offset: int, n_records: int, all_have_bases: bool, needs_read_group: bool) -> np.ndarray:
+        """Return the mapped reads of the container at `offset`. htslib can leave it only after all its `n_records`."""
+        fields = NEEDED_FIELDS if all_have_bases else NEEDED_FIELDS | QUALITIES
+        _require(_hts_set_opt(self._file, CRAM_OPT_REQUIRED_FIELDS, c_int(fields)) == 0)
+        _require(_cram_seek(self._cram, offset, os.SEEK_SET) == 0)
+        read_n = np.empty(n_records, decode.READ)
+        n_reads = decode.decode_with_htslib(
+            _sam_read1, self._handles, self._record_i, n_records, all_have_bases, needs_read_group, read_n
+        )
+        _require(n_reads != decode.BAD_RECORD)
+        return read_n[:n_reads]
+
+
+def _owned(address: int, free: Any, stack: ExitStack) -> int:
+    """Return the address of something that htslib has just made, and have `stack` free it."""
+    _require(address != 0)
+    stack.callback(free, address)
+    return address
+
+
+def _require(has_worked: bool) -> None:
+    if not has_worked:
+        raise DamagedFileError("htslib cannot decode it")

@@ -56,7 +56,7 @@ def counted_inputs(
         yield Inputs(counts=given, targets=targets)
         return
 
-    # These load pysam, which a run on counts alone need not wait for.
+    # These load the readers of BAM files, which a run on counts alone need not wait for.
     from covmodel.counting.job import open_job
     from covmodel.counting.saved import WorkFolder
 

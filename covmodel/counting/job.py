@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import threading
 import time
@@ -21,8 +22,9 @@ from covmodel.counting.matrix import write_matrix
 from covmodel.counting.options import CountOptions
 from covmodel.counting.plan import Plan
 from covmodel.counting.preflight import Preflight, shortened
+from covmodel.counting.route import SPAN_BYTES
 from covmodel.counting.saved import SavedTally, WorkFolder
-from covmodel.counting.task import FileOutcome, count_and_save
+from covmodel.counting.task import FileOutcome, FileTask, start_counting
 from covmodel.errors import CovmodelError, InputError
 from covmodel.io.atomic import existing_parent
 from covmodel.io.lock import sole_writer
@@ -36,6 +38,7 @@ logger = get_logger(__name__)
 
 MISMATCHES_TO_STOP = 8  # by judgement: if the first so many files all fit another assay, the others would too
 DRAIN_SECONDS = 1  # to wait for a cluster's tasks after an error. By judgement short, since a file may take minutes.
+PARTS_PER_THREAD = 4  # by judgement: the threads then end at about the same time, and the tasks stay few
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,7 @@ def count_reads(
     client
         A Dask client whose workers count the files. Without one, they are counted on threads.
     threads
-        The number of files that are counted at once if there is no client.
+        The number of threads that count if there is no client. They share a file if it is a large part of the work.
     overwrite
         Whether an existing `out` may be replaced.
     progress
@@ -287,15 +290,32 @@ class Job:
         return plan
 
     def _start_tasks(self, files: list[AlignmentFile], tallies: list[SavedTally], plan: Plan) -> dict[int, Future]:
-        """Start to count each file that has no whole tally, and return the futures by their files' indexes."""
+        """Start to count each file that has no tally yet, and return the futures by their files' indexes."""
+        trust_assay = self.checked.options.trust_assay
+        indexes = [index for index, saved in enumerate(tallies) if not saved.serves(trust_assay)]
+        part_bytes = self._part_bytes(sum(files[index].stamp.size for index in indexes))
         windows = self._pool.share(plan.windows)
+        homes = self._pool.homes()
         futures = {}
-        for index, saved in enumerate(tallies):
-            if not saved.is_whole():
-                futures[index] = self._pool.submit(
-                    count_and_save, files[index], saved, self._folder, windows, self.checked.recipe, self._stop
-                )
+        for index in indexes:
+            task = FileTask(
+                file=files[index],
+                recipe=self.checked.recipe,
+                trust_assay=trust_assay,
+                n_parts=math.ceil(files[index].stamp.size / part_bytes),
+                saved=tallies[index],
+                folder=self._folder,
+                stop=self._stop,
+            )
+            futures[index] = start_counting(self._pool, task, windows, homes)
         return futures
+
+    def _part_bytes(self, total_bytes: int) -> float:
+        """Return the size over which a file is shared, because one thread would still read it when the others idle."""
+        n_threads = len(self._pool.thread_homes())
+        if n_threads == 1:
+            return total_bytes
+        return max(total_bytes / (PARTS_PER_THREAD * n_threads), SPAN_BYTES)
 
     def _raise_any_faults(self, outcomes: _Outcomes) -> None:
         lines = shortened(outcomes.faults + outcomes.wrong_assay)
@@ -317,9 +337,13 @@ def _wait_for(file: AlignmentFile, future: Future | None) -> FileOutcome:
         logger.debug(f"{file.path}: an earlier run counted it.")
         return FileOutcome()
     outcome = future.result()
-    if not outcome.fault:
-        logger.debug(
-            f"{file.path}: {outcome.n_mapped:,} mapped reads gave {outcome.n_counted:,} counts "
-            f"in {outcome.seconds:.1f} s."
-        )
+    if outcome.fault:
+        return outcome
+    if outcome.was_read_again:
+        logger.info(f"{file.path}: its parts left a doubt, as they do with a stale index, so it was read again whole.")
+    share = "" if outcome.share_read is None else f", from the {outcome.share_read:.1%} of it that its index led to"
+    logger.debug(
+        f"{file.path}: {outcome.n_mapped:,} mapped reads gave {outcome.n_counted:,} counts "
+        f"in {outcome.seconds:.1f} s{share}."
+    )
     return outcome

@@ -13,7 +13,7 @@ MIN_NAMED_SHARE = 0.1  # by judgement: a filter that takes fewer of the reads is
 class Losses(NamedTuple):
     """What became of a file's reads, without their secondary alignments. A read is lost to one filter at most."""
 
-    n_mapped: int  # anywhere in the genome
+    n_mapped: int  # anywhere in those parts of the file that were read
     n_on_targets: int  # of those that are well formed
     n_duplicates: int  # of those on targets
     n_poorly_mapped: int  # of the rest

@@ -56,6 +56,11 @@ class Windows:
         """The number of bases in each window."""
         return self.last_t - self.first_t + 1
 
+    def numbers_of(self, keys: list[str]) -> np.ndarray:
+        """Return the number of each of some contigs. All those without targets share one more number."""
+        number_by_key = {key: number for number, key in enumerate(self.contigs)}
+        return np.array([number_by_key.get(key, len(self.contigs)) for key in keys], np.int64)
+
 
 @dataclass(frozen=True)
 class Plan:

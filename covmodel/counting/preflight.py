@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,13 +12,15 @@ from covmodel.blocks.pool import Pool
 from covmodel.counting.header import AlignmentFile, Contigs, read_header, require_same_build
 from covmodel.counting.options import CountOptions
 from covmodel.counting.plan import make_plan
-from covmodel.counting.reference import Reference
 from covmodel.errors import InputError
 from covmodel.genome.builds import CHROMOSOMES, build_of_lengths
 from covmodel.inputs.columns import COORDINATES, check_sample_names, find_columns
 from covmodel.inputs.counts.contigs import LENGTHS_KEY
 from covmodel.inputs.intervals import read_intervals
 from covmodel.io.text import FilePath
+
+if TYPE_CHECKING:
+    from covmodel.counting.reference import Reference
 
 LINES_SHOWN = 20  # of faults or notes. By judgement: they fit on one screen.
 
@@ -36,7 +38,7 @@ class Preflight:
         if targets is None and self.recipe.assay != "genome":
             raise InputError("Counting needs the kit's targets. Give --targets FILE, or --assay genome for genomes.")
         intervals = None if targets is None else read_intervals(targets)
-        self.reference = None if options.reference is None else Reference(options.reference, pool)
+        self.reference = None if options.reference is None else _open_reference(options.reference, pool)
         self._genome_file, self._genome = _first_genome(paths)
         self.plan = make_plan(intervals, targets, self._genome, self._genome_file, self.recipe)
         self._targets_by_contig = np.bincount(self.plan.windows.contig_t)
@@ -160,6 +162,12 @@ def shortened(lines: list[str]) -> list[str]:
     if n_more <= 0:
         return list(lines)
     return [*lines[:LINES_SHOWN], f"... and {n_more:,} more."]
+
+
+def _open_reference(path: str | Path, pool: Pool) -> "Reference":
+    from covmodel.counting.reference import Reference  # other jobs need not wait for pysam
+
+    return Reference(path, pool)
 
 
 def _first_genome(paths: Sequence[Path]) -> tuple[Path, Contigs]:

@@ -44,13 +44,12 @@ class SavedTally:
         """Return what became of the reads."""
         return Losses(*self._other_fields()["losses"])
 
-    def is_whole(self) -> bool:
-        """Tell whether the file exists, and can be read to its end."""
+    def serves(self, trust_assay: bool) -> bool:
+        """Tell whether the file exists, can be read to its end, and has the check of the assay if that is needed."""
         try:
-            self._other_fields()
+            return self._other_fields().get("is_assay_checked", False) or trust_assay
         except (OSError, ValueError):
             return False
-        return True
 
     def _other_fields(self) -> dict[str, Any]:
         with self.path.open("rb") as file:
@@ -86,9 +85,10 @@ class WorkFolder:
         cell_t["count"] = tally.count_t
         cell_t["primary"] = tally.primary_t
         cell_t["poorly_mapped"] = tally.poorly_mapped_t
+        others = {"mismatch": tally.mismatch, "is_assay_checked": tally.is_assay_checked, "losses": tally.losses}
         with self.writing(saved.path) as file:
             file.write(cell_t.tobytes())
-            file.write(json.dumps({"mismatch": tally.mismatch, "losses": tally.losses}).encode())
+            file.write(json.dumps(others).encode())
 
     @contextmanager
     def writing(self, path: Path) -> Iterator[BinaryIO]:

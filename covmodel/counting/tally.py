@@ -1,22 +1,24 @@
-"""Count one file's reads, by the rule of GATK CollectReadCounts."""
+"""Join the sums of a file's parts into its tally, and check it."""
 
-import threading
 from dataclasses import dataclass
+from statistics import median_high
 
 import numpy as np
 
-from covmodel.counting.assay import Mismatch, Stacks, count_stacks, find_mismatch
-from covmodel.counting.assign import NO_TARGET, amplicon_rows, window_rows
+from covmodel.counting import assign
+from covmodel.counting.assay import Mismatch, Stacks, find_mismatch
 from covmodel.counting.header import AlignmentFile
 from covmodel.counting.losses import Losses
-from covmodel.counting.options import Recipe
 from covmodel.counting.plan import Windows
-from covmodel.counting.reads import Reads, open_reads
+from covmodel.counting.reads import Stretch
+from covmodel.counting.route import Jumps, Route
+from covmodel.counting.sums import Sums
 from covmodel.errors import InputError
-from covmodel.genome.intervals import contig_origins
 
 NO_CALL = -1
-POOR_MAPQ = 30  # the default of --min-mapq. It stays so, or a lower one would hide that a target is duplicated.
+# The reads that a route passes over are estimated from their bytes, and then multiplied by this. By judgement, it
+# covers the error, so that no file passes for enriched which a whole read would doubt.
+ESTIMATE_MARGIN = 2
 
 
 @dataclass(frozen=True)
@@ -28,106 +30,66 @@ class Tally:
     poorly_mapped_t: np.ndarray  # those of `primary_t` under POOR_MAPQ
     losses: Losses
     mismatch: Mismatch | None
+    is_assay_checked: bool  # False if too little was read to clear the file of a mismatch
 
 
-def tally_reads(file: AlignmentFile, windows: Windows, recipe: Recipe, stop: threading.Event | None = None) -> Tally:
-    """Read a file from end to end, and return its counts. Raise InterruptedError soon after `stop` is set."""
-    with open_reads(file) as (contig_names, chunks):
-        counter = _Counter(file, contig_names, windows, recipe)
-        for reads in chunks:
-            if stop and stop.is_set():
-                raise InterruptedError
-            counter.add(reads)
-    return counter.finish()
+def join_sums(file: AlignmentFile, route: Route, parts: list[Sums], windows: Windows, assay: str) -> Tally:
+    """Return the tally of all the parts of a route, unless most of their reads could not be counted.
+
+    A route with jumps can clear a file, but only a whole read finds a mismatch.
+    """
+    total_j = np.sum([part.total_j for part in parts], axis=0)
+    _require_well_formed(file, total_j)
+    cell_tj = np.zeros((len(windows), assign.N_COLUMNS), np.int64)
+    for part in parts:
+        cell_tj[part.row_i] += part.cell_ij
+    primary_t = cell_tj[:, assign.PRIMARY]
+
+    reads_by_contig = np.sum([part.reads_by_contig for part in parts], axis=0)
+    stacks = sum((part.stacks for part in parts), Stacks())
+    if route.jumps:
+        reads_by_contig = np.maximum(reads_by_contig, _most_reads_by_contig(route.jumps, all_stretches(parts)))
+        stacks = stacks.scaled_to(int(reads_by_contig.sum()))
+    mismatch = find_mismatch(assay, windows, primary_t, reads_by_contig, stacks)
+    is_assay_checked = not (route.jumps and mismatch)
+
+    has_contig_t = np.isin(windows.contig_t, route.number_by_contig)
+    return Tally(
+        count_t=np.where(has_contig_t, cell_tj[:, assign.COUNT], NO_CALL),
+        primary_t=primary_t,
+        poorly_mapped_t=cell_tj[:, assign.POORLY_MAPPED],
+        losses=_losses(total_j, n_usable=int(primary_t.sum())),
+        mismatch=mismatch if is_assay_checked else None,
+        is_assay_checked=is_assay_checked,
+    )
 
 
-class _Counter:
-    """The running sums over one file's reads."""
+def all_stretches(parts: list[Sums]) -> list[Stretch]:
+    """Return what was read of each span of a route."""
+    return [stretch for part in parts for stretch in part.stretches]
 
-    def __init__(self, file: AlignmentFile, contig_names: list[str], windows: Windows, recipe: Recipe) -> None:
-        self._file = file
-        self._windows = windows
-        self._recipe = recipe
-        self._reach_t = np.maximum.accumulate(windows.last_t)
 
-        # The windows' number for each of the file's contigs. All contigs without targets share one more number.
-        self._untargeted = len(windows.contigs)
-        number_by_key = {key: number for number, key in enumerate(windows.contigs)}
-        numbers = [number_by_key.get(key, self._untargeted) for key in contig_names]
-        self._contig_numbers = np.array(numbers)
-
-        # Each array has a spare last element, which takes the reads of no target (the row -1) or no targeted contig.
-        self._count_t = np.zeros(len(windows) + 1, np.int64)
-        self._primary_t = np.zeros(len(windows) + 1, np.int64)
-        self._poorly_mapped_t = np.zeros(len(windows) + 1, np.int64)
-        self._reads_by_contig = np.zeros(len(windows.contigs) + 1, np.int64)
-        self._stacks = Stacks()
-        self._n_mapped = 0
-        self._n_well_formed = 0
-        self._n_on_targets = 0
-        self._n_counted = 0  # without secondary alignments
-        self._last_place = 0  # of the last read so far, with contigs in the file's own order
-
-    def add(self, reads: Reads) -> None:
-        """Add the file's next reads to the sums."""
-        self._require_sorted(reads)
-        contig_n = self._contig_numbers[reads.contig_n]
-        origin_n = contig_origins(contig_n)
-        first_n = origin_n + reads.first_n
-        last_n = origin_n + reads.last_n
-
-        windows = self._windows
-        if self._recipe.assay == "amplicon":
-            row_n = amplicon_rows(first_n, last_n, reads.is_reverse_n, windows.first_t, windows.last_t, self._reach_t)
-            is_usable_n = reads.is_well_formed_n  # all the reads of an amplicon look like duplicates
-        else:
-            row_n = window_rows(first_n, windows.first_t, windows.last_t)
-            is_usable_n = reads.is_well_formed_n & ~reads.is_duplicate_n
-        is_counted_n = is_usable_n & (reads.mapq_n >= self._recipe.min_mapq)
-        np.add.at(self._count_t, row_n[is_counted_n], 1)
-
-        # The other sums serve the checks of the file, and the matrix's column `duplicated`.
-        is_primary_n = ~reads.is_secondary_n
-        is_usable_primary_n = is_usable_n & is_primary_n
-        np.add.at(self._primary_t, row_n[is_usable_primary_n], 1)
-        np.add.at(self._poorly_mapped_t, row_n[is_usable_primary_n & (reads.mapq_n < POOR_MAPQ)], 1)
-        np.add.at(self._reads_by_contig, contig_n[is_usable_primary_n], 1)
-        self._n_mapped += int(np.count_nonzero(is_primary_n))
-        self._n_well_formed += int(np.count_nonzero(is_primary_n & reads.is_well_formed_n))
-        is_on_target_n = is_primary_n & reads.is_well_formed_n & (row_n != NO_TARGET)
-        self._n_on_targets += int(np.count_nonzero(is_on_target_n))
-        self._n_counted += int(np.count_nonzero(is_on_target_n & is_counted_n))
-        five_prime_n = np.where(reads.is_reverse_n, last_n, first_n)
-        self._stacks += count_stacks(five_prime_n[contig_n != self._untargeted])
-
-    def finish(self) -> Tally:
-        """Return the sums, unless most of the file's reads could not be counted."""
-        if 2 * self._n_well_formed < self._n_mapped:
-            lost_share = 1 - self._n_well_formed / self._n_mapped
-            raise InputError(
-                f"{self._file.path}: {lost_share:.0%} of its reads cannot be counted: they lack a read group "
-                "or their bases, or are spliced as in RNA-seq. If the first, run `samtools addreplacerg`."
-            )
-        primary_t = self._primary_t[:-1]
-        mismatch = find_mismatch(self._recipe.assay, self._windows, primary_t, self._reads_by_contig[:-1], self._stacks)
-        has_contig_t = np.isin(self._windows.contig_t, self._contig_numbers)
-        n_usable = int(primary_t.sum())
-        losses = Losses(
-            n_mapped=self._n_mapped,
-            n_on_targets=self._n_on_targets,
-            n_duplicates=self._n_on_targets - n_usable,
-            n_poorly_mapped=n_usable - self._n_counted,
-        )
-        return Tally(
-            count_t=np.where(has_contig_t, self._count_t[:-1], NO_CALL),
-            primary_t=primary_t,
-            poorly_mapped_t=self._poorly_mapped_t[:-1],
-            losses=losses,
-            mismatch=mismatch,
+def _require_well_formed(file: AlignmentFile, total_j: np.ndarray) -> None:
+    if 2 * total_j[assign.WELL_FORMED] < total_j[assign.MAPPED]:
+        lost_share = 1 - total_j[assign.WELL_FORMED] / total_j[assign.MAPPED]
+        raise InputError(
+            f"{file.path}: {lost_share:.0%} of its reads cannot be counted: they lack a read group "
+            "or their bases, or are spliced as in RNA-seq. If the first, run `samtools addreplacerg`."
         )
 
-    def _require_sorted(self, reads: Reads) -> None:
-        place_n = contig_origins(reads.contig_n) + reads.first_n
-        if place_n[0] < self._last_place or (place_n[1:] < place_n[:-1]).any():
-            raise InputError(f"{self._file.path}: its reads are not sorted by position. Sort it with `samtools sort`.")
-        self._last_place = place_n[-1]
+
+def _most_reads_by_contig(jumps: Jumps, stretches: list[Stretch]) -> np.ndarray:
+    """Return a generous estimate of the reads on each targeted contig."""
+    # The median is not swayed by the unmapped reads at the file's end.
+    reads_per_byte = median_high(stretch.n_reads / max(stretch.n_bytes, 1) for stretch in stretches)
+    return ESTIMATE_MARGIN * reads_per_byte * jumps.bytes_by_contig
+
+
+def _losses(total_j: np.ndarray, n_usable: int) -> Losses:
+    n_on_targets = int(total_j[assign.ON_TARGETS])
+    return Losses(
+        n_mapped=int(total_j[assign.MAPPED]),
+        n_on_targets=n_on_targets,
+        n_duplicates=n_on_targets - n_usable,
+        n_poorly_mapped=n_usable - int(total_j[assign.COUNTED]),
+    )

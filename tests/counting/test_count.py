@@ -106,7 +106,7 @@ def distance(read, target):
 
 @pytest.mark.parametrize("padding", [0, 1, 20, 60, 250, 5000])
 def test_random_targets_match_a_plain_loop(lab, monkeypatch, padding):
-    monkeypatch.setattr("covmodel.counting.reads.CHUNK_READS", 1)
+    monkeypatch.setattr("covmodel.counting.bam.CHUNK_READS", 1)
     monkeypatch.setattr("covmodel.counting.matrix.PIECE_CELLS", 7)
     rng = np.random.default_rng(padding)
     contigs = {"chr2": 3000, "chrX": 2000, "chr1": 2500}

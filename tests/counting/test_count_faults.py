@@ -15,7 +15,7 @@ from covmodel import CovmodelError, InputError, read_cohort
 from covmodel.blocks.cluster.connection import connect
 from covmodel.counting import job, task
 from covmodel.counting.job import count_reads
-from covmodel.counting.tally import tally_reads
+from covmodel.counting.sums import sum_reads
 from tests.support.bams import (
     CONTIGS,
     Read,
@@ -138,12 +138,12 @@ def test_stale_counts_are_never_reused(count, tmp_path, change, n_reused, n_coun
 
 
 def test_a_file_that_changes_meanwhile_is_refused(count, tmp_path, monkeypatch):
-    def tally_and_change(*arguments):
-        tally = tally_reads(*arguments)
+    def sum_and_change(*arguments):
+        sums = sum_reads(*arguments)
         write_bam("A.bam", [])
-        return tally
+        return sums
 
-    monkeypatch.setattr(task, "tally_reads", tally_and_change)
+    monkeypatch.setattr(task, "sum_reads", sum_and_change)
     with pytest.raises(InputError, match="changed while"):
         count(write_bam(tmp_path / "A.bam", reads()))
 

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from covmodel import InputError, read_cohort
 from covmodel.cli.commands import app
 from covmodel.counting import task
-from covmodel.counting.tally import tally_reads
+from covmodel.counting.sums import sum_reads
 
 TUTORIAL = runpy.run_path(str(Path(__file__).parents[2] / "examples/simulate_bams.py"))
 OPTIONS = "--targets targets.bed --reference genome.fa"
@@ -76,11 +76,11 @@ def test_counts_join_bam_files_and_a_rerun_goes_on(tutorial, monkeypatch):
     Path("bams/S09.bam").write_bytes(whole)
     counted = []
 
-    def note_and_tally(file, *arguments):
+    def note_and_sum(file, *arguments):
         counted.append(file.sample)
-        return tally_reads(file, *arguments)
+        return sum_reads(file, *arguments)
 
-    monkeypatch.setattr(task, "tally_reads", note_and_tally)
+    monkeypatch.setattr(task, "sum_reads", note_and_sum)
     covmodel(command)
     assert counted == ["S09"]
     assert Path("out/calls.tsv").read_text() == first_calls
