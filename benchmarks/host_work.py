@@ -138,7 +138,7 @@ def main() -> None:
     sampler = threading.Thread(target=meter.sample)
     sampler.start()
     try:
-        cli._set_up_process()  # before the stand-in imports NumPy
+        cli.set_up_process()  # before the stand-in imports NumPy
         overhead = install_stand_in(meter)
         cli.main([*arguments, "--device", "gpu"])
     except SystemExit as stop:

@@ -2,17 +2,17 @@
 
 from covmodel.blocks.cluster.workers import ask_workers
 from covmodel.blocks.pool import Pool
-from covmodel.core.device import why_no_gpu
+from covmodel.core import device
 from covmodel.core.log import get_logger, warn_at_once
 
 logger = get_logger(__name__)
 
 
-def explain_device(pool: Pool, device: str) -> None:
+def explain_device(pool: Pool, asked_device: str) -> None:
     """Log why the pool's workers use no GPU, if the choice was left to them. Show it too where a GPU is expected."""
-    if device != "auto":
+    if asked_device != "auto":
         return
-    answers = [why_no_gpu()] if pool.client is None else ask_workers(pool.client, why_no_gpu).values()
+    answers = [device.why_no_gpu()] if pool.client is None else ask_workers(pool.client, device.why_no_gpu).values()
     for no_gpu in dict.fromkeys(filter(None, answers)):
         message = f"The CPU is used, because no GPU can be ({no_gpu.reason})."
         if no_gpu.is_surprise:
