@@ -1,6 +1,7 @@
 """Contig names, whichever way a file spells them."""
 
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 
 from covmodel.genome.accessions import chromosome_of
 from covmodel.genome.builds import BUILDS
@@ -12,8 +13,10 @@ NAME_BY_NUMBER = {"23": "X", "24": "Y", "25": "MT", "26": "MT"}
 MAX_MITOCHONDRIAL_BASES = 16_571  # hg19's, which is the longest
 # By judgement: a human design with all autosomes reaches past this on one of them, and a fish's chromosomes do not.
 MIN_HUMAN_REACH = 100_000_000
+MAX_CACHED_CONTIGS = 4096  # by judgement: room for the contigs of GRCh38, which each file of a cohort names again
 
 
+@lru_cache(maxsize=MAX_CACHED_CONTIGS)
 def canonical_contig(name: str) -> str:
     """Return the one spelling by which contigs are matched: `chr1` is `1`, `NC_000023.11` is `X`, and `chrM` is `MT`.
 

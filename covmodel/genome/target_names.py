@@ -19,6 +19,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 MAX_CACHED_PARTS = 1024  # by judgement: a part recurs in the targets of one gene, which are neighbours
 
@@ -83,44 +84,47 @@ def mentions(name: str) -> list[Mention]:
 def gene_lists(names: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """Return each name's index among the distinct lists of genes, and those lists, with commas between the genes."""
     # A genome has millions of names, so what differs within a gene is cut off in bulk, and only the rest is read.
-    stem_t, distinct = _stems(names)
-    is_one_word = distinct.str.fullmatch("[A-Za-z][A-Za-z0-9]*")
-    is_plain = is_one_word & ~distinct.str.contains(rf"^{_FILLER}$|[Ee]x(?:on)?\d")
-    lists = np.array(distinct, object)
+    stem_t, distinct = _stems(pa.chunked_array(pa.array(names, pa.large_string())).combine_chunks())
+    is_one_word = pc.match_substring_regex(distinct, "^[A-Za-z][A-Za-z0-9]*$")
+    is_more_than_gene = pc.match_substring_regex(distinct, rf"^{_FILLER}$|[Ee]x(?:on)?\d")
+    is_plain = pc.and_not(is_one_word, is_more_than_gene).to_numpy(zero_copy_only=False)
+    lists = distinct.to_numpy(zero_copy_only=False)
     if is_plain.all():
         return stem_t, lists
-    for i in np.flatnonzero(~is_plain):
-        lists[i] = ",".join(dict.fromkeys(mention.gene for mention in mentions(lists[i])))
+    for i in np.flatnonzero(~is_plain).tolist():
+        lists[i] = ",".join({mention.gene: None for mention in mentions(lists[i])})
     code_of_stem, distinct_lists = pd.factorize(lists)
     return code_of_stem[stem_t], np.asarray(distinct_lists, object)
 
 
-def _stems(names: pd.Series) -> tuple[np.ndarray, pd.Index]:
+def _stems(names: pa.Array) -> tuple[np.ndarray, pa.Array]:
     """Return each name's index among what is left of names without places, later accessions and exon numbers."""
     # A search of all the text at once is far quicker than a pattern on each name, and most kits need neither pattern.
-    text = _joined(names)
+    text = bytes(names.buffers()[-1] or b"")
     unplaced = names
     if b":" in text or b"chr" in text.lower():
-        unplaced = names.str.replace(_PLACE, "", regex=True)
-    if b"|" in text or b";" in text or (b"," in text and unplaced.str.contains(",(?:NM_|ENST|CCDS)").any()):
-        unplaced = unplaced.str.replace(_LATER_ACCESSIONS, r"\1", regex=True)
+        unplaced = pc.replace_substring_regex(names, _PLACE, "")
+        text = bytes(unplaced.buffers()[-1] or b"")
+    if any(sign in text for sign in (b"|", b";", b",NM_", b",ENST", b",CCDS")):
+        unplaced = pc.replace_substring_regex(unplaced, _LATER_ACCESSIONS, r"\1")
 
-    # Names that differ only in their last number have one stem, so the slower patterns see one of them.
-    unnumbered = unplaced.str.rstrip(string.digits)
-    is_numbered_t = unnumbered.str.endswith(("_", "_ex", "_exon")) & (unnumbered != unplaced)
-    kind_t, kinds = pd.factorize((unnumbered + "0").where(is_numbered_t, unplaced))
-    stems = kinds.str.replace(_NUMBERED_END, r"\1", regex=True)
-    has_cut_accession = stems.str.contains(f"(?:{_REFSEQ}|LRG)(?:,|$)")
-    if has_cut_accession.any():
-        return pd.factorize(unplaced.where(has_cut_accession[kind_t], stems[kind_t]))
-    stem_of_kind, distinct = pd.factorize(stems)
+    # Names that differ only in the digits at their end are of one kind, and the slower patterns see each kind once.
+    unnumbered = pc.ascii_rtrim(unplaced, string.digits)
+    is_numbered_t = pc.and_(pc.ends_with(unnumbered, "_"), pc.not_equal(unnumbered, unplaced))
+    zero, nothing = pa.array(["0", ""], names.type)
+    renumbered = pc.binary_join_element_wise(unnumbered, zero, nothing)
+    kind_t, kinds = _factorize(pc.if_else(is_numbered_t, renumbered, unplaced))
+    stems = pc.replace_substring_regex(kinds, _NUMBERED_END, r"\1")
+    has_cut_accession = pc.match_substring_regex(stems, f"(?:{_REFSEQ}|LRG)(?:,|$)")
+    if pc.any(has_cut_accession).as_py():
+        return _factorize(pc.if_else(has_cut_accession.take(kind_t), unplaced, stems.take(kind_t)))
+    stem_of_kind, distinct = _factorize(stems)
     return stem_of_kind[kind_t], distinct
 
 
-def _joined(names: pd.Series) -> bytes:
-    """Return the bytes of all names, and perhaps of others that share their memory."""
-    chunks = pa.chunked_array(pa.array(names, pa.large_string())).chunks
-    return b"".join(chunk.buffers()[-1] or b"" for chunk in chunks)
+def _factorize(texts: pa.Array) -> tuple[np.ndarray, pa.Array]:
+    coded = texts.dictionary_encode()
+    return coded.indices.to_numpy().astype(np.int64), coded.dictionary
 
 
 def fields_of(gene: str) -> list[str]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from covmodel.core import limits
 from covmodel.errors import InputError
@@ -12,6 +13,7 @@ COORDINATES = ("contig", "start", "end")
 FRACTIONS = ("gc", "mappability", "duplicated")
 BED_NAME_COLUMN = 3  # counted from 0, as the BED format has it
 LOCUS_COLUMNS = 2  # `contig:start-end` is looked for in the first column, and after a column of row names
+MAX_CACHED_NAMES = 64  # by judgement: the files of single samples repeat a few names, and every format looks at them
 
 # A column's role is what it tells about a target. These are the names of each role, as `column_key` spells them.
 # Of two columns that could name the target, the one that is listed earlier does.
@@ -74,6 +76,7 @@ class Columns:
         return notes
 
 
+@lru_cache(maxsize=MAX_CACHED_NAMES)
 def column_key(name: str) -> str:
     """Return a column's name in lower case and without punctuation."""
     return _PUNCTUATION.sub("", name.casefold())

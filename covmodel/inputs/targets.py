@@ -177,5 +177,6 @@ def to_frame(targets: pa.Table) -> pd.DataFrame:
         "name": annotation_of(targets, "name").to_pandas(),
     }
     for role in FRACTIONS:
-        columns[role] = np.require(annotation_of(targets, role), requirements="W")
+        is_given = role in targets.column_names
+        columns[role] = np.require(targets[role], requirements="W") if is_given else np.full(len(targets), np.nan)
     return pd.DataFrame(columns, copy=False)

@@ -186,6 +186,8 @@ def _is_remark(row: list[str]) -> bool:
 
 def _may_be_hexadecimal(data: bytes) -> bool:
     """Tell whether some bytes hold `0x` or `0X`."""
+    if b"x" not in data and b"X" not in data:
+        return False
     codes = np.frombuffer(data, np.uint8)
     is_zero = codes[:-1] == ord("0")
     is_before_x = (codes[1:] | LOWER_CASE_BIT) == ord("x")

@@ -6,15 +6,13 @@ No scan tests for the end of the data, because each stops at a line feed, and a 
 """
 
 from dataclasses import dataclass
-from typing import Any
 
-import numba
 import numpy as np
-from numba.extending import intrinsic
 
 from covmodel.blocks.store import MISSING
 from covmodel.core import limits
 from covmodel.core.kernels import compiled, scalar
+from covmodel.inputs.counts.digit_runs import as_words, parse_run
 from covmodel.io.text import Chunk
 
 _LINE_FEED = ord("\n")
@@ -31,12 +29,7 @@ _TEN = np.uint64(10)
 _MAX_DIGITS = 10  # those of limits.MAX_COUNT; a far longer number could overflow unnoticed
 _GROUP_DIGITS = 3  # 12.000 may be twelve thousand
 _GAVE_UP = -1
-_WORD_BYTES = 8
-_EACH_BYTE = 0x0101010101010101
-_ZEROS = np.uint64(_DIGIT_0 * _EACH_BYTE)
-_TOP_BITS = np.uint64(0x80 * _EACH_BYTE)
-_PAST_NINE = np.uint64((0x80 - 10) * _EACH_BYTE)  # added to a byte of 10 or more, this sets its top bit
-_LAST_TOP_BIT = np.uint64(1 << 63)
+_MIN_RUN_CELLS = 8  # by judgement: fewer would not repay the start of a run
 
 
 @dataclass(frozen=True)
@@ -51,14 +44,15 @@ class SplitChunk:
 def split_counts(chunk: Chunk, delimiter: str, is_count_n: np.ndarray) -> SplitChunk | None:
     """Parse the columns that `is_count_n` marks. Return None if anything is out of the ordinary."""
     data = np.frombuffer(chunk.data, np.uint8)
-    # The eight bytes from each place on, as one number.
-    words = np.ndarray(max(0, len(data) - _WORD_BYTES + 1), "<u8", chunk.data, strides=1)
     n_columns = len(is_count_n)
     max_rows = min(chunk.n_lines, len(data) // n_columns + 1)  # each column takes at least its delimiter
     counts_ts = np.empty((max_rows, np.count_nonzero(is_count_n)), np.int32)
     line_t = np.empty(max_rows, np.int64)
     rest = np.empty(len(data) + n_columns, np.uint8)
-    n_rows, rest_size = _split(data, words, ord(delimiter), is_count_n, limits.MAX_COUNT, counts_ts, line_t, rest)
+    words = as_words(chunk.data)
+    n_rows, rest_size = _split(
+        data, words, ord(delimiter), is_count_n, _run_length(is_count_n), limits.MAX_COUNT, counts_ts, line_t, rest
+    )
     if n_rows in (_GAVE_UP, 0):
         return None
     return SplitChunk(
@@ -68,12 +62,20 @@ def split_counts(chunk: Chunk, delimiter: str, is_count_n: np.ndarray) -> SplitC
     )
 
 
+def _run_length(is_count_n: np.ndarray) -> int:
+    """Return how many cells of a row to try as a run: the first counts, up to the last column or one of another kind."""
+    from_first_n = is_count_n[is_count_n.argmax() : -1]
+    length = int(np.append(from_first_n, False).argmin())
+    return length if length >= _MIN_RUN_CELLS else 0
+
+
 @compiled
 def _split(
     data: np.ndarray,
     words: np.ndarray,
     delimiter: int,
     is_count_n: np.ndarray,
+    run_length: int,
     max_count: int,
     counts_ts: np.ndarray,
     line_t: np.ndarray,
@@ -81,7 +83,6 @@ def _split(
 ) -> tuple[int, int]:
     """Fill the last three arrays. Return the number of rows, or _GAVE_UP, and how many bytes of `rest` are in use."""
     last_column = len(is_count_n) - 1
-    n_words = np.uint64(len(words))
     at = np.uint64(0)
     line = -1
     row = 0
@@ -94,19 +95,18 @@ def _split(
             continue
         counts_s = counts_ts[row]
         sample = np.uint64(0)
-        for column in range(last_column + 1):
-            if is_count_n[column] and column < last_column and at < n_words:
-                count, n_digits, following = _leading_number(words[at])
-                if n_digits and following == delimiter:  # nearly every cell ends here
-                    counts_s[sample] = count
-                    sample += _ONE
-                    at += n_digits + _ONE
-                    continue
+        column = -1
+        while column < last_column:
+            column += 1
+            if run_length and is_count_n[column] and not sample:
+                at, sample = parse_run(data, words, at, delimiter, run_length, counts_s)
+                column += np.int64(sample)
             is_quoted = data[at] == _QUOTE
             if is_count_n[column]:
                 at += np.uint64(is_quoted)
                 first_digit = at
                 count = np.uint64(0)
+                # As a function of its own, this loop would make the parser take about 1.5 times as long.
                 while _DIGIT_0 <= data[at] <= _DIGIT_9:
                     count = count * _TEN + np.uint64(data[at] - _DIGIT_0)
                     at += _ONE
@@ -115,6 +115,9 @@ def _split(
                 has_digits = at > first_digit
                 counts_s[sample] = np.int64(count) if has_digits else MISSING
                 sample += _ONE
+                if data[at] == delimiter and column < last_column and not is_quoted:  # nearly every cell ends here
+                    at += _ONE
+                    continue
                 if not has_digits and data[at] == _LETTER_N and data[at + _ONE] == _LETTER_A:  # R's missing value
                     at += _ONE + _ONE
                 if has_digits and _is_decimal_mark(data[at], delimiter, is_quoted):
@@ -138,34 +141,6 @@ def _split(
         line_t[row] = line
         row += 1
     return row, rest_size
-
-
-@scalar
-def _leading_number(word: np.uint64) -> tuple[np.uint64, np.uint64, np.uint64]:
-    """Return the number in up to seven digits at the start of eight bytes, how many they are, and the next byte.
-
-    It has no branch. A loop over the digits would be mispredicted whenever their number changes.
-    """
-    digits = word ^ _ZEROS
-    others = (((digits + _PAST_NINE) | digits) & _TOP_BITS) | _LAST_TOP_BIT
-    n_digits = _trailing_zeros(others) >> np.uint64(3)
-    n_bits = n_digits << np.uint64(3)
-    # Once the digits are at the top, each step joins neighbours: into pairs, into fours, and into all eight.
-    number = digits << ((np.uint64(64) - n_bits) & np.uint64(63))
-    number = (number * np.uint64(10) + (number >> np.uint64(8))) & np.uint64(0x00FF00FF00FF00FF)
-    number = (number * np.uint64(100) + (number >> np.uint64(16))) & np.uint64(0x0000FFFF0000FFFF)
-    number = (number * np.uint64(10_000) + (number >> np.uint64(32))) & np.uint64(0xFFFFFFFF)
-    return number, n_digits, (word >> n_bits) & np.uint64(0xFF)
-
-
-@intrinsic
-def _trailing_zeros(_typing_context: Any, _word: Any) -> Any:
-    """Return the number of bits below the lowest that is set. One must be."""
-
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], context.get_constant(numba.boolean, True))
-
-    return numba.uint64(numba.uint64), generate
 
 
 @scalar
