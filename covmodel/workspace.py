@@ -245,7 +245,7 @@ class Workspace:
         """
         client = self._pool.client
         if client is not None:  # first, so that no fit is lost to a folder that workers cannot see
-            check_workers(client, existing_parent(out), self.device)
+            check_workers(client, existing_parent(os.fspath(out)), self.device)
         result = self.call()
         result.save(out, overwrite, client=client, threads=self._pool.threads)
         return result

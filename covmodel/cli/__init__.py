@@ -12,7 +12,7 @@ import sys
 from types import FrameType
 from typing import NoReturn
 
-from covmodel.core.allocator import keep_freed_memory
+from covmodel.core.allocator import keep_freed_memory, share_one_heap
 from covmodel.errors import CovmodelError
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
@@ -51,6 +51,7 @@ def set_up_process() -> None:
     gc.set_threshold(COLLECTION_THRESHOLD)
     atexit.register(gc.freeze)
     keep_freed_memory()
+    share_one_heap()
 
     for name in ("SIGTERM", "SIGHUP"):
         number = getattr(signal, name, None)  # Windows has no SIGHUP

@@ -124,12 +124,12 @@ def read_cohort(
     reports = Progress(progress)
     with _new_folder(scratch) as folder:
         if len(paths) == 1 and is_store(paths[0]):
-            join, counts, digest = _open_in_place(paths[0], folder.path)
+            join, store, digest = _open_in_place(paths[0], folder.path)
             reports.stage(0, 1)(1)
         else:
-            join, counts, digest = _read_and_join(paths, folder.path, client, threads, reports)
+            join, store, digest = _read_and_join(paths, folder.path, client, threads, reports)
         _log_inputs(paths, join)
-        cohort = _make_cohort(join, counts, digest, details, folder)
+        cohort = _make_cohort(join, store, digest, details, folder)
     # Arrow keeps freed memory for itself, and the fit, which allocates elsewhere, could not reuse it.
     del join, details
     pa.default_memory_pool().release_unused()

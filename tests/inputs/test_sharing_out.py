@@ -212,11 +212,20 @@ def test_digests_add_up_to_that_of_the_whole():
     assert str(digest) == f"{zlib.crc32(counts):08x}{zlib.adler32(counts):08x}"
 
 
-def test_the_compiled_parser_reads_numbers_of_every_length(tmp_path, monkeypatch):
-    monkeypatch.setattr(row_parser, "COMPILED_FROM_CELLS", 0)
-    monkeypatch.delattr(row_parser.RowParser, "general")
+def test_the_compiled_parser_reads_long_rows_as_the_general_one_does(tmp_path, monkeypatch):
     rng = np.random.default_rng(1)
-    counts = rng.integers(0, 10 ** rng.integers(1, 10, (50, 30)))
-    rows = [f"1,{row + 1},99,{','.join(f'{count:0{row % 4}}' for count in counts[row])}\n" for row in range(50)]
-    header = f"contig,start,end,{','.join(f'S{sample}' for sample in range(30))}\n"
-    assert counts_of(read_cohort(write_file(tmp_path, header + "".join(rows)))).tolist() == counts.tolist()
+    header = ["contig", "start", "end", *(f"S{sample}" for sample in range(60)), "name"]
+    accepted = 0
+    for odd_cell in ["", "NA", "123456789", "0" * 12, "7.0", '"8"', "é1", "1é", "1:", "/1", "1 2", "1\t2", "1\n2"] * 2:
+        counts = rng.integers(0, 10 ** rng.integers(1, 9, (4, 60)))
+        rows = [["1", str(row + 1), "99", *(f"{count:0{row}}" for count in counts[row]), "7"] for row in range(4)]
+        rows[rng.integers(4)][rng.integers(3, 63)] = odd_cell
+        delimiter = rng.choice(["\t", ";"])
+        n_columns = rng.choice([63, 64])
+        path = write_file(tmp_path, "".join(delimiter.join(row[:n_columns]) + "\n" for row in [header, *rows]))
+        monkeypatch.setattr(row_parser, "COMPILED_FROM_CELLS", 0)
+        found = outcome(path)
+        monkeypatch.setattr(row_parser, "COMPILED_FROM_CELLS", np.inf)
+        assert found == outcome(path)
+        accepted += not isinstance(found, str)
+    assert accepted == 12

@@ -63,7 +63,7 @@ def split_counts(chunk: Chunk, delimiter: str, is_count_n: np.ndarray) -> SplitC
 
 
 def _run_length(is_count_n: np.ndarray) -> int:
-    """Return how many cells of a row to try as a run: the first counts, up to the last column or one of another kind."""
+    """Return how many cells to try as a run: the first counts, up to the last column or one of another kind."""
     from_first_n = is_count_n[is_count_n.argmax() : -1]
     length = int(np.append(from_first_n, False).argmin())
     return length if length >= _MIN_RUN_CELLS else 0
@@ -100,7 +100,7 @@ def _split(
             column += 1
             if run_length and is_count_n[column] and not sample:
                 at, sample = parse_run(data, words, at, delimiter, run_length, counts_s)
-                column += np.int64(sample)
+                column += int(np.int64(sample))
             is_quoted = data[at] == _QUOTE
             if is_count_n[column]:
                 at += np.uint64(is_quoted)
