@@ -36,7 +36,10 @@ class GraphFuture:
 
 
 class GraphScheduler:
-    """Runs tasks on the workers of a client. Each call goes through `run`, and each task's key holds `tag`."""
+    """Runs tasks on the workers of a client. Each call goes through `run`, and each task's key holds `tag`.
+
+    Of the tasks that are ready, the one submitted first goes first, as on threads.
+    """
 
     def __init__(self, client: Client, tag: str, run: Callable[..., Any]) -> None:
         self._client = client
@@ -51,11 +54,13 @@ class GraphScheduler:
     ) -> GraphFuture:
         """Add a task to the next graph."""
         name = getattr(function, "__name__", type(function).__name__)
-        key = f"{name}-{self._tag}{next(self._numbers):09}"
+        number = next(self._numbers)
+        key = f"{name}-{self._tag}{number:09}"
         future = GraphFuture(scheduler=self, home=home, node=TaskRef(key))
         with self._lock:
             self._tasks[key] = self._call(key, function, arguments, options)
             self._workers_by_key[key] = [home] if home else []
+            self._priority_by_key[key] = -number
             self._held[key] = future
             self._inputs += _sent_inputs(_futures_among(arguments, options))
         return future
@@ -124,6 +129,7 @@ class GraphScheduler:
     def _begin_graph(self) -> None:
         self._tasks: dict[str, Task] = {}
         self._workers_by_key: dict[str, list[str]] = {}
+        self._priority_by_key: dict[str, int] = {}
         self._held: WeakValueDictionary[str, GraphFuture] = WeakValueDictionary()
         self._inputs: list[Future] = []  # of earlier graphs, which Dask must not forget before it has this one
 
@@ -134,12 +140,16 @@ class GraphScheduler:
         return Task(key, self._run, function, *map(_node, arguments), **named)
 
     def _send(self, keys: list[str]) -> list[Future]:
+        annotations = {
+            "workers": self._workers_by_key.get,
+            "allow_other_workers": True,
+            "priority": self._priority_by_key.get,
+        }
         # Given a plain dictionary, Dask would first hash all that the tasks hold.
-        annotations = {"workers": self._workers_by_key.get, "allow_other_workers": True}
         layer = MaterializedLayer(self._tasks, annotations=annotations)
         graph = HighLevelGraph({self._tag: layer}, {self._tag: set()})
         with dask.config.set(NO_SIZE_WARNING):
-            return self._client.get(graph, keys, sync=False, fifo_timeout=0)
+            return self._client.get(graph, keys, sync=False)
 
 
 def _node(argument: Any) -> Any:

@@ -4,9 +4,7 @@ Everything reaches a worker through a task, never by scatter, so Dask can rebuil
 A task's *home* is the worker that it is sent to, and where its result stays.
 """
 
-import ctypes
 import math
-import platform
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import as_completed
@@ -19,6 +17,7 @@ from uuid import uuid4
 import numpy as np
 
 from covmodel.blocks.threads import ThreadScheduler
+from covmodel.core.allocator import keep_freed_memory
 from covmodel.core.blas import one_blas_thread
 from covmodel.core.streams import gpu_task
 
@@ -32,11 +31,6 @@ PROGRESS_STEPS = 10  # by judgement: each step costs a round trip to the schedul
 # It fixes the order of the sums, so another value changes the rounding of every result.
 FAN_IN = 4
 
-# The numbers by which glibc's malloc.h knows two of its settings.
-M_TRIM_THRESHOLD = -1
-M_MMAP_THRESHOLD = -3
-KEPT_FREE_BYTES = 2**28  # by judgement: about what a task frees
-MAX_HEAP_ARRAY_BYTES = 2**25  # the largest M_MMAP_THRESHOLD that glibc documents
 WARM_UP_SHAPE = (700, 700)  # by judgement: a product of this size fills OpenBLAS's buffer in a few milliseconds
 
 _this_thread = threading.local()
@@ -217,7 +211,7 @@ def _run(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     with one_blas_thread(), gpu_task():
         if not hasattr(_this_thread, "is_prepared"):
             _warm_up_blas()
-            _keep_freed_memory()
+            keep_freed_memory()
             _this_thread.is_prepared = True
         return function(*arguments, **options)
 
@@ -225,11 +219,3 @@ def _run(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
 def _warm_up_blas() -> None:
     """Take a large product. OpenBLAS runs small ones at a third of its speed until one has paged in its buffer."""
     np.matmul(np.ones(WARM_UP_SHAPE, np.float32), np.ones(WARM_UP_SHAPE, np.float32))
-
-
-def _keep_freed_memory() -> None:
-    """Have glibc keep freed memory. Tasks allocate the same arrays over and over, and it would page each in anew."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(M_TRIM_THRESHOLD, KEPT_FREE_BYTES)
-        libc.mallopt(M_MMAP_THRESHOLD, MAX_HEAP_ARRAY_BYTES)

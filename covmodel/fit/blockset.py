@@ -7,10 +7,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from covmodel.blocks.block import is_wide
+from covmodel.blocks.block import is_wide, sample_groups
 from covmodel.blocks.pool import Future, Pool
 from covmodel.em.curvatures import NO_TERMS, Curvatures
 from covmodel.em.params import TargetParams
+from covmodel.em.samples import newton_steps
 from covmodel.fit.block_state import BlockState, SharedParams
 from covmodel.fit.block_tasks import SweepSums, project_block, sweep_block, transfer_block
 from covmodel.fit.group_sums import GroupSums
@@ -25,8 +26,8 @@ class Swept:
 
     states: States
     windows: Sequence[Future]  # each block's WindowSums, if they were asked for
-    sums: Future  # the total of the blocks' other sums, or None if they have none
-    curvatures: Sequence[Future] = ()  # of each group of samples. They are large, so `sums` comes without them.
+    sums: Future  # the total of the blocks' other sums, without the curvatures, or None if they have none
+    steps: Sequence[Future] = ()  # the NewtonSteps of each group of samples, if there are sums
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,12 +56,8 @@ class BlockSet:
         return self.pool.reduce(self.pool.lazy_map(function, self.blocks, self.properties, *columns, **options))
 
     def part_of(self, name: str, result: Future) -> Future:
-        """Return the future of one field of a block's result.
-
-        In a wide cohort a task picks it, so that the other fields can be freed. Else that is not worth a task.
-        """
-        pick = self.pool.submit if is_wide(self.n_samples) else self.pool.derive
-        return pick(attrgetter(name), result)
+        """Return the future of one field of a block's result."""
+        return self._pick(attrgetter(name), result)
 
     def map_with_messages(
         self, function: Callable[..., Any], states: States, shared: SharedParams, **options: Any
@@ -110,9 +107,11 @@ class BlockSet:
         if not with_sums:
             return Swept(states=new_states, windows=windows, sums=sums)
         curvatures = by_group.totals() if by_group else [pool.derive(_curvatures_in, sums)]
-        return Swept(
-            states=new_states, windows=windows, sums=pool.derive(_without_curvatures, sums), curvatures=curvatures
-        )
+        steps = [
+            pool.submit(newton_steps, shared.samples[group], own, self._pick(_scores_of_samples, sums, group))
+            for group, own in zip(sample_groups(self.n_samples), curvatures, strict=True)
+        ]
+        return Swept(states=new_states, windows=windows, sums=pool.derive(_without_curvatures, sums), steps=steps)
 
     def project(self, shared: SharedParams) -> Swept:
         """Fit each block's targets to the samples' factors without the HMM, as `project_block` does."""
@@ -136,9 +135,18 @@ class BlockSet:
         """Report the progress of the workers until they have about all the states."""
         self.pool.report_progress(states, progress)
 
+    def _pick(self, function: Callable[..., Any], *arguments: Any) -> Future:
+        """Return the future of a part of a result. Only in a wide cohort is it worth a task to free the rest."""
+        pick = self.pool.submit if is_wide(self.n_samples) else self.pool.derive
+        return pick(function, *arguments)
+
 
 def _curvatures_in(sums: SweepSums) -> Curvatures:
     return sums.samples.curvatures
+
+
+def _scores_of_samples(sums: SweepSums, samples: slice) -> np.ndarray:
+    return sums.samples.score_us[:, samples].copy()
 
 
 def _without_curvatures(sums: SweepSums) -> SweepSums:

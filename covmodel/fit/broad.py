@@ -8,6 +8,7 @@ import numpy as np
 
 from covmodel.blocks.block import GROUP_SAMPLES, cut
 from covmodel.blocks.pool import Future, Pool
+from covmodel.core.arrays import changes
 from covmodel.core.device import to_host
 from covmodel.data.no_calls import NoCalls, Reason
 from covmodel.em.params import SampleParams
@@ -21,7 +22,9 @@ from covmodel.survey.survey import Survey
 # takes some of its samples at a time. By judgement: few bands make few tasks, and these sizes bound a task's memory.
 MIN_BANDS = 8
 BAND_CELLS = 16_000_000  # windows x samples
-MAX_SMALL_GROUPS = 16  # that are made only to keep more threads busy
+# A group may be smaller, to keep more threads busy. By judgement: these limits keep that worth its tasks.
+MAX_SMALL_GROUPS = 16
+MIN_GROUP_CELLS = 400_000
 SAMPLES_AT_ONCE = 128
 # Tuned: a sample with more leverage than this may have a factor to itself.
 MAX_LEVERAGE = 0.35
@@ -33,6 +36,7 @@ class BroadSearch:
 
     def __init__(self, survey: Survey, window_t: np.ndarray) -> None:
         self._survey = survey
+        self._window_t = window_t
         self._whole_r = survey.places.whole_chromosomes(survey.region_t, survey.status_t == 0)
         self._windows = Windows.of(window_t, survey.region_t, survey.places)
 
@@ -44,7 +48,8 @@ class BroadSearch:
             ploidy_rs=shared.normal_ploidy_rs,
             n_trusted_s=_trusted_columns(shared.samples),
         )
-        found = Searched.join(blocks.pool.gather(_submit_searches(blocks.pool, sums, givens)))
+        n_windows = int(changes(self._window_t[blocks.rows]).sum())
+        found = Searched.join(blocks.pool.gather(_submit_searches(blocks.pool, sums, n_windows, givens)))
 
         aneuploidies = found.broad[~found.broad.is_mosaic]
         ploidy_rs = shared.normal_ploidy_rs.copy()
@@ -110,12 +115,13 @@ def _trusted_columns(samples: SampleParams) -> np.ndarray:
     return np.where(may_own_s, samples.covariate_sb.shape[1], ALL_COLUMNS)
 
 
-def _submit_searches(pool: Pool, sums: Sequence[Future], givens: Givens) -> list[Future]:
+def _submit_searches(pool: Pool, sums: Sequence[Future], n_windows: int, givens: Givens) -> list[Future]:
     """Submit the search of each group of samples, and the tasks that bring it its columns of the blocks' sums."""
     n_samples = len(givens.n_trusted_s)
-    groups = _sample_groups(n_samples, len(pool.thread_homes()))
+    n_cells = n_windows * n_samples
+    groups = _sample_groups(pool, n_samples, n_cells)
     parts: list[list[Future]] = [[] for _ in groups]
-    for band in _bands(pool, sums, n_cells=len(givens.windows.first_w) * n_samples):
+    for band in _bands(pool, sums, n_cells):
         for samples, own_parts in zip(groups, parts, strict=True):
             own_parts.append(pool.submit(_of_samples, band, samples) if len(groups) > 1 else band)
     sent = pool.share(givens)
@@ -133,9 +139,10 @@ def _bands(pool: Pool, sums: Sequence[Future], n_cells: int) -> Iterator[Future]
     return (pool.submit(_merged, *sums[first : first + size]) for first in range(0, len(sums), size))
 
 
-def _sample_groups(n_samples: int, n_threads: int) -> list[np.ndarray]:
+def _sample_groups(pool: Pool, n_samples: int, n_cells: int) -> list[np.ndarray]:
     """Return a group of samples for each thread, within bounds. Those that are searched at once stay the same."""
-    size = math.ceil(n_samples / min(n_threads, MAX_SMALL_GROUPS) / SAMPLES_AT_ONCE) * SAMPLES_AT_ONCE
+    n_groups = max(1, min(len(pool.thread_homes()), MAX_SMALL_GROUPS, n_cells // MIN_GROUP_CELLS))
+    size = math.ceil(n_samples / n_groups / SAMPLES_AT_ONCE) * SAMPLES_AT_ONCE
     return cut(np.arange(n_samples), min(size, GROUP_SAMPLES))
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from covmodel.core.arrays import F32
+from covmodel.em.samples import NewtonSteps
 from covmodel.fit import noisy, training, updates
 from covmodel.fit.problem import Problem
 from covmodel.fit.state import FitState
@@ -18,7 +19,7 @@ def sweep(problem: Problem, state: FitState, step: Step) -> FitState:
     if step.noise is not None:
         state = replace(state, shared=state.shared.with_samples(noise_s=np.full(problem.n_samples, step.noise, F32)))
 
-    # Targets, predictions and copies, on the workers. Their sums come back to the driver.
+    # Targets, predictions and copies, on the workers. Their sums and the samples' steps come back.
     swept = problem.learning_blocks.sweep(
         state.learning_states,
         state.shared,
@@ -26,7 +27,7 @@ def sweep(problem: Problem, state: FitState, step: Step) -> FitState:
         with_sums=True,
         with_windows=Extra.BROAD in step.extra,
     )
-    sums = swept.sums.result()
+    sums, *group_steps = problem.pool.gather([swept.sums, *swept.steps])
     position = replace(state.position, steps=state.position.steps + 1, passes=0)
     state = replace(state, position=position, noise_s=sums.misfits.noise_s)
 
@@ -36,7 +37,7 @@ def sweep(problem: Problem, state: FitState, step: Step) -> FitState:
             return noisy.start_again(problem, state, sums.scores)
 
     # Samples, then what they all share.
-    state, samples = updates.step_samples(problem, state, swept, sums)
+    state, samples = updates.step_samples(problem, state, swept.states, sums, NewtonSteps.join(group_steps))
     if Extra.PRIORS in step.extra:
         state = updates.step_priors(problem, state, samples, sums)
     if Extra.RATES in step.extra:

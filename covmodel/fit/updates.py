@@ -5,14 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from covmodel.blocks.block import sample_groups
 from covmodel.blocks.pool import Future
 from covmodel.em.local import local_targets
 from covmodel.em.priors import update_priors
-from covmodel.em.samples import NewtonSteps, SampleFit, newton_steps, update_samples
+from covmodel.em.samples import NewtonSteps, SampleFit, update_samples
 from covmodel.fit.block_state import BlockState
 from covmodel.fit.block_tasks import SweepSums, trial_gain
-from covmodel.fit.blockset import Swept
+from covmodel.fit.blockset import States
 from covmodel.fit.broad import without_refitted_shifts
 from covmodel.fit.common.search import explain_stretches
 from covmodel.fit.problem import Problem
@@ -22,23 +21,21 @@ from covmodel.hmm.tails import fit_tails
 from covmodel.hmm.transitions import update_rates
 
 
-def step_samples(problem: Problem, state: FitState, swept: Swept, sums: SweepSums) -> tuple[FitState, SampleFit]:
+def step_samples(
+    problem: Problem, state: FitState, new_states: States, sums: SweepSums, steps: NewtonSteps
+) -> tuple[FitState, SampleFit]:
     """Take the blocks' new states, and update each sample. The second value has the factors' uncertainty too."""
 
     def gain(step_su: np.ndarray) -> np.ndarray:
         pool = problem.pool
         sent = pool.share(state.shared)
         blocks = problem.learning_blocks
-        return blocks.total(trial_gain, state.learning_states, swept.states, shared=sent, step_su=pool.share(step_su))
+        return blocks.total(trial_gain, state.learning_states, new_states, shared=sent, step_su=pool.share(step_su))
 
     samples = state.shared.samples
-    tasks = [
-        problem.pool.submit(newton_steps, samples[group], curvatures, sums.samples.score_us[:, group])
-        for group, curvatures in zip(sample_groups(problem.n_samples), swept.curvatures, strict=True)
-    ]
-    fitted = update_samples(samples, sums.samples, NewtonSteps.join(problem.pool.gather(tasks)), gain)
+    fitted = update_samples(samples, sums.samples, steps, gain)
     shared = replace(state.shared, samples=fitted.params, earlier=samples)
-    return replace(state, shared=shared, learning_states=swept.states), fitted
+    return replace(state, shared=shared, learning_states=new_states), fitted
 
 
 def step_priors(problem: Problem, state: FitState, samples: SampleFit, sums: SweepSums) -> FitState:

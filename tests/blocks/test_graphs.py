@@ -1,12 +1,17 @@
 """What a pool sends to a cluster: one graph for each wait, without the tasks that nothing needs."""
 
+import time
 from operator import add, itemgetter
 
+import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, LocalCluster, get_worker
 
+from covmodel import Options, Workspace, cohort_from_array
 from covmodel.blocks.pool import Pool
 from tests.support.clusters import eventually
+from tests.support.cohorts import Truth
 
 
 @pytest.fixture(scope="module")
@@ -85,3 +90,26 @@ def test_unsent_tasks_are_dropped_on_cancel(client, tmp_path):
     assert pool.submit(abs, -1).result() == 1
     assert held.sent is None
     assert not (tmp_path / "written").exists()
+
+
+def test_tasks_begin_in_the_order_of_their_submission(client):
+    pool = Pool(client, 1)
+    home = pool.spread(1)[0]
+    times = pool.gather(pool.submit_at(home, time.monotonic_ns) for _ in range(30))
+    assert times == sorted(times)
+
+
+def test_a_wide_cohort_gives_the_same_bits_on_workers(client, monkeypatch):
+    monkeypatch.setattr("covmodel.blocks.block.GROUP_SAMPLES", 16)
+    monkeypatch.setattr("covmodel.fit.broad.SAMPLES_AT_ONCE", 8)
+    monkeypatch.setattr("covmodel.fit.broad.MIN_GROUP_CELLS", 1)
+    truth = Truth({"1": 400, "2": 200}, n_samples=40)
+    truth.copies[120:135, 3] = 1
+    truth.copies[400:, 38] = 3
+    options = Options(learning_targets=256, block_targets=64)
+    with cohort_from_array(truth.counts(), truth.targets, truth.names) as cohort:
+        alone = Workspace(cohort, threads=1, options=options).call()
+        spread = Workspace(cohort, client, options=options).call()
+    assert set(alone.calls["sample"]) >= {truth.names[3], truth.names[38]}
+    pd.testing.assert_frame_equal(spread.calls, alone.calls, check_exact=True)
+    assert np.array_equal(spread.model.params.coefficient_tp, alone.model.params.coefficient_tp)
