@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from covmodel.blocks.courier import Courier
-from covmodel.calls.blind_spots import write_blind_spots
+from covmodel.calls.blind_spots import callable_shares
 from covmodel.calls.call_table import CallTables, tabulate_calls
 from covmodel.calls.cohort_tables import factor_table, ploidy_table, sample_table, target_table
 from covmodel.calls.decoding import Decoding
@@ -18,7 +18,7 @@ from covmodel.calls.no_calls import list_no_calls
 from covmodel.calls.privacy import shareable_summary
 from covmodel.calls.scope import Scope, narrowed
 from covmodel.data.cohort import ScratchFolder
-from covmodel.data.columns import BLIND_SPOTS, LABEL_PREFIX
+from covmodel.data.columns import LABEL_PREFIX
 from covmodel.data.evidence import EvidenceStore
 from covmodel.data.findings import Findings
 from covmodel.data.model import Model
@@ -54,12 +54,8 @@ def assemble(
     decoding = with_unclear_baselines(fit, decoding)
     fitted, samples = _judge(fit, decoding, evidence, scratch)
     reported = fitted if selected_rows is None else narrowed(fitted, selected_rows, fit, decoding.targets.leak_t)
+    shares = callable_shares(fit.problem.pool, reported.evidence, samples["failed"].to_numpy())
     genes = reading_genes.result()
-    # The workers write this while the driver goes on.
-    blind_spots_file = reported.folder / BLIND_SPOTS.file_name
-    callable_shares = write_blind_spots(
-        fit.problem.pool, reported.evidence, given_targets, genes, samples, blind_spots_file
-    )
 
     targets = target_table(fit, decoding.targets.params)
     tables, genotyped = _tabulate(fit, reported, samples, targets, genes, exons)
@@ -68,7 +64,7 @@ def assemble(
     if reported is not fitted:
         fitted_tables, _ = _tabulate(fit, fitted, samples, targets, Genes(targets), None)
     model = _model(fit, decoding, fitted, fitted_tables, samples)
-    callable_s, callable_t = callable_shares.result()
+    callable_s, callable_t = shares.result()
     calls_s = np.bincount(reported.events.sample[~has_any(reported.filters)], minlength=len(samples))
     labels = {f"{LABEL_PREFIX}{word}": values for word, values in cohort.labels.items()}
     ploidy = ploidy_table(fit, decoding.sums_r2s)
@@ -87,7 +83,6 @@ def assemble(
         run={},
         log="",
         evidence=reported.evidence,
-        blind_spots_file=blind_spots_file,
         vcf_file=reported.folder / VCF_NAME,
         scratch=scratch,
     )

@@ -15,16 +15,17 @@ import pandas as pd
 
 from covmodel.blocks.courier import Courier
 from covmodel.blocks.pool import Pool
+from covmodel.calls.blind_spot_table import blind_spot_table, write_blind_spots
 from covmodel.calls.exons import require_same_build
 from covmodel.calls.inheritance import with_family
 from covmodel.calls.no_call_table import no_call_table
 from covmodel.core.cores import cpu_count
 from covmodel.core.display import listed, summary_table, tally
-from covmodel.data.columns import GENOTYPES, NO_CALLS
+from covmodel.data.columns import BLIND_SPOTS, GENOTYPES, NO_CALLS
 from covmodel.data.findings import PASS, Findings
 from covmodel.data.genotype_table import genotype_tables
 from covmodel.data.ratios import read_power
-from covmodel.data.result_folder import list_checksums, read_blind_spots, read_findings, write_findings, write_run
+from covmodel.data.result_folder import list_checksums, read_findings, write_findings, write_run
 from covmodel.data.table_files import write_table
 from covmodel.export.multiqc import write_multiqc
 from covmodel.inputs.annotation import read_annotation
@@ -122,6 +123,7 @@ class Result(Findings):
         courier.folder.mkdir()
         page = start_page(self, self.no_calls, Limits(), courier)
         writing = [courier.write([page], [folder / "report.html"])]
+        writing += write_blind_spots(courier, self, folder / BLIND_SPOTS.file_name)
         pool.start()
         writing += write_findings(self, folder, courier)
         writing += write_table(courier, self.no_calls, [folder / NO_CALLS.file_name])
@@ -139,7 +141,22 @@ class Result(Findings):
     @cached_property
     def blind_spots(self) -> pd.DataFrame:
         """The table of each sample's genes in which a deletion could have been missed."""
-        return read_blind_spots(self)
+        return self.blind_spots_of()
+
+    def blind_spots_of(self, samples: str | Iterable[str] | None = None) -> pd.DataFrame:
+        """Return some samples' rows of `blind_spots`, without making the whole table.
+
+        Parameters
+        ----------
+        samples
+            The samples' names. By default, all.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns of blind_spots.tsv.
+        """
+        return blind_spot_table(self, self.sample_columns(samples))
 
     @cached_property
     def no_calls(self) -> pd.DataFrame:

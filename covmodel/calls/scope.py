@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from covmodel.blocks.block import cut
+from covmodel.calls.blind_spots import write_power
 from covmodel.calls.events import Events
 from covmodel.calls.filters import Reasons
 from covmodel.data.evidence import ARRAY_TYPES, EvidenceStore
@@ -78,5 +79,6 @@ def _copy_evidence(source: EvidenceStore, rows: np.ndarray, path: Path, fit: Fin
 
 
 def _copy_chunk(first_row: int, rows: np.ndarray, *, source: EvidenceStore, copy: EvidenceStore) -> None:
-    for name in ARRAY_TYPES:
+    for name in ARRAY_TYPES.keys() - {"power"}:
         copy.array(name).write(first_row, source.array(name).read(rows))
+    write_power(copy, first_row, source.array("power").read(rows))

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from covmodel.cli.blind_spots import blind_spots
 from covmodel.cli.call import call
 from covmodel.cli.count import count
 from covmodel.cli.demo import demo
@@ -20,7 +21,22 @@ from covmodel.cli.validate import validate
 from covmodel.version import __version__
 
 # In the order in which --help shows them.
-COMMANDS = (run, call, update, info, report, validate, count, store, plot, export, genotype, simulate, demo)
+COMMANDS = (
+    run,
+    call,
+    update,
+    info,
+    report,
+    validate,
+    count,
+    store,
+    plot,
+    export,
+    genotype,
+    blind_spots,
+    simulate,
+    demo,
+)
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in COMMANDS:

@@ -42,9 +42,8 @@ class Findings:
     run: dict[str, Any]  # run.json
     log: str  # run.log
     evidence: EvidenceStore
-    blind_spots_file: Path
     vcf_file: Path
-    scratch: ScratchFolder | None  # holds the last three until they are saved
+    scratch: ScratchFolder | None  # holds the last two until they are saved
 
     @cached_property
     def events(self) -> pd.DataFrame:

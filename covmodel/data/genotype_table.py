@@ -31,7 +31,7 @@ def genotype_tables(findings: Findings, intervals: pd.DataFrame | None, columns:
     no_calls = findings.evidence.no_calls
     part_intervals = max(1, PART_ROWS // max(1, len(columns)))
 
-    genotyper = Genotyper.open(findings.evidence, findings.failed_s)
+    genotyper = Genotyper.open(findings.evidence, findings.failed_s, columns=columns)
     batches = genotyper.batches(first_j, stop_j)
     inner_sums = genotyper.inner_sums([(first_j[batch], stop_j[batch]) for batch in batches], genotyper.chunk_sums)
     for batch, inner in zip(batches, inner_sums, strict=True):

@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from covmodel.core.arrays import F32, Array, Columns, changes, spans
-from covmodel.core.device import array_module, to_device, to_host
+from covmodel.core.device import array_module, resolve_device, to_device, to_host
 from covmodel.data.evidence import EvidenceStore
 from covmodel.data.genotype_kernels import N_TERMS, N_TOTALS, NO_CALL, choose_copy_numbers, fill_terms, sum_ranges
 from covmodel.data.waves import read_waves
@@ -48,7 +48,7 @@ class Genotyper:
     region_t: np.ndarray
     ploidy_rs: np.ndarray
     device: str
-    tiles: tuple[slice, ...]  # the ranges of samples that are worked on at a time
+    columns: np.ndarray | None
 
     @classmethod
     def open(
@@ -58,20 +58,16 @@ class Genotyper:
 
         With `columns`, it need genotype only those samples. Any others may then get NO_CALL.
         """
-        counts = store.array("counts")
-        n_samples = len(failed_s)
-        width = counts.tile_samples * (GPU_TILES if device == "gpu" else 1)
-        firsts = range(0, n_samples, width) if columns is None else (np.unique(columns // width) * width).tolist()
         return cls(
             store=store,
-            chunk_rows=counts.chunk_rows,
+            chunk_rows=store.array("counts").chunk_rows,
             tail_s=store.baseline("tail_s"),
             failed_s=failed_s,
             waves=read_waves(store),
             region_t=store.baseline("region_t"),
             ploidy_rs=store.baseline("ploidy_rs"),
             device=device,
-            tiles=tuple(slice(first, min(first + width, n_samples)) for first in firsts),
+            columns=columns,
         )
 
     def batches(self, first_j: np.ndarray, stop_j: np.ndarray) -> list[slice]:
@@ -121,7 +117,7 @@ class Genotyper:
         rows = chunk * self.chunk_rows + np.arange(self.chunk_rows)
         whole_21i = to_device(np.array([[[0]], [[self.chunk_rows]]]), self.device)
         sums_cs = np.zeros((N_TERMS + N_TOTALS, len(self.tail_s)), F32)
-        for tile in self.tiles:
+        for tile in self._tiles():
             sums_cs[:, tile] = to_host(_sums(self._terms(rows, (), tile, N_TOTALS), whole_21i))[0]
         return sums_cs
 
@@ -148,7 +144,7 @@ class Genotyper:
         cn_js = np.full(shape, NO_CALL, np.int8)
         quality_js = np.zeros(shape, F32)
         totals_jns = np.zeros((shape[0], n_totals, shape[1]), F32)
-        for tile in self.tiles:
+        for tile in self._tiles():
             sums_jcs = _sums(self._terms(rows, inner_cs, tile, n_totals), ranges_2ji)
             cn_js[:, tile], quality_js[:, tile] = self._choose(sums_jcs, first_j, stop_j, tile)
             totals_jns[:, :, tile] = to_host(sums_jcs[:, N_TERMS:].copy())
@@ -160,6 +156,13 @@ class Genotyper:
         """Return the first inner chunk of each interval, and the chunk after its last."""
         first_chunk_j = (first_j + self.chunk_rows - 1) // self.chunk_rows
         return first_chunk_j, np.maximum(first_chunk_j, stop_j // self.chunk_rows)
+
+    def _tiles(self) -> list[slice]:
+        """Return the ranges of samples that are worked on at a time. Those without a wanted sample are left out."""
+        n_samples = len(self.tail_s)
+        width = self.store.array("counts").tile_samples * (GPU_TILES if resolve_device(self.device) == "gpu" else 1)
+        columns = np.arange(0, n_samples, width) if self.columns is None else self.columns
+        return [slice(first, min(first + width, n_samples)) for first in np.unique(columns // width * width).tolist()]
 
     def _terms(self, rows: np.ndarray, inner_cs: tuple[np.ndarray, ...], tile: slice, n_totals: int) -> Array:
         """Return, for a tile of samples, the terms of each of some rows, and then those of each of some chunks."""

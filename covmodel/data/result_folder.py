@@ -22,7 +22,7 @@ from covmodel.blocks.courier import Courier
 from covmodel.blocks.pool import Future, Pool
 from covmodel.core.log import get_logger, warn_at_once
 from covmodel.data import extents, format_1
-from covmodel.data.columns import BLIND_SPOTS, CALLS, EXONS, FACTORS, PLOIDY, SAMPLES, SITES, TARGETS, Table
+from covmodel.data.columns import CALLS, EXONS, FACTORS, PLOIDY, SAMPLES, SITES, TARGETS, Table
 from covmodel.data.evidence import ARRAY_TYPES, BASELINE_NAME, LEAKS_NAME, NO_CALLS_NAME, EvidenceStore
 from covmodel.data.findings import Findings
 from covmodel.data.model import Model
@@ -49,7 +49,7 @@ Frames = dict[str, pd.DataFrame]  # by their names in `Findings`
 
 def write_findings(findings: Findings, folder: Path, courier: Courier) -> list[Future]:
     """Write all that `read_findings` needs, except run.json, into a new folder. The futures finish the tables."""
-    for file in (findings.blind_spots_file, findings.vcf_file, index_of(findings.vcf_file)):
+    for file in (findings.vcf_file, index_of(findings.vcf_file)):
         _require_unchanged(file, findings)
         _link_or_copy(file, folder / file.name)
     _copy_evidence(findings.evidence.path, folder / EVIDENCE)
@@ -109,20 +109,11 @@ def read_findings(out: str | os.PathLike[str]) -> Findings:
         run=run,
         log=log.read_text(encoding="utf-8", errors="replace") if log.exists() else "",
         evidence=evidence,
-        blind_spots_file=folder / BLIND_SPOTS.file_name,
         vcf_file=folder / VCF_NAME,
         scratch=None,
     )
     evidence.require_same()
     return findings
-
-
-def read_blind_spots(findings: Findings) -> pd.DataFrame:
-    """Read the table of blind spots. It is too large to be kept twice, so one that was changed is refused."""
-    path = findings.blind_spots_file
-    _require_unchanged(path, findings)
-    with _reading(path.parent, path.name):
-        return BLIND_SPOTS.read(path)
 
 
 def _read_copies(folder: Path, checksums: dict[str, str]) -> Frames:

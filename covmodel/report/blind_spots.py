@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from covmodel.blocks.pool import Future, Pool
-from covmodel.calls.blind_spots import CALLABLE_PERCENT
+from covmodel.calls.blind_spots import read_bits
 from covmodel.core.arrays import Sized, stretches
 from covmodel.data.evidence import EvidenceStore
 from covmodel.data.findings import Findings
@@ -30,11 +30,9 @@ def blind_spot_content(findings: Findings, limits: Limits, pool: Pool) -> tuple[
         return _start(pool, evidence, "target", np.ones(n_targets, bool)), []
     opens_gene_t = findings.genes.opens_t
     if opens_gene_t.sum() <= max_rows:
-        omission = (
-            "Blind spots are shown by gene, without the targets that they cover. blind_spots.tsv has their extents."
-        )
+        omission = "Blind spots are shown by gene, without their targets. `covmodel blind-spots` gives their extents."
         return _start(pool, evidence, "gene", opens_gene_t), [omission]
-    return None, ["Blind spots are shown only as a share of each sample. blind_spots.tsv lists them all."]
+    return None, ["Blind spots are shown only as a share of each sample. `covmodel blind-spots` lists them all."]
 
 
 def _start(pool: Pool, evidence: EvidenceStore, unit: str, opens_t: np.ndarray) -> Future:
@@ -53,12 +51,7 @@ def _blind_bits(evidence: EvidenceStore, rows: range, opens_t: np.ndarray, first
     The page itself takes a failed sample for blind everywhere.
     """
     chunk_rows = evidence.array("power").chunk_rows
-    pieces = []
-    for low in rows[::chunk_rows]:
-        percent_ts = evidence.read_power(np.arange(low, min(low + chunk_rows, rows.stop)))
-        # As an unsigned byte, NO_COPY lies above any power, so it is no blind spot.
-        pieces.append(np.packbits(percent_ts.view(np.uint8) < CALLABLE_PERCENT, axis=1, bitorder="little"))
-    bits = np.concatenate(pieces)
+    bits = np.concatenate([read_bits(evidence, low // chunk_rows)[0] for low in rows[::chunk_rows]])
     starts, _ = stretches(opens_t)
     if len(starts) < len(bits):
         bits = np.bitwise_or.reduceat(bits, starts)

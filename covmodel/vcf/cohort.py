@@ -71,6 +71,7 @@ def genotype_records(
     sites: pd.DataFrame,
     samples: pd.DataFrame,
     targets: pd.DataFrame,
+    device: str = "cpu",
 ) -> GenotypedRecords:
     """Find the records, and have the workers save their genotypes in `folder`.
 
@@ -79,7 +80,7 @@ def genotype_records(
     started = time.perf_counter()
     records, passing = find_records(calls.assign(call=np.arange(len(calls))), sites, targets)
     arrays = RecordArrays(
-        genotyper=Genotyper.open(store, samples["failed"].to_numpy()),
+        genotyper=Genotyper.open(store, samples["failed"].to_numpy(), device),
         ploidy_rs=store.baseline("ploidy_rs"),
         region_j=store.baseline("region_t")[records["first"].to_numpy()],
         first_j=records["first"].to_numpy(),

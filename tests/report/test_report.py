@@ -328,7 +328,7 @@ def test_each_chunk_is_read_once(result, tmp_path, monkeypatch):
         return read(store, rows, *columns)
 
     monkeypatch.setattr(MatrixStore, "read", counted)
-    write_report(replace(result, blind_spots_file=tmp_path / "absent"), tmp_path / "report.html")
+    write_report(result, tmp_path / "report.html")
     assert set(reads.values()) == {1}
     assert {name for name, _ in reads} == {"counts", "log_expected", "power"}
 

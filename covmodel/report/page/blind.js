@@ -77,7 +77,7 @@ function showBlindSpots() {
   if (!blind)
     return fill(
       "blind-caveats",
-      notice("", "This run is too large for the page to hold them. Look the sample up in blind_spots.tsv."),
+      notice("", "This run is too large for the page to hold them. `covmodel blind-spots` lists them."),
     );
   const terms = parsePlaces(byId("blind-search").value);
   fill("blind-caveats", searchCaveats(terms));
