@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from covmodel.blocks.courier import Courier
 from covmodel.calls.judging import Judged, judge_events
 from covmodel.calls.long_events import Baseline, LongEvents, find_long_events
 from covmodel.core.arrays import changes, spans, stretches
@@ -55,7 +56,7 @@ def with_long_events(
         waves=shared.waves,
     )
     pool = fit.problem.pool
-    sent = pool.share(baseline)
+    sent = Courier(pool, store.path.parent).share(baseline)
     tasks = _cut_into_tasks(_neighbourhoods(seeds, fit.survey.chain_t), store.array("counts").chunk_rows)
     results = pool.gather(pool.submit(find_long_events, own, store=store, baseline=sent) for own in tasks)
     found = [events for events in results if events is not None]

@@ -38,12 +38,7 @@ def read_sample_cells(findings: Findings, rows: np.ndarray, column: int) -> Plot
 
 def read_sample_power(findings: Findings, rows: np.ndarray, column: int) -> np.ndarray:
     """Return one sample's power in some sorted rows, in percent or as NO_COPY."""
-    evidence = findings.evidence
-    lows, highs = stretches(changes(rows // evidence.array("power").chunk_rows))
-    percent_t = np.empty(len(rows), np.int8)
-    for low, high in zip(lows, highs, strict=True):
-        percent_t[low:high] = evidence.read_power(rows[low:high])[:, column]
-    return percent_t
+    return findings.evidence.read_power(rows, np.array([column]))[:, 0]
 
 
 def rows_of_tasks(evidence: EvidenceStore) -> list[range]:

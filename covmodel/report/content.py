@@ -30,7 +30,7 @@ RANKING = "PASS calls come first, the rarest before the common, and then the hig
 
 @dataclass(frozen=True)
 class PageContent:
-    """All the page's data, as plain values, arrays and tables. The workers are still reading what comes from the evidence."""
+    """The page's data, as plain values, arrays and tables, and the futures of what comes from the evidence."""
 
     values: dict[str, Any]
     points: Future  # of the rest of `plots`

@@ -94,7 +94,7 @@ def genotype_records(
     parts_folder = folder / PARTS_NAME
     parts_folder.mkdir()
     parts = [Part(records=batch, genotypes_file=parts_folder / f"{batch.start}.npy") for batch in batches]
-    callable_j = _genotype_parts(pool, arrays, parts)
+    callable_j = _genotype_parts(Courier(pool, parts_folder), arrays, parts)
     callable_per_site = np.zeros(len(sites), np.int64)
     callable_per_site[records["site_row"].to_numpy()] = callable_j  # the records of a site all have its count
     logger.info("Genotyped %d records in %.1f s", len(records), time.perf_counter() - started)
@@ -109,9 +109,10 @@ def genotype_records(
     )
 
 
-def _genotype_parts(pool: Pool, arrays: RecordArrays, parts: list[Part]) -> np.ndarray:
+def _genotype_parts(courier: Courier, arrays: RecordArrays, parts: list[Part]) -> np.ndarray:
     """Have the workers genotype the parts, and return each record's number of callable samples."""
-    shared = pool.share(arrays)
+    pool = courier.pool
+    shared = courier.share(arrays)
     extents = []
     for part in parts:
         genotyped = arrays.to_genotype(part.records)

@@ -35,8 +35,9 @@ class RecordArrays:
 
     def to_genotype(self, records: slice) -> np.ndarray:
         """Return a part's own records, followed by those founders of their sites that lie in other parts."""
-        own = np.arange(records.start, records.stop)
-        return np.r_[own, np.setdiff1d(self.founder_j[records], own)]
+        founders = self.founder_j[records]
+        elsewhere = founders[(founders < records.start) | (founders >= records.stop)]
+        return np.concatenate([np.arange(records.start, records.stop), np.unique(elsewhere)])
 
     def carriers(self, line: np.ndarray, record: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Turn pairs of a line and a record into pairs of that line and each sample that carries the record."""
