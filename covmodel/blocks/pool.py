@@ -41,19 +41,20 @@ class Pool:
 
     The workers of `client` run them, or without a client, `threads` threads of this process do. A cluster is sent
     nothing until the driver waits for some result or calls `start`, and it runs only the tasks that a living future
-    depends on. A future has the one method `result`.
+    depends on. A future has the one method `result`. If no task `uses_blas`, no time is spent on setting that up.
     """
 
-    def __init__(self, client: "Client | None", threads: int) -> None:
+    def __init__(self, client: "Client | None", threads: int, uses_blas: bool = True) -> None:
         self.client = client
         self.threads = threads
         self.tag = uuid4().hex[:8]  # in the key of each task, to tell them from other users' tasks on the cluster
+        self._run = _run if uses_blas else _run_without_blas
         self._local = ThreadScheduler(threads)
         self._cluster = None
         if client is not None:
             from covmodel.blocks.graphs import GraphScheduler  # Dask is slow to import
 
-            self._cluster = GraphScheduler(client, self.tag, _run)
+            self._cluster = GraphScheduler(client, self.tag, self._run)
 
     def submit(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Future:
         """Add a task at the home of its first argument that has one. Dask alone would move blocks back and forth."""
@@ -63,7 +64,7 @@ class Pool:
     def submit_at(self, home: str | None, function: Callable[..., Any], *arguments: Any, **options: Any) -> Future:
         """Add a task on the worker `home`. Another worker takes it if that one is lost, or has much more to do."""
         if self._cluster is None:
-            return self._local.submit(_run, function, *arguments, **options)
+            return self._local.submit(self._run, function, *arguments, **options)
         return self._cluster.submit(home, function, arguments, options)
 
     def derive(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Future:
@@ -73,7 +74,7 @@ class Pool:
         the future is needed, and travel to any such task on another worker.
         """
         if self._cluster is None:
-            return self._local.submit(_run, function, *arguments, **options)
+            return self._local.submit(self._run, function, *arguments, **options)
         return self._cluster.derive(function, arguments, options)
 
     def derive_each(self, function: Callable[..., Any], *columns: Iterable[Any], **options: Any) -> list[Future]:
@@ -214,6 +215,11 @@ def _run(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
             keep_freed_memory()
             _this_thread.is_prepared = True
         return function(*arguments, **options)
+
+
+def _run_without_blas(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    keep_freed_memory()
+    return function(*arguments, **options)
 
 
 def _warm_up_blas() -> None:
