@@ -149,7 +149,7 @@ def open_job(
     threads: int,
 ) -> Iterator[Job]:
     """Check the inputs, and yield the job that counts them. Its tasks are stopped when the block ends."""
-    pool = Pool(client, threads)
+    pool = Pool(client, threads, uses_blas=False)
     stop = threading.Event()
     try:
         with ExitStack() as stack:
