@@ -54,7 +54,7 @@ def unpack(packed: np.ndarray) -> np.ndarray:
     return full
 
 
-def invert_and_solve(matrix_qt: Array, vector_pt: Array) -> Array:
+def invert_and_solve(matrix_qt: Array, vector_pt: Array, pivot_pt: Array = None) -> Array:
     """Replace positive definite matrices by their inverses, and return each inverse times its vector.
 
     The inverse grows by bordering. Let B be the inverse of the first i rows and columns. If row i has the entries
@@ -65,11 +65,15 @@ def invert_and_solve(matrix_qt: Array, vector_pt: Array) -> Array:
 
         inverse of i + 1 rows = | B + product product' / pivot    -product / pivot |
                                 | -product' / pivot               1 / pivot        |
+
+    `pivot_pt`, if it is given, is filled with the pivots. Their product is the determinant.
     """
     xp = array_module(vector_pt)
     vector_pt = xp.ascontiguousarray(vector_pt)
     solution_pt = xp.empty_like(vector_pt)
-    _invert_and_solve(matrix_qt, vector_pt, solution_pt, xp.empty_like(vector_pt))
+    if pivot_pt is None:
+        pivot_pt = xp.empty_like(vector_pt)
+    _invert_and_solve(matrix_qt, vector_pt, solution_pt, pivot_pt, xp.empty_like(vector_pt))
     return solution_pt
 
 
@@ -80,7 +84,9 @@ def _place(row: Any, column: Any) -> Any:
 
 
 @Kernel
-def _invert_and_solve(matrix_qt: Array, vector_pt: Array, solution_pt: Array, scratch_pt: Array) -> None:
+def _invert_and_solve(
+    matrix_qt: Array, vector_pt: Array, solution_pt: Array, pivot_pt: Array, scratch_pt: Array
+) -> None:
     size, n_matrices = vector_pt.shape
     for i in range(size):
         # The product, in the first i rows of the scratch.
@@ -95,7 +101,7 @@ def _invert_and_solve(matrix_qt: Array, vector_pt: Array, solution_pt: Array, sc
                     product[t] += entry[t] * border[t]
 
         # The pivot, whose inverse is the new corner.
-        pivot = scratch_pt[i]
+        pivot = pivot_pt[i]
         corner = matrix_qt[_place(i, i)]
         for t in lanes(n_matrices):
             pivot[t] = corner[t]
@@ -105,7 +111,8 @@ def _invert_and_solve(matrix_qt: Array, vector_pt: Array, solution_pt: Array, sc
             for t in lanes(n_matrices):
                 pivot[t] -= product[t] * border[t]
         for t in lanes(n_matrices):
-            corner[t] = F32(1) / max(pivot[t], MIN_PIVOT * corner[t])
+            pivot[t] = max(pivot[t], MIN_PIVOT * corner[t])
+            corner[t] = F32(1) / pivot[t]
 
         # The new border, and what it adds to B.
         for j in range(i):

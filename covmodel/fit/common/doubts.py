@@ -1,12 +1,18 @@
 """When the best explanation of a stretch is not good enough to state."""
 
+import math
+
 import numpy as np
 
+from covmodel.core.arrays import F32, Array
+from covmodel.core.device import to_host
+from covmodel.core.rows import row_sums
 from covmodel.data.no_calls import Reason
-from covmodel.em.targets import Regression
-from covmodel.fit.common.copy_priors import COPIES, PRIOR_NORMAL_ALLELES
-from covmodel.fit.common.explanations import MAX_WHOLE_LEAK, UNSURE, Explanations
+from covmodel.fit.common.copy_priors import PRIOR_NORMAL_ALLELES, UNSURE
+from covmodel.fit.common.design import Design
+from covmodel.fit.common.explanations import MAX_WHOLE_LEAK, Explanations
 from covmodel.fit.common.summing import Summed
+from covmodel.hmm.emissions import N_STATES
 
 # The least gaps, in nats, over any explanation that disagrees on loss, gain or neither. All are by judgement.
 # A CNV needs odds of 30 to 1. That is more than a PASS call's, because the explanations' priors are rough.
@@ -33,25 +39,30 @@ MIN_EVERYONE_SHARE = 0.85  # by judgement: at most half are heterozygous at a tr
 MIN_BATCH_CARRIERS = 8  # by judgement: fewer may be a family, which is both a batch and a set of carriers
 
 
-def site_doubts(summed: Summed, found: Explanations, regression: Regression) -> np.ndarray:
+def site_doubts(summed: Summed, found: Explanations, design: Design) -> np.ndarray:
     """Return for each stretch the reason why no sample can be called there, or Reason.NONE."""
-    doubted_share_j = ((found.gap_js < MIN_GAP) * summed.trains_js).sum(axis=1) / summed.trains_js.sum(axis=1).clip(1)
+    n_doubted_j = to_host(row_sums((found.gap_js < MIN_GAP) * summed.trains_js))
+    doubted_share_j = n_doubted_j / to_host(row_sums(summed.trains_js)).clip(1)
+    common = np.flatnonzero(found.is_common_j)
+    follows_batches_j = np.zeros(len(doubted_share_j), bool)
+    follows_batches_j[common] = to_host(_follows_batches(summed[common], found[common], design))
     reasons = {
-        Reason.BATCH_EFFECT: found.is_common_j & _follows_batches(summed, found, regression),
+        Reason.BATCH_EFFECT: follows_batches_j,
         Reason.NO_WHOLE_COPIES: found.is_common_j & (found.leak_j > MAX_WHOLE_LEAK),
         Reason.UNCLEAR_BASELINE: (doubted_share_j >= MIN_UNCLEAR_SHARE) | _may_be_a_paralogue(summed, found),
     }
     return np.select(list(reasons.values()), list(reasons), Reason.NONE).astype(np.int8)
 
 
-def doubted_samples(summed: Summed, found: Explanations, is_loose_s: np.ndarray) -> np.ndarray:
+def doubted_samples(summed: Summed, found: Explanations, is_loose_s: Array) -> Array:
     """Tell, for each stretch, which samples another explanation gives another copy number, and fits about as well."""
     is_normal_js = found.copies_js == summed.ploidy_js
     # An event over part of the stretch gives a depth between two copy numbers. The HMM has judged that one better.
-    has_own_event_js = is_normal_js & ~is_loose_s & (np.abs(summed.copies_js - summed.ploidy_js) > MIN_OWN_EVENT)
+    has_own_event_js = is_normal_js & ~is_loose_s & (abs(summed.copies_js - summed.ploidy_js) > MIN_OWN_EVENT)
     is_usual_event_js = (found.copies_js != UNSURE) & ~is_normal_js & (found.copies_js <= summed.ploidy_js + 1)
-    least_js = np.select([is_loose_s & ~is_usual_event_js, is_normal_js], [MIN_LOOSE_GAP, MIN_NORMAL_GAP], MIN_GAP)
-    return (found.gap_js < least_js) & ~has_own_event_js & (summed.counts_js >= 0)
+    is_close_js = (found.gap_js < MIN_GAP) | (is_normal_js & (found.gap_js < MIN_NORMAL_GAP))
+    is_close_js |= is_loose_s & ~is_usual_event_js & (found.gap_js < MIN_LOOSE_GAP)
+    return is_close_js & ~has_own_event_js & (summed.counts_js >= 0)
 
 
 def _may_be_a_paralogue(summed: Summed, found: Explanations) -> np.ndarray:
@@ -59,28 +70,30 @@ def _may_be_a_paralogue(summed: Summed, found: Explanations) -> np.ndarray:
 
     Both give the same depths. The reference is one haplotype, so it has the extra copy as often as anyone does.
     """
-    alleles_j = (summed.ploidy_js * summed.trains_js).sum(axis=1)
+    alleles_j = to_host(row_sums(summed.ploidy_js * summed.trains_js))
     gain_j = found.gain_j * alleles_j / (alleles_j + PRIOR_NORMAL_ALLELES)
     return gain_j > MAX_CLEAR_GAIN
 
 
-def _follows_batches(summed: Summed, found: Explanations, regression: Regression) -> np.ndarray:
+def _follows_batches(summed: Summed, found: Explanations, design: Design) -> Array:
     """Tell where the carriers are the samples of some batches, as the factors show those."""
-    change_js = (found.chance_jcs * (COPIES[:, None] - summed.ploidy_js[:, None])).sum(axis=1) * summed.trains_js
-    is_carrier_js = np.abs(change_js) > 0.5
-    training = np.flatnonzero(regression.samples.trains_s)
-    change_sj = change_js[:, training].T.astype(np.float64)
-    basis_sp = np.linalg.qr(regression.design_sp[training].astype(np.float64))[0]
-    leverage_s = (basis_sp**2).sum(axis=1).clip(0, 0.99)
-    left_out_sj = (change_sj - basis_sp @ (basis_sp.T @ change_sj)) / (1 - leverage_s[:, None])
-    explained_j = 1 - (left_out_sj**2).mean(axis=0) / change_sj.var(axis=0).clip(1e-9)
-    least_j = MIN_LONG_BATCH_SHARE - (MIN_LONG_BATCH_SHARE - MIN_LONE_BATCH_SHARE) / summed.n_targets_j.clip(1)
-    least_j = np.maximum(least_j, 1 - np.exp(-2 * MIN_BATCH_EVIDENCE / len(training)))
+    xp = design.xp
+    n_training = design.n_training
+    copies_c1 = xp.arange(N_STATES, dtype=F32)[:, None]
+    change_js = (found.chance_jcs * (copies_c1 - summed.ploidy_js[:, None])).sum(axis=1) * summed.trains_js
+    n_carriers_j = (xp.abs(change_js) > 0.5).sum(axis=1)
+    basis_sn = design.basis_sn
+    leverage_s = xp.minimum((basis_sn**2).sum(axis=1), 0.99)
+    left_out_js = (change_js - change_js @ basis_sn @ basis_sn.T) / (1 - leverage_s)
+    centred_js = change_js - change_js.sum(axis=1, keepdims=True) / n_training
+    explained_j = 1 - left_out_js**2 @ design.trains_s / xp.maximum(centred_js**2 @ design.trains_s, 1e-9 * n_training)
+    least_j = MIN_LONG_BATCH_SHARE - (MIN_LONG_BATCH_SHARE - MIN_LONE_BATCH_SHARE) / xp.maximum(summed.n_targets_j, 1)
+    least_j = xp.maximum(least_j, 1 - math.exp(-2 * MIN_BATCH_EVIDENCE / n_training))
     # A factor may have learned a true site, if that is long. Batches do not make three whole genotypes over one.
-    size_jc = np.einsum("jcs,js->jc", found.chance_jcs, summed.trains_js)
+    size_jc = row_sums(found.chance_jcs * summed.trains_js[:, None])
     is_plainly_true_j = (summed.n_targets_j >= MIN_LONG_TARGETS) & ((size_jc > MIN_GENOTYPE_SAMPLES).sum(axis=1) >= 3)
     follows_j = ~is_plainly_true_j & (explained_j > least_j)
     # Against a saved model, the whole cohort is one batch. No true site gives nearly everyone the same CNV.
-    is_everyone_j = size_jc[:, 1:].max(axis=1) >= MIN_EVERYONE_SHARE * len(training)
-    is_everyone_j &= is_carrier_js.sum(axis=1) >= MIN_EVERYONE_SHARE * len(training)
-    return (follows_j | is_everyone_j) & (is_carrier_js.sum(axis=1) >= MIN_BATCH_CARRIERS)
+    is_everyone_j = size_jc[:, 1:].max(axis=1) >= MIN_EVERYONE_SHARE * n_training
+    is_everyone_j &= n_carriers_j >= MIN_EVERYONE_SHARE * n_training
+    return (follows_j | is_everyone_j) & (n_carriers_j >= MIN_BATCH_CARRIERS)

@@ -26,6 +26,7 @@ MIN_DEVIATIONS = {1: 4.0, 2: 3.0, 4: 2.5, 8: 2.5}
 TYPICAL_EVENT_TARGETS = 3  # derived: the HMM's mean length of an event
 MIN_LOOSE_SHARE = 0.8  # by judgement: with less absorbed, the other samples show how large the bias is
 MIN_LOOSE_DEVIATION = 0.15  # derived: with less, a shift of one copy lost costs over 10 nats
+TILE_WINDOWS = 2048  # tuned for speed
 
 
 @dataclass(frozen=True)
@@ -103,9 +104,11 @@ class Groups(Sized):
                 sum_wk = sum_wk[: -length // 2] + sum_wk[length // 2 :]
             weight_kg, variance_g = self.shifts(np.linalg.inv(typical.covariance_of_mean(np.array([length]))[0]))
             least_g = length * np.maximum(deviations * np.sqrt(variance_g), MIN_SHIFT)
+            weight_gk = (weight_kg / least_g).T.astype(F32)
             is_odd_w = np.zeros(len(sum_wk), bool)
-            for weight_k in (weight_kg / least_g).T.astype(F32):
-                is_odd_w |= np.abs(sum_wk @ weight_k) > 1
+            for low in range(0, len(sum_wk), TILE_WINDOWS):
+                tile = slice(low, low + TILE_WINDOWS)
+                is_odd_w[tile] = np.abs(weight_gk @ sum_wk[tile].T).max(axis=0) > 1
             first = np.flatnonzero(is_odd_w & (chain_t[: len(sum_wk)] == chain_t[length - 1 :]))
             hiding_t[spans(first, first + length)] = True
         return hiding_t & usable_t

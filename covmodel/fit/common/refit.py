@@ -1,21 +1,28 @@
-"""Explains the odd stretches among some targets on the host, and fits their targets again to match."""
+"""Explains the odd stretches among some targets, and fits their targets again to match.
+
+The cells are on the run's device, and the targets' state on the host.
+"""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from covmodel.core.arrays import F32, Columns
+from covmodel.core.device import array_module, to_host
+from covmodel.core.rows import row_sums
 from covmodel.data.no_calls import NoCalls, Reason
 from covmodel.fit.block_state import BlockState, NonNeutralCopies
 from covmodel.fit.block_view import BlockView
-from covmodel.fit.common import extents
-from covmodel.fit.common.copy_priors import COPIES
+from covmodel.fit.common import extents, guesses
+from covmodel.fit.common.copy_priors import UNSURE, CopyPriors
 from covmodel.fit.common.doubts import MIN_LOOSE_GAP, doubted_samples, site_doubts
-from covmodel.fit.common.explanations import SAME_BASELINE_STARTS, STARTS, UNSURE, Explainer, Explanations
+from covmodel.fit.common.explanations import Explainer, Explanations
 from covmodel.fit.common.groups import Groups
-from covmodel.fit.common.screening import may_hide_a_cnv, varies_too_much
+from covmodel.fit.common.screening import screen
+from covmodel.fit.common.starts import SAME_BASELINE_STARTS, STARTS
 from covmodel.fit.common.summing import Stretches, Summed, Summer
 from covmodel.fit.common.typical import TypicalTargets
+from covmodel.hmm.emissions import N_STATES
 from covmodel.hmm.transitions import CommonCnvs
 
 MIN_HELD_ADVANTAGE = 1.0  # in nats. By judgement: two starts that end at the same explanation differ by less.
@@ -47,17 +54,18 @@ def explain_targets(
     is_open_t = ~settled.inside_t
     linked_t = (np.diff(rows, prepend=-2) == 1) & (view.properties.stay_t > 0) & is_open_t & np.roll(is_open_t, 1)
     summer = Summer(view, typical)
-    explainer = Explainer(view.regression, view.shared.rates_c, view.shared.tail_s, typical.depth_spread)
+    priors = CopyPriors(summer.design, view.shared.rates_c, most_ploidy=int(view.ploidy_ts.max()))
+    explainer = Explainer(summer.design, priors, typical.depth_spread)
 
     varying = _varying_stretches(view, summer, view.state.may_be_common_t & is_open_t, linked_t)
     weight_kg, variance_g = groups.shifts(np.linalg.inv(typical.own_kk + typical.shared_kk))
-    shift_tg = view.params.coefficient_tp[:, 1:] @ weight_kg
-    moved = extents.stretches_moved_by_factors(shift_tg, variance_g, hiding_t & is_open_t, linked_t)
+    shift_tg = view.state.params.coefficient_tp[:, 1:] @ weight_kg
+    moved = guesses.stretches_moved_by_factors(shift_tg, variance_g, hiding_t & is_open_t, linked_t)
     contested_t = (
         groups.contested_targets(view.state.copies, view.properties.region_t, view.shared.ploidy_rs) & is_open_t
     )
-    contested = extents.flagged_stretches(contested_t, linked_t)
-    judged = _judge(Stretches.of(varying + moved + contested), contested_t, view, summer, explainer, groups)
+    contested = guesses.flagged_stretches(contested_t, linked_t)
+    judged = _judge(Stretches.distinct([varying, moved, contested]), contested_t, view, summer, explainer, groups)
     if judged is None:
         return Explained(state=replace(view.state, common=settled), no_calls=NoCalls.none())
 
@@ -70,7 +78,8 @@ def explain_targets(
     changing = judged[winners[changes_j[winners]]]
     # The factor of a loose group could make almost any neighbour agree with its members.
     is_carrier_js = changing.found.copies_js != changing.summed.ploidy_js
-    is_firm_family_j = (is_carrier_js.sum(axis=1) > 1) & ~is_carrier_js[:, groups.is_loose_s].any(axis=1)
+    has_loose_carrier_j = (is_carrier_js & view.xp.asarray(groups.is_loose_s)).any(axis=1)
+    is_firm_family_j = to_host((is_carrier_js.sum(axis=1) > 1) & ~has_loose_carrier_j)
     may_grow_j = changing.found.is_common_j | is_firm_family_j
     places, found = extents.grow(changing.places, changing.found, may_grow_j, summer, explainer, linked_t)
     state = _refit(view, places, found, summer, explainer, settled)
@@ -79,7 +88,7 @@ def explain_targets(
     unchanged = judged[~changes_j & ~judged.places.touch(np.isin(np.arange(len(rows)), places.targets))]
     places = Stretches.join([places, unchanged.places])
     final = _Judged(places=places, summed=summer(places), found=Explanations.join([found, unchanged.found]))
-    doubt_j = site_doubts(final.summed, final.found, view.regression)
+    doubt_j = site_doubts(final.summed, final.found, summer.design)
     np.maximum.at(state.common.doubt_t, places.targets, np.repeat(doubt_j, places.length_j))
     is_sure_t = np.isin(np.arange(len(rows)), places[final.found.advantage_j > MIN_LOOSE_GAP].targets)
     no_calls = [
@@ -90,14 +99,15 @@ def explain_targets(
     return Explained(state=state, no_calls=NoCalls.join(no_calls))
 
 
-def _varying_stretches(
-    view: BlockView, summer: Summer, suspect_t: np.ndarray, linked_t: np.ndarray
-) -> list[tuple[int, int]]:
-    samples = view.shared.samples
-    counts_ts = view.cells.counts_ts
-    mean_ts = (summer.fitted_ts * view.ploidy_ts / 2).clip(1e-6)
-    weight_ts = (counts_ts >= 0) * samples.trains_s / (1 / mean_ts + summer.noise_t[:, None] * samples.noise_s)
-    return extents.stretches_with_same_carriers(counts_ts / mean_ts, weight_ts, suspect_t, linked_t)
+def _varying_stretches(view: BlockView, summer: Summer, suspect_t: np.ndarray, linked_t: np.ndarray) -> Stretches:
+    xp = view.xp
+    design = summer.design
+    counts_ts = view.cells.counts_ts.astype(F32)
+    mean_ts = xp.maximum(summer.fitted_ts * view.ploidy_ts / 2, 1e-6)
+    weight_ts = (
+        (counts_ts >= 0) * design.trains_s / (1 / mean_ts + xp.outer(xp.asarray(summer.noise_t), design.noise_s))
+    )
+    return guesses.stretches_with_same_carriers(counts_ts / mean_ts, weight_ts, suspect_t, linked_t)
 
 
 def _judge(
@@ -107,26 +117,29 @@ def _judge(
     if not len(guessed):
         return None
     summed = summer(guessed)
-    varies_j = guessed.touch(view.state.common.inside_t) | varies_too_much(summed, groups, view.regression)
-    hides_j = ~varies_j & (may_hide_a_cnv(summed, groups, view.regression) | ~guessed.touch(~contested_t))
-    parts = [
-        _Judged(places=guessed[tried_j], summed=summed[tried_j], found=explainer.best(summed[tried_j], starts))
-        for tried_j, starts in ((varies_j, STARTS), (hides_j, SAME_BASELINE_STARTS))
-        if tried_j.any()
-    ]
+    varies_j, hides_j = screen(summed, groups, summer.design)
+    varies_j |= guessed.touch(view.state.common.inside_t)
+    hides_j = ~varies_j & (hides_j | ~guessed.touch(~contested_t))
+    parts = []
+    for tried_j, starts in ((varies_j, STARTS), (hides_j, SAME_BASELINE_STARTS)):
+        if tried_j.any():
+            tried = summed[tried_j]
+            parts.append(_Judged(places=guessed[tried_j], summed=tried, found=explainer.best(tried, starts)))
     return _Judged.join(parts) if parts else None
 
 
 def _has_new_copies(judged: _Judged) -> np.ndarray:
     """Tell which explanations give some training sample another copy number than the fit does."""
     copies_js = judged.found.copies_js
-    is_new_js = (copies_js != UNSURE) & (np.abs(copies_js - judged.summed.copies_js) > 0.5)
-    return (is_new_js * judged.summed.trains_js).any(axis=1)
+    is_new_js = (copies_js != UNSURE) & (abs(copies_js - judged.summed.copies_js) > 0.5)
+    return to_host(row_sums(is_new_js * judged.summed.trains_js)) > 0
 
 
 def _sample_no_calls(judged: _Judged, rows: np.ndarray, groups: Groups, chosen_s: np.ndarray) -> NoCalls:
     """Return the no-calls of those chosen samples about which the best explanations disagree."""
-    site, sample = np.nonzero(doubted_samples(judged.summed, judged.found, groups.is_loose_s) & chosen_s)
+    xp = array_module(judged.found.gap_js)
+    is_doubted_js = doubted_samples(judged.summed, judged.found, xp.asarray(groups.is_loose_s)) & xp.asarray(chosen_s)
+    site, sample = np.divmod(to_host(xp.flatnonzero(is_doubted_js)), len(chosen_s))
     places = judged.places[site]
     return NoCalls.of(Reason.BIAS_OR_CNV, sample=sample, first=rows[places.first_j], stop=rows[places.stop_j - 1] + 1)
 
@@ -140,26 +153,28 @@ def _refit(
     if not len(inner):
         return replace(view.state, common=common)
     site_t = np.repeat(np.arange(len(places)), places.length_j)
-    chance_tcs = found.chance_jcs[site_t]
+    xp = view.xp
+    chance_tcs = found.chance_jcs[xp.asarray(site_t)]
     singles = summer(Stretches(first_j=inner, stop_j=inner + 1))
     mixture, _ = explainer.given_copies(singles, chance_tcs, found.leak_j[site_t])
-    params = view.params.apply(np.copy)
+    params = view.state.params.apply(np.copy)
     is_usable_t = view.properties.usable_t[inner]
     usable = inner[is_usable_t]
-    params.coefficient_tp[usable] = summer.coefficients(inner, mixture.coefficient_jp)[is_usable_t]
-    params.noise_t[usable] = mixture.noise_j[is_usable_t]
+    params.coefficient_tp[usable] = summer.coefficients(inner, to_host(mixture.coefficient_jp))[is_usable_t]
+    params.noise_t[usable] = to_host(mixture.noise_j)[is_usable_t]
 
     is_common_t = found.is_common_j[site_t]
     common.loss_t[inner] = found.loss_j[site_t]
     common.gain_t[inner] = found.gain_j[site_t]
     common.continues_t[inner] = is_common_t & (inner > places.first_j[site_t])
     # The targets of a site differ in their leaks, but only samples without a copy show that clearly.
-    shows_leak_t = np.vecdot(chance_tcs[:, 0], singles.trains_js) > 0.5
-    common.leak_t[inner] = is_common_t * np.where(shows_leak_t, mixture.leak_j, found.leak_j[site_t])
+    shows_leak_t = to_host(row_sums(chance_tcs[:, 0] * singles.trains_js)) > 0.5
+    common.leak_t[inner] = is_common_t * np.where(shows_leak_t, to_host(mixture.leak_j), found.leak_j[site_t])
 
     # A sample with some other event keeps the copy number that its count shows.
-    shown_ts = (2 * view.cells.counts_ts[inner] / summer.fitted_ts[inner]).clip(0, COPIES[-1])
+    inner = xp.asarray(inner)
+    shown_ts = (2 * view.cells.counts_ts[inner].astype(F32) / summer.fitted_ts[inner]).clip(0, N_STATES - 1)
     copies_ts = view.copies()
-    copies_ts[inner] = np.einsum("tcs,c->ts", chance_tcs, COPIES) + (1 - chance_tcs.sum(axis=1)) * shown_ts
-    copies = NonNeutralCopies.of(copies_ts.astype(F32), view.ploidy_ts)
+    copies_ts[inner] = xp.arange(N_STATES, dtype=F32) @ chance_tcs + (1 - chance_tcs.sum(axis=1)) * shown_ts
+    copies = NonNeutralCopies.of(copies_ts, view.ploidy_ts).apply(to_host)
     return replace(view.state, params=params, copies=copies, common=common)

@@ -7,10 +7,10 @@ from typing import Self
 
 import numpy as np
 
-from covmodel.blocks.block import Block, HeldBlock
+from covmodel.blocks.block import MAX_BLOCK_CELLS, Block, HeldBlock
 from covmodel.blocks.pool import Future
 from covmodel.core.arrays import Sized, stretches
-from covmodel.core.device import to_host
+from covmodel.core.device import is_on_gpu, to_device, to_host
 from covmodel.data.no_calls import NoCalls, Reason
 from covmodel.fit.block_state import BlockState, SharedParams, TargetProperties
 from covmodel.fit.block_view import BlockView
@@ -21,21 +21,24 @@ from covmodel.fit.common.typical import TypicalTargets
 from covmodel.fit.problem import Problem
 
 MARGIN = 4  # targets on each side of an odd one, over which its site may grow. Tuned for speed.
-TASK_CELLS = 200_000  # tuned for speed: enough for a task's array operations to outweigh their overhead
+# Tuned for speed: a task has a few thousand array operations whatever its size, and on a GPU those are all its cost.
+MIN_TASK_CELLS = 400_000
+WANTED_TASKS = 4
 
 
 @dataclass(frozen=True)
 class Excerpt(Sized):
-    """Some of a block's targets, on the host."""
+    """Some of a block's targets, on the host, from where any worker can fetch them."""
 
     block: HeldBlock
     properties: TargetProperties
     state: BlockState
+    device: str = "cpu"  # that the block was on
 
     def take(self, chosen_t: np.ndarray) -> Self:
         """Return the targets that a mask picks."""
-        return type(self)(
-            block=self.block[chosen_t], properties=self.properties[chosen_t], state=self.state.take(chosen_t)
+        return replace(
+            self, block=self.block[chosen_t], properties=self.properties[chosen_t], state=self.state.take(chosen_t)
         )
 
     @classmethod
@@ -45,6 +48,7 @@ class Excerpt(Sized):
             block=HeldBlock.join([part.block for part in parts]),
             properties=TargetProperties.join([part.properties for part in parts]),
             state=BlockState.join([part.state for part in parts]),
+            device=parts[0].device,
         )
 
 
@@ -80,18 +84,23 @@ def explain_stretches(
     hiding_t = groups.hiding_targets(params.coefficient_tp[:, 1:], usable_t, blocks.linked_t, typical)
     seed_t = suspect_t | hiding_t
     if groups.is_loose_s.any():
-        contested = blocks.map(_contested, states, groups=pool.share(groups), ploidy_rs=pool.share(shared.ploidy_rs))
+        options = {"groups": pool.share(groups), "ploidy_rs": pool.share(shared.ploidy_rs)}
+        contested = pool.derive_each(_contested, blocks.properties, states, **options)
         seed_t |= np.concatenate(pool.gather(contested))
     chosen_t = np.convolve(seed_t, np.ones(2 * MARGIN + 1))[MARGIN:][: len(rows)] > 0
     chosen = np.flatnonzero(chosen_t)
     if not len(chosen):
         return states, shared
     block_sizes = [len(rows) for rows in blocks.block_rows]
-    excerpts = blocks.map(_excerpt, states, np.split(chosen_t, np.cumsum(block_sizes)[:-1]))
+    chosen_by_block = np.split(chosen_t, np.cumsum(block_sizes)[:-1])
+    inputs = zip(blocks.blocks, blocks.properties, states, chosen_by_block, strict=True)
+    excerpts = {j: pool.submit(_excerpt, *own) for j, own in enumerate(inputs) if chosen_by_block[j].any()}
 
     # A task takes whole stretches of linked targets.
     starts, stops = stretches((np.diff(chosen, prepend=-2) > 1) | ~blocks.linked_t[chosen])
-    task_of_stretch = starts * len(shared.tail_s) // TASK_CELLS
+    n_samples = len(shared.tail_s)
+    task_cells = np.clip(len(chosen) * n_samples // WANTED_TASKS, MIN_TASK_CELLS, MAX_BLOCK_CELLS)
+    task_of_stretch = starts * n_samples // task_cells
     block_t = np.repeat(np.arange(len(block_sizes)), block_sizes)
     sent = {"shared": pool.share(shared), "typical": pool.share(typical), "groups": pool.share(groups)}
     no_calls = []
@@ -99,11 +108,12 @@ def explain_stretches(
     for own in np.split(np.arange(len(starts)), np.flatnonzero(np.diff(task_of_stretch)) + 1):
         first = chosen[starts[own[0]]]
         last = chosen[stops[own[-1]] - 1]
-        reached = range(block_t[first], block_t[last] + 1)
+        reached = [j for j in range(block_t[first], block_t[last] + 1) if j in excerpts]
         own_rows = slice(first, last + 1)
         hiding = rows[own_rows][hiding_t[own_rows]]
-        patch = pool.submit(_search, rows[first], rows[last], hiding, *(excerpts[j] for j in reached), **sent)
-        no_calls.append(pool.submit(attrgetter("no_calls"), patch))
+        parts = [excerpts[j] for j in reached]
+        patch = pool.submit(_search, rows[first], rows[last], hiding, *parts, **sent)
+        no_calls.append(pool.derive(attrgetter("no_calls"), patch))
         for j in reached:
             patches[j].append(patch)
     new_states = [
@@ -114,17 +124,17 @@ def explain_stretches(
     return new_states, replace(shared, no_calls=shared.no_calls.replacing(Reason.BIAS_OR_CNV, found))
 
 
-def _contested(
-    _block: Block, properties: TargetProperties, state: BlockState, *, groups: Groups, ploidy_rs: np.ndarray
-) -> np.ndarray:
+def _contested(properties: TargetProperties, state: BlockState, *, groups: Groups, ploidy_rs: np.ndarray) -> np.ndarray:
     return groups.contested_targets(state.copies.apply(to_host), properties.region_t, ploidy_rs)
 
 
 def _excerpt(block: Block, properties: TargetProperties, state: BlockState, chosen_t: np.ndarray) -> Excerpt:
+    held = block[chosen_t].load()
     return Excerpt(
-        block=block[chosen_t].load().apply(to_host),
+        block=held.apply(to_host),
         properties=properties[chosen_t],
         state=state.on_host().take(chosen_t),
+        device="gpu" if is_on_gpu(held.counts_ts) else "cpu",
     )
 
 
@@ -140,8 +150,9 @@ def _search(
     """Search the rows of these excerpts from `first_row` to `last_row`."""
     joined = Excerpt.join(excerpts)
     part = joined.take((joined.block.rows >= first_row) & (joined.block.rows <= last_row))
-    view = BlockView(part.block, part.properties, part.state, shared)
     rows = part.block.rows
+    block = HeldBlock(rows=rows, counts_ts=to_device(part.block.counts_ts, part.device))
+    view = BlockView(block, part.properties, part.state, shared)
     explained = explain_targets(view, rows, np.isin(rows, hiding), typical, groups)
     return Patch(rows=rows, state=explained.state, no_calls=explained.no_calls)
 

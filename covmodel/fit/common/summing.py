@@ -3,15 +3,18 @@
 Axis j lists the stretches.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from covmodel.core.arrays import F32, Columns, spans
-from covmodel.em import packed
+from covmodel.core.arrays import F32, Array, Columns, changes, spans
+from covmodel.core.device import to_host
+from covmodel.core.rows import Rows, row_sums, stretch_sums
 from covmodel.em.cells import log_means
 from covmodel.fit.block_view import BlockView
+from covmodel.fit.common.design import Design
 from covmodel.fit.common.typical import TypicalTargets, typical_log_counts
 
 # Tuned: the share of a target's noise that does not average out over a stretch.
@@ -34,10 +37,11 @@ class Stretches(Columns):
     stop_j: np.ndarray
 
     @classmethod
-    def of(cls, pairs: list[tuple[int, int]]) -> Self:
-        """Return the distinct stretches among some pairs of a first target and a stop, in order."""
-        first_j, stop_j = np.array(sorted(set(pairs)), np.int64).reshape(-1, 2).T
-        return cls(first_j=first_j, stop_j=stop_j)
+    def distinct(cls, parts: Sequence[Self]) -> Self:
+        """Return the distinct stretches among some, in order."""
+        joined = cls.join(parts)
+        joined = joined[np.lexsort((joined.stop_j, joined.first_j))]
+        return joined[changes(joined.first_j, joined.stop_j)]
 
     def __len__(self) -> int:
         return len(self.first_j)
@@ -59,124 +63,126 @@ class Stretches(Columns):
 
 
 @dataclass(frozen=True)
-class Summed(Columns):
+class Summed(Rows):
     """Each stretch as one target, whose mean count at two copies is exposure * exp(coefficients . design).
 
-    The coefficients are the stretch's mean bias and loadings, less the centre of their prior.
+    The coefficients are the stretch's mean bias and loadings, less the centre of their prior. All is on the device.
     """
 
-    counts_js: np.ndarray  # negative where masked
-    trains_js: np.ndarray  # 1 for the training samples that are not masked, and else 0
-    exposure_js: np.ndarray
-    ploidy_js: np.ndarray
-    copies_js: np.ndarray  # as the fit has them
-    coefficient_jp: np.ndarray  # as the fit has them
-    precision_jpp: np.ndarray  # of their Student-t prior
-    precision_jq: np.ndarray  # the same, packed
-    degrees_j: np.ndarray  # of that prior
-    noise_j: np.ndarray  # if its targets are typical
-    depth_offset_j: np.ndarray  # how far the log depth is above that of typical targets, if the coefficients are 0
-    n_targets_j: np.ndarray  # that are usable
+    counts_js: Array  # negative where masked
+    trains_js: Array  # 1 for the training samples that are not masked, and else 0
+    exposure_js: Array
+    ploidy_js: Array
+    copies_js: Array  # as the fit has them
+    coefficient_jp: Array  # as the fit has them
+    precision_ji: Array  # of their Student-t prior, along each of the design's axes
+    degrees_j: Array  # of that prior
+    noise_j: Array  # if its targets are typical
+    depth_offset_j: Array  # how far the log depth is above that of typical targets, if the coefficients are 0
+    n_targets_j: Array  # that are usable
 
 
 class Summer:
-    """Sums stretches of a view's targets, which must be on the host."""
+    """Sums stretches of a view's targets. Their cells stay on its device, and their parameters come to the host."""
 
     def __init__(self, view: BlockView, typical: TypicalTargets) -> None:
+        xp = view.xp
         self._view = view
-        self._typical = typical
-        samples = view.shared.samples
-        bias_t = view.params.coefficient_tp[:, 0]
-        counted_ts = view.cells.counts_ts >= 0
-        self.fitted_ts = view.with_mosaics(np.exp(log_means(view.cells, view.params, samples)))
-        # The sums leave the fitted loadings out. Those differ between targets, and are wild where they hide a CNV.
-        self._plain_ts = self.fitted_ts / np.exp(view.params.coefficient_tp[:, 1:] @ samples.factor_sk.T)
-        self._copies_ts = view.copies()
+        self._coefficient_tp = to_host(view.params.coefficient_tp)
+        self._centre_tp = self._centres()
+        self._apart_tp = self._coefficient_tp - self._centre_tp
+        self._loading_axis_kk, self._shared_k = typical.axes()
+        self.design = Design(view.shared.samples, view.shared.tail_s, self._axes(), view.cells.counts_ts)
+        samples = view.shared.samples.apply(xp.asarray)
+        bias_t = self._coefficient_tp[:, 0]
         self.noise_t = view.shared.priors.typical_noise(bias_t)
+        covariate_tb = view.properties.covariate_tb
+        typical_t = typical_log_counts(bias_t, covariate_tb, view.shared.samples)
+        self._depth_offset_t = typical_t - covariate_tb @ typical.depth_b
 
-        mean_t = (self._plain_ts * counted_ts).sum(axis=1) / counted_ts.sum(axis=1).clip(1)
+        self.fitted_ts = view.with_mosaics(xp.exp(log_means(view.cells, view.params, samples)))
+        self._copies_ts = view.copies()
+        # The sums leave the fitted loadings out. Those differ between targets, and are wild where they hide a CNV.
+        plain_ts = self.fitted_ts / xp.exp(view.params.coefficient_tp[:, 1:] @ samples.factor_sk.T)
+        self._counted_ts = (view.cells.counts_ts >= 0).astype(F32)
+        self._inverse_ts = self._counted_ts / plain_ts
+        self._ratio_ts = view.cells.counts_ts.astype(F32) * self._inverse_ts
+        mean_t = to_host(row_sums(plain_ts * self._counted_ts) / xp.maximum(row_sums(self._counted_ts), 1))
         self._weight_t = mean_t / (1 + mean_t * self.noise_t) + F32(1e-9)
-        self._weight_ts = self._weight_t[:, None] * counted_ts
-        covariate_tb = view.cells.covariate_tb
-        self._depth_offset_t = typical_log_counts(bias_t, covariate_tb, samples) - covariate_tb @ typical.depth_b
 
     def __call__(self, places: Stretches) -> Summed:
         """Return the sums of some stretches."""
         view = self._view
+        xp = view.xp
         inner = places.targets
-        heads = np.cumsum(places.length_j) - places.length_j
+        stretch_t = np.repeat(np.arange(len(places)), places.length_j)
 
         def total(values_t: np.ndarray) -> np.ndarray:
-            return np.add.reduceat(values_t, heads)
+            return np.bincount(stretch_t, values_t, len(places))
+
+        def row_total(values_ts: Array, weight_t: np.ndarray) -> Array:
+            return stretch_sums(values_ts, weight_t, places.first_j, places.stop_j)
+
+        def variance_of_mean(variance_t: np.ndarray) -> np.ndarray:
+            return total(variance_t * share_t * ((1 - SHARED_NOISE) * share_t + SHARED_NOISE))
 
         # The row has the weighted mean of its targets' copy ratios, and that mean's counting noise.
-        weight_ts = self._weight_ts[inner]
-        plain_ts = self._plain_ts[inner]
-        weight_js = total(weight_ts)
-        ratio_js = total(weight_ts * view.cells.counts_ts[inner].astype(F32) / plain_ts) / weight_js.clip(1e-12)
-        mean_js = (weight_js**2 / total(weight_ts**2 / plain_ts).clip(1e-24)).clip(1e-6)
-
         weight_t = self._weight_t[inner]
-        share_t = weight_t / np.repeat(total(weight_t), places.length_j)
+        share_t = weight_t / total(weight_t)[stretch_t]
+        weight_js = row_total(self._counted_ts, weight_t)
+        ratio_js = row_total(self._ratio_ts, weight_t) / xp.maximum(weight_js, 1e-12)
+        mean_js = xp.maximum(weight_js**2 / xp.maximum(row_total(self._inverse_ts, weight_t**2), 1e-24), 1e-6)
+
+        coefficient_jp = row_total(self._apart_tp, share_t)
+        to_centre_jp = row_total(self._centre_tp, share_t)
+        to_centre_jp[:, 0] = -coefficient_jp[:, 0]
+        contrast_tk = (self._apart_tp[inner] - coefficient_jp[stretch_t])[:, 1:] @ self._loading_axis_kk
         worth_j = 1 / total(share_t**2)  # the number of equal targets that the stretch is worth
-        centre_tp = self._centre(inner)
-        coefficient_tp = view.params.coefficient_tp[inner] - centre_tp
-        coefficient_jp = total(coefficient_tp * share_t[:, None])
-        contrast_tp = coefficient_tp - np.repeat(coefficient_jp, places.length_j, axis=0)
-        own_precision_kk = np.linalg.inv(self._typical.own_kk)
-        distance_j = total(((contrast_tp[:, 1:] @ own_precision_kk) * contrast_tp[:, 1:]).sum(axis=1) * share_t)
-        precision_jpp, degrees_j = self._prior(worth_j, distance_j)
+        precision_ji, degrees_j = self._prior(worth_j, total(row_sums(contrast_tk**2) * share_t))
         saved = view.properties.saved
         if saved is not None:
             information_t = view.shared.priors.kept * saved.information_t[inner].clip(1e-3)
-            old = np.arange(saved.coefficient_tp.shape[1])
-            precision_jpp[:, old, old] += 1 / _variance_of_mean(1 / information_t, share_t, heads)[:, None]
-        to_centre_jp = total(centre_tp * share_t[:, None])
-        to_centre_jp[:, 0] = -coefficient_jp[:, 0]
-        row_q, column_q = packed.triangle(precision_jpp.shape[1])
+            saved_j1 = 1 / variance_of_mean(1 / information_t)[:, None]
+            precision_ji = np.c_[precision_ji, saved_j1.repeat(saved.coefficient_tp.shape[1], axis=1)]
         return Summed(
-            counts_js=np.where(weight_js > 0, ratio_js * mean_js, -1).astype(F32),
-            trains_js=(weight_js > 0) * view.shared.samples.trains_s,
-            exposure_js=(mean_js * np.exp(to_centre_jp @ view.regression.design_sp.T)).astype(F32),
-            copies_js=total(self._copies_ts[inner] * share_t[:, None]),
-            ploidy_js=view.ploidy_ts[places.first_j],
-            coefficient_jp=coefficient_jp.astype(F32),
-            precision_jpp=precision_jpp.astype(F32),
-            precision_jq=precision_jpp[:, row_q, column_q].astype(F32),
-            degrees_j=degrees_j.astype(F32),
-            noise_j=_variance_of_mean(self.noise_t[inner], share_t, heads),
-            depth_offset_j=total(self._depth_offset_t[inner] * share_t) - coefficient_jp[:, 0],
-            n_targets_j=total(view.properties.usable_t[inner].astype(np.int64)),
+            counts_js=xp.where(weight_js > 0, ratio_js * mean_js, F32(-1)),
+            trains_js=(weight_js > 0) * self.design.trains_s,
+            exposure_js=mean_js * xp.exp(xp.asarray(to_centre_jp) @ self.design.design_sp.T),
+            copies_js=row_total(self._copies_ts, share_t),
+            ploidy_js=view.ploidy_ts[xp.asarray(places.first_j)],
+            coefficient_jp=xp.asarray(coefficient_jp),
+            precision_ji=xp.asarray(precision_ji, F32),
+            degrees_j=xp.asarray(degrees_j, F32),
+            noise_j=xp.asarray(variance_of_mean(self.noise_t[inner]), F32),
+            depth_offset_j=xp.asarray(total(self._depth_offset_t[inner] * share_t) - coefficient_jp[:, 0], F32),
+            n_targets_j=xp.asarray(total(view.properties.usable_t[inner]), F32),
         )
 
     def coefficients(self, targets: np.ndarray, coefficient_tp: np.ndarray) -> np.ndarray:
         """Return the model's coefficients of single targets, given those of their rows."""
-        return coefficient_tp + self._centre(targets)
+        return coefficient_tp + self._centre_tp[targets]
 
-    def _centre(self, targets: np.ndarray) -> np.ndarray:
+    def _centres(self) -> np.ndarray:
         """Return the centre of the coefficients' prior. The bias has none without a saved model, and stays put."""
-        centre_tp = np.zeros_like(self._view.params.coefficient_tp[targets])
+        centre_tp = np.zeros_like(self._coefficient_tp)
         saved = self._view.properties.saved
         if saved is None:
-            centre_tp[:, 0] = self._view.params.coefficient_tp[targets, 0]
+            centre_tp[:, 0] = self._coefficient_tp[:, 0]
         else:
-            centre_tp[:, : saved.coefficient_tp.shape[1]] = saved.coefficient_tp[targets]
+            centre_tp[:, : saved.coefficient_tp.shape[1]] = saved.coefficient_tp
         return centre_tp
+
+    def _axes(self) -> np.ndarray:
+        """Return the axes of the coefficients' prior: those of the loadings, and each that a saved model holds."""
+        saved = self._view.properties.saved
+        n_saved = 0 if saved is None else saved.coefficient_tp.shape[1]
+        return np.c_[np.pad(self._loading_axis_kk, ((1, 0), (0, 0))), np.eye(self._coefficient_tp.shape[1], n_saved)]
 
     def _prior(self, worth_j: np.ndarray, distance_j: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the precision and the degrees of the mean loadings' prior, given how far the targets' differ."""
-        n_factors = len(self._typical.own_kk)
+        n_factors = len(self._shared_k)
         added_j = np.minimum(DEGREES_PER_TARGET * (worth_j - 1), MAX_DEGREES - LOADING_DEGREES)
         own_scale_j = distance_j * worth_j / ((worth_j - 1) * n_factors).clip(1e-3)
         degrees_j = LOADING_DEGREES + added_j
         scale_j = ((LOADING_DEGREES + added_j * own_scale_j) / degrees_j).clip(1, MAX_SCALE)
-        precision_jpp = np.zeros((len(worth_j), n_factors + 1, n_factors + 1))
-        precision_jpp[:, 1:, 1:] = np.linalg.inv(self._typical.covariance_of_mean(worth_j) * scale_j[:, None, None])
-        return precision_jpp, degrees_j
-
-
-def _variance_of_mean(variance_t: np.ndarray, share_t: np.ndarray, heads: np.ndarray) -> np.ndarray:
-    """Return the variance of each stretch's weighted mean, where neighbours have part of their noise in common."""
-    independent_j = np.add.reduceat(variance_t * share_t**2, heads)
-    shared_j = np.add.reduceat(variance_t * share_t, heads)
-    return ((1 - SHARED_NOISE) * independent_j + SHARED_NOISE * shared_j).astype(F32)
+        return 1 / ((self._shared_k + 1 / worth_j[:, None]) * scale_j[:, None]), degrees_j

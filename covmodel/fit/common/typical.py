@@ -60,6 +60,15 @@ class TypicalTargets(Sized):
         """Return the covariance of the mean loadings of stretches with these numbers of targets."""
         return self.shared_kk + self.own_kk / n_targets_j[:, None, None]
 
+    def axes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return axes along which the loadings are independent, as columns, and the shared variance along each.
+
+        Each target's own variance is 1 along all of them. So the mean of n targets has the shared one plus 1 / n.
+        """
+        whitening_kk = np.linalg.inv(np.linalg.cholesky(self.own_kk.astype(np.float64))).T
+        shared_k, turn_kk = np.linalg.eigh(whitening_kk.T @ self.shared_kk @ whitening_kk)
+        return whitening_kk @ turn_kk, shared_k
+
 
 def typical_log_counts(bias_t: np.ndarray, covariate_tb: np.ndarray, samples: SampleParams) -> np.ndarray:
     """Return the log count at two copies of a sample with the cohort's mean covariate weights."""

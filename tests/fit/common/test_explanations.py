@@ -7,13 +7,17 @@ import pytest
 from scipy.stats import multivariate_normal
 
 from covmodel.core.arrays import F32
-from covmodel.em import packed
-from covmodel.em.params import Priors, SampleParams
-from covmodel.em.targets import Regression
+from covmodel.core.device import to_device, to_host
+from covmodel.em.params import SampleParams
+from covmodel.fit.common import explanations
+from covmodel.fit.common.copy_priors import CopyPriors
+from covmodel.fit.common.design import Design
 from covmodel.fit.common.explanations import Explainer
-from covmodel.fit.common.mixture import LEAST_PRIOR_WEIGHT, Mixture, improve, likelihoods, noise_cost
+from covmodel.fit.common.likelihoods import Expected, Observed, densities, scoring_terms
+from covmodel.fit.common.mixture import LEAST_PRIOR_WEIGHT, Mixture, improve, noise_cost
 from covmodel.fit.common.summing import Summed
 from covmodel.hmm.transitions import START_RATES
+from tests.support.strict_cupy import pretend_gpu
 
 N_SAMPLES = 40
 LOADING_DEVIATIONS = np.array([0.3, 0.1, 0.05])
@@ -24,7 +28,7 @@ DEPTH = 2000
 class Stretch:
     """One summed stretch, with a Gaussian prior for its loadings and almost Gaussian noise."""
 
-    def __init__(self, seed, copies_s, leak=0.0):
+    def __init__(self, seed, copies_s, leak=0.0, device="cpu"):
         rng = np.random.default_rng(seed)
         self.factor_sk = rng.normal(size=(N_SAMPLES, 3))
         log_mean_s = self.factor_sk @ rng.normal(0, LOADING_DEVIATIONS) + rng.normal(0, np.sqrt(NOISE), N_SAMPLES)
@@ -40,11 +44,9 @@ class Stretch:
             trains_s=ones_s,
             seen_s=ones_s,
         )
-        priors = Priors(precision_k=LOADING_DEVIATIONS**-2.0, trend_bias=np.zeros(1), trend_noise=np.full(1, NOISE))
-        self.regression = Regression(samples, priors, ones_s)
-        self.explainer = Explainer(self.regression, START_RATES, 500 * ones_s, np.inf)
+        self.design = Design(samples, 500 * ones_s, np.eye(4, 3, -1), to_device(ones_s, device))
+        self.explainer = Explainer(self.design, CopyPriors(self.design, START_RATES, 2), np.inf)
         plain_p = np.linalg.lstsq(samples.design_sp, np.log(np.maximum(self.counts_s / DEPTH, 0.25)))[0]
-        precision_pp = np.diag(np.r_[0, priors.precision_k]).astype(F32)
         self.summed = Summed(
             counts_js=self.counts_s[None].astype(F32),
             trains_js=ones_s[None],
@@ -52,13 +54,12 @@ class Stretch:
             copies_js=2 * ones_s[None],
             ploidy_js=2 * ones_s[None],
             coefficient_jp=plain_p[None].astype(F32),
-            precision_jpp=precision_pp[None],
-            precision_jq=precision_pp[packed.triangle(4)][None],
+            precision_ji=LOADING_DEVIATIONS[None] ** -2,
             degrees_j=np.full(1, 1e4, F32),
             noise_j=np.full(1, NOISE, F32),
             depth_offset_j=np.zeros(1),
             n_targets_j=np.full(1, 5),
-        )
+        ).apply(lambda column: to_device(column.astype(F32), device))
 
     def score(self, copies_s):
         """Return the fitted noise and the score, if the samples have these copy numbers."""
@@ -116,13 +117,53 @@ def test_loadings_stay_bounded_with_fewer_samples_than_coefficients():
     stretch = Stretch(0, np.full(N_SAMPLES, 2))
     trains_js = (np.arange(N_SAMPLES) < 2)[None].astype(F32)
     summed = replace(stretch.summed, trains_js=trains_js, degrees_j=np.ones(1, F32))
-    regression = stretch.regression
-    chance_jcs = np.zeros((1, 6, N_SAMPLES), F32)
-    chance_jcs[:, 2] = 1
-    far = Mixture.start(np.array([[0, 3, 3, 3]]), summed.noise_j, np.zeros(1), N_SAMPLES)
+    observed = Observed.of(summed, stretch.design)
+    chance_cjs = np.zeros((6, 1, N_SAMPLES), F32)
+    chance_cjs[2] = 1
+    far = Mixture.start(np.array([[0, 3, 3, 3]], F32), summed.noise_j, np.zeros(1, F32))
 
-    fitted = likelihoods(summed, far, regression, np.full(N_SAMPLES, 500, F32), leaves_out=False)
-    improved = improve(summed, far, fitted, chance_jcs, regression, is_last=True)
+    improved = improve(observed, far, far.fitted(observed, stretch.design), chance_cjs, stretch.design)
 
     assert improved.prior_weight_j[0] >= F32(LEAST_PRIOR_WEIGHT)
     assert np.isfinite(improved.cost_j).all()
+
+
+def test_densities_and_scoring_terms_follow_their_formulas():
+    rng = np.random.default_rng(0)
+    stretch = Stretch(0, hardy_weinberg(0, 0.4))
+    observed = Observed.of(stretch.summed, stretch.design)
+    at_two_s = stretch.counts_s * rng.uniform(0.8, 1.2, N_SAMPLES) + np.geomspace(0.01, 1e4, N_SAMPLES)
+    leak_s = rng.uniform(0, 0.3, N_SAMPLES)
+    mean_js, dispersion_js, leak_js = np.array([[at_two_s], [np.full(N_SAMPLES, 0.05)], [leak_s]], F32)
+    expected = Expected(mean_js=mean_js, dispersion_js=dispersion_js, leak_js=leak_js)
+
+    mean_cs = at_two_s * np.maximum(leak_s + (1 - leak_s) * np.arange(6)[:, None] / 2, 0.01)
+    variance_cs = mean_cs + 0.05 * mean_cs**2 + 0.2
+    variance_cs[0] += ((0.012 + 0.15 * leak_s) * at_two_s) ** 2
+    slope_cs = 3 * np.cbrt(mean_cs + 0.2) ** 2
+    error_cs = (np.cbrt(stretch.counts_s + 0.2) - np.cbrt(mean_cs + 0.2)) * slope_cs
+    misfit_cs = 1 + error_cs**2 / variance_cs / 500
+    density_cs = slope_cs / np.sqrt(2 * np.pi * variance_cs) * misfit_cs**-250.5
+    np.testing.assert_allclose(densities(observed, expected)[:, 0], density_cs, rtol=0.01, atol=1e-15)
+
+    weight_cs = mean_cs**2 / variance_cs * 1.002 / misfit_cs
+    terms_3cjs = scoring_terms(observed, expected, np.ones((6, 1, N_SAMPLES), F32))
+    for power in range(3):
+        term_cs = weight_cs * (error_cs / mean_cs) ** power
+        np.testing.assert_allclose(terms_3cjs[power, :, 0], term_cs, rtol=1e-3, atol=3e-3)
+
+
+def test_explanations_are_the_same_in_any_tiles_and_on_a_gpu(monkeypatch):
+    def explain(device):
+        stretch = Stretch(1, hardy_weinberg(1, 0.3), device=device)
+        halved = replace(stretch.summed, counts_js=stretch.summed.counts_js / 200)
+        return stretch.explainer.best(Summed.join([stretch.summed, halved, stretch.summed])).apply(to_host)
+
+    whole = explain("cpu")
+    pretend_gpu(monkeypatch, 2**30)
+    on_gpu = explain("gpu")
+    monkeypatch.setattr(explanations, "TILE_CELLS", 1)
+    monkeypatch.setattr(explanations, "BATCH_CELLS", 2 * 13 * N_SAMPLES)
+    for found in (on_gpu, explain("cpu")):
+        for name, column in vars(whole).items():
+            np.testing.assert_allclose(getattr(found, name), column, rtol=1e-3, atol=0.01)
