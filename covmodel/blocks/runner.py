@@ -1,6 +1,6 @@
 """Independent tasks whose results the driver takes in order, on a Dask cluster or on this process's threads."""
 
-from collections import deque
+import math
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,6 +18,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 TASKS_PER_THREAD = 4  # by judgement: enough that no thread waits long for the last
+GATHERINGS = 5  # by judgement: each costs a round trip to the scheduler, and shows progress or a fault
 
 
 @dataclass(frozen=True)
@@ -44,9 +45,10 @@ class Runner:
             return
         shared = self.pool.share(function)
         homes = self.pool.homes()
-        futures = deque(self.pool.submit_at(next(homes), call, shared, item) for item in items)
-        while futures:
-            yield from self.pool.gather([futures.popleft()])
+        futures = [self.pool.submit_at(next(homes), call, shared, item) for item in items]
+        step = math.ceil(len(futures) / GATHERINGS)
+        for first in range(0, len(futures), max(1, step)):
+            yield from self.pool.gather(futures[first : first + step])
 
 
 @contextmanager

@@ -47,10 +47,11 @@ class Genes:
     def rows_of(self, gene: str) -> np.ndarray:
         """Return the sorted rows of the targets whose name holds this gene."""
         rows = [np.zeros(0, np.int64)]
+        order, bounds = self._rows_by_code
         longest_field = max(fields_of(gene), key=len)
         for code in self._codes_by_field.get(longest_field, []):
             if any(holds(part, gene) for part in self.names[code].split(",")):
-                rows.append(self._rows_by_code[code])
+                rows.append(order[bounds[code] : bounds[code + 1]])
         return np.sort(np.concatenate(rows))
 
     @cached_property
@@ -63,6 +64,6 @@ class Genes:
         return codes
 
     @cached_property
-    def _rows_by_code(self) -> list[np.ndarray]:
-        order = np.argsort(self.code_t, kind="stable")
-        return np.split(order, np.cumsum(np.bincount(self.code_t))[:-1])
+    def _rows_by_code(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rows in the order of their codes, and where each code starts among them, up to the end."""
+        return np.argsort(self.code_t, kind="stable"), np.append(0, np.cumsum(np.bincount(self.code_t)))

@@ -44,6 +44,11 @@ _REFSEQ = "(?:N[CGMPR]|X[MPR])"  # XG is a gene
 _LATER_ACCESSIONS = rf"(?:[,;](?:(?:ref\||ens\||ccds\|)?(?:{_REFSEQ}_|ENS[GT]|CCDS|AMPL)|mRNA\|[A-Z]+)[.\d]+)+([,;]|$)"
 _NUMBERED_END = r"_(?:exon|ex)?\d+(,|$)"
 
+_FIELD_BORDER = re.compile(FIELD_BORDER)
+_BARE_EXON = re.compile(EXON_NUMBER)
+_ANY_PLACE = re.compile(_PLACE)
+_ANY_FILLER = re.compile(_FILLER)
+_GENE_BORDER = re.compile("[+&/]")
 _ACCESSION = re.compile(
     rf"(?<![A-Z0-9])(?:{_REFSEQ}(?:[-_]\d+|\d{{6,}})|ENS[EGPT]\d+|CCDS\d+|LRG_\d+(?:t\d+)?|rs\d\d+|AMPL\d+"
     r"|(?:HGNC|ClinID)[-:_]\d+|uc\d{3}[a-z]{3}|(?<=mRNA\|)[A-Z]+\d+|^\d+$)(?:\.\d+)?",
@@ -59,7 +64,6 @@ _HIDDEN_BORDER = re.compile(
 )
 _FIELD = re.compile(r'[^-._:|\s()\[\]"](?:[^_:|\s()\[\]"]*[^-._:|\s()\[\]"])?')
 _ONE_FIELD = re.compile(r"[A-Za-z][-.A-Za-z0-9]*(?<![-.])")
-_MORE_THAN_GENE = re.compile(rf"^{_FILLER}$|{_HIDDEN_BORDER.pattern}|(?i:chr)")
 _FILLER_AFTER_GENE = re.compile(r"(?:e|part)\d[-\d]*[a-z]?|part|cds[-.\d]*", re.IGNORECASE)  # CDS1 is also a gene
 _SYMBOL = re.compile(r"[A-Z](?:[-A-Z0-9]|orf){2,}")
 _NAMED_EXON = re.compile(rf"(?=[a-z]){EXON_NUMBER}[a-z]?(?:_(?P<next>\d*).*)?", re.IGNORECASE)
@@ -129,7 +133,7 @@ def _factorize(texts: pa.Array) -> tuple[np.ndarray, pa.Array]:
 
 def fields_of(gene: str) -> list[str]:
     """Return the fields of a gene's name, in upper case."""
-    return re.split(FIELD_BORDER, gene.upper())
+    return _FIELD_BORDER.split(gene.upper())
 
 
 def holds(mentioned: str, gene: str) -> bool:
@@ -137,6 +141,8 @@ def holds(mentioned: str, gene: str) -> bool:
 
     So BRCA1 is found in `brca1_old`, and not in `BRCA10`.
     """
+    if mentioned == gene:
+        return True
     gene_fields = "_".join(fields_of(gene))
     mentioned_fields = "_".join(fields_of(mentioned))
     return f"_{gene_fields}_" in f"_{mentioned_fields}_"
@@ -158,8 +164,8 @@ def _read_part(part: str) -> list[Mention]:
     """Return the genes in a name without commas. One that no vendor would write is kept as it was typed."""
     if not part or part.upper() in ("N/A", "#N/A"):
         return []
-    if _ONE_FIELD.fullmatch(part) and not _MORE_THAN_GENE.search(part) and not _ACCESSION.search(part):
-        return [Mention(gene=part, exon=None)]  # as what follows would find, in ten times as long
+    if _is_bare_gene(part):
+        return [Mention(gene=part, exon=None)]  # as what follows would find, more slowly
     if not _VENDORS_PART.fullmatch(part):
         suffix = re.search(rf"[_:|]{EXON_NUMBER}$", part, re.IGNORECASE)
         if suffix is None:
@@ -179,12 +185,19 @@ def _read_part(part: str) -> list[Mention]:
     return labelled or [mention for segment in others for mention in _read_segment(segment)]
 
 
+def _is_bare_gene(part: str) -> bool:
+    """Tell whether a name is one field that is no filler, and holds no place, accession or hidden border."""
+    if not _ONE_FIELD.fullmatch(part) or "chr" in part.lower():
+        return False
+    return not (_ANY_FILLER.fullmatch(part) or _ACCESSION.search(part) or _HIDDEN_BORDER.search(part))
+
+
 @lru_cache(maxsize=MAX_CACHED_PARTS)
 def _read_segment(segment: str) -> list[Mention]:
     """Return the genes in a name without commas, semicolons and keys."""
-    text = _ACCESSION.sub("_", re.sub(_PLACE, "_", segment))
+    text = _ACCESSION.sub("_", _ANY_PLACE.sub("_", segment))
     text = _HIDDEN_BORDER.sub("_", text)
-    return [mention for piece in re.split("[+&/]", text) for mention in _read_fields(piece)]
+    return [mention for piece in _GENE_BORDER.split(text) for mention in _read_fields(piece)]
 
 
 def _read_fields(text: str) -> list[Mention]:
@@ -194,7 +207,7 @@ def _read_fields(text: str) -> list[Mention]:
     gene_start = 0
     for field in _FIELD.finditer(text):
         continues_gene = bool(genes) and not fillers[-1]
-        if re.fullmatch(_FILLER, field[0]) or (genes and _FILLER_AFTER_GENE.fullmatch(field[0])):
+        if _ANY_FILLER.fullmatch(field[0]) or (genes and _FILLER_AFTER_GENE.fullmatch(field[0])):
             fillers[-1].append(field[0])
         elif continues_gene and "|" not in text[gene_start : field.start()]:
             genes[-1] = text[gene_start : field.end()]
@@ -217,7 +230,7 @@ def _exon_in(filler: str, is_serial: bool) -> int | None:
         number = int(named[1])
         may_be_range = named["next"] == str(number + 1)
         return None if may_be_range else number
-    bare = re.fullmatch(EXON_NUMBER, filler)
+    bare = _BARE_EXON.fullmatch(filler)
     return int(bare[1]) if bare and not is_serial else None
 
 
@@ -226,5 +239,5 @@ def _read_accession(part: str) -> list[Mention]:
     accession = _ACCESSION.search(part)
     if accession is None:
         return []
-    rest = re.sub(_PLACE, "", part[accession.end() :])
+    rest = _ANY_PLACE.sub("", part[accession.end() :])
     return [Mention(gene=accession[0], exon=_exon_in(rest.strip("_:|"), is_serial=False))]

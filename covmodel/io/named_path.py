@@ -3,6 +3,7 @@
 import os
 import stat
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 
@@ -18,7 +19,7 @@ class NamedPath:
     def of(cls, path: str | os.PathLike[str]) -> Self:
         """Return the path as this process sees it."""
         name = os.fspath(path)
-        absolute = os.path.join(os.getcwd(), name)
+        absolute = os.fspath(Path(name).absolute())
         return cls(name=name, absolute=absolute, stamp=_stamp(absolute))
 
     @property
