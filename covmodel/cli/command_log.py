@@ -22,7 +22,7 @@ LIBRARIES = ("numpy", "numba", "pandas", "pyarrow", "dask", "distributed", "pysa
 
 
 @contextmanager
-def command_log(context: Context, verbose: bool) -> Iterator[None]:
+def command_log(context: Context, verbose: bool, is_saved: bool = True) -> Iterator[None]:
     """Record the messages and Python warnings of the block, after the command line and the versions."""
     with ExitStack() as stack:
         log = stack.enter_context(RunLog().recording())
@@ -32,7 +32,8 @@ def command_log(context: Context, verbose: bool) -> Iterator[None]:
         arguments = context.obj or [context.info_name]  # `main` sets `obj`
         logger.info("Command: %s", shlex.join(["covmodel", *map(str, arguments)]))
         logger.info("Working folder: %s", Path.cwd())
-        logger.info("Versions: %s", _versions())
+        if verbose or is_saved:  # to look them up takes time
+            logger.info("Versions: %s", _versions())
         yield
 
 

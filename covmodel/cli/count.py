@@ -34,7 +34,11 @@ def count(
     """Count the reads of BAM and CRAM files on targets."""
     from covmodel.counting.job import count_reads
 
-    with command_log(context, verbose), cluster.connect() as client, show_progress(plain=verbose) as progress:
+    with (
+        command_log(context, verbose, is_saved=False),
+        cluster.connect() as client,
+        show_progress(plain=verbose) as progress,
+    ):
         counted = count_reads(
             files,
             out,

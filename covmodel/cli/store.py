@@ -36,7 +36,7 @@ def store(
     check_store_destination(out)
     threads = cluster.n_threads
     with (
-        command_log(context, verbose),
+        command_log(context, verbose, is_saved=False),
         cluster.connect() as client,
         show_progress(plain=verbose) as progress,
         read_cohort(

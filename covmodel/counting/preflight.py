@@ -15,7 +15,7 @@ from covmodel.counting.plan import make_plan
 from covmodel.errors import InputError
 from covmodel.genome.builds import CHROMOSOMES, build_of_lengths
 from covmodel.inputs.columns import COORDINATES, check_sample_names, find_columns
-from covmodel.inputs.counts.contigs import LENGTHS_KEY
+from covmodel.inputs.counts.recipe import LENGTHS_KEY
 from covmodel.inputs.intervals import read_intervals
 from covmodel.io.text import FilePath
 

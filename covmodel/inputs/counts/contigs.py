@@ -8,10 +8,8 @@ import pyarrow as pa
 from covmodel.errors import InputError
 from covmodel.genome.contigs import NAME_BY_NUMBER, renamed_numbers, spelt_like
 from covmodel.inputs.counts.matrix import Matrix
+from covmodel.inputs.counts.recipe import LENGTHS_KEY
 from covmodel.inputs.targets import contig_names, coordinates, with_column
-
-# The lengths share the recipe's line, so that a matrix has one line above its header. They are no rule of counting.
-LENGTHS_KEY = "contig_lengths"
 
 
 def settle_contigs(matrix: Matrix) -> Matrix:

@@ -8,6 +8,8 @@ from covmodel.io.fields import split_line
 from covmodel.io.table import Table
 
 RECIPE_PREFIX = "#covmodel-recipe"
+# The lengths share the recipe's line, so that a matrix has one line above its header. They are no rule of counting.
+LENGTHS_KEY = "contig_lengths"
 
 
 def recipe_line(recipe: dict[str, Any]) -> bytes:
