@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from covmodel.blocks.block import Block
+from covmodel.calls.blind_spots import write_power
 from covmodel.calls.merging import with_long_events
 from covmodel.core.arrays import F32, Columns, Sums, changes
 from covmodel.core.device import to_host
@@ -104,7 +105,7 @@ def decode_block(
     percent_ts = to_host(deletion_power(evidence, view.ploidy_ts, decoded.loss_odds_ts, shared.tail_s))
     percent_ts[np.isin(rows, misleading)] = 0
     np.copyto(percent_ts, NO_COPY, where=(shared.ploidy_rs == 0)[properties.region_t])
-    store.array("power").write(int(rows[0]), percent_ts)
+    write_power(store, int(rows[0]), percent_ts)
 
     candidates = Candidates.of(rows, evidence, chain, decoded.cells, shared.tail_s)
     segments = PartialSegments.of(int(rows[0]), int(rows[-1]), candidates)

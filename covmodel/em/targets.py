@@ -36,15 +36,22 @@ class Regression:
         self.precision_k = xp.asarray(priors.precision_k.astype(F32))
         self.design_sp = self.samples.design_sp
 
-        outer_qs = packed.outer_products(self.design_sp)
+        self.outer_qs = packed.outer_products(self.design_sp)
         is_diagonal_q = packed.is_diagonal(self.design_sp.shape[1])
         self.diagonal = xp.asarray(np.flatnonzero(is_diagonal_q))
-        # Times the cells' scores, this gives a target's score. Times their weights, the next gives its information.
+        # Times the cells' scores, this gives a target's score.
         self.training_design_ps = self.design_sp.T * self.samples.trains_s
-        self.training_outer_qs = outer_qs * self.samples.trains_s
-        # A packed matrix M times this is design' M design, in which each entry off the diagonal counts twice.
-        times_q = xp.asarray(np.where(is_diagonal_q, 1, 2).astype(F32))
-        self.quadratic_qs = outer_qs * times_q[:, None]
+        self._times_q1 = xp.asarray(np.where(is_diagonal_q, 1, 2).astype(F32))[:, None]
+        self._do_all_train = bool(samples.trains_s.all())
+
+    def information(self, weight_ts: Array) -> Array:
+        """Return each target's sum(weight_ts * x_s x_s') over the training samples, packed."""
+        training_ts = weight_ts if self._do_all_train else weight_ts * self.samples.trains_s
+        return self.outer_qs @ training_ts.T
+
+    def quadratic_forms(self, matrix_qt: Array) -> Array:
+        """Return x_s' M x_s for each target's packed matrix M, in which each entry off the diagonal counts twice."""
+        return (matrix_qt * self._times_q1).T @ self.outer_qs
 
 
 @dataclass(frozen=True)
@@ -121,7 +128,7 @@ def update_targets(
     coefficient_tp = targets.coefficient_tp + step.step_pt.T
 
     log_mean_ts = xp.add(around.log_mean_ts, step.shift_ts, out=step.shift_ts)
-    uncertainty_ts = step.covariance_qt.T @ regression.quadratic_qs
+    uncertainty_ts = regression.quadratic_forms(step.covariance_qt)
     predictions = leave_one_out(cells, around.weight_ts, samples.seen_s, log_mean_ts, uncertainty_ts)
 
     noise = _update_noise(targets.noise_t, coefficient_tp[:, 0], predictions, regression, saved)
@@ -187,7 +194,7 @@ def _scoring_step(around: Linearized, prior: _Prior, regression: Regression) -> 
         covariance = inverse(sum(weight_ts * x_s x_s') + diag(precision + DAMPING))
         step = covariance score
     """
-    matrix_qt = regression.training_outer_qs @ around.weight_ts.T
+    matrix_qt = regression.information(around.weight_ts)
     information_t = matrix_qt[0] + prior.saved_information_t  # the design's first column is 1
     matrix_qt[regression.diagonal] += prior.precision_pt + DAMPING
     score_pt = regression.training_design_ps @ around.score_ts.T - prior.pull_pt

@@ -6,6 +6,7 @@ Each sample has a chain of its own, whose states are 0 to 5 copies:
     P(count_t | copies_t = c) is proportional to likelihood_tc
 
     transitions       stay_t and prior_tc, and the update of the rates of events
+    hardy_weinberg    prior_tc where a CNV is common
     emissions         likelihood_tc
     tails             the update of the emissions' degrees of freedom
     screen            which cells are plainly normal

@@ -9,12 +9,12 @@ freedom, so that one odd count cannot outweigh any prior:
     log likelihood = -(tail + 1) / 2 * log(1 + deviance / tail)
 """
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
 from covmodel.core.arrays import F32, Array, Columns
 from covmodel.core.device import array_module
-from covmodel.core.kernels import Kernel, lanes, log, opaque, rows, scalar
+from covmodel.core.kernels import Kernel, lanes, log, scalar
 
 # 0 to 5 copies, where the last means "at least". The kernels of this module write all six out, so that they vectorize.
 N_STATES = 6
@@ -38,16 +38,6 @@ class Evidence(Columns):
     expected_ts: Array  # at two copies
     dispersion_ts: Array
     leak_t: Array  # the share of the depth at two copies that does not respond to the copy number
-
-    def of_samples(self, samples: slice) -> Self:
-        """Return the evidence of some adjacent samples, in arrays of their own."""
-        xp = array_module(self.counts_ts)
-        return replace(
-            self,
-            counts_ts=xp.ascontiguousarray(self.counts_ts[:, samples]),
-            expected_ts=xp.ascontiguousarray(self.expected_ts[:, samples]),
-            dispersion_ts=xp.ascontiguousarray(self.dispersion_ts[:, samples]),
-        )
 
     def cells(self, target_n: Array, sample_n: Array) -> "CellEvidence":
         """Return the evidence of single cells."""
@@ -98,15 +88,6 @@ class CellEvidence(Columns):
         return xp.exp(logs_cn, out=logs_cn), best_n
 
 
-def log_likelihoods(evidence: Evidence, tail_s: Array) -> Array:
-    """Return the log likelihoods as targets x copy numbers x samples. A perfect fit and a masked cell give 0."""
-    xp = array_module(evidence.counts_ts)
-    logs_tcs = xp.empty((len(evidence.counts_ts), N_STATES, len(tail_s)), F32)
-    tail_s = xp.asarray(tail_s)
-    _fill_logs(evidence.counts_ts, evidence.expected_ts, evidence.dispersion_ts, evidence.leak_t, tail_s, logs_tcs)
-    return logs_tcs
-
-
 @scalar
 def cell_logs(count: Any, expected: Any, dispersion: Any, leak: Any, tail: Any) -> Any:
     """Return one cell's log likelihood for each copy number."""
@@ -141,24 +122,6 @@ def _misfit(terms: Any, ratio: Any) -> Any:
     reads, diploid_term, trials, damping, excess, per_degree = terms
     half_deviance = diploid_term - reads * log(ratio) + trials * log((F32(1) + excess * ratio) * damping)
     return log(F32(1) + max(half_deviance, F32(0)) * per_degree)
-
-
-@Kernel
-def _fill_logs(
-    counts_ts: Array, expected_ts: Array, dispersion_ts: Array, leak_t: Array, tail_s: Array, logs_tcs: Array
-) -> None:
-    """Fill `logs_tcs` with the log likelihoods."""
-    for row in rows(counts_ts.shape[0]):
-        t = opaque(row)
-        leak = leak_t[t]
-        for s in lanes(counts_ts.shape[1]):
-            logs_c = cell_logs(counts_ts[t, s], expected_ts[t, s], dispersion_ts[t, s], leak, tail_s[s])
-            logs_tcs[t, 0, s] = logs_c[0]
-            logs_tcs[t, 1, s] = logs_c[1]
-            logs_tcs[t, 2, s] = logs_c[2]
-            logs_tcs[t, 3, s] = logs_c[3]
-            logs_tcs[t, 4, s] = logs_c[4]
-            logs_tcs[t, 5, s] = logs_c[5]
 
 
 @Kernel

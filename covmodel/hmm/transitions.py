@@ -7,6 +7,7 @@ import numpy as np
 
 from covmodel.core.arrays import F32, Columns
 from covmodel.hmm.emissions import N_STATES
+from covmodel.hmm.hardy_weinberg import prior_tables
 
 # The chance of keeping the state between targets that touch. By judgement: a typical event has a few targets.
 MAX_STAY = 0.7
@@ -94,26 +95,15 @@ def stay_chances(rows: np.ndarray, contig_t: np.ndarray, start_t: np.ndarray, en
 def copy_priors(ploidy_js: np.ndarray, loss_j: np.ndarray, gain_j: np.ndarray, rates: np.ndarray) -> np.ndarray:
     """Return the priors of some kinds of target, as kinds x copy numbers x samples.
 
-    Each of a sample's chromosomes carries 0, 1 or 2 copies, with the chances loss, 1 - loss - gain and gain. Their
-    sum has Hardy-Weinberg proportions, to which rare events are added:
-
-        prior_c is proportional to P(the chromosomes carry c copies) + the rate of the change c - ploidy
+    prior_c is proportional to P(the chromosomes carry c copies) + the rate of the change c - ploidy
     """
-    allele_3j = np.stack([loss_j, 1 - loss_j - gain_j, gain_j], dtype=np.float64)
-    # This table has a row for each ploidy. Each row is the one before it with one more chromosome.
-    table_icj = np.zeros((N_STATES, N_STATES + 2, len(loss_j)))
-    table_icj[0, 0] = 1
-    for ploidy in range(1, N_STATES):
-        for added in range(3):
-            table_icj[ploidy, added : added + N_STATES] += table_icj[ploidy - 1, :N_STATES] * allele_3j[added]
-        table_icj[ploidy, N_STATES - 1] = table_icj[ploidy, N_STATES - 1 :].sum(axis=0)
-
     copies = np.arange(N_STATES)
     rate_ic = rates[(copies - copies[:, None] + NO_CHANGE).clip(0, N_STATES - 1)]
-    table_icj = table_icj[:, :N_STATES] + rate_ic[:, :, None]
-    table_jci = (table_icj / table_icj.sum(axis=1, keepdims=True)).T.astype(F32)
-    ploidy_j1s = np.minimum(ploidy_js, N_STATES - 1).astype(np.intp)[:, None]
-    return np.ascontiguousarray(np.take_along_axis(table_jci, ploidy_j1s, axis=2))
+    table_jci = prior_tables(loss_j.astype(np.float64), gain_j.astype(np.float64), rate_ic).T.astype(F32)
+    prior_jcs = np.empty((len(loss_j), N_STATES, ploidy_js.shape[1]), F32)
+    for table_ci, ploidy_s, prior_cs in zip(table_jci, ploidy_js.astype(np.intp), prior_jcs, strict=True):
+        table_ci.take(ploidy_s, axis=1, mode="clip", out=prior_cs)
+    return prior_jcs
 
 
 def update_rates(draws_c: np.ndarray, n_targets: int) -> np.ndarray:
