@@ -1,5 +1,6 @@
 """The evidence as a lazy xarray Dataset."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +13,9 @@ from covmodel.data.cohort import ScratchFolder
 from covmodel.data.findings import Findings
 from covmodel.data.ratios import read_counts, read_power
 
-RowReader = Callable[[np.ndarray], np.ndarray]
+RowReader = Callable[[np.ndarray, np.ndarray], np.ndarray]  # takes the rows and the columns
+
+MAX_CHUNKS_ACROSS = 8  # by judgement: with more, one sample would be quicker to read, but Dask's graph slow to make
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +30,7 @@ class _LazyMatrix:
 
     def __getitem__(self, index: tuple[slice, slice]) -> np.ndarray:
         rows, columns = index
-        return self.read_rows(np.arange(*rows.indices(self.shape[0])))[:, columns]
+        return self.read_rows(np.arange(*rows.indices(self.shape[0])), np.arange(*columns.indices(self.shape[1])))
 
 
 def dataset(findings: Findings) -> xr.Dataset:
@@ -58,7 +61,9 @@ def _variable(findings: Findings, read_rows: RowReader, dtype: str, long_name: s
         dtype=np.dtype(dtype),
         scratch=findings.scratch,
     )
-    chunk_shape = (findings.evidence.array("counts").chunk_rows, n_samples)
+    counts = findings.evidence.array("counts")
+    tiles_across = math.ceil(n_samples / counts.tile_samples / MAX_CHUNKS_ACROSS)
+    chunk_shape = (counts.chunk_rows, tiles_across * counts.tile_samples)
     lazy = da.from_array(matrix, chunk_shape, name=False, getitem=_read_chunk, meta=np.empty((0, 0), dtype))
     return xr.Variable(("target", "sample"), lazy, {"long_name": long_name})
 

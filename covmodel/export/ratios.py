@@ -78,6 +78,6 @@ def _read_in_parts(selection: Selection, max_cells: int) -> Iterator[tuple[np.nd
         ratio_st = np.empty((n_samples, len(rows)), np.float32)
         for low in range(0, len(rows), chunk_rows):
             chunk = slice(low, low + chunk_rows)
-            ratio_ts = findings.copy_ratios.read(rows[chunk])[:, selection.columns]
+            ratio_ts = findings.copy_ratios.read(rows[chunk], selection.columns)
             ratio_st[:, chunk] = ratio_ts.round(3).T
         yield rows, ratio_st

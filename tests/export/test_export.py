@@ -218,6 +218,7 @@ def test_the_dataset_reads_only_what_is_asked_for(result, monkeypatch):
         return read(store, some_rows, *columns)
 
     monkeypatch.setattr(MatrixStore, "read", recording_read)
+    monkeypatch.setattr(MatrixStore, "tile_samples", 3)
     data = result.to_xarray()
     assert data.sizes == {"target": 766, "sample": 32}
     assert not rows
