@@ -22,21 +22,22 @@ ARRAY_TYPES = {"counts": "int32", "log_expected": "int16", "log_dispersion": "in
 # Natural logs are stored in whole steps, of 0.1% for an expected count and 1.6% for a dispersion.
 STEPS_PER_LOG = {"log_expected": 1024, "log_dispersion": 64}
 NO_COPY = -1  # in place of the power, where a sample has no copy to lose
-# Measured: an expected count that is rounded to four steps moves a genotype's quality by about 0.4%, much as the
-# dispersion's one step does. The two bits that are then always 0 take no room.
-ROUNDED_STEPS = {"log_expected": 4, "log_dispersion": 1}
-# Measured: these keep a cell within 4.3 bytes. A dispersion's upper byte hardly varies, so its bits can stay together.
-SHUFFLES = {"counts": "bitshuffle", "log_expected": "bitshuffle", "log_dispersion": "shuffle", "power": "bitshuffle"}
+# Logs are rounded to this many steps, and the two bits that are then always 0 take no room. Measured: a genotype's
+# quality moves by 0.7% in the root mean square, and one genotype in 4,000 crosses the least quality.
+ROUNDED_STEPS = 4
+# Measured: these keep a cell within 4.3 bytes. Counts would save the least by a shuffle of bits, which is slower.
+SHUFFLES = {"counts": "shuffle", "log_expected": "bitshuffle", "log_dispersion": "bitshuffle", "power": "bitshuffle"}
 BASELINE_NAME = "baseline.npz"
 LEAKS_NAME = "leaks.npz"
 NO_CALLS_NAME = "no_calls.npz"
 
 
 @Kernel
-def _to_log_steps(values_n: Array, roundings_per_log: F32, rounded_steps: F32, steps_n: Array) -> None:
-    """Write the log of each value into `steps_n`, as the nearest multiple of `rounded_steps`."""
+def _to_log_steps(values_n: Array, steps_per_log: F32, steps_n: Array) -> None:
+    """Write the log of each value into `steps_n`, as the nearest multiple of ROUNDED_STEPS."""
+    scale = steps_per_log / F32(ROUNDED_STEPS)
     for n in lanes(len(values_n)):
-        steps_n[n] = np.int32(np.floor(log(values_n[n]) * roundings_per_log + F32(0.5)) * rounded_steps)
+        steps_n[n] = np.int32(np.floor(log(values_n[n]) * scale + F32(0.5)) * F32(ROUNDED_STEPS))
 
 
 @Kernel
@@ -118,8 +119,7 @@ class EvidenceStore:
 
     def _write_logs(self, name: str, first_row: int, values_ts: Array) -> None:
         steps_ts = array_module(values_ts).empty(values_ts.shape, np.int16)
-        rounded_steps = F32(ROUNDED_STEPS[name])
-        _to_log_steps(values_ts.ravel(), F32(STEPS_PER_LOG[name]) / rounded_steps, rounded_steps, steps_ts.ravel())
+        _to_log_steps(values_ts.ravel(), F32(STEPS_PER_LOG[name]), steps_ts.ravel())
         self.array(name).write(first_row, to_host(steps_ts))
 
     def read(self, rows: np.ndarray, columns: np.ndarray | None = None, device: str = "cpu") -> Evidence:
@@ -136,22 +136,10 @@ class EvidenceStore:
         )
 
     def cells(self, row_n: np.ndarray, sample_n: np.ndarray) -> CellEvidence:
-        """Read single cells in any order."""
-        stored_n = self.stored_cells(["counts", "log_expected", "log_dispersion"], row_n, sample_n)
-        return CellEvidence(
-            count_n=stored_n["counts"],
-            expected_n=_from_logs("log_expected", stored_n["log_expected"]),
-            dispersion_n=_from_logs("log_dispersion", stored_n["log_dispersion"]),
-            leak_n=self._leaks.at(row_n),
-        )
-
-    def stored_cells(self, names: list[str], row_n: np.ndarray, sample_n: np.ndarray) -> dict[str, np.ndarray]:
-        """Read single cells of some arrays, in any order. Only the tiles that hold one are decoded, each once."""
-        arrays = {name: self.array(name) for name in names}
-        layout = arrays[names[0]]
-        n_samples = layout.shape[1]
-        stored_n = {name: np.empty(len(row_n), array.dtype) for name, array in arrays.items()}
-        group_n = row_n // layout.chunk_rows * np.int64(n_samples) + sample_n // layout.tile_samples
+        """Read single cells in any order. Only the tiles that hold one are decoded, each once."""
+        counts = self.array("counts")
+        stored_n = {name: np.empty(len(row_n), dtype) for name, dtype in ARRAY_TYPES.items() if name != "power"}
+        group_n = row_n // counts.chunk_rows * np.int64(counts.shape[1]) + sample_n // counts.tile_samples
         order = np.argsort(group_n, kind="stable")
         for start, stop in zip(*stretches(changes(group_n[order])), strict=True):
             own = order[start:stop]
@@ -159,9 +147,14 @@ class EvidenceStore:
             first_column = sample_n[own].min()
             columns = np.arange(first_column, sample_n[own].max() + 1)
             place_of_cell = row_of_cell * len(columns) + sample_n[own] - first_column
-            for name, array in arrays.items():
-                stored_n[name][own] = array.read(rows, columns).take(place_of_cell)
-        return stored_n
+            for name, values_n in stored_n.items():
+                values_n[own] = self.array(name).read(rows, columns).take(place_of_cell)
+        return CellEvidence(
+            count_n=stored_n["counts"],
+            expected_n=_from_logs("log_expected", stored_n["log_expected"]),
+            dispersion_n=_from_logs("log_dispersion", stored_n["log_dispersion"]),
+            leak_n=self._leaks.at(row_n),
+        )
 
     def read_power(self, rows: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
         """Read the power of some sorted rows, in some sorted columns or else all. It is in percent, 0 in a no-call."""

@@ -54,7 +54,8 @@ def test_genotypes_of_any_intervals_match_plain_sums(result, monkeypatch):
         sum_over_intervals(weight_ts * 2 * evidence.counts_ts / evidence.expected_ts) / weight_js - ploidy_js
     )
     z_js = off_js * np.sqrt(weight_js / inflation_js * 2 / ploidy_js)
-    is_doubted_js = (sums_jcs.argmax(axis=1) == ploidy_js) & (off_js > 0.2) & (z_js > 3 + 1 / length_j1)
+    is_normal_js = (sums_jcs.argmax(axis=1) == ploidy_js) & (quality.reshape(ploidy_js.shape) >= 10)
+    is_doubted_js = is_normal_js & (off_js > 0.2) & (z_js > 3 + 1 / length_j1)
     assert is_doubted_js.any()
     quality[is_doubted_js.ravel()] = 0
     np.testing.assert_allclose(table["quality"], quality, atol=0.06)
