@@ -200,7 +200,7 @@ def test_the_text_is_the_same_however_the_work_is_cut(result, tmp_path, monkeypa
         return [slice(j, j + 1) for j in range(len(first_j))]
 
     monkeypatch.setattr(genotypes.Genotyper, "batches", one_at_a_time)
-    monkeypatch.setattr(genotypes, "TILE_SAMPLES", 16)
+    monkeypatch.setattr("covmodel.blocks.store.MatrixStore.tile_samples", 16)
     monkeypatch.setattr("covmodel.vcf.cohort.TASK_GENOTYPES", 100)
     assert list(rewrite(result, tmp_path / "a.vcf.gz")) == list(result.sites["callable"])
     assert read_vcf(tmp_path / "a.vcf.gz") == read_vcf(result.vcf_file)
