@@ -12,8 +12,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from covmodel.blocks.cluster.watch import Watch
-from covmodel.blocks.cluster.workers import check_workers
 from covmodel.blocks.pool import Future, Pool
 from covmodel.core.log import get_logger
 from covmodel.counting.header import AlignmentFile
@@ -116,7 +114,10 @@ def count_reads(
     paths = expand_inputs(files)
     inputs = [path for path in (*paths, targets, count_options.reference) if path]
     _check_out(out, overwrite, inputs)
-    check_workers(client, existing_parent(out), "cpu")
+    if client:
+        from covmodel.blocks.cluster.workers import check_workers  # threads need not wait for asyncio and ssl
+
+        check_workers(client, existing_parent(out), "cpu")
 
     folder = WorkFolder(out)
     with sole_writer(out):
@@ -154,6 +155,8 @@ def open_job(
     try:
         with ExitStack() as stack:
             if client:
+                from covmodel.blocks.cluster.watch import Watch
+
                 shared = existing_parent(folder.path)
                 watch = Watch(client, pool.tag, shared, shared, "cpu")
                 stack.enter_context(watch.stage(drain_seconds=DRAIN_SECONDS))
