@@ -81,7 +81,7 @@ def add_reads(
         read = read_n[index]
         is_primary = not read["flag"] & SECONDARY
         total_j[MAPPED] += is_primary
-        total_j[WELL_FORMED] += is_primary and read["is_well_formed"]
+        total_j[WELL_FORMED] += is_primary & read["is_well_formed"]
         file_contig = read["first"] >> CONTIG_SHIFT
         contig = number_by_contig[file_contig]
         if contig == len(reads_by_contig):
@@ -90,7 +90,7 @@ def add_reads(
         first = read["first"] + ((contig - file_contig) << CONTIG_SHIFT)
         last = first + read["last"] - read["first"]
         is_reverse = read["flag"] & REVERSE != 0
-        five_prime_n[n_ends] = last if is_reverse else first
+        five_prime_n[n_ends] = first + is_reverse * (last - first)  # a branch on the strand would be mispredicted
         n_ends += 1
         if not read["is_well_formed"]:
             continue

@@ -4,7 +4,7 @@ A Python loop over reads is too slow, and the htslib in pysam's wheels inflates 
 So libdeflate inflates the blocks, and a compiled loop decodes them.
 """
 
-from typing import IO
+from io import BufferedReader
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from covmodel.counting.spans import PAST_ALL_PLACES, Extent, ReadTaker, Span
 
 CHUNK_READS = 16_384  # by judgement: NumPy's cost for each call is spread thin, and the arrays stay under a megabyte
 MAX_BLOCK_READS = MAX_BLOCK_BYTES // decode.FIXED_BYTES + 1  # derived; the one more began in an earlier block
+BYTE = np.dtype(np.uint8)  # NumPy takes this faster than the type
 MAX_SEARCH_BYTES = 2**24  # for the start of a record. By judgement: several times the longest real read.
 
 
@@ -23,7 +24,7 @@ class BamReader:
     That search could err, but then the span before does not end with a whole record, which is an error.
     """
 
-    def __init__(self, bam: IO[bytes], needs_read_group: bool) -> None:
+    def __init__(self, bam: BufferedReader, needs_read_group: bool) -> None:
         start = BamStart(bam)
         header = start.read_header()
         if header is None:
@@ -40,21 +41,27 @@ class BamReader:
         stop = self._find_record(span.stop)
         read_n = self._read_n
         n_reads = 0
+        end = start.block
         undecoded = bytearray()
         is_whole = True
-        for offset, block in inflate(self._bam, start.block):
-            if offset > stop.block:
-                raise DamagedFileError("its blocks overlap")
-            if offset == stop.block:
+        for offset, end, block in inflate(self._bam, start.block):  # noqa: B007
+            is_last = offset >= stop.block
+            if is_last:
+                if offset > stop.block:
+                    raise DamagedFileError("its blocks overlap")
                 del block[stop.within :]
             if offset == start.block:
                 del block[: start.within]
-            if undecoded:
+            if undecoded:  # most blocks start with a record, and need no copy
                 undecoded += block
-            else:
-                undecoded = block  # most blocks start with a record, and need no copy
-            n_reads = self._decode(undecoded, n_reads)
-            if offset == stop.block:
+                block = undecoded
+            n_reads, n_bytes = decode.decode_records(
+                np.frombuffer(block, BYTE), self._n_contigs, self._needs_read_group, read_n, n_reads
+            )
+            if n_bytes == decode.BAD_RECORD:
+                raise DamagedFileError("a record is not valid BAM")
+            undecoded = block[n_bytes:] if n_bytes else block
+            if is_last:
                 break
             if span.until != PAST_ALL_PLACES and n_reads and read_n[n_reads - 1]["first"] > span.until:
                 is_whole = False
@@ -66,25 +73,14 @@ class BamReader:
             raise DamagedFileError("it ends within a read")
         if n_reads:
             take(read_n[:n_reads])
-        return Extent(n_bytes=self._bam.tell() - start.block, is_whole=is_whole)
-
-    def _decode(self, undecoded: bytearray, n_reads: int) -> int:
-        """Move the whole records out of `undecoded`, add their reads to the `n_reads` so far, and return the total."""
-        # The view has no name, because a bytearray cannot be resized while one lives.
-        n_reads, n_bytes = decode.decode_records(
-            np.frombuffer(undecoded, np.uint8), self._n_contigs, self._needs_read_group, self._read_n, n_reads
-        )
-        if n_bytes == decode.BAD_RECORD:
-            raise DamagedFileError("a record is not valid BAM")
-        del undecoded[:n_bytes]
-        return n_reads
+        return Extent(n_bytes=end - start.block, is_whole=is_whole)
 
     def _find_record(self, offset: int) -> Bookmark:
         """Return where the span at `offset` begins, which is the end of the file if no record is left."""
         if offset <= self._first_record.block:
             return self._first_record
-        for block_offset, block in inflate(self._bam, find_block(self._bam, offset)):
-            within = decode.find_record(np.frombuffer(block, np.uint8), self._n_contigs)
+        for block_offset, _, block in inflate(self._bam, find_block(self._bam, offset)):
+            within = decode.find_record(np.frombuffer(block, BYTE), self._n_contigs)
             if within != decode.NO_RECORD:
                 return Bookmark(block=block_offset, within=within)
             if block_offset > offset + MAX_SEARCH_BYTES:

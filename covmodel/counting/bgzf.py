@@ -4,11 +4,13 @@ import re
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import IO, NamedTuple
+from io import BufferedReader
+from typing import NamedTuple
 
 import deflate
 
 MAX_BLOCK_BYTES = 2**16  # the most that a BGZF block may take, inflated or not
+READ_BYTES = 2**18  # by judgement: many blocks for each call to the file system, and little waste at a jump
 BGZF_MAGIC = b"\x1f\x8b\x08\x04"  # a gzip member with an extra field
 SIZE_FIELD = b"BC\x02\x00"  # the name and the length of the extra field that holds the block's size
 BLOCK_HEADER = struct.Struct("<4s8x4sH")  # BGZF_MAGIC, SIZE_FIELD, and the block's size less one
@@ -35,7 +37,7 @@ class Bookmark(NamedTuple):
     within: int  # that block's content
 
 
-def find_block(bam: IO[bytes], offset: int) -> int:
+def find_block(bam: BufferedReader, offset: int) -> int:
     """Return where the first block from `offset` on begins, or where the file ends if there is none."""
     bam.seek(offset)
     data = bam.read(MAX_BLOCK_BYTES + BLOCK_HEADER.size)
@@ -43,26 +45,37 @@ def find_block(bam: IO[bytes], offset: int) -> int:
     return offset + (found.start() if found else len(data))
 
 
-def inflate(bam: IO[bytes], offset: int) -> Iterator[tuple[int, bytearray]]:
-    """Yield the offset and the content of each block from the one at `offset` on. libdeflate checks its checksum."""
-    bam.seek(offset)
-    while head := bam.read(BLOCK_HEADER.size):
-        magic, field, last_byte = BLOCK_HEADER.unpack(head.ljust(BLOCK_HEADER.size))
-        if magic != BGZF_MAGIC or field != SIZE_FIELD or last_byte < BLOCK_HEADER.size:
-            raise DamagedFileError("a block is not BGZF")
-        block = head + bam.read(last_byte + 1 - len(head))
-        try:
-            content = deflate.gzip_decompress(block, MAX_BLOCK_BYTES)
-        except deflate.DeflateError:
-            raise DamagedFileError("a block cannot be decompressed") from None
-        yield offset, content
-        offset += len(block)
+def inflate(bam: BufferedReader, offset: int) -> Iterator[tuple[int, int, bytearray]]:
+    """Yield where each block from the one at `offset` on begins and ends, and its content. libdeflate checks that."""
+    buffer = memoryview(bytearray(READ_BYTES))
+    while True:
+        bam.seek(offset)
+        data = buffer[: bam.readinto(buffer)]
+        if not data:
+            return
+        at = 0
+        while at + BLOCK_HEADER.size <= len(data):
+            magic, field, last_byte = BLOCK_HEADER.unpack_from(data, at)
+            if magic != BGZF_MAGIC or field != SIZE_FIELD or last_byte < BLOCK_HEADER.size:
+                raise DamagedFileError("a block is not BGZF")
+            end = at + last_byte + 1
+            if end > len(data):
+                break
+            try:
+                content = deflate.gzip_decompress(data[at:end], MAX_BLOCK_BYTES)
+            except deflate.DeflateError:
+                raise DamagedFileError("a block cannot be decompressed") from None
+            yield offset + at, offset + end, content
+            at = end
+        if not at:
+            raise DamagedFileError("it ends within a block")
+        offset += at
 
 
 class BamStart:
     """The start of a BAM file's inflated content: first `read_header`, and then `bookmark`."""
 
-    def __init__(self, bam: IO[bytes]) -> None:
+    def __init__(self, bam: BufferedReader) -> None:
         self._blocks = inflate(bam, 0)
         self._unread = bytearray()  # of the last block that was inflated
         self._block_end = Bookmark(block=0, within=0)
@@ -87,7 +100,7 @@ class BamStart:
 
     def _take(self, n_bytes: int) -> bytearray:
         while len(self._unread) < n_bytes:
-            offset, block = next(self._blocks, (0, None))
+            offset, _, block = next(self._blocks, (0, 0, None))
             if block is None:
                 raise DamagedFileError("it ends within its header")
             self._unread.extend(block)

@@ -13,8 +13,6 @@ from covmodel.counting.header import AlignmentFile, damage_error
 from covmodel.counting.spans import ReadTaker, Span, SpanReader
 from covmodel.errors import InputError
 
-READ_BUFFER_BYTES = 2**17  # by judgement: several blocks for each call to the file system, and little waste at a jump
-
 
 @dataclass
 class Stretch:
@@ -38,7 +36,7 @@ def read_spans(file: AlignmentFile, spans: Iterable[Span], take: ReadTaker) -> l
 
 
 def _open_reader(file: AlignmentFile, stack: ExitStack) -> SpanReader:
-    opened = stack.enter_context(file.location.open("rb", buffering=READ_BUFFER_BYTES))
+    opened = stack.enter_context(file.location.open("rb"))
     if not file.is_cram:
         return BamReader(opened, file.has_read_groups)
 
