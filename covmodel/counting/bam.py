@@ -41,10 +41,11 @@ class BamReader:
         stop = self._find_record(span.stop)
         read_n = self._read_n
         n_reads = 0
-        end = start.block
+        n_file_bytes = 0
         undecoded = bytearray()
         is_whole = True
-        for offset, end, block in inflate(self._bam, start.block):  # noqa: B007
+        for offset, end, block in inflate(self._bam, start.block):
+            n_file_bytes = end - start.block
             is_last = offset >= stop.block
             if is_last:
                 if offset > stop.block:
@@ -73,7 +74,7 @@ class BamReader:
             raise DamagedFileError("it ends within a read")
         if n_reads:
             take(read_n[:n_reads])
-        return Extent(n_bytes=end - start.block, is_whole=is_whole)
+        return Extent(n_bytes=n_file_bytes, is_whole=is_whole)
 
     def _find_record(self, offset: int) -> Bookmark:
         """Return where the span at `offset` begins, which is the end of the file if no record is left."""

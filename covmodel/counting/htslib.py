@@ -122,7 +122,8 @@ class CramDecoder:
         header = _owned(_sam_hdr_read(self._file), _sam_hdr_destroy, stack)
         record = _owned(_bam_init1(), _bam_destroy1, stack)
         self._handles = (self._file, header, record)
-        self._record_i = np.frombuffer((ctypes.c_char * RECORD.itemsize).from_address(record), RECORD)
+        record_bytes = (ctypes.c_char * RECORD.itemsize).from_address(record)
+        self._record_i = np.frombuffer(memoryview(record_bytes), RECORD)
 
     def block_content(self, offset: int) -> bytes:
         """Return the decompressed content of the block at `offset`."""
