@@ -5,7 +5,7 @@ from distributed.deploy import Cluster
 
 from covmodel import cli
 
-COMMANDS = ("run", "call", "update", "validate", "count")  # those that can use a cluster
+COMMANDS = ("run", "call", "update", "validate", "count", "store")  # those that can use a cluster
 
 
 def run_on(cluster: Cluster, arguments: list[str]) -> None:

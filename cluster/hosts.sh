@@ -4,7 +4,7 @@ usage="usage: hosts.sh keys      FOLDER                                once
        hosts.sh scheduler FOLDER --host ADDRESS [DASK OPTIONS]  on one host
        hosts.sh worker    FOLDER --host ADDRESS [DASK OPTIONS]  on each worker's host
        hosts.sh gpus      FOLDER --host ADDRESS [DASK OPTIONS]  or there, one worker for each GPU
-       hosts.sh run       FOLDER COUNTS -o OUT [OPTIONS]        anywhere; likewise call, update, validate and count
+       hosts.sh run       FOLDER COUNTS -o OUT [OPTIONS]        anywhere; likewise call, update, validate, count and store
 ADDRESS is that host's own name or address, on which it is to listen. Or give --interface NAME, such as ib0."
 set -eu
 [ $# -ge 2 ] || { echo "$usage" >&2; exit 2; }
@@ -33,8 +33,8 @@ keys)
     exec openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 365 -subj /CN=covmodel \
         -keyout "$key" -out "$cert" ;;
 scheduler | worker) serve "$role" "$@" ;;
-gpus) serve cuda worker "$@" ;;
-run | call | update | validate | count)
+gpus) serve cuda worker --preload covmodel.blocks.dask_cuda_preload "$@" ;;
+run | call | update | validate | count | store)
     exec covmodel "$role" --scheduler-file "$address" --tls-ca-file "$cert" --tls-cert "$cert" --tls-key "$key" "$@" ;;
 *) echo "$usage" >&2; exit 2 ;;
 esac

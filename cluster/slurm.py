@@ -6,6 +6,7 @@ The scheduler runs in this process. Settings that are left out here come from Da
 """
 
 import argparse
+import asyncio
 import os
 import shutil
 import signal
@@ -124,7 +125,7 @@ def new_cluster(options: argparse.Namespace, key_folder: Path) -> SLURMCluster:
 async def submit(cluster: SLURMCluster, jobs: int) -> list[str]:
     """Submit the jobs, and return their ids. After `scale` alone, the run would wait for jobs that were refused."""
     cluster.scale(jobs=jobs)
-    await cluster
+    await asyncio.shield(cluster)  # if Ctrl-C cancelled this, the cluster would never learn the ids of its jobs
     return sorted(job.job_id for job in cluster.workers.values())
 
 
@@ -157,6 +158,8 @@ def watch_jobs(cluster: SLURMCluster, job_ids: list[str]) -> None:
 
 def main() -> None:
     """Submit the jobs, and run covmodel on them."""
+    # Importing dask-jobqueue has made Ctrl-C exit with the status 0, as if the run had succeeded.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     options = parse_arguments()
     wait = dask.config.get("covmodel.worker-wait", QUEUE_WAIT)
     cli.set_up_process()  # from here on, SIGTERM cancels the jobs as Ctrl-C does

@@ -1,7 +1,7 @@
 """The options that say where a command's work is done, as one record."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass
 from functools import wraps
 from inspect import Parameter, signature
@@ -33,6 +33,9 @@ class ClusterOptions:
 
     def connect(self) -> AbstractContextManager["Client | None"]:
         """Start or join the cluster for the length of a `with` block. Its client is None if none was asked for."""
+        if self == ClusterOptions(threads=self.threads):
+            return nullcontext()  # a run on threads need not wait for asyncio and ssl to be imported
+
         from covmodel.blocks.cluster.connection import connect
 
         return connect(**asdict(self))

@@ -14,7 +14,8 @@ import pandas as pd
 from covmodel.blocks.cluster.watch import Watch
 from covmodel.blocks.pool import Pool
 from covmodel.blocks.store import MatrixStore
-from covmodel.data.cohort import Cohort, Counts, ScratchFolder, StoreView
+from covmodel.data.cohort import Cohort, ScratchFolder, StoreView
+from covmodel.data.counts_pass import Counts
 from covmodel.simulate.simulation import STRAY_COPIES
 
 COPY_CHANGE = {"DEL": -1, "DUP": 1}
@@ -45,7 +46,7 @@ def with_events(
     """
     counts = cohort.widened().store
     folder = ScratchFolder(cohort.scratch.parent)
-    thinned = MatrixStore.create_temporary(folder.path / "counts", counts.shape)
+    thinned = MatrixStore.create(folder.path / "counts", counts.shape)
     seed = int(rng.integers(2**63))
     stripes = _stripes(cohort, events, kind, thinned, seed)
     try:
