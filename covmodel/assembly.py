@@ -39,6 +39,7 @@ def assemble(
     exons: pd.DataFrame | None,
     parents: pd.DataFrame | None,
     selected_rows: np.ndarray | None,
+    device: str,
 ) -> Findings:
     """Return the findings of a fit, on the selected rows of its targets or else on all.
 
@@ -58,11 +59,11 @@ def assemble(
     genes = reading_genes.result()
 
     targets = target_table(fit, decoding.targets.params)
-    tables, genotyped = _tabulate(fit, reported, samples, targets, genes, exons)
+    tables, genotyped = _tabulate(fit, reported, samples, targets, genes, exons, device)
     # A model keeps the sites of all its targets.
     fitted_tables = tables
     if reported is not fitted:
-        fitted_tables, _ = _tabulate(fit, fitted, samples, targets, Genes(targets), None)
+        fitted_tables, _ = _tabulate(fit, fitted, samples, targets, Genes(targets), None, device)
     model = _model(fit, decoding, fitted, fitted_tables, samples)
     callable_s, callable_t = shares.result()
     calls_s = np.bincount(reported.events.sample[~has_any(reported.filters)], minlength=len(samples))
@@ -132,6 +133,7 @@ def _tabulate(
     targets: pd.DataFrame,
     genes: Genes,
     exons: pd.DataFrame | None,
+    device: str,
 ) -> tuple[CallTables, GenotypedRecords]:
     """Return the calls and sites of a scope, and the genotypes for its VCF."""
     given_targets = _of_scope(fit.problem.cohort.targets, scope)
@@ -151,6 +153,7 @@ def _tabulate(
         sites=tables.sites.join(tables.site_rows),
         samples=samples,
         targets=_of_scope(targets, scope),
+        device=device,
     )
     return tables.with_frequencies(genotyped.callable_per_site, known_j), genotyped
 

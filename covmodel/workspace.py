@@ -317,6 +317,7 @@ class Workspace:
                 exons=exons,
                 parents=self._parents,
                 selected_rows=self._selected_rows,
+                device=self._watch.device,
             )
 
     def _identity(self) -> dict[str, Any]:
