@@ -1,4 +1,4 @@
-"""The two ways in which a file holds a chunk of a matrix: compressed in tiles, or plain.
+"""How a file holds a chunk of a matrix: in tiles, each of which is compressed.
 
 Tiles go straight through Zarr's codec library. The `zarr` package opens the result, but is not used here: its event
 loop costs four times as much as the compression, holds the GIL, and works on threads that the caller was not given.
@@ -9,7 +9,6 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from io import BufferedReader
 from typing import Any, BinaryIO, Self
 
 import google_crc32c
@@ -108,7 +107,7 @@ class TiledChunks:
             pieces += [index_ij2.tobytes(), _checksum(index_ij2.tobytes())]
         file.write(b"".join(pieces))  # the system takes one long write much faster than many short ones
 
-    def read(self, file: BufferedReader, rows: np.ndarray, columns: np.ndarray, out_ts: np.ndarray) -> None:
+    def read(self, file: BinaryIO, rows: np.ndarray, columns: np.ndarray, out_ts: np.ndarray) -> None:
         """Read some sorted rows and columns of a chunk into an array."""
         height, width = self.tile_shape
         index_ij2 = self._read_index(file)
@@ -146,34 +145,6 @@ class TiledChunks:
         shuffle = _SHUFFLES[self.shuffle]
         tile_ts = np.ascontiguousarray(part_ts)
         return _blosc().compress(tile_ts, _COMPRESSOR.encode(), _LEVEL, shuffle, _BLOCK_BYTES[self.shuffle])
-
-
-@dataclass(frozen=True)
-class PlainChunks:
-    """Chunks that last for one run: counts as they are, in two bytes each if a chunk's all fit, and else in four.
-
-    They are half as large again as compressed ones, and several times as fast. A file's first byte gives the width.
-    """
-
-    shape: tuple[int, int]
-
-    def write(self, file: BinaryIO, chunk_ts: np.ndarray) -> None:
-        """Write a chunk into an empty file."""
-        narrow = np.iinfo(np.int16)
-        width = 2 if narrow.min <= chunk_ts.min() and chunk_ts.max() <= narrow.max else 4
-        file.write(bytes([width]))
-        file.write(np.ascontiguousarray(chunk_ts, f"<i{width}").data)
-
-    def read(self, file: BufferedReader, rows: np.ndarray, columns: np.ndarray, out_ts: np.ndarray) -> None:
-        """Read some sorted rows and columns of a chunk into an array."""
-        width = int.from_bytes(os.pread(file.fileno(), 1, 0))
-        if width not in (2, 4):
-            raise DamagedChunkError
-        span_ts = np.empty((rows[-1] + 1 - rows[0], self.shape[1]), f"<i{width}")
-        file.seek(1 + int(rows[0]) * span_ts[0].nbytes)
-        if file.readinto(span_ts) != span_ts.nbytes:
-            raise DamagedChunkError
-        out_ts[:] = span_ts[_as_slice(rows - rows[0])][:, _as_slice(columns)]
 
 
 def by_piece(places: np.ndarray, size: int) -> Iterator[tuple[int, slice, np.ndarray]]:

@@ -1,6 +1,6 @@
-"""A matrix of whole numbers on disk, targets x samples, with a file for each chunk of adjacent targets.
+"""A matrix of whole numbers on disk: a Zarr (version 3) array of targets x samples.
 
-It is a Zarr (version 3) array, unless it is temporary. `chunks.py` has what the files hold.
+It has a file for each chunk of adjacent targets. `chunks.py` has what those files hold.
 """
 
 import json
@@ -11,14 +11,13 @@ from typing import Self
 
 import numpy as np
 
-from covmodel.blocks.chunks import BITSHUFFLE_MULTIPLE, MISSING, DamagedChunkError, PlainChunks, TiledChunks, by_piece
+from covmodel.blocks.chunks import BITSHUFFLE_MULTIPLE, MISSING, DamagedChunkError, TiledChunks, by_piece
 from covmodel.core.files import whole_file
 from covmodel.errors import InputError
 
 CHUNK_CELLS = 100_000  # that readers of counts hand on at a time. By judgement: they stay in a core's cache.
 # Tuned for speed: a file costs as much as 50,000 counts, and a compressed chunk is decoded whole for any of its rows.
 COMPRESSED_CHUNK_CELLS = 250_000
-TEMPORARY_CHUNK_CELLS = 500_000
 
 _ADVICE = "Copy the folder again, or make it again from its inputs."
 
@@ -32,7 +31,7 @@ class MatrixStore:
 
     path: Path
     shape: tuple[int, int]
-    chunks: TiledChunks | PlainChunks
+    chunks: TiledChunks
     dtype: str = "int32"
 
     @classmethod
@@ -47,25 +46,17 @@ class MatrixStore:
         """Make a Zarr array of counts in a new folder, to be read in whole rows."""
         n_rows, n_samples = shape
         chunk_rows = max(1, min(n_rows, chunk_rows or COMPRESSED_CHUNK_CELLS // n_samples))
-        return cls._create_zarr(path, shape, TiledChunks.whole((chunk_rows, n_samples), "shuffle"), "int32")
+        return cls._create(path, shape, TiledChunks.whole((chunk_rows, n_samples), "shuffle"), "int32")
 
     @classmethod
     def create_tiled(cls, path: Path, shape: tuple[int, int], chunk_rows: int, *, dtype: str, shuffle: str) -> Self:
         """Make a Zarr array in a new folder, from whose large chunks a few targets or samples can be read alone."""
         n_rows, n_samples = shape
         chunk_rows = min(chunk_rows, math.ceil(n_rows / BITSHUFFLE_MULTIPLE) * BITSHUFFLE_MULTIPLE)
-        return cls._create_zarr(path, shape, TiledChunks.cut((chunk_rows, n_samples), shuffle), dtype)
+        return cls._create(path, shape, TiledChunks.cut((chunk_rows, n_samples), shuffle), dtype)
 
     @classmethod
-    def create_temporary(cls, path: Path, shape: tuple[int, int], chunk_rows: int | None = None) -> Self:
-        """Make a store of counts in a new folder, which only this handle and its copies can read."""
-        n_rows, n_samples = shape
-        chunk_rows = max(1, min(n_rows, chunk_rows or TEMPORARY_CHUNK_CELLS // n_samples))
-        path.mkdir()
-        return cls(path=path.absolute(), shape=shape, chunks=PlainChunks(shape=(chunk_rows, n_samples)))
-
-    @classmethod
-    def _create_zarr(cls, path: Path, shape: tuple[int, int], chunks: TiledChunks, dtype: str) -> Self:
+    def _create(cls, path: Path, shape: tuple[int, int], chunks: TiledChunks, dtype: str) -> Self:
         metadata = {
             "zarr_format": 3,
             "node_type": "array",
@@ -87,7 +78,7 @@ class MatrixStore:
     @property
     def tile_samples(self) -> int:
         """How many adjacent samples are decoded to read one of them."""
-        return self.chunks.tile_shape[1] if isinstance(self.chunks, TiledChunks) else self.shape[1]
+        return self.chunks.tile_shape[1]
 
     def write(self, first_row: int, values_ts: np.ndarray) -> None:
         """Set the rows of one or more whole chunks. Threads may write at once, each to its own chunks."""
@@ -120,7 +111,7 @@ class MatrixStore:
     def _read_chunk(self, index: int, rows: np.ndarray, columns: np.ndarray, out_ts: np.ndarray) -> None:
         path = self._chunk_path(index)
         try:
-            with open(path, "rb") as file:
+            with open(path, "rb", buffering=0) as file:
                 self.chunks.read(file, rows, columns, out_ts)
         except FileNotFoundError:
             raise InputError(f"{path} is missing. {_ADVICE}") from None

@@ -2,7 +2,6 @@
 
 import pickle
 from concurrent.futures import ThreadPoolExecutor
-from itertools import product
 
 import numpy as np
 import pytest
@@ -13,7 +12,7 @@ from covmodel.blocks import chunks
 from covmodel.blocks.store import MISSING, MatrixStore
 
 COUNTS = np.random.default_rng(0).integers(MISSING, 10**9, (1030, 601), dtype=np.int32)
-COUNTS[:512] %= 2**15  # a temporary store keeps these in two bytes
+COUNTS[:512] %= 1000  # so that some tiles can be compressed
 COUNTS[3, 5] = MISSING
 CHUNK_ROWS = 512
 
@@ -22,7 +21,7 @@ def create_tiled(path, shape, chunk_rows):
     return MatrixStore.create_tiled(path, shape, chunk_rows, dtype="int32", shuffle="bitshuffle")
 
 
-CREATORS = {"whole": MatrixStore.create, "tiled": create_tiled, "temporary": MatrixStore.create_temporary}
+CREATORS = {"whole": MatrixStore.create, "tiled": create_tiled}
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -55,7 +54,7 @@ def test_reads_the_columns_asked_for(store, columns):
     np.testing.assert_array_equal(store.read(rows, np.array(columns, int)), COUNTS[rows][:, columns])
 
 
-@pytest.mark.parametrize("kind", ["whole", "tiled"])
+@pytest.mark.parametrize("kind", CREATORS)
 @pytest.mark.parametrize(("shape", "chunk_rows"), [((1030, 601), 512), ((1030, 3), 97), ((5, 257), 64), ((1, 1), 64)])
 def test_zarr_reads_the_same_counts(tmp_path, kind, shape, chunk_rows):
     counts = COUNTS[: shape[0], : shape[1]]
@@ -64,13 +63,6 @@ def test_zarr_reads_the_same_counts(tmp_path, kind, shape, chunk_rows):
     np.testing.assert_array_equal(zarr.open_array(store.path, mode="r")[:], counts)
     assert MatrixStore.open(store.path) == store
     np.testing.assert_array_equal(store.read(np.arange(shape[0])), counts)
-
-
-def test_a_temporary_store_keeps_counts_at_the_edge_of_two_bytes(tmp_path):
-    counts = np.array([[MISSING, 2**15 - 1], [MISSING, 2**15], [0, 2**16], [0, 2**31 - 1]])
-    store = MatrixStore.create_temporary(tmp_path / "counts", counts.shape, 1)
-    store.write(0, counts)
-    np.testing.assert_array_equal(store.read(np.arange(4)), counts)
 
 
 def test_a_few_cells_need_only_their_tiles(tmp_path):
@@ -116,9 +108,8 @@ DAMAGES = {
 }
 
 
-@pytest.mark.parametrize(
-    ("kind", "damage"), [*product(["whole", "tiled"], DAMAGES), ("temporary", "cut"), ("temporary", "emptied")]
-)
+@pytest.mark.parametrize("kind", CREATORS)
+@pytest.mark.parametrize("damage", DAMAGES)
 def test_a_damaged_chunk_is_an_error_and_not_a_count(tmp_path, kind, damage):
     store = CREATORS[kind](tmp_path / "counts", (20, 601), CHUNK_ROWS)
     store.write(0, COUNTS[:20])
