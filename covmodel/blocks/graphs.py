@@ -5,9 +5,11 @@ whose future it no longer holds.
 """
 
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
+from operator import itemgetter
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -15,9 +17,13 @@ import dask
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import Task, TaskRef
 from distributed import Client, Future, as_completed
+from distributed.protocol import pickle
 
 # Dask's warning advises to load large data on the workers. These are parameters, which only the driver has.
 NO_SIZE_WARNING = {"distributed.admin.large-graph-warning-threshold": "1 PB"}
+# Measured roughly: to send this much with each of a few tasks costs no more than a task that holds it for them all.
+SMALL_BYTES = 2**17
+WORKER_LIST_SECONDS = 5.0  # by judgement: a worker that has joined soon gets its share, and the list is seldom fetched
 
 
 @dataclass(eq=False)
@@ -28,11 +34,25 @@ class GraphFuture:
     home: str | None
     node: TaskRef | Task  # what stands for the value in a graph: a reference to its task, or the call that derives it
     sources: Sequence["GraphFuture"] = ()  # of a derived value
+    place: int | None = None  # if the value is just one item of the list that its source gives
     sent: Future | None = None  # Dask's own future, once the task has been sent
+
+    @property
+    def is_derived(self) -> bool:
+        """Whether a worker must make a call to get the value from its sources."""
+        return isinstance(self.node, Task) and self.place is None
+
+    @property
+    def task(self) -> "GraphFuture":
+        """The future of the value's own task, or else of the first that it comes from."""
+        return self.sources[0].task if self.sources else self
 
     def result(self, timeout: float | None = None) -> Any:
         """Wait for the value, and return it."""
-        return self.scheduler.sent(self).result(timeout)
+        if self.is_derived:
+            return self.scheduler.gather([self])[0]
+        result = self.scheduler.sent(self.task).result(timeout)
+        return result if self.place is None else result[self.place]
 
 
 class GraphScheduler:
@@ -47,6 +67,8 @@ class GraphScheduler:
         self._run = run
         self._numbers = count()
         self._lock = threading.RLock()
+        self._threads_by_worker: dict[str, int] = {}
+        self._listed_at = 0.0
         self._begin_graph()
 
     def submit(
@@ -66,10 +88,31 @@ class GraphScheduler:
         return future
 
     def derive(self, function: Callable[..., Any], arguments: Sequence[Any], options: dict[str, Any]) -> GraphFuture:
-        """Return a value that has no task. Each task that takes it makes the call itself."""
-        call = self._call(None, function, arguments, options)
+        """Return a value that has no task, if it comes from others. Each task that takes it makes the call itself."""
         sources = _futures_among(arguments, options)
+        if not sources:
+            return self.submit(None, function, arguments, options)
+        call = self._call(None, function, arguments, options)
         return GraphFuture(scheduler=self, home=self.first_home(arguments), node=call, sources=sources)
+
+    def item(self, items: GraphFuture, place: int) -> GraphFuture:
+        """Return one item of the list that a task gives."""
+        node = Task(None, itemgetter(place), items.node)
+        return GraphFuture(scheduler=self, home=items.home, node=node, sources=[items], place=place)
+
+    def threads_by_worker(self) -> dict[str, int]:
+        """Return each worker's number of threads, as it was at most a moment ago."""
+        if not self._threads_by_worker or time.monotonic() - self._listed_at > WORKER_LIST_SECONDS:
+            self._threads_by_worker = self._client.nthreads()
+            self._listed_at = time.monotonic()
+        return self._threads_by_worker
+
+    @staticmethod
+    def is_small(value: Any) -> bool:
+        """Tell whether a value is so small that each task may as well bring a copy."""
+        buffers: list[Any] = []
+        pickled = pickle.dumps(value, buffer_callback=buffers.append)
+        return len(pickled) + sum(memoryview(buffer).nbytes for buffer in buffers) <= SMALL_BYTES
 
     @staticmethod
     def first_home(arguments: Sequence[Any]) -> str | None:
@@ -88,38 +131,35 @@ class GraphScheduler:
                 self._begin_graph()
 
     def sent(self, future: GraphFuture) -> Future:
-        """Return Dask's future of a value. A derived value gets a task for that."""
-        if isinstance(future.node, Task):
-            future = self.submit(future.home, _itself, [future], {})
+        """Send all tasks, and return Dask's future of this one."""
         self.start()
         assert future.sent is not None, "The task was dropped before it was sent."
         return future.sent
 
     def gather(self, futures: Sequence[GraphFuture]) -> list[Any]:
         """Wait for the values, and return them in order. One task on each worker makes all its derived values."""
-        places_by_home: dict[str, list[int]] = {}
-        tasks = {}
-        for place, future in enumerate(futures):
-            if isinstance(future.node, TaskRef):
-                tasks[place] = future
-            elif future.home is None:
-                tasks[place] = self.submit(None, _itself, [future], {})
-            else:
-                places_by_home.setdefault(future.home, []).append(place)
-        lists = [
-            self.submit(home, _listed, [futures[place] for place in places], {})
-            for home, places in places_by_home.items()
+        derived_by_home: dict[str | None, list[GraphFuture]] = {}
+        for future in futures:
+            if future.is_derived:
+                derived_by_home.setdefault(future.home, []).append(future)
+        groups = [[future] for future in derived_by_home.pop(None, [])]  # these may lie anywhere
+        groups += derived_by_home.values()
+        items = {}
+        for group in groups:
+            listed = self.submit(group[0].home, _listed, group, {})
+            items |= {future: self.item(listed, place) for place, future in enumerate(group)}
+
+        wanted = [items.get(future, future) for future in futures]
+        results = self._client.gather([self.sent(future.task) for future in wanted])
+        return [
+            result if future.place is None else result[future.place]
+            for future, result in zip(wanted, results, strict=True)
         ]
 
-        values, listed = self._client.gather([list(map(self.sent, tasks.values())), list(map(self.sent, lists))])
-        value_by_place = dict(zip(tasks, values, strict=True))
-        for places, own_values in zip(places_by_home.values(), listed, strict=True):
-            value_by_place.update(zip(places, own_values, strict=True))
-        return [value_by_place[place] for place in range(len(futures))]
-
-    def as_completed(self, futures: Sequence[GraphFuture]) -> Iterator[Future]:
-        """Yield Dask's future of each value, in the order in which they are done."""
-        return as_completed(list(map(self.sent, futures)), loop=self._client.loop)
+    def as_completed(self, futures: Sequence[GraphFuture]) -> Iterator[None]:
+        """Yield each time that the task behind one of the values has ended, or raise its fault. Nothing is fetched."""
+        ended = as_completed([self.sent(future.task) for future in futures], loop=self._client.loop)
+        return (None if task.status == "finished" else task.result() for task in ended)
 
     def stop(self) -> None:
         """Drop the tasks that have not been sent."""
@@ -166,10 +206,6 @@ def _sent_inputs(futures: Sequence[GraphFuture]) -> Iterator[Future]:
         if future.sent is not None:
             yield future.sent
         yield from _sent_inputs(future.sources)
-
-
-def _itself(value: Any) -> Any:
-    return value
 
 
 def _listed(*values: Any) -> list[Any]:

@@ -8,9 +8,10 @@ import math
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import as_completed
+from dataclasses import dataclass
 from functools import reduce
-from itertools import cycle, starmap
-from operator import add
+from itertools import chain, cycle, groupby, islice, starmap
+from operator import add, itemgetter
 from typing import TYPE_CHECKING, Any, TypeAlias
 from uuid import uuid4
 
@@ -30,6 +31,7 @@ PROGRESS_STEPS = 10  # by judgement: each step costs a round trip to the schedul
 # One task adds this many parts. By judgement, it keeps both the tasks and the parts that wait in memory few.
 # It fixes the order of the sums, so another value changes the rounding of every result.
 FAN_IN = 4
+MAX_IMBALANCE = 1.1  # by judgement: how much longer the busiest thread may take, for the sake of fewer tasks
 
 WARM_UP_SHAPE = (700, 700)  # by judgement: a product of this size fills OpenBLAS's buffer in a few milliseconds
 
@@ -105,7 +107,7 @@ class Pool:
 
     def share(self, value: Any, home: str | None = None) -> Future:
         """Send a value that many tasks need, once, and return what to give those tasks in its place."""
-        if self.client is None:
+        if self._cluster is None or (home is None and self._cluster.is_small(value)):
             return value
         return self.submit_at(home, _constant, value)
 
@@ -115,7 +117,29 @@ class Pool:
 
     def lazy_map(self, function: Callable[..., Any], *columns: Iterable[Any], **options: Any) -> Iterator[Future]:
         """Yield the futures of `map` one at a time, so that each result can be freed once it has been used."""
-        return (self.submit(function, *row, **options) for row in zip(*columns, strict=True))
+        rows = list(zip(*columns, strict=True))
+        return self.map_rows(function, rows, [None] * len(rows), **options)
+
+    def map_rows(
+        self, function: Callable[..., Any], rows: Iterable[Sequence[Any]], homes: Sequence[str | None], **options: Any
+    ) -> Iterator[Future]:
+        """Yield the future of a call on each row, at its place in `homes`, or if that is None at the row's own home.
+
+        If a cluster's threads have several rows each, one task takes up to FAN_IN adjacent rows of one home. So the
+        rows should take about equally long.
+        """
+        cluster = self._cluster
+        if cluster is None:
+            yield from (self.submit(function, *row, **options) for row in rows)
+            return
+        size = _bundle_size(len(homes), len(self.thread_homes()))
+        placed = ((home or cluster.first_home(row), row) for home, row in zip(homes, rows, strict=True))
+        while some := list(islice(placed, size)):
+            for home, pairs in groupby(some, key=itemgetter(0)):
+                bundle = [row for _, row in pairs]
+                each = _Each(function=function, n_columns=len(bundle[0]))
+                results = self.submit_at(home, each, *chain.from_iterable(bundle), **options)
+                yield from (cluster.item(results, place) for place in range(len(bundle)))
 
     def reduce(self, parts: Iterable[Future]) -> Any:
         """Wait for the sum of the parts, and return it."""
@@ -128,7 +152,7 @@ class Pool:
 
         def mark(place: int, part: Future) -> Future:
             if place in marked:
-                marks.append(self.submit(_nothing, part))
+                marks.append(self.derive(_nothing, part))
             return part
 
         total = self.merged(starmap(mark, enumerate(parts)))
@@ -169,7 +193,7 @@ class Pool:
 
     def report_progress(self, futures: Sequence[Future], progress: Callable[[float], None]) -> None:
         """Tell `progress` what share of the futures is done, until about all are. Their results stay where they are."""
-        self._report([self.submit(_nothing, futures[place]) for place in _marked_places(len(futures))], progress)
+        self._report([self.derive(_nothing, futures[place]) for place in _marked_places(len(futures))], progress)
 
     def cancel(self) -> None:
         """Drop this process's tasks that have not started or have not been sent, and wait for those that it runs."""
@@ -179,14 +203,45 @@ class Pool:
             self._cluster.stop()
 
     def _report(self, marks: list[Future], progress: Callable[[float], None]) -> None:
-        done = as_completed(marks) if self._cluster is None else self._cluster.as_completed(marks)
-        for n_done, mark in enumerate(done, start=1):
-            mark.result()
-            progress(n_done / len(marks))
+        n_marks = len(marks)
+        ended: Iterator[None]
+        if self._cluster is None:
+            ended = (mark.result() for mark in as_completed(marks))
+        else:
+            ended = self._cluster.as_completed(marks)
+            marks.clear()  # each would keep a result on the cluster
+        for n_done, _ in enumerate(ended, start=1):
+            progress(n_done / n_marks)
 
     def _threads_by_home(self) -> dict[str | None, int]:
-        threads_by_worker = self.client.nthreads() if self.client else {}
-        return threads_by_worker or {None: self.threads}
+        threads_by_worker = self._cluster.threads_by_worker() if self._cluster else {}
+        return dict(threads_by_worker.items()) or {None: self.threads}
+
+
+@dataclass(frozen=True)
+class _Each:
+    """Calls a function on some rows, whose values it is given one after another, and lists the results."""
+
+    function: Callable[..., Any]
+    n_columns: int
+
+    @property
+    def __name__(self) -> str:
+        return getattr(self.function, "__name__", "each")
+
+    def __call__(self, *values: Any, **options: Any) -> list[Any]:
+        firsts = range(0, len(values), self.n_columns)
+        return [self.function(*values[first : first + self.n_columns], **options) for first in firsts]
+
+
+def _bundle_size(n_rows: int, n_threads: int) -> int:
+    """Return the most rows for a task with which the busiest thread has hardly more to do. It changes no result."""
+    least_rounds = math.ceil(n_rows / n_threads)
+    for size in range(FAN_IN, 1, -1):
+        rounds = size * math.ceil(n_rows / size / n_threads)
+        if rounds <= MAX_IMBALANCE * least_rounds:
+            return size
+    return 1
 
 
 def _marked_places(n_parts: int) -> range:

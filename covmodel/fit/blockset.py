@@ -68,11 +68,16 @@ class BlockSet:
         """
         pool = self.pool
         sent = pool.share(shared)
-        inputs = list(zip(self.blocks, self.properties, states, strict=True))
+        columns = (self.blocks, self.properties, states)
+
+        def transfers_of(numbers: list[int]) -> Iterator[Future]:
+            own_columns = [[column[number] for number in numbers] for column in columns]
+            return pool.lazy_map(transfer_block, *own_columns, shared=sent)
+
         block_links = np.split(self.linked_t, np.cumsum([len(rows) for rows in self.block_rows])[:-1])
-        messages = block_messages(pool, block_links, lambda i: pool.submit(transfer_block, *inputs[i], shared=sent))
-        for own_inputs, own_messages in zip(inputs, messages, strict=True):
-            yield pool.submit(function, *own_inputs, *own_messages, shared=sent, **options)
+        messages = block_messages(pool, block_links, transfers_of)
+        rows = ((*inputs, *pair) for *inputs, pair in zip(*columns, messages, strict=True))
+        return pool.map_rows(function, rows, [None] * len(states), shared=sent, **options)
 
     def sweep(
         self,

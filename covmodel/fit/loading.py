@@ -58,7 +58,7 @@ class OpenBlock(Sized):
 
 
 def open_block(
-    rows: np.ndarray, properties: TargetProperties, *, store: Counts, masks: Masks, device: str, is_held: bool
+    rows: np.ndarray, properties: TargetProperties, is_held: bool, *, store: Counts, masks: Masks, device: str
 ) -> OpenBlock:
     """Return a block for a worker to keep: with its counts if it `is_held`, and else with the way to read them."""
     block = StoredBlock(
@@ -116,10 +116,8 @@ class Loader:
         block_bytes = [len(rows[part]) * n_samples * BYTES_PER_CELL for part in parts]
         are_held = _held_blocks(block_bytes, spare_bytes)
         sources = {"store": self._store, "masks": self._masks, "device": self._device}
-        opened = [
-            pool.submit_at(home, open_block, rows[part], properties[part], is_held=is_held, **sources)
-            for part, home, is_held in zip(parts, pool.spread(len(parts)), are_held, strict=True)
-        ]
+        givens = [(rows[part], properties[part], is_held) for part, is_held in zip(parts, are_held, strict=True)]
+        opened = list(pool.map_rows(open_block, givens, pool.spread(len(parts)), **sources))
         return BlockSet(
             pool=pool,
             block_rows=[rows[part] for part in parts],

@@ -40,7 +40,7 @@ def test_a_sum_is_one_graph_with_one_future(client, monkeypatch):
     monkeypatch.setattr(client, "get", noting_get)
     pool = Pool(client, 1)
     assert pool.reduce(pool.lazy_map(str, range(16))) == "0123456789101112131415"
-    assert graphs == [(16 + 4 + 1, 1)]
+    assert graphs == [(4 + 4 + 1, 1)]  # tasks of four rows each, their sums, and the sum of those
     eventually(lambda: not keys_of(pool))
 
 
@@ -55,6 +55,24 @@ def test_derived_values_have_no_tasks_and_keep_their_sources(client):
     assert pool.gather([*doubled, pool.submit(add, doubled[1], doubled[4])]) == [0, 2, 4, 6, 8, 10]
     assert doubled[3].result() == 6
     eventually(lambda: [key.split("-")[0] for key in keys_of(pool)] == 5 * ["divmod"])
+
+
+@pytest.mark.parametrize("n_rows", [0, 1, 3, 6, 10, 23])
+def test_rows_that_share_a_task_keep_their_own_results(client, n_rows):
+    pool = Pool(client, 1)
+    firsts = list(pool.map_rows(abs, [[-row] for row in range(n_rows)], pool.spread(n_rows)))
+    sums = pool.map(lambda first, second, *, third: first + second + third, firsts, range(n_rows), third=pool.share(1))
+    expected = [2 * row + 1 for row in range(n_rows)]
+    assert pool.follow(sums[::-1], print) == expected[::-1]
+    assert [each.result() for each in sums[:2]] == expected[:2]
+    assert pool.gather(pool.derive_each(abs, sums)) == expected
+
+
+def test_a_large_value_is_sent_once(client):
+    pool = Pool(client, 1)
+    large = pool.share(np.ones(100_000))
+    assert pool.gather(pool.map(np.sum, [large] * 3)) == [100_000] * 3
+    eventually(lambda: [key.split("-")[0] for key in keys_of(pool)] == ["_constant"])
 
 
 def test_an_input_may_be_dropped_before_its_task_is_sent(client):

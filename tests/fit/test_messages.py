@@ -29,14 +29,16 @@ def test_messages_are_those_of_a_plain_chain(cut_share):
     pool = Pool(None, 2)
     asked = []
 
-    def transfer_of(number):
-        asked.append(number)
-        return pool.submit(np.array, transfers[number])
+    def transfers_of(numbers):
+        for number in numbers:
+            asked.append(number)
+            yield pool.submit(np.array, transfers[number])
 
-    for number, pair in enumerate(block_messages(pool, list(links), transfer_of)):
+    for number, pair in enumerate(block_messages(pool, list(links), transfers_of)):
         for future, expected in zip(pair, (forward[number], backward[number]), strict=True):
             assert (future is None) == (expected is None)
             if expected is not None:
                 np.testing.assert_allclose(future.result(), expected, rtol=1e-12)
+        if cut_share == 0.5:
+            assert max(asked, default=0) < number + 5
     assert number == N_BLOCKS - 1
-    assert len(asked) == len(set(asked))
