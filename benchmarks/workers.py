@@ -71,7 +71,7 @@ def timed_run(counts: Path, out: Path, client: Client | None) -> Times:
     processes = [psutil.Process(pid) for pid in (os.getpid(), *worker_pids)]
     cpu_before = sum(map(cpu_seconds, processes))
     started = time.perf_counter()
-    with read_cohort(counts, scratch=out.parent, threads=2) as cohort:
+    with read_cohort(counts, scratch=out.parent, client=client, threads=2) as cohort:
         Workspace(cohort, client, threads=2, device="cpu").save(out, overwrite=True)
     return Times(wall_seconds=time.perf_counter() - started, cpu_seconds=sum(map(cpu_seconds, processes)) - cpu_before)
 

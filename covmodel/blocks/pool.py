@@ -121,7 +121,12 @@ class Pool:
         return self.map_rows(function, rows, [None] * len(rows), **options)
 
     def map_rows(
-        self, function: Callable[..., Any], rows: Iterable[Sequence[Any]], homes: Sequence[str | None], **options: Any
+        self,
+        function: Callable[..., Any],
+        rows: Iterable[Sequence[Any]],
+        homes: Sequence[str | None],
+        /,
+        **options: Any,
     ) -> Iterator[Future]:
         """Yield the future of a call on each row, at its place in `homes`, or if that is None at the row's own home.
 

@@ -80,14 +80,14 @@ def test_workers_that_join_and_are_killed_change_no_byte(processes, client, tmp_
         return submit_at(*arguments, **options)
 
     def disturb(pool, home, *arguments, **options):
-        """Give the second quarter of the tasks to a worker that joins for them, and then kill it."""
+        """Give a run of tasks to a worker that joins for them, and then kill it. A cluster has fewer than threads."""
         number = next(submitted) - total
-        if number == total // 4:
+        if number == total // 8:
             guest.process = processes.worker()
             guest.address = joined(client, guest.process)
-        if total // 4 <= number < total // 2:  # Dask would leave so small a job where it is
+        if total // 8 <= number < total // 4:  # Dask would leave so small a job where it is
             home = guest.address
-        if number == total // 2:
+        if number == total // 4:
             pool.start()
             eventually(lambda: client.has_what()[guest.address])
             guest.process.kill()
