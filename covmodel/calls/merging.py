@@ -41,7 +41,7 @@ def with_long_events(
 ) -> tuple[Segments, NoCalls]:
     """Return all segments, and the stretches whose depth fits no whole copies but that are not called as mosaics."""
     shared = fit.shared
-    pieces = pieces[np.lexsort((pieces.first, pieces.sample))]
+    pieces = _taken(pieces, np.lexsort((pieces.first, pieces.sample)))
     pieces = _tempered(pieces, shared.waves.inflation(pieces.sample, pieces.targets))
     seeds = Places.join([hits, shared.shifts.places, _doubtful_pieces(pieces)])
     baseline = Baseline(
@@ -68,6 +68,11 @@ def with_long_events(
     if fit.problem.against:
         n_learned += fit.problem.model.training.n_samples
     return merge_events(pieces, judge_events(events, shared, int(fit.problem.usable_t.sum()), n_learned))
+
+
+def _taken(pieces: Segments, rows: np.ndarray) -> Segments:
+    """Return some of the pieces. On their columns of two axes, `take` is several times as fast as an index."""
+    return pieces.apply(lambda column: column.take(rows, axis=0))
 
 
 def _tempered(pieces: Segments, inflation: np.ndarray) -> Segments:
@@ -149,7 +154,7 @@ def merge_events(pieces: Segments, events: Judged) -> tuple[Segments, NoCalls]:
     is_replaced = np.append(is_called | is_listed, False)[owner]
     doubted = long[is_doubted]
     no_calls = NoCalls.of(Reason.NO_WHOLE_COPIES, sample=doubted.sample, first=doubted.first, stop=doubted.stop)
-    return Segments.join([pieces[~is_replaced], long[is_called | is_listed]]), no_calls
+    return Segments.join([_taken(pieces, np.flatnonzero(~is_replaced)), long[is_called | is_listed]]), no_calls
 
 
 def _repeats_outer(long: Segments) -> np.ndarray:

@@ -152,14 +152,12 @@ def _plots(
     sample_j = calls["sample"].to_numpy()[:n_drawn]
     cohort = _band_samples(findings, limits)
     points = read_points(pool, findings.copy_ratios, windows, sample_j, cohort)
-    is_plotted_t = np.zeros(len(region_t), bool)
-    is_plotted_t[windows.rows()] = True
     plots = {
         "low": windows.low_j,
         "step": windows.step_j,
         "offset": np.r_[0, windows.points_j.cumsum()],
         "normal": findings.copy_ratios.normal_rs[region_t[first_j[:n_drawn]], sample_j],
-        "rows": np.flatnonzero(is_plotted_t),
+        "rows": windows.distinct_rows(len(region_t)),
         "cohort": len(cohort),
     }
     return plots, points, omitted

@@ -40,14 +40,17 @@ def pack(content: dict[str, Any]) -> bytes:
     It holds the length of a JSON text, that text, and then the bytes of the arrays that the text points to.
     """
     buffers: list[Any] = []
+    n_bytes = 0
 
     def point_to(value: np.ndarray | pd.DataFrame) -> dict[str, Any]:
+        nonlocal n_bytes
         if isinstance(value, pd.DataFrame):
             return pack_columns(value)
         array = _narrowed(value)
-        offset = sum(len(buffer) for buffer in buffers)
+        offset = n_bytes
         padding = bytes(-array.nbytes % ALIGNMENT)
         buffers.extend([np.ascontiguousarray(array).ravel().view(np.uint8), padding])
+        n_bytes += array.nbytes + len(padding)
         return {"dtype": array.dtype.name, "offset": offset, "length": array.size}
 
     text = json.dumps(content, default=point_to, allow_nan=False, separators=(",", ":")).encode()

@@ -26,6 +26,15 @@ class Windows(Columns):
         place_in_plot = spans(np.zeros_like(self.points_j), self.points_j)
         return np.repeat(self.low_j, self.points_j) + place_in_plot * np.repeat(self.step_j, self.points_j)
 
+    def distinct_rows(self, n_targets: int) -> np.ndarray:
+        """Return the sorted rows that any plot shows. Only a plot that skips rows has to list its own."""
+        whole = self[self.step_j == 1]
+        opened_t = np.bincount(whole.low_j, minlength=n_targets + 1)
+        closed_t = np.bincount(whole.low_j + whole.points_j, minlength=n_targets + 1)
+        is_shown_t = np.cumsum(opened_t - closed_t) > 0
+        is_shown_t[self[self.step_j > 1].rows()] = True
+        return np.flatnonzero(is_shown_t)
+
 
 def choose_windows(
     first_j: np.ndarray,

@@ -330,7 +330,7 @@ def test_each_chunk_is_read_once(result, tmp_path, monkeypatch):
     monkeypatch.setattr(MatrixStore, "read", counted)
     write_report(result, tmp_path / "report.html")
     assert set(reads.values()) == {1}
-    assert {name for name, _ in reads} == {"counts", "log_expected", "power"}
+    assert {name for name, _ in reads} == {"counts", "log_expected"}  # a new result has its blind spots as bits
 
 
 def test_cells_and_spread_match_the_copy_ratios(result):
@@ -362,6 +362,7 @@ def test_windows_show_their_call_within_its_contig_and_the_room(room):
         max_points=room,
     )
     assert windows.points_j.sum() <= room
+    np.testing.assert_array_equal(windows.distinct_rows(40_000), np.unique(windows.rows()))
     assert (len(windows.low_j) == 200) == (room == 10**6)
     for j, shown in enumerate(np.split(windows.rows(), windows.points_j.cumsum())[:-1]):
         assert len(shown) <= MAX_PLOT_POINTS
