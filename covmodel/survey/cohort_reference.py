@@ -1,32 +1,26 @@
 """A cohort as its own reference: each sample is compared with the others."""
 
-from dataclasses import dataclass
+from dataclasses import replace
+from operator import attrgetter
 
 import numpy as np
 
 from covmodel.blocks.pool import Future
-from covmodel.core.arrays import F32, Columns
-from covmodel.data.cohort import Counts
 from covmodel.errors import InputError
 from covmodel.genome import regions
 from covmodel.genome.centromeres import find_centromeres, in_centromeres
 from covmodel.genome.regions import Coordinates
-from covmodel.pca.depth import LEVEL_BINS, depth_histograms, level_histogram, log_counts
-from covmodel.survey.kits import Dropouts, find_kits, lacking_targets
-from covmodel.survey.masks import (
-    CENTROMERE,
-    MIN_SAMPLES,
-    TARGET_STATUSES,
-    Masks,
-    judge_targets,
-    mask_cells,
-    relative_depths,
-)
+from covmodel.pca.depth import LEVEL_BINS, level_histogram, log_counts
+from covmodel.survey.kits import find_kits
+from covmodel.survey.masks import CENTROMERE, MIN_SAMPLES, TARGET_STATUSES, Masks, relative_depths
+from covmodel.survey.missing_reads import likely_rows
 from covmodel.survey.pars import SexRows, choose_builds, par_votes, pars_differ_by_sex
+from covmodel.survey.reader import Reader
 from covmodel.survey.reference import Ploidies, ScreenedTargets
-from covmodel.survey.samples import LOW_DEPTH_SHARE, Depths, Failures, Totals, refine_depths
+from covmodel.survey.samples import LOW_DEPTH_SHARE, Depths, Failures, Totals
+from covmodel.survey.scan import Scan, ScanPlan, scan_targets
 from covmodel.survey.sex import SexCalls, SexEvidence, call_sex
-from covmodel.survey.subject import Subject
+from covmodel.survey.subject import DEPTH_TARGETS, Subject, sample_groups
 from covmodel.survey.x_copies import XInCohort
 from covmodel.survey.y_copies import count_y
 
@@ -40,24 +34,39 @@ class CohortReference:
         self._subject = subject
         self._genome = genome
         self._par_by_build = subject.places.par_by_build(genome or subject.stated_genome)
+        self._depth_rows = subject.depth_rows()
+        self._depth_reader: Future = subject.reader
+        if subject.reader.can_keep(len(self._depth_rows)):
+            self._depth_reader = subject.pool.submit(Reader.keeping, subject.reader, self._depth_rows)
+
+    def measure_totals(self) -> Totals:
+        """Return the totals over the rows for the depths, if those are a small part and leave no sample in doubt."""
+        subject = self._subject
+        if DEPTH_TARGETS <= len(self._depth_rows) < len(subject.rows) / 2:
+            totals = subject.totals(self._depth_rows, self._depth_reader)
+            if totals.are_plain:
+                return totals
+        return subject.totals()
 
     def measure_depths(self, totals: Totals) -> Depths:
         """Return each sample's median ratio to the targets' medians, relative to that of the median sample."""
-        pool = self._subject.pool
-        store = self._subject.store
+        subject = self._subject
+        pool = subject.pool
+        rows = self._depth_rows
+        reader = self._depth_reader
         _require_samples(totals.has_reads_s)
-        blocks = self._subject.in_blocks(self._subject.depth_rows())
 
         mean_s = totals.positive_mean_s
         guess_s = np.log(mean_s / np.median(mean_s[totals.has_reads_s]))
         deep_s = totals.has_reads_s & (guess_s > np.log(LOW_DEPTH_SHARE))
-        ratios = pool.reduce(pool.lazy_map(_ratio_histograms, blocks, store=store, guess_s=guess_s, deep_s=deep_s))
-        if not ratios.any():
+        ratio_s = subject.median_ratios(reader, rows, guess_s, deep_s, None)
+        if np.isnan(ratio_s).all():
             raise InputError("Nearly all counts are 0. Check that the targets match the reads' genome and assay.")
-        depth_s = refine_depths(guess_s, ratios)
+        depth_s = guess_s + np.nan_to_num(ratio_s)
         depth_s -= np.median(depth_s[deep_s])
 
-        levels = pool.reduce(pool.lazy_map(_level_histogram, blocks, store=store, depth_s=depth_s, deep_s=deep_s))
+        parts = subject.parts(len(rows))
+        levels = pool.reduce(pool.submit(_level_histogram, reader, rows[part], depth_s, deep_s) for part in parts)
         return Depths(log_depth_s=depth_s, typical_count=float(np.exp(LEVEL_BINS.median(levels)[0])))
 
     def choose_good_samples(self, totals: Totals, failures: Failures) -> np.ndarray:
@@ -67,15 +76,6 @@ class CohortReference:
         _require_samples(good_s)
         return good_s
 
-    def start_finding_kits(self, masks: Masks) -> Future:
-        """Start to look for groups of samples that share their zeros. Y is left out, since women are no kit."""
-        subject = self._subject
-        pool = subject.pool
-        rows = subject.rows[subject.places.is_autosomal | subject.places.is_x]
-        blocks = [subject.in_blocks(rows), subject.in_blocks(subject.places.loci(rows))]
-        dropouts = pool.map(_block_dropouts, *blocks, store=subject.store, masks=pool.share(masks))
-        return pool.submit(_kits_of_dropouts, *dropouts, store=subject.store, masks=masks)
-
     def find_ploidies(self, masks: Masks) -> Ploidies:
         """Call sex, and then find the builds whose PARs are where the sexes have the same depth.
 
@@ -84,15 +84,19 @@ class CohortReference:
         subject = self._subject
         places = subject.places
         rows = SexRows.of(places, self._par_by_build)
-        task = subject.pool.submit(
+        groups = sample_groups(masks.good_s)
+        tasks = subject.pool.map(
             _sex_and_votes,
-            rows,
-            store=subject.store,
-            masks=masks,
-            declared_s=subject.declared_sex_s,
+            groups,
+            [masks.of_group(group) for group in groups],
+            [subject.declared_sex_s[group] for group in groups],
+            rows=rows,
+            reader=subject.reader,
             has_autosomes=subject.has_autosomes,
         )
-        sex, votes = task.result()
+        answers = subject.pool.gather(tasks)
+        sex = SexCalls.of_groups([own_sex for own_sex, _ in answers], groups)
+        _, votes = answers[0]  # any group is enough to tell the build
         if votes is None:
             return Ploidies(sex=sex, region_t=places.regions(np.zeros_like(places.is_x)), builds=[])
         if subject.stated_genome:
@@ -102,18 +106,22 @@ class CohortReference:
         surely_par_t = np.all([self._par_by_build[name] for name in builds], axis=0)
         return Ploidies(sex=sex, region_t=places.regions(surely_par_t), builds=builds)
 
-    def screen_targets(self, masks: Masks, ploidies: Ploidies) -> ScreenedTargets:
-        """Read all counts, and judge each target by the good samples that have it."""
+    def screen_targets(self, masks: Masks, ploidies: Ploidies, totals: Totals) -> ScreenedTargets:
+        """Read all counts, and judge each target by the good samples that have it.
+
+        The same pass looks for groups of samples that share their zeros. Only if some are a kit is it taken again.
+        """
         subject = self._subject
         pool = subject.pool
         unknown_ploidy_t = self._has_unknown_ploidy(masks, ploidies)
-        status_t = np.zeros(len(subject.rows), np.int8)
-        status_t[subject.places.is_mitochondrial] = TARGET_STATUSES.index("mitochondrial")
-        status_t[unknown_ploidy_t] = TARGET_STATUSES.index("unknown_ploidy")
-
-        blocks = [subject.in_blocks(values_t) for values_t in (subject.rows, ploidies.region_t, status_t)]
-        parts = pool.gather(pool.map(_screen_block, *blocks, store=subject.store, masks=pool.share(masks)))
-        screened = _ScreenedBlock.join(parts)
+        plan = self._plan(ploidies.region_t, unknown_ploidy_t)
+        scan = self._scan(plan, masks)
+        kits = pool.submit(_kits_of_scan, scan, reader=subject.reader, masks=masks)
+        parts = [pool.derive(attrgetter(name), scan) for name in ("totals", "targets")]
+        kit_gs, all_totals, screened = pool.gather([kits, *parts])
+        masks = replace(masks, kit_gs=kit_gs[:, totals.twin_s])
+        if len(kit_gs):
+            screened = pool.derive(attrgetter("targets"), self._scan(plan, masks)).result()
         status_t = screened.status_t.copy()
         status_t[self._in_centromeres(ploidies.builds, screened.level_t)] = CENTROMERE
         if status_t.all():
@@ -122,12 +130,37 @@ class CohortReference:
                 "samples."
             )
         return ScreenedTargets(
+            kit_gs=masks.kit_gs,
             status_t=status_t,
             level_t=screened.level_t,
             lacking_tg=screened.lacking_tg,
             typical_t=None,
             notes=[*_notes_on_contigs(subject.places), *_notes(masks, ploidies.builds, unknown_ploidy_t)],
+            totals=all_totals,
+            reader=pool.derive(_with_kept_rows, scan, subject.reader),
         )
+
+    def _plan(self, region_t: np.ndarray, unknown_ploidy_t: np.ndarray) -> ScanPlan:
+        subject = self._subject
+        places = subject.places
+        status_t = np.zeros(len(subject.rows), np.int8)
+        status_t[places.is_mitochondrial] = TARGET_STATUSES.index("mitochondrial")
+        status_t[unknown_ploidy_t] = TARGET_STATUSES.index("unknown_ploidy")
+        is_likely_t = likely_rows(region_t)
+        return ScanPlan(
+            rows=subject.rows,
+            region_t=region_t,
+            status_t=status_t,
+            locus_t=places.loci(subject.rows),
+            nuclear_t=~places.is_mitochondrial,
+            shows_kits_t=places.is_autosomal | places.is_x,  # women are no kit
+            is_kept_t=is_likely_t & subject.reader.can_keep(int(is_likely_t.sum())),
+        )
+
+    def _scan(self, plan: ScanPlan, masks: Masks) -> Future:
+        pool = self._subject.pool
+        parts = [plan[part] for part in self._subject.parts(len(plan.rows))]
+        return pool.merged(pool.lazy_map(scan_targets, parts, reader=self._subject.reader, masks=pool.share(masks)))
 
     def _in_centromeres(self, builds: list[str], level_t: np.ndarray) -> np.ndarray:
         """Tell for each target whether it lies in a centromere of the given build, or of those that the data fit."""
@@ -185,7 +218,7 @@ def _notes(masks: Masks, builds: list[str], unknown_ploidy_t: np.ndarray) -> lis
     if len(masks.kit_gs):
         notes.append(
             f"{masks.kit_gs.any(axis=0).sum():,} of the samples lack targets that others have, as with another kit. "
-            "Those are no-calls, listed in blind_spots.tsv."
+            "Those are no-calls, and are listed as blind spots."
         )
     return notes
 
@@ -193,33 +226,25 @@ def _notes(masks: Masks, builds: list[str], unknown_ploidy_t: np.ndarray) -> lis
 # The rest runs on the workers.
 
 
-def _ratio_histograms(rows: np.ndarray, *, store: Counts, guess_s: np.ndarray, deep_s: np.ndarray) -> np.ndarray:
-    return depth_histograms(log_counts(store.read(rows)), guess_s, deep_s)
+def _level_histogram(reader: Reader, rows: np.ndarray, depth_s: np.ndarray, deep_s: np.ndarray) -> np.ndarray:
+    return np.sum([level_histogram(log_counts(counts_ts), depth_s, deep_s) for _, counts_ts in reader.pieces(rows)], 0)
 
 
-def _level_histogram(rows: np.ndarray, *, store: Counts, depth_s: np.ndarray, deep_s: np.ndarray) -> np.ndarray:
-    return level_histogram(log_counts(store.read(rows)), depth_s, deep_s)
+def _kits_of_scan(scan: Scan, *, reader: Reader, masks: Masks) -> np.ndarray:
+    return find_kits(scan.dropouts, masks.good_s, lambda rows: relative_depths(reader.read(rows), masks))
 
 
-def _block_dropouts(rows: np.ndarray, locus_t: np.ndarray, *, store: Counts, masks: Masks) -> Dropouts:
-    scale_s = np.exp(-masks.log_depth_s) * masks.good_s
-    return Dropouts.of(rows, locus_t, store.read(rows), scale_s.astype(F32))
-
-
-def _kits_of_dropouts(*parts: Dropouts, store: Counts, masks: Masks) -> np.ndarray:
-    def read_depths(rows: np.ndarray) -> np.ndarray:
-        return relative_depths(store.read(rows), masks)
-
-    return find_kits(Dropouts.join(parts), masks.good_s, read_depths)
+def _with_kept_rows(scan: Scan, reader: Reader) -> Reader:
+    return replace(reader, kept=scan.kept)
 
 
 def _sex_and_votes(
-    rows: SexRows, *, store: Counts, masks: Masks, declared_s: np.ndarray, has_autosomes: bool
+    samples: np.ndarray, masks: Masks, declared_s: np.ndarray, *, rows: SexRows, reader: Reader, has_autosomes: bool
 ) -> tuple[SexCalls, np.ndarray | None]:
-    """Return the sexes, and the votes of the targets near the PARs' borders, or None if there seem to be no PARs."""
+    """Return a group's sexes, and the votes of the targets near the PARs' borders, or None if no PAR shows."""
 
     def read_depths(chosen: np.ndarray) -> np.ndarray:
-        return relative_depths(store.read(chosen), masks)
+        return relative_depths(reader.read(chosen, samples), masks)
 
     def sex_by(x_rows: np.ndarray, x_locus_t: np.ndarray, y_rows: np.ndarray) -> SexCalls:
         x = None
@@ -239,25 +264,3 @@ def _sex_and_votes(
         return sex_without_pars, None
     x_votes, y_votes = par_votes(read_depths(rows.x_border), read_depths(rows.y_border), sex, masks)
     return sex, np.r_[x_votes, y_votes]
-
-
-@dataclass(frozen=True)
-class _ScreenedBlock(Columns):
-    """The arrays of `ScreenedTargets` for one block."""
-
-    status_t: np.ndarray
-    level_t: np.ndarray
-    lacking_tg: np.ndarray
-
-
-def _screen_block(
-    rows: np.ndarray, region_t: np.ndarray, status_t: np.ndarray, *, store: Counts, masks: Masks
-) -> _ScreenedBlock:
-    """Find the targets that each kit lacks, and then judge the targets by the cells that are left."""
-    lacking_tg = np.zeros((len(rows), 0), bool)
-    counts_ts = mask_cells(store.read(rows), region_t, lacking_tg, masks)
-    if len(masks.kit_gs):
-        lacking_tg = lacking_targets(relative_depths(counts_ts, masks), masks.kit_gs)
-        mask_cells(counts_ts, region_t, lacking_tg, masks)
-    status_t, level_t = judge_targets(counts_ts, status_t, masks)
-    return _ScreenedBlock(status_t=status_t, level_t=level_t, lacking_tg=lacking_tg)

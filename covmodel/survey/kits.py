@@ -5,22 +5,26 @@ together at many separate loci are a kit. One locus is a deletion, however many 
 """
 
 import math
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import islice
 from typing import Self
 
 import numpy as np
 
-from covmodel.core.arrays import F32, Columns
-from covmodel.core.kernels import bits_of, compiled, float_of
+from covmodel.core.arrays import F32, Array, Columns, changes, stretches
+from covmodel.core.device import array_module, to_host
+from covmodel.core.kernels import Kernel, lanes
 from covmodel.core.stats import row_quantile
+from covmodel.survey.masks import TargetCounts
 
 # All of these are by judgement.
 DROPOUT_SHARE = 0.1  # of the depth of the samples that have the target
 WELL_COVERED = 40  # reads in the deepest sample, for zeros to mean something
 LEAST_EXPECTED_READS = 20  # in a typical sample, for the same
 USEFUL_DEPTH = 10  # a kit with more reads than this has only a bias there, which the factors learn
+LOW_QUANTILE = 0.1  # of the samples that have a target, which the dropouts must lie far below
 MAX_KITS = 32
 
 # A group is a kit if it lacks a few separate loci, and there are too many groups of its size for that to be chance.
@@ -40,53 +44,70 @@ MAX_READ_TARGETS = 64  # to judge one group
 
 @dataclass(frozen=True)
 class Dropouts(Columns):
-    """The well-covered targets, and the samples that drop out at each."""
+    """The well-covered targets, and which samples drop out at each."""
 
     row_t: np.ndarray
     locus_t: np.ndarray
-    pattern_t: np.ndarray  # bytes with one bit for each sample, or None where no sample drops out
+    n_dropped_t: np.ndarray
+    pattern_t: np.ndarray  # a hash of those samples. A list of them would grow with the cohort.
 
     @classmethod
-    def of(cls, rows: np.ndarray, locus_t: np.ndarray, counts_ts: np.ndarray, scale_s: np.ndarray) -> Self:
-        """Return the dropouts of one block. `scale_s` is one over the depth, or 0 for a sample to leave out."""
-        highest_t, lowest_t = _depth_ranges(counts_ts, scale_s)
-        is_covered_t = highest_t >= WELL_COVERED
-        suspects = np.flatnonzero(is_covered_t & (lowest_t < DROPOUT_SHARE * highest_t))
+    def of(
+        cls,
+        rows: np.ndarray,
+        locus_t: np.ndarray,
+        counts_ts: Array,
+        scale_s: np.ndarray,
+        summary: TargetCounts,
+        chosen_t: np.ndarray,
+    ) -> Self:
+        """Return the dropouts at a block's chosen targets. `scale_s` is that of the summary."""
+        xp = array_module(counts_ts)
+        is_covered_t = chosen_t & (summary.highest_t >= WELL_COVERED)
+        limit_t = DROPOUT_SHARE * summary.highest_t
+        suspects = np.flatnonzero(is_covered_t & (summary.lowest_t < limit_t))
+        suspects = suspects[_may_have_gaps(counts_ts, scale_s, suspects, summary)]
 
-        suspect_ts = counts_ts[suspects]
-        is_known_ts = (suspect_ts >= 0) & (scale_s > 0)
-        depth_ts = np.where(is_known_ts, suspect_ts.astype(F32) * scale_s, F32(np.nan))
-        is_dropped_ts = depth_ts < DROPOUT_SHARE * highest_t[suspects, None]
+        suspect_ts = counts_ts[xp.asarray(suspects)]
+        depth_ts = suspect_ts.astype(F32) * xp.asarray(np.where(scale_s > 0, scale_s, F32(np.nan)))
+        xp.copyto(depth_ts, F32(np.nan), where=suspect_ts < 0)
+        is_dropped_ts = depth_ts < xp.asarray(limit_t[suspects, None])
         # The tail of a strong bias reaches as low as a dropout, but leaves no gap below the other samples.
-        dropped_median_t = row_quantile(np.where(is_dropped_ts, depth_ts, np.nan))
-        others_low_t = row_quantile(np.where(is_dropped_ts, np.nan, depth_ts), 0.1)
-        has_gap_t = dropped_median_t < DROPOUT_SHARE * others_low_t
+        dropped_median_t = row_quantile(xp.where(is_dropped_ts, depth_ts, F32(np.nan)))
+        others_low_t = row_quantile(xp.where(is_dropped_ts, F32(np.nan), depth_ts), LOW_QUANTILE)
+        with_gap = np.flatnonzero(to_host(dropped_median_t < DROPOUT_SHARE * others_low_t))
 
-        patterns = [bits.tobytes() for bits in np.packbits(is_dropped_ts[has_gap_t], axis=1)]
-        pattern_t = np.full(len(rows), None)
-        pattern_t[suspects[has_gap_t]] = np.array(patterns, object)
-        return cls(row_t=rows, locus_t=locus_t, pattern_t=pattern_t)[is_covered_t]
+        n_dropped_t = np.zeros(len(rows), np.int32)
+        pattern_t = np.zeros(len(rows), np.uint64)
+        if len(with_gap):
+            is_dropped_ts = is_dropped_ts[xp.asarray(with_gap)]
+            key_s = np.random.default_rng(0).integers(2**64, size=len(scale_s), dtype=np.uint64)
+            n_dropped_t[suspects[with_gap]] = to_host(is_dropped_ts.sum(axis=1))
+            pattern_t[suspects[with_gap]] = to_host((is_dropped_ts * xp.asarray(key_s)).sum(axis=1))
+        return cls(row_t=rows, locus_t=locus_t, n_dropped_t=n_dropped_t, pattern_t=pattern_t)[is_covered_t]
 
 
-@compiled
-def _depth_ranges(counts_ts: np.ndarray, scale_s: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each target's highest and lowest scaled count."""
-    highest_t = np.empty(len(counts_ts), F32)
-    lowest_t = np.empty(len(counts_ts), F32)
-    # The bits of floats without a sign sort as the floats do, and the extremes of integers vectorize.
-    huge = bits_of(F32(1e30))
-    for t in range(len(counts_ts)):
-        counts_s = counts_ts[t]
-        highest = np.int32(0)
-        lowest = huge
-        for s in range(len(counts_s)):
-            depth = bits_of(F32(counts_s[s]) * scale_s[s])
-            is_known = (counts_s[s] >= 0) & (scale_s[s] > 0)
-            highest = max(highest, depth)
-            lowest = min(lowest, depth if is_known else huge)
-        highest_t[t] = float_of(highest)
-        lowest_t[t] = float_of(lowest)
-    return highest_t, lowest_t
+def _may_have_gaps(counts_ts: Array, scale_s: np.ndarray, suspects: np.ndarray, summary: TargetCounts) -> np.ndarray:
+    """Tell at which suspects even the lowest depth is a dropout beside the others. That is cheaper than quantiles."""
+    xp = array_module(counts_ts)
+    # The margin is for rounding.
+    bound_2n = np.array([DROPOUT_SHARE * summary.highest_t, 0.999 / DROPOUT_SHARE * summary.lowest_t])[:, suspects]
+    number_2n = xp.empty(bound_2n.shape, np.int32)
+    _count_deeper(number_2n, counts_ts, xp.asarray(scale_s), xp.asarray(suspects), xp.asarray(bound_2n, F32, "C"))
+    n_others_n, n_far_n = to_host(number_2n)
+    return n_others_n - n_far_n < LOW_QUANTILE * n_others_n + 2
+
+
+@Kernel
+def _count_deeper(number_2n: Array, counts_ts: Array, scale_s: Array, suspects: Array, bound_2n: Array) -> None:
+    """Count the samples at each suspect whose depth reaches each of two bounds."""
+    for n in lanes(len(suspects)):
+        counts_s = counts_ts[suspects[n]]
+        for i in range(2):
+            number = np.int32(0)
+            for s in range(len(scale_s)):
+                number = np.int32(number + (F32(counts_s[s]) * scale_s[s] >= bound_2n[i, n]))
+            number_2n[i, n] = number
 
 
 def find_kits(dropouts: Dropouts, good_s: np.ndarray, read_depths: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
@@ -96,45 +117,47 @@ def find_kits(dropouts: Dropouts, good_s: np.ndarray, read_depths: Callable[[np.
     """
     n_good = int(good_s.sum())
 
-    def lack_separately(member_s: np.ndarray, places: np.ndarray, n_stretches: int, least_gap: int) -> bool:
+    @lru_cache(maxsize=1)
+    def members_at(place: int) -> np.ndarray:
+        depth_s = np.where(good_s, read_depths(dropouts.row_t[[place]])[0], F32(np.nan))
+        return depth_s < DROPOUT_SHARE * np.nanmax(depth_s)
+
+    def lack_separately(places: np.ndarray, n_stretches: int, least_gap: int) -> bool:
         # The pattern also breaks within one deletion, wherever a target has stray reads or another sample has none.
         gaps = np.flatnonzero(np.diff(places) > least_gap)
         if 1 + len(gaps) < n_stretches:
             return False
+        member_s = members_at(places[0])
         middles = (places[gaps] + places[gaps + 1]) // 2
         depth_ts = read_depths(dropouts.row_t[middles[:: 1 + len(gaps) // MAX_READ_TARGETS]])
         separates_t = row_quantile(depth_ts[:, member_s]) > SEPARATING_SHARE * row_quantile(depth_ts[:, good_s], 0.9)
         return bool(1 + round(len(gaps) * separates_t.mean()) >= n_stretches)
 
-    def is_kit(member_s: np.ndarray, places: np.ndarray) -> bool:
-        n_members = int(member_s.sum())
-        if len(places) < MIN_SHARED_LOCI:
-            return False
+    def is_kit(places: np.ndarray) -> bool:
+        n_members = int(dropouts.n_dropped_t[places[0]])
         if n_members >= MIN_GROUP and len(np.unique(dropouts.locus_t[places])) >= MIN_SHARED_LOCI:
-            others_ts = read_depths(dropouts.row_t[places[:MAX_READ_TARGETS]])[:, good_s & ~member_s]
+            others_ts = read_depths(dropouts.row_t[places[:MAX_READ_TARGETS]])[:, good_s & ~members_at(places[0])]
             if _have_one_genotype(others_ts):
                 return True
         # Unlinked deletions would not have the same homozygotes.
-        is_no_chance = math.log(math.comb(n_good, n_members)) >= MIN_LOG_GROUPS
-        if is_no_chance and lack_separately(member_s, places, MIN_SHARED_LOCI, LOCUS_GAP_TARGETS):
+        log_groups = math.lgamma(n_good + 1) - math.lgamma(n_members + 1) - math.lgamma(n_good - n_members + 1)
+        is_no_chance = log_groups >= MIN_LOG_GROUPS
+        if is_no_chance and lack_separately(places, MIN_SHARED_LOCI, LOCUS_GAP_TARGETS):
             return True
         is_large_share = len(places) >= MANY_TARGETS_SHARE * len(dropouts.row_t)
-        return is_large_share and lack_separately(member_s, places, MANY_STRETCHES, 1)
+        return is_large_share and lack_separately(places, MANY_STRETCHES, 1)
 
-    kits = [member_s for member_s, places in _groups(dropouts, len(good_s)) if is_kit(member_s, np.array(places))]
-    return np.array(kits[:MAX_KITS], bool).reshape(-1, len(good_s))
+    kits = islice(filter(is_kit, _groups(dropouts)), MAX_KITS)
+    return np.array([members_at(places[0]) for places in kits], bool).reshape(-1, len(good_s))
 
 
-def _groups(dropouts: Dropouts, n_samples: int) -> list[tuple[np.ndarray, list[int]]]:
-    """Return each set of samples that drop out together, and where among the well-covered targets they do."""
-    places_by_pattern = defaultdict(list)
-    for place in np.flatnonzero(dropouts.pattern_t.astype(bool)):
-        places_by_pattern[dropouts.pattern_t[place]].append(int(place))
-    groups = []
-    for pattern, places in places_by_pattern.items():
-        member_s = np.unpackbits(np.frombuffer(pattern, np.uint8), count=n_samples).astype(bool)
-        groups.append((member_s, places))
-    return sorted(groups, key=lambda group: -len(group[1]))
+def _groups(dropouts: Dropouts) -> list[np.ndarray]:
+    """Return where among the well-covered targets each set of samples drops out, if it does at enough of them."""
+    places = np.flatnonzero(dropouts.n_dropped_t)
+    places = places[np.argsort(dropouts.pattern_t[places], kind="stable")]
+    starts, stops = stretches(changes(dropouts.pattern_t[places]))
+    groups = [places[start:stop] for start, stop in zip(starts, stops, strict=True) if stop - start >= MIN_SHARED_LOCI]
+    return sorted(groups, key=lambda group: (-len(group), group[0]))
 
 
 def _have_one_genotype(depth_ts: np.ndarray) -> bool:
@@ -144,14 +167,15 @@ def _have_one_genotype(depth_ts: np.ndarray) -> bool:
     return bool(high < ONE_GENOTYPE_SPREAD * low)
 
 
-def lacking_targets(depth_ts: np.ndarray, member_gs: np.ndarray) -> np.ndarray:
+def lacking_targets(depth_ts: Array, member_gs: np.ndarray) -> np.ndarray:
     """Return targets x kits: whether the kit's samples, taken together, have almost no reads there."""
-    is_known_ts = ~np.isnan(depth_ts)
+    xp = array_module(depth_ts)
+    is_known_ts = ~xp.isnan(depth_ts)
     # One product gives the means of each kit's members, and after those the means of each kit's other samples.
-    weight_sg = np.concatenate([member_gs, ~member_gs]).T.astype(depth_ts.dtype)
-    total_tg = np.where(is_known_ts, depth_ts, 0) @ weight_sg
-    n_cells_tg = is_known_ts @ weight_sg
-    members_tg, others_tg = np.split(total_tg / n_cells_tg.clip(1), 2, axis=1)
+    weight_sg = xp.asarray(np.concatenate([member_gs, ~member_gs]).T, F32)
+    total_tg = xp.where(is_known_ts, depth_ts, F32(0)) @ weight_sg
+    n_cells_tg = is_known_ts.astype(F32) @ weight_sg
+    members_tg, others_tg = np.split(to_host(total_tg / xp.maximum(n_cells_tg, 1)), 2, axis=1)
     return members_tg < np.minimum(DROPOUT_SHARE * others_tg, USEFUL_DEPTH)
 
 

@@ -43,11 +43,14 @@ class Ploidies:
 class ScreenedTargets:
     """Which targets can be called, and in which samples."""
 
+    kit_gs: np.ndarray  # the members of each group that lacks some targets
     status_t: np.ndarray  # an index into TARGET_STATUSES
     level_t: np.ndarray  # the mean count
     lacking_tg: np.ndarray  # whether each kit lacks the target
     typical_t: np.ndarray | None  # a saved model's count at two copies, or 0 in its common CNVs
     notes: list[str]  # tell the user of targets that are left out, or called in an unusual way
+    totals: Totals  # over all targets
+    reader: Future  # of the counts. It may keep rows that `find_missing_reads` can use.
 
 
 class Reference(Protocol):
@@ -55,17 +58,17 @@ class Reference(Protocol):
 
     name: str  # for the log
 
+    def measure_totals(self) -> Totals:
+        """Return each sample's totals, over enough targets to tell which are empty or copies."""
+
     def measure_depths(self, totals: Totals) -> Depths:
         """Return each sample's depth, relative to the reference's typical sample."""
 
     def choose_good_samples(self, totals: Totals, failures: Failures) -> np.ndarray:
         """Tell for each sample whether targets may be judged by it."""
 
-    def start_finding_kits(self, masks: Masks) -> Future:
-        """Return a future of kits x samples: the members of each group that lacks some targets."""
-
     def find_ploidies(self, masks: Masks) -> Ploidies:
         """Return each sample's sex, and each target's region."""
 
-    def screen_targets(self, masks: Masks, ploidies: Ploidies) -> ScreenedTargets:
+    def screen_targets(self, masks: Masks, ploidies: Ploidies, totals: Totals) -> ScreenedTargets:
         """Return each target's status and mean count, and the kits that lack it."""

@@ -1,10 +1,12 @@
 """Each sample's sex, from what X, Y and its declaration say together, or else that it is unknown."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from covmodel.inputs.sample_sheet import UNKNOWN_SEX
+from covmodel.survey.subject import in_sample_order
 from covmodel.survey.x_copies import COPIES, XAgainstModel, XInCohort
 from covmodel.survey.x_levels import XRatios, sample_quantiles
 
@@ -39,6 +41,13 @@ class SexCalls:
     y_ploidy_s: np.ndarray
     mismatch_s: np.ndarray  # the data contradict the declared sex
     notes: tuple[str, ...]  # the limits that apply, for the user
+
+    @classmethod
+    def of_groups(cls, parts: list[Self], groups: list[np.ndarray]) -> Self:
+        """Return the calls of all samples, given those of each group of them."""
+        names = ("karyotype_s", "x_ploidy_s", "y_ploidy_s", "mismatch_s")
+        columns = {name: in_sample_order([getattr(part, name) for part in parts], groups) for name in names}
+        return cls(**columns, notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)))
 
     @property
     def unknown_s(self) -> np.ndarray:

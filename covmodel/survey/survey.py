@@ -62,21 +62,24 @@ class Survey:
         return np.cumsum(changes(self.places.contig_t, self.region_t))
 
 
-def survey_cohort(cohort: Cohort, pool: Pool, block_targets: int, *, genome: str | None, model: Model | None) -> Survey:
+def survey_cohort(
+    cohort: Cohort, pool: Pool, block_targets: int, *, genome: str | None, model: Model | None, device: str = "cpu"
+) -> Survey:
     """Survey a cohort: against a saved model of the same targets if there is one, and else against itself."""
     started = time.perf_counter()
-    subject = Subject(cohort, pool, block_targets)
+    subject = Subject(cohort, pool, block_targets, device)
     reference: Reference = CohortReference(subject, genome) if model is None else ModelReference(subject, model)
 
-    totals = subject.totals()
+    totals = reference.measure_totals()
     depths = reference.measure_depths(totals)
     failures = find_failures(totals, depths)
     masks = Masks.of_samples(depths, failures.empty_s, reference.choose_good_samples(totals, failures))
 
-    kits = reference.start_finding_kits(masks)
     ploidies = reference.find_ploidies(masks)
-    masks = replace(masks, kit_gs=kits.result()[:, totals.twin_s], ploidy_rs=ploidies.ploidy_rs)
-    targets = reference.screen_targets(masks, ploidies)
+    masks = replace(masks, ploidy_rs=ploidies.ploidy_rs)
+    targets = reference.screen_targets(masks, ploidies, totals)
+    totals = targets.totals
+    masks = replace(masks, kit_gs=targets.kit_gs)
     failures = replace(failures, missing_reads_s=find_missing_reads(subject, masks, ploidies, targets))
     masks = replace(masks, good_s=reference.choose_good_samples(totals, failures))
 
@@ -88,7 +91,7 @@ def survey_cohort(cohort: Cohort, pool: Pool, block_targets: int, *, genome: str
         level_t=targets.level_t,
         lacking_tg=targets.lacking_tg,
         masks=masks,
-        mean_count_s=totals.moments.mean,
+        mean_count_s=totals.mean_s,
         low_depth_s=failures.low_depth_s,
         missing_reads_s=failures.missing_reads_s,
         twin_s=totals.twin_s,

@@ -122,6 +122,7 @@ class _Levels:
 
     def __init__(self, x: XInCohort, expected_s: np.ndarray) -> None:
         self._level_s = x.ratios.levels().astype(np.float64)
+        self._filled_s = np.nan_to_num(self._level_s)
         self._expected_s = expected_s
         self.fits_s = x.good_s & np.isfinite(self._level_s)
         n_loci = len(x.ratios.loci)
@@ -133,15 +134,15 @@ class _Levels:
         self._any_offset_chance = ANY_OFFSET_CHANCE + ANY_LOCUS_OFFSET_CHANCE**n_loci
 
     def starts(self) -> list[np.ndarray]:
-        """Return first guesses of the copies: one sex, the expected ones, and splits with and without the bias."""
-        level_s = np.nan_to_num(self._level_s)
+        """Return distinct guesses of the copies: one sex, the expected ones, and splits with and without the bias."""
+        level_s = self._filled_s
         starts = [np.full(len(level_s), 1), np.full(len(level_s), 2)]
         starts.append(np.where(self._expected_s > 0, self._expected_s, 2))
         as_one_sex = self._regress(level_s, 1 / (self._noise_s + LEAST_SD**2), self._variance_p)
         for values_s in (level_s, level_s - as_one_sex.fitted_s):
             middle = np.quantile(values_s[self.fits_s], [0.1, 0.9]).mean()
             starts.append(np.where(values_s < middle, 1, 2))
-        return starts
+        return list({start.tobytes(): start for start in starts}.values())
 
     def explain(self, copies_s: np.ndarray) -> _Explanation:
         """Fit the bias and the copies in turns. A sample's copies are judged by the bias that the others show."""
@@ -152,7 +153,7 @@ class _Levels:
         for number in range(ROUNDS):
             variance_s = scale * self._noise_s + LEAST_SD**2
             share_s = share_cs.sum(axis=0)
-            at_two_s = np.nan_to_num(self._level_s) - (share_cs * LOG_RATIO_C1).sum(axis=0) / share_s
+            at_two_s = self._filled_s - (share_cs * LOG_RATIO_C1).sum(axis=0) / share_s
             fit = self._regress(at_two_s, share_s / variance_s, self._variance_p)
 
             other_men_s = chance_cs[0, fits_s].sum() - chance_cs[0] * fits_s
@@ -161,7 +162,7 @@ class _Levels:
             chance_cs = prior_cs * _density(error_cs, variance_s + fit.uncertainty_s)
             chance_cs /= chance_cs.sum(axis=0)
 
-            square_cs = np.nan_to_num(error_cs) ** 2 / (variance_s + fit.uncertainty_s)
+            square_cs = np.fmax(error_cs**2, 0) / (variance_s + fit.uncertainty_s)
             taken_cs = chance_cs if number < SOFT_ROUNDS else chance_cs == chance_cs.max(axis=0)
             share_cs = taken_cs * (DEGREES + 1) / (DEGREES + square_cs)
             squares = (share_cs * square_cs)[:, fits_s].sum()
@@ -218,5 +219,5 @@ def _prior(expected_s: np.ndarray, men_s: np.ndarray | float) -> np.ndarray:
 
 def _density(error_cs: np.ndarray, variance_s: np.ndarray) -> np.ndarray:
     """Return the Student-t density up to a constant. It is the same for all copies where a sample has no level."""
-    square_cs = np.nan_to_num(error_cs) ** 2 / variance_s
+    square_cs = np.fmax(error_cs**2, 0) / variance_s
     return (1 + square_cs / DEGREES) ** (-(DEGREES + 1) / 2) / np.sqrt(variance_s)

@@ -5,6 +5,7 @@ import pytest
 
 from covmodel.core.arrays import F32
 from covmodel.survey.kits import Dropouts, find_kits, lacking_targets
+from covmodel.survey.masks import TargetCounts
 
 N_TARGETS = 600
 N_SAMPLES = 60
@@ -27,8 +28,10 @@ def with_zeros(rows, samples):
 def kits_in(counts_ts, bad_samples=()):
     """Return the members of each kit, among samples of equal depth."""
     good_s = ~np.isin(np.arange(N_SAMPLES), bad_samples)
-    dropouts = Dropouts.of(np.arange(N_TARGETS), np.arange(N_TARGETS) // 20, counts_ts, good_s.astype(F32))
-    kit_gs = find_kits(dropouts, good_s, lambda rows: counts_ts[rows].astype(F32))
+    rows = np.arange(N_TARGETS)
+    scale_s = good_s.astype(F32)
+    dropouts = Dropouts.of(rows, rows // 20, counts_ts, scale_s, TargetCounts.of(counts_ts, scale_s), rows >= 0)
+    kit_gs = find_kits(dropouts, good_s, lambda rows: np.where(counts_ts < 0, np.nan, counts_ts)[rows].astype(F32))
     return [list(np.flatnonzero(member_s)) for member_s in kit_gs]
 
 
