@@ -24,6 +24,8 @@ MARGIN = 4  # targets on each side of an odd one, over which its site may grow. 
 # Tuned for speed: a task has a few thousand array operations whatever its size, and on a GPU those are all its cost.
 MIN_TASK_CELLS = 400_000
 WANTED_TASKS = 4
+# A stretch with more cells is cut, which bounds a task's memory. So many samples show a site in each of its parts.
+MAX_STRETCH_CELLS = 16_000_000
 
 
 @dataclass(frozen=True)
@@ -97,8 +99,10 @@ def explain_stretches(
     excerpts = {j: pool.submit(_excerpt, *own) for j, own in enumerate(inputs) if chosen_by_block[j].any()}
 
     # A task takes whole stretches of linked targets.
-    starts, stops = stretches((np.diff(chosen, prepend=-2) > 1) | ~blocks.linked_t[chosen])
     n_samples = len(shared.tail_s)
+    starts, stops = stretches((np.diff(chosen, prepend=-2) > 1) | ~blocks.linked_t[chosen])
+    place_in_stretch = np.arange(len(chosen)) - np.repeat(starts, stops - starts)
+    starts, stops = stretches(place_in_stretch % (1 + MAX_STRETCH_CELLS // n_samples) == 0)
     task_cells = np.clip(len(chosen) * n_samples // WANTED_TASKS, MIN_TASK_CELLS, MAX_BLOCK_CELLS)
     task_of_stretch = starts * n_samples // task_cells
     block_t = np.repeat(np.arange(len(block_sizes)), block_sizes)
