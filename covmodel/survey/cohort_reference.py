@@ -40,9 +40,10 @@ class CohortReference:
             self._depth_reader = subject.pool.submit(Reader.keeping, subject.reader, self._depth_rows)
 
     def measure_totals(self) -> Totals:
-        """Return the totals over the rows for the depths, if those are a small part and leave no sample in doubt."""
+        """Return the totals over the rows for the depths, if that saves much reading and leaves no sample in doubt."""
         subject = self._subject
-        if DEPTH_TARGETS <= len(self._depth_rows) < len(subject.rows) / 2:
+        is_large = not subject.reader.can_keep(len(subject.rows))
+        if is_large and DEPTH_TARGETS <= len(self._depth_rows) < len(subject.rows) / 2:
             totals = subject.totals(self._depth_rows, self._depth_reader)
             if totals.are_plain:
                 return totals

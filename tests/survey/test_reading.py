@@ -48,6 +48,7 @@ def faulty():
 def few_depth_rows(monkeypatch):
     for module in (subject, cohort_reference):
         monkeypatch.setattr(module, "DEPTH_TARGETS", 256)
+    monkeypatch.setattr(reader, "MAX_KEPT_CELLS", 20_000)
 
 
 def test_sums_of_samples_and_targets_are_those_of_numpy():
