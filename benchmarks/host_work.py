@@ -94,7 +94,7 @@ def place_of(frame: FrameType | None) -> str:
             return "imports"
         module = frame.f_globals.get("__name__", "")
         if module.startswith("covmodel.") and not module.startswith("covmodel.core."):
-            return f"{module.removeprefix('covmodel.')}.{frame.f_code.co_name}"
+            return f"{module.removeprefix('covmodel.')}.{frame.f_code.co_qualname}"
         frame = frame.f_back
     return "other"
 
