@@ -165,7 +165,9 @@ class Workspace:
             block_sizes = self._checkpoint.block_sizes() if self._checkpoint else {}
             self._pool.submit(load_compiler)
             model = self._against.model if self._against else None
-            survey = survey_cohort(self.cohort, self._pool, self._block_size, genome=self.genome, model=model)
+            survey = survey_cohort(
+                self.cohort, self._pool, self._block_size, genome=self.genome, model=model, device=self.device
+            )
             survey = self._with_whole_fingerprints(survey)
             if self._annotation:
                 require_same_build(self._annotation, self.cohort.targets, survey.genome)
@@ -286,7 +288,7 @@ class Workspace:
         """Return the survey with the fingerprints by which a model knows its samples. They are of all its targets."""
         if self._on_models_targets is None:
             return survey
-        totals = Subject(self._on_models_targets, self._pool, self._block_size).totals()
+        totals = Subject(self._on_models_targets, self._pool, self._block_size, self.device).totals()
         return replace(survey, fingerprint_s=totals.fingerprint_s)
 
     def _started(self) -> Driver:

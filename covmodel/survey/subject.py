@@ -28,7 +28,7 @@ GROUP_SAMPLES = 32_000
 class Subject:
     """A cohort, with the pool whose workers read it block by block."""
 
-    def __init__(self, cohort: Cohort, pool: Pool, block_targets: int, device: str = "cpu") -> None:
+    def __init__(self, cohort: Cohort, pool: Pool, block_targets: int, device: str) -> None:
         self.pool = pool
         self.reader = Reader(store=cohort.store, device=device)
         self.block_targets = block_targets

@@ -150,13 +150,13 @@ def _mixed_densities(observed: Observed, density_cjs: Array, table_ichj: Array) 
 def posterior_of(observed: Observed, density_cjs: Array, table_icj: Array, is_held_j: Array) -> Posterior:
     """Turn densities, in place, into the posterior under some priors. A held row has only dropouts and normal cells."""
     xp = array_module(density_cjs)
-    alleles_3js = xp.empty((3, *density_cjs.shape[1:]), F32)
+    alleles_2js = xp.empty((2, *density_cjs.shape[1:]), F32)
     table_icj = xp.ascontiguousarray(table_icj)
-    _fill_chances(observed.ploidy_js, observed.other_js, table_icj, is_held_j, density_cjs, alleles_3js)
-    lost_j, gained_j, alleles_j = row_sums(alleles_3js * observed.trains_js)
-    alleles_j = xp.maximum(alleles_j, 1)
-    loss_j = xp.minimum(lost_j / alleles_j, MAX_FREQUENCY)
-    gain_j = xp.minimum(gained_j / alleles_j, MAX_FREQUENCY - loss_j)
+    inputs = (observed.ploidy_js, observed.other_js, observed.trains_js, table_icj, is_held_j)
+    _fill_chances(*inputs, density_cjs, alleles_2js)
+    lost_j, gained_j = row_sums(alleles_2js) / observed.n_alleles_j
+    loss_j = xp.minimum(lost_j, MAX_FREQUENCY)
+    gain_j = xp.minimum(gained_j, MAX_FREQUENCY - loss_j)
     return Posterior(chance_cjs=density_cjs, loss_j=loss_j, gain_j=gain_j)
 
 
@@ -191,9 +191,15 @@ def _fill_mixed(ploidy_js: Array, density_cjs: Array, table_ichj: Array, mixed_h
 
 @Kernel
 def _fill_chances(
-    ploidy_js: Array, other_js: Array, table_icj: Array, is_held_j: Array, chance_cjs: Array, alleles_3js: Array
+    ploidy_js: Array,
+    other_js: Array,
+    trains_js: Array,
+    table_icj: Array,
+    is_held_j: Array,
+    chance_cjs: Array,
+    alleles_2js: Array,
 ) -> None:
-    """Turn densities into chances. `alleles_3js` gets each cell's expected copies lost and gained, and its ploidy."""
+    """Turn densities into chances. `alleles_2js` gets each training sample's expected copies lost, and gained."""
     for j in rows(ploidy_js.shape[0]):
         is_held = is_held_j[j]
         for s in lanes(ploidy_js.shape[1]):
@@ -211,9 +217,9 @@ def _fill_chances(
                 if is_held:
                     chance = F32(1) - absent if c == ploidy else F32(0)
                 chance_cjs[c, j, s] = chance
-                change = (F32(c) - F32(ploidy)) * chance
-                lost += max(-change, F32(0))
-                gained += max(change, F32(0))
-            alleles_3js[0, j, s] = lost
-            alleles_3js[1, j, s] = gained
-            alleles_3js[2, j, s] = F32(ploidy)
+                if c < ploidy:
+                    lost += F32(ploidy - c) * chance
+                else:
+                    gained += F32(c - ploidy) * chance
+            alleles_2js[0, j, s] = lost * trains_js[j, s]
+            alleles_2js[1, j, s] = gained * trains_js[j, s]

@@ -49,6 +49,7 @@ class Observed(Rows):
     trains_js: Array
     ploidy_js: Array
     tail_js: Array
+    n_alleles_j: Array  # of the training samples, and at least 1
     precision_ji: Array
     degrees_j: Array
     noise_j: Array
@@ -68,6 +69,7 @@ class Observed(Rows):
             trains_js=summed.trains_js,
             ploidy_js=xp.minimum(summed.ploidy_js, N_STATES - 1).astype(np.uint8),
             tail_js=xp.tile(design.tail_s, (len(root_js), 1)),
+            n_alleles_j=xp.maximum(row_sums(summed.ploidy_js * summed.trains_js), 1),
             precision_ji=summed.precision_ji,
             degrees_j=summed.degrees_j,
             noise_j=summed.noise_j,
