@@ -47,7 +47,7 @@ PLAIN_CHANCE = 0.8  # by judgement: an explanation gives a sample a copy number 
 # Attempts with this many cells are kept at a time, which bounds the memory. A GPU climbs with all of them at once, and
 # a CPU with a tile of them. Both are tuned for speed.
 BATCH_CELLS = 2_000_000
-TILE_CELLS = 60_000
+TILE_CELLS = 100_000
 
 
 @dataclass(frozen=True)
@@ -80,6 +80,7 @@ class _Attempts(Rows):
     gain_a: Array
     score_a: Array = None
     pattern_a: Array = None  # attempts with different copy numbers all but surely differ in this
+    n_odd_a: Array = None  # the training samples that it does not plainly give the normal copy number
 
     def __len__(self) -> int:
         return len(self.stretch_a)
@@ -175,25 +176,32 @@ class Explainer:
         attempts, posterior = self._climb(attempts, observed, range(FIRST_ROUNDS))
         fitted = attempts.mixture.fitted(observed, self._design)
         score_ha = self._hypotheses(observed, attempts.mixture, fitted, posterior).score_hj
-        likeliest_as = likely_copies(posterior.chance_cjs, 0.999 * posterior.chance_cjs.max(axis=0))
+        most_as = posterior.chance_cjs.max(axis=0)
+        likeliest_as = likely_copies(posterior.chance_cjs, 0.999 * most_as)
+        is_odd_as = (likeliest_as != observed.ploidy_js) | (most_as <= PLAIN_CHANCE)
         irregular_s = xp.sqrt(xp.arange(self._design.n_samples) + np.pi)
         return replace(
             attempts,
             score_a=xp.where(xp.asarray(attempts.is_plain_a), score_ha[RARE], score_ha.max(axis=0)),
             # A product could round equal rows differently.
             pattern_a=(likeliest_as * irregular_s).sum(axis=1),
+            n_odd_a=row_sums(is_odd_as * observed.trains_js),
         )
 
     def _promising(self, attempts: _Attempts) -> np.ndarray:
-        """Tell which attempts to go on with: the plain ones, and those near the lead that repeat no better one."""
-        score_a, pattern_a = to_host(self._design.xp.stack([attempts.score_a, attempts.pattern_a]))
+        """Tell which attempts to go on with: the plain ones, and those near the lead that repeat no better one.
+
+        An attempt that was free to find CNVs, and has found none, repeats the plain one.
+        """
+        marks = [attempts.score_a, attempts.pattern_a, attempts.n_odd_a]
+        score_a, pattern_a, n_odd_a = to_host(self._design.xp.stack(marks))
         stretch_a = attempts.stretch_a
         best_j = np.maximum.reduceat(score_a, np.flatnonzero(attempts.is_plain_a))
         most_behind = MAX_BEHIND + MAX_BEHIND_PER_SAMPLE * self._design.n_samples
         order = np.lexsort((-score_a, attempts.is_plain_a, pattern_a, stretch_a))
         is_first_a = np.zeros(len(order), bool)
         is_first_a[order] = changes(stretch_a[order], pattern_a[order])
-        return attempts.is_plain_a | (is_first_a & (score_a > best_j[stretch_a] - most_behind))
+        return attempts.is_plain_a | (is_first_a & (n_odd_a > 0) & (score_a > best_j[stretch_a] - most_behind))
 
     def _finish(self, attempts: _Attempts, stretches: Observed) -> _Finished:
         """Take the last rounds. A copy of each plain attempt is then judged under all the priors, like the others."""

@@ -110,12 +110,12 @@ def stretches_moved_by_factors(
     """Return the stretches, among the seeds, over which the factors move some group as a CNV would."""
     pending = flagged_stretches(seed_t, linked_t)
     found = [pending[:0]]
-    # The log likelihood ratio of a loss, and of a gain, against a bias that is drawn anew at each target.
-    gain_tn = np.hstack([size * (shift_tg - MOVED_SHARE * size) / variance_g for size in (LOSS_SHIFT, GAIN_SHIFT)])
+    size_n = np.repeat([LOSS_SHIFT, GAIN_SHIFT], len(variance_g))
     while len(pending):
-        best_jn = np.zeros((len(pending), gain_tn.shape[1]))
+        best_jn = np.zeros((len(pending), len(size_n)))
         first_jn, stop_jn = np.zeros((2, *best_jn.shape), np.int64)
-        _best_stretches(gain_tn, np.array([pending.first_j, pending.stop_j]), best_jn, first_jn, stop_jn)
+        range_2j = np.array([pending.first_j, pending.stop_j])
+        _best_stretches(shift_tg, variance_g, size_n, range_2j, best_jn, first_jn, stop_jn)
         # Groups disagree about the ends, and only a full fit can tell which is right.
         leading = (np.arange(len(pending))[:, None], np.argsort(-best_jn, axis=1, kind="stable")[:, :MOST_GUESSES])
         guesses = Stretches(first_j=first_jn[leading], stop_j=stop_jn[leading])
@@ -132,15 +132,26 @@ def stretches_moved_by_factors(
 
 @compiled
 def _best_stretches(
-    gain_tn: np.ndarray, range_2j: np.ndarray, best_jn: np.ndarray, first_jn: np.ndarray, stop_jn: np.ndarray
+    shift_tg: np.ndarray,
+    variance_g: np.ndarray,
+    size_n: np.ndarray,
+    range_2j: np.ndarray,
+    best_jn: np.ndarray,
+    first_jn: np.ndarray,
+    stop_jn: np.ndarray,
 ) -> None:
-    """Find each column's greatest sum over a stretch within each range of rows, and that stretch's ends."""
+    """Find the stretch with the best score within each range of rows. Axis n lists the groups' losses, then their gains.
+
+    A target's score is the log likelihood ratio of that CNV, against a bias that is drawn anew at each target.
+    """
     for j in range(len(best_jn)):
-        for n in range(gain_tn.shape[1]):
+        for n in range(len(size_n)):
+            g = n % len(variance_g)
+            slope = size_n[n] / variance_g[g]
             total = 0.0
             first = range_2j[0, j]
             for t in range(range_2j[0, j], range_2j[1, j]):
-                total += gain_tn[t, n]
+                total += slope * (shift_tg[t, g] - MOVED_SHARE * size_n[n])
                 if total > best_jn[j, n]:
                     best_jn[j, n] = total
                     first_jn[j, n] = first
