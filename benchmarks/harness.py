@@ -1,6 +1,7 @@
 """What the benchmarks share: their options, measured runs of covmodel, the scripts in SHARED/bench, and tables."""
 
 import argparse
+import compileall
 import json
 import os
 import shutil
@@ -16,6 +17,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
+
+import covmodel
 
 COVMODEL = (sys.executable, "-m", "covmodel")
 EXOME_TARGETS = 191_786  # the size of the simulated exome in docs/benchmarks.md
@@ -44,6 +47,8 @@ def argument_parser(description: str, needs_shared: bool = True) -> argparse.Arg
 @contextmanager
 def work_folder(kept: Path | None) -> Iterator[Path]:
     """Yield the folder that `--work` names, or else a temporary one."""
+    # An installed package has its bytecode. A checkout may not, and each timed run would then compile the source.
+    compileall.compile_dir(Path(covmodel.__file__).parent, quiet=1)
     if kept:
         kept.mkdir(parents=True, exist_ok=True)
         yield kept

@@ -144,7 +144,7 @@ class GraphScheduler:
                 derived_by_home.setdefault(future.home, []).append(future)
         groups = [[future] for future in derived_by_home.pop(None, [])]  # these may lie anywhere
         groups += derived_by_home.values()
-        items = {}
+        items: dict[GraphFuture, GraphFuture] = {}
         for group in groups:
             listed = self.submit(group[0].home, _listed, group, {})
             items |= {future: self.item(listed, place) for place, future in enumerate(group)}

@@ -1,13 +1,13 @@
 """Summaries that merge across blocks, and quantiles that skip missing cells."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from covmodel.core.arrays import F32, Array, Columns
+from covmodel.core.arrays import F32, Array
 from covmodel.core.device import array_module, to_host
-from covmodel.core.kernels import Kernel, bits_of, compiled, float_of, lanes, scalar
+from covmodel.core.kernels import Kernel, bits_of, float_of, lanes, scalar
 
 # A normal distribution's standard deviation is this many times its median absolute deviation.
 MAD_TO_SD = 1.4826
@@ -21,57 +21,6 @@ _SIZE_BITS = 0x7FFFFFFF
 _INFINITY_BITS = 0x7F800000
 _NAN_KEY = 0x7FFFFFFF
 _HUGE_KEY = 0x7E000000
-
-
-@compiled
-def _add_moments(
-    counts_ts: np.ndarray, rows: np.ndarray, count_s: np.ndarray, mean_s: np.ndarray, squares_s: np.ndarray
-) -> None:
-    """Fill three arrays of zeros with each sample's moments: the means in one pass, and the deviations in another."""
-    for t in rows:
-        row_s = counts_ts[t]
-        for s in range(len(row_s)):
-            count_s[s] += 1.0 if row_s[s] >= 0 else 0.0
-            mean_s[s] += max(np.float64(row_s[s]), 0.0)
-    for s in range(len(mean_s)):
-        mean_s[s] /= max(count_s[s], 1.0)
-    for t in rows:
-        row_s = counts_ts[t]
-        for s in range(len(row_s)):
-            deviation = row_s[s] - mean_s[s]
-            squares_s[s] += deviation * deviation if row_s[s] >= 0 else 0.0
-
-
-@dataclass(frozen=True)
-class Moments(Columns):
-    """Each sample's number of values, their mean, and the sum of their squared deviations from it."""
-
-    count: np.ndarray
-    mean: np.ndarray
-    squares: np.ndarray
-
-    @classmethod
-    def of(cls, counts_ts: np.ndarray, chosen_t: np.ndarray) -> Self:
-        """Return the moments of each sample's counts at the chosen targets. A negative count is missing."""
-        count_s, mean_s, squares_s = np.zeros((3, counts_ts.shape[1]))
-        _add_moments(counts_ts, np.flatnonzero(chosen_t), count_s, mean_s, squares_s)
-        return cls(count=count_s, mean=mean_s, squares=squares_s)
-
-    def __add__(self, other: Self) -> Self:
-        """Return the moments of both sets of values together, by Chan's formula."""
-        count = self.count + other.count
-        shift = other.mean - self.mean
-        others_share = other.count / np.maximum(count, 1)
-        return type(self)(
-            count=count,
-            mean=self.mean + shift * others_share,
-            squares=self.squares + other.squares + shift**2 * self.count * others_share,
-        )
-
-    @property
-    def variance(self) -> np.ndarray:
-        """The unbiased estimate of each sample's variance."""
-        return self.squares / np.maximum(self.count - 1, 1)
 
 
 @dataclass(frozen=True)

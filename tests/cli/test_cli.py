@@ -97,7 +97,7 @@ def test_a_full_disk_is_one_message_and_leaves_nothing(monkeypatch):
 
 
 def test_a_taken_destination_is_refused_before_any_work(monkeypatch):
-    monkeypatch.delattr(pipeline, "connect")
+    monkeypatch.delattr(pipeline.ClusterOptions, "connect")
     Path("out").mkdir()
     Path("out/run.json").touch()
     assert "--overwrite" in refusal("run counts.tsv -o out")

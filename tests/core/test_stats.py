@@ -1,8 +1,6 @@
-"""Moments, histograms and quantiles against NumPy and SciPy."""
+"""Histograms and quantiles against NumPy and SciPy."""
 
 import warnings
-from functools import reduce
-from operator import add
 
 import numpy as np
 import pytest
@@ -11,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import norm
 
-from covmodel.core.stats import MAD_TO_SD, Bins, Moments, row_quantile
+from covmodel.core.stats import MAD_TO_SD, Bins, row_quantile
 
 quick = settings(max_examples=40, deadline=None, derandomize=True)
 seeds = st.integers(0, 10**6)
@@ -20,23 +18,6 @@ BINS = Bins(low=-2, high=3, count=50)
 
 def test_mad_scales_to_the_standard_deviation_of_a_normal():
     assert MAD_TO_SD * norm.ppf(0.75) == pytest.approx(1, abs=1e-5)
-
-
-@quick
-@given(seed=seeds, cuts=st.sets(st.integers(1, 49), max_size=6), offset=st.sampled_from([0, 1e8]))
-def test_moments_of_blocks_add_up_without_cancellation(seed, cuts, offset):
-    rng = np.random.default_rng(seed)
-    is_present_ts = rng.random((50, 4)) < 0.7
-    counts_ts = np.where(is_present_ts, offset + rng.integers(9, size=(50, 4)), -1).astype(np.int32)
-    chosen_t = rng.random(50) < 0.8
-
-    blocks = np.split(np.arange(50), sorted(cuts))
-    total = reduce(add, [Moments.of(counts_ts[rows], chosen_t[rows]) for rows in blocks])
-
-    wanted = np.ma.array(counts_ts, mask=~is_present_ts)[chosen_t]
-    assert_array_equal(total.count, wanted.count(axis=0))
-    assert_allclose(total.mean, wanted.mean(axis=0), atol=1e-7)
-    assert_allclose(total.variance, wanted.var(axis=0, ddof=1), rtol=1e-6)
 
 
 def test_histogram_matches_numpy_and_keeps_values_beyond_its_ends():

@@ -1,5 +1,7 @@
 """A selection of targets limits what is reported. A sample's depth, sex and factors still come from the others."""
 
+import os
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -47,9 +49,8 @@ def test_a_run_on_one_gene_is_that_part_of_the_whole_run(folder, whole, tmp_path
     assert set(result.ploidy["contig"]) == {"2"}
     assert result.model.checksum == whole.model.checksum
 
-    assert {path.name for path in result.evidence.path.iterdir()} > {
-        path.name for path in whole.evidence.path.iterdir()
-    }
+    whole.save(tmp_path / "whole")
+    assert set(os.listdir(tmp_path / "out" / "evidence")) == set(os.listdir(tmp_path / "whole" / "evidence"))
     np.testing.assert_array_equal(result.power(), whole.power()[220:230])
     gene = result.sites[["contig", "start", "end"]].head(1)
     pd.testing.assert_frame_equal(result.genotype(gene), whole.genotype(gene))

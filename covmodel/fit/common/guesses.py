@@ -140,9 +140,10 @@ def _best_stretches(
     first_jn: np.ndarray,
     stop_jn: np.ndarray,
 ) -> None:
-    """Find the stretch with the best score within each range of rows. Axis n lists the groups' losses, then their gains.
+    """Find the stretch with the best score within each range of rows.
 
-    A target's score is the log likelihood ratio of that CNV, against a bias that is drawn anew at each target.
+    Axis n lists the groups' losses, then their gains. A target's score is the log likelihood ratio of that CNV, against
+    a bias that is drawn anew at each target.
     """
     for j in range(len(best_jn)):
         for n in range(len(size_n)):
