@@ -18,7 +18,7 @@ axis that two arrays share, and covmodel.core.arrays lists the axes.
     widening     also step 4: how far waves widen each sample's predictions
     priors       step 5: the factors' basis and relevance, and the trend of the noise
     local        the guard against a factor that is a shared CNV
-    covariates, linesearch, packed
+    covariates, linesearch, packed, regression
 
 Step 3, the copy numbers, is covmodel.hmm. covmodel.fit.sweep takes the steps in order.
 """

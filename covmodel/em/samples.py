@@ -18,7 +18,8 @@ from covmodel.em.cells import linearize, log_means
 from covmodel.em.curvatures import Curvatures, CurvatureSums, curvatures_of
 from covmodel.em.linesearch import SUFFICIENT_GAIN, backtrack, prior_loss
 from covmodel.em.params import Cells, SampleParams, TargetParams
-from covmodel.em.targets import Regression, TargetFit
+from covmodel.em.regression import Regression
+from covmodel.em.targets import TargetFit
 from covmodel.em.widening import NeighbourSums, update_widening
 
 # By judgement: the depth's prior is all but flat, and only keeps the step of a sample without data finite.

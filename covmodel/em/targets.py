@@ -10,48 +10,18 @@ import numpy as np
 
 from covmodel.core.arrays import F32, Array, Columns
 from covmodel.core.device import array_module, to_host
-from covmodel.em import packed
 from covmodel.em.cells import Linearized, linearize
 from covmodel.em.linesearch import backtrack, is_sufficient, prior_loss
 from covmodel.em.params import MAX_NOISE, MIN_NOISE, Cells, Priors, SampleParams, SavedTargets, TargetParams
 from covmodel.em.predictions import Predictions, leave_one_out, predictive_dispersion
+from covmodel.em.regression import Regression
 
-# By judgement: far below the weight of any cell, so it only keeps the step of a target without data finite.
-DAMPING = F32(1e-3)
 # The degrees of freedom of the loadings' Student-t prior. By judgement: a few targets are far more biased than most.
 LOADING_DEGREES = 8
 # How many samples the trend is worth in a target's noise. By judgement: it leads in a cohort of a few samples, and
 # yields to the target's own residuals in a large one.
 MIN_TREND_SAMPLES = 6
 MAX_TREND_SAMPLES = 64
-
-
-class Regression:
-    """What the regressions of all targets share, on the device that holds the array `like`."""
-
-    def __init__(self, samples: SampleParams, priors: Priors, like: Array) -> None:
-        xp = array_module(like)
-        self.samples = samples.apply(xp.asarray)
-        self.priors = priors
-        self.precision_k = xp.asarray(priors.precision_k.astype(F32))
-        self.design_sp = self.samples.design_sp
-
-        self.outer_qs = packed.outer_products(self.design_sp)
-        is_diagonal_q = packed.is_diagonal(self.design_sp.shape[1])
-        self.diagonal = xp.asarray(np.flatnonzero(is_diagonal_q))
-        # Times the cells' scores, this gives a target's score.
-        self.training_design_ps = self.design_sp.T * self.samples.trains_s
-        self._times_q1 = xp.asarray(np.where(is_diagonal_q, 1, 2).astype(F32))[:, None]
-        self._do_all_train = bool(samples.trains_s.all())
-
-    def information(self, weight_ts: Array) -> Array:
-        """Return each target's sum(weight_ts * x_s x_s') over the training samples, packed."""
-        training_ts = weight_ts if self._do_all_train else weight_ts * self.samples.trains_s
-        return self.outer_qs @ training_ts.T
-
-    def quadratic_forms(self, matrix_qt: Array) -> Array:
-        """Return x_s' M x_s for each target's packed matrix M, in which each entry off the diagonal counts twice."""
-        return (matrix_qt * self._times_q1).T @ self.outer_qs
 
 
 @dataclass(frozen=True)
@@ -191,20 +161,17 @@ def _scoring_step(around: Linearized, prior: _Prior, regression: Regression) -> 
     With sums over the training samples, and x_s for a sample's row of `design_sp`:
 
         score = sum(score_ts * x_s) - pull
-        covariance = inverse(sum(weight_ts * x_s x_s') + diag(precision + DAMPING))
+        covariance = inverse(sum(weight_ts * x_s x_s') + diag(precision))
         step = covariance score
     """
-    matrix_qt = regression.information(around.weight_ts)
-    information_t = matrix_qt[0] + prior.saved_information_t  # the design's first column is 1
-    matrix_qt[regression.diagonal] += prior.precision_pt + DAMPING
     score_pt = regression.training_design_ps @ around.score_ts.T - prior.pull_pt
-    step_pt = packed.invert_and_solve(matrix_qt, score_pt)
+    solved = regression.solve(around.weight_ts, prior.precision_pt, score_pt)
     return _Step(
-        step_pt=step_pt,
-        shift_ts=step_pt.T @ regression.design_sp.T,
-        slope_t=(score_pt * step_pt).sum(axis=0),
-        covariance_qt=matrix_qt,
-        information_t=information_t,
+        step_pt=solved.step_pt,
+        shift_ts=solved.step_pt.T @ regression.design_sp.T,
+        slope_t=(score_pt * solved.step_pt).sum(axis=0),
+        covariance_qt=solved.covariance_qt,
+        information_t=solved.information_t + prior.saved_information_t,
     )
 
 

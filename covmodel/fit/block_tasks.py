@@ -13,7 +13,7 @@ from covmodel.em.priors import PriorSums, prior_sums
 from covmodel.em.samples import SampleSums, sample_gain, sample_sums
 from covmodel.em.targets import TargetFit
 from covmodel.fit.block_state import BlockState, NonNeutralCopies, SharedParams, TargetProperties
-from covmodel.fit.block_view import BlockView, block_chain
+from covmodel.fit.block_view import BlockView, RoughView, block_chain
 from covmodel.fit.pca_tasks import start_from_samples
 from covmodel.fit.suspects import suspect_targets
 from covmodel.genome.regions import FIRST_AUTOSOME
@@ -165,9 +165,9 @@ def transfer_block(block: Block, properties: TargetProperties, state: BlockState
 
 
 def project_block(block: Block, properties: TargetProperties, *, shared: SharedParams) -> BlockSweep:
-    """Start a block's targets from the samples' factors, and update them once without the HMM."""
+    """Start a block's targets from the samples' factors, and update them roughly, without the HMM."""
     held = block.load()
-    view = BlockView(held, properties, start_from_samples(held, properties, shared=shared), shared)
+    view = RoughView(held, properties, start_from_samples(held, properties, shared=shared), shared)
     params, evidence = view.fit_all()
     windows = view.window_sums(evidence, properties.window_t)
     view.with_mosaics(evidence.expected_ts)

@@ -13,7 +13,8 @@ from covmodel.core.device import array_module, to_host
 from covmodel.em.cells import LEAST_COPIES
 from covmodel.em.params import Cells, TargetParams
 from covmodel.em.samples import COVARIATE_PRECISION, DEPTH_PRECISION
-from covmodel.em.targets import Regression, TargetFit, update_targets
+from covmodel.em.regression import Regression, RoughRegression
+from covmodel.em.targets import TargetFit, update_targets
 from covmodel.fit.block_state import BlockState, SharedParams, TargetProperties
 from covmodel.genome import regions
 from covmodel.hmm.emissions import Evidence
@@ -143,6 +144,15 @@ class BlockView:
         precision_b = np.r_[DEPTH_PRECISION, np.full(covariate_tb.shape[1] - 1, COVARIATE_PRECISION)]
         design_tu = np.c_[covariate_tb / np.sqrt(precision_b, dtype=F32), to_host(self.params.coefficient_tp)[:, 1:]]
         return WindowSums.of(evidence, self.shared.normal_ploidy_rs, region_t, window_t, counted_t, design_tu)
+
+
+class RoughView(BlockView):
+    """A view whose fit is a quicker one, for a large cohort's first look at its targets."""
+
+    @cached_property
+    def regression(self) -> Regression:
+        """The samples' side of the targets' regressions."""
+        return RoughRegression(self.shared.samples, self.shared.priors, self.cells.counts_ts)
 
 
 def block_chain(properties: TargetProperties, common: CommonCnvs, shared: SharedParams) -> Chain:

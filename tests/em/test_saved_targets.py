@@ -7,7 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from covmodel.em.params import SavedTargets
-from covmodel.em.targets import Regression, update_targets
+from covmodel.em.regression import Regression
+from covmodel.em.targets import update_targets
 from tests.support import reference
 
 N_TARGETS = 37  # of the reference's problem

@@ -113,7 +113,7 @@ def to_stored(model: ModelContent) -> StoredModel:
         "lacking_tg": model.targets.lacking_tg,
         "covariate_tb": model.covariates.values_tb,
         "bias_t": model.bias_t,
-        "loading_tk": model.loading_tk,
+        "loading_tk": np.ascontiguousarray(model.loading_tk),  # NumPy writes a strided array slowly
         "noise_t": model.params.noise_t,
         "information_t": model.information.information_t,
         "noise_samples_t": model.information.noise_samples_t,
