@@ -21,7 +21,7 @@ from distributed import LocalCluster, Security
 
 import covmodel
 from covmodel import cli
-from covmodel.blocks.cluster import connection
+from covmodel.blocks.cluster import connection, local
 from covmodel.blocks.cluster.connection import connect
 from covmodel.blocks.cluster.watch import Watch
 from covmodel.blocks.memory import measure_memory_budget
@@ -162,6 +162,8 @@ def test_an_unreachable_scheduler_is_a_clear_error(monkeypatch, form):
 
 def test_a_local_cluster_is_private_and_leaves_no_worker(tmp_path):
     with dask.config.set({"distributed.scheduler.allowed-failures": 0}), connect(workers=2, threads=5) as client:
+        intervals = client.run(lambda dask_worker: dask_worker.batched_stream.interval)
+        assert list(intervals.values()) == [local.BATCH_SECONDS] * 2
         assert list(client.nthreads().values()) == [2, 2]
         assert 0 < measure_memory_budget(Pool(client, 1), "cpu").resident_bytes <= psutil.virtual_memory().total // 4
         other = Security.temporary()

@@ -113,6 +113,23 @@ def release_tasks(client: Client, tag: str) -> None:
             client._release_key(key)
 
 
+def set_batch_seconds(client: Client, seconds: float) -> None:
+    """Set how long the client, the scheduler and the present workers collect messages before they send them."""
+
+    def set_on_scheduler(dask_scheduler: Any) -> None:
+        for stream in (*dask_scheduler.stream_comms.values(), *dask_scheduler.client_comms.values()):
+            stream.interval = seconds
+
+    def set_on_worker(dask_worker: Any) -> None:
+        dask_worker.batched_stream.interval = seconds
+
+    with _private_api():
+        stream: Any = client.scheduler_comm
+        stream.interval = seconds
+        client.run_on_scheduler(set_on_scheduler)
+        client.run(set_on_worker, on_error="ignore")  # a lost worker is noticed later
+
+
 # The scheduler
 
 

@@ -31,6 +31,9 @@ FEW_MEASUREMENTS = {
     "distributed.worker.memory.monitor-interval": "500ms",  # this one pauses a worker that is short of memory
     "distributed.worker.profile.enabled": False,
 }
+# Dask holds each message for up to 10 ms, in case more follow. A fit is a long chain of short waits, so workers idle
+# meanwhile. Measured: this wait saves a tenth of the wall time of 200 exomes on two workers, and costs no CPU time.
+BATCH_SECONDS = 0.0005
 SYNC_SECONDS = 3600  # how often the cluster tells the scheduler its own name, which never changes
 
 
@@ -44,6 +47,7 @@ def local_client(workers: int, threads: int) -> Iterator[Client]:
         private_cluster(LocalCluster, n_workers=workers, threads_per_worker=threads_per_worker) as cluster,
         Client(cluster, direct_to_workers=True, set_as_default=False) as client,
     ):
+        dask_internals.set_batch_seconds(client, BATCH_SECONDS)
         yield client
 
 
