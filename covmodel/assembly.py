@@ -8,13 +8,16 @@ from covmodel.calls.blind_spots import callable_shares
 from covmodel.calls.call_table import CallTables, tabulate_calls
 from covmodel.calls.cohort_tables import factor_table, ploidy_table, sample_table, target_table
 from covmodel.calls.decoding import Decoding
-from covmodel.calls.events import list_events
+from covmodel.calls.events import in_order, list_events
 from covmodel.calls.few_samples import with_unclear_baselines
 from covmodel.calls.filters import call_filters, has_any, naming_labels
 from covmodel.calls.frequencies import frequencies_with_model
 from covmodel.calls.inheritance import with_family
 from covmodel.calls.labels import find_label_effects
 from covmodel.calls.no_calls import list_no_calls
+from covmodel.calls.paralog_table import paralog_table
+from covmodel.calls.paralog_targets import paralog_events, paralog_no_calls, write_paralog_evidence
+from covmodel.calls.paralogs import TypedGroup, type_paralogs
 from covmodel.calls.privacy import shareable_summary
 from covmodel.calls.scope import Scope, narrowed
 from covmodel.data.cohort import ScratchFolder
@@ -53,22 +56,23 @@ def assemble(
     reading_genes = Courier(fit.problem.pool, scratch.path).submit(Genes, given_targets[["contig", "start", "name"]])
     fit.problem.pool.start()
     decoding = with_unclear_baselines(fit, decoding)
-    fitted, samples = _judge(fit, decoding, evidence, scratch)
+    fitted, samples, paralogs = _judge(fit, decoding, evidence, scratch)
     reported = fitted if selected_rows is None else narrowed(fitted, selected_rows, fit, decoding.targets.leak_t)
     shares = callable_shares(fit.problem.pool, reported.evidence, samples["failed"].to_numpy())
     genes = reading_genes.result()
 
-    targets = target_table(fit, decoding.targets.params)
+    targets = target_table(fit, decoding.targets.params, paralogs)
     tables, genotyped = _tabulate(fit, reported, samples, targets, genes, exons, device)
     # A model keeps the sites of all its targets.
     fitted_tables = tables
     if reported is not fitted:
         fitted_tables, _ = _tabulate(fit, fitted, samples, targets, Genes(targets), None, device)
-    model = _model(fit, decoding, fitted, fitted_tables, samples)
+    model = _model(fit, decoding, fitted, fitted_tables, samples, paralogs)
     callable_s, callable_t = shares.result()
     calls_s = np.bincount(reported.events.sample[~has_any(reported.filters)], minlength=len(samples))
     labels = {f"{LABEL_PREFIX}{word}": values for word, values in cohort.labels.items()}
     ploidy = ploidy_table(fit, decoding.sums_r2s)
+    selected_groups = [each for each in paralogs if np.isin(each.rows.row, reported.rows).any()]
     findings = Findings(
         calls=tables.calls,
         samples=samples.assign(calls=calls_s, callable=callable_s.round(4), **labels),
@@ -77,6 +81,7 @@ def assemble(
         ploidy=ploidy[ploidy["contig"].isin(given_targets["contig"].unique())].reset_index(drop=True),
         factors=factor_table(fit),
         exons=exons,
+        paralogs=paralog_table(selected_groups, samples, evidence.no_calls, given_targets["contig"].iloc[0]),
         call_rows=tables.call_rows,
         site_rows=tables.site_rows,
         genes=genes,
@@ -95,8 +100,8 @@ def assemble(
 
 def _judge(
     fit: FinishedFit, decoding: Decoding, evidence: EvidenceStore, scratch: ScratchFolder
-) -> tuple[Scope, pd.DataFrame]:
-    """Find and write the no-calls. Return the filtered events of all fitted targets, and the table of samples."""
+) -> tuple[Scope, pd.DataFrame, list[TypedGroup]]:
+    """Find and write the no-calls. Return the filtered events of all fitted targets, the samples and the paralogues."""
     cohort = fit.problem.cohort
     events = list_events(decoding.segments, fit)
     no_calls = list_no_calls(fit, decoding)
@@ -107,16 +112,23 @@ def _judge(
         no_calls = NoCalls.join([no_calls, *by_label.values()])
         # Calls that follow a label do not count towards a sample's failure.
         samples = sample_table(fit, events, no_calls)
+    failed_s = samples["failed"].to_numpy()
+    paralogs = type_paralogs(fit, failed_s)
+    typed = [(each, each.typed) for each in paralogs if each.typed]
+    if typed:
+        events = in_order([events, *(paralog_events(*pair, failed_s) for pair in typed)])
+        no_calls = NoCalls.join([no_calls, *(paralog_no_calls(*pair, failed_s) for pair in typed)])
+        write_paralog_evidence(fit.problem.pool, evidence, paralogs)
     evidence.write_no_calls(no_calls)
     fitted = Scope(
         rows=np.arange(len(cohort.targets)),
         events=events,
         whole_events=events,
-        filters=naming_labels(call_filters(events, samples["failed"].to_numpy(), no_calls), events, by_label),
+        filters=naming_labels(call_filters(events, failed_s, no_calls), events, by_label),
         evidence=evidence,
         folder=scratch.path,
     )
-    return fitted, samples
+    return fitted, samples, paralogs
 
 
 def _of_scope(targets: pd.DataFrame, scope: Scope) -> pd.DataFrame:
@@ -137,7 +149,7 @@ def _tabulate(
 ) -> tuple[CallTables, GenotypedRecords]:
     """Return the calls and sites of a scope, and the genotypes for its VCF."""
     given_targets = _of_scope(fit.problem.cohort.targets, scope)
-    usable_t = fit.problem.usable_t[scope.rows]
+    usable_t = fit.survey.is_called_t[scope.rows]
     tables = tabulate_calls(scope.events, samples, given_targets, usable_t, genes, scope.filters)
     if exons is not None:
         tables = tables.annotated(exons, Courier(fit.problem.pool, scope.folder))
@@ -158,8 +170,15 @@ def _tabulate(
     return tables.with_frequencies(genotyped.callable_per_site, known_j), genotyped
 
 
-def _model(fit: FinishedFit, decoding: Decoding, fitted: Scope, tables: CallTables, samples: pd.DataFrame) -> Model:
+def _model(
+    fit: FinishedFit,
+    decoding: Decoding,
+    fitted: Scope,
+    tables: CallTables,
+    samples: pd.DataFrame,
+    paralogs: list[TypedGroup],
+) -> Model:
     """Return the model of a result. It is the saved model itself if no sample trained that."""
     if fit.problem.against and not fit.shared.samples.trains_s.any():
         return fit.problem.against.whole
-    return model_after(fit, shareable_summary(fit, decoding.targets, fitted.events, tables, samples))
+    return model_after(fit, shareable_summary(fit, decoding.targets, fitted.events, tables, samples, paralogs))

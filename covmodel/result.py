@@ -52,6 +52,8 @@ class Result(Findings):
         The tables of the same names in a result folder.
     exons : pandas.DataFrame or None
         The annotation's exons, if the run had an annotation.
+    paralogs : pandas.DataFrame or None
+        The copies of SMN1, SMN2 and other near-identical genes, if the targets cover any.
     model : Model
         The model that the run fitted, updated or called against.
     run : dict

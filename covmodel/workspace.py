@@ -22,6 +22,7 @@ from covmodel.calls.decoding import decode_cohort
 from covmodel.calls.exons import require_same_build
 from covmodel.calls.filters import has_any, target_cautions
 from covmodel.calls.notes import run_notes
+from covmodel.calls.paralog_table import paralog_notes
 from covmodel.calls.pedigree import pedigree_notes
 from covmodel.core.cores import cpu_count
 from covmodel.core.display import summary_table
@@ -38,6 +39,7 @@ from covmodel.fit.finished import FinishedFit
 from covmodel.fit.problem import Against, Problem
 from covmodel.fit.state import Sweep
 from covmodel.genome.builds import canonical_build
+from covmodel.genome.regions import Coordinates
 from covmodel.inputs.annotation import read_annotation
 from covmodel.inputs.sample_sheet import read_parents
 from covmodel.io.atomic import existing_parent
@@ -46,6 +48,7 @@ from covmodel.options import CHECKPOINT_SECONDS, Options
 from covmodel.result import Result
 from covmodel.survey.context import choose_fitted
 from covmodel.survey.matching import Match, annotated, match_to_model
+from covmodel.survey.paralogs import find_paralogs, typed_targets
 from covmodel.survey.subject import Subject
 from covmodel.survey.survey import Survey, survey_cohort
 from covmodel.version import __version__
@@ -122,13 +125,15 @@ class Workspace:
         self._selected_rows: np.ndarray | None = None  # among the fitted targets, if the user has selected some
         self._on_models_targets: Cohort | None = None  # the samples at all of those, if others are fitted
         self._against: Against | None = None
+        if model and self.genome not in (None, model.genome):
+            raise InputError(f"The genome is given as {genome}, but a model keeps its own ({model.genome}).")
+        self._paralogs = find_paralogs(cohort, model, self.genome)
         if model:
-            if self.genome not in (None, model.genome):
-                raise InputError(f"The genome is given as {genome}, but a model keeps its own ({model.genome}).")
             cohort, match = self._matched(cohort, model)
             if update:
                 match.require_whole(model)
-            self._against = Against.of(model, cohort, match, updates=update)
+            is_paralog_t = typed_targets(self._paralogs, Coordinates(cohort.targets))
+            self._against = Against.of(model, cohort, match, updates=update, is_paralog_t=is_paralog_t)
         elif cohort.input_targets:
             cohort = cohort.widened(self._choose_fitted(cohort.input_targets))
         self.cohort = cohort
@@ -166,7 +171,13 @@ class Workspace:
             self._pool.submit(load_compiler)
             model = self._against.model if self._against else None
             survey = survey_cohort(
-                self.cohort, self._pool, self._block_size, genome=self.genome, model=model, device=self.device
+                self.cohort,
+                self._pool,
+                self._block_size,
+                genome=self.genome,
+                model=model,
+                device=self.device,
+                paralogs=self._paralogs,
             )
             survey = self._with_whole_fingerprints(survey)
             if self._annotation:
@@ -325,6 +336,7 @@ class Workspace:
     def _identity(self) -> dict[str, Any]:
         """Return all that decides the result. The number of threads or workers does not."""
         inputs = {"the counts, targets, samples or selection": self.cohort.fingerprint}
+        inputs["the paralogues"] = " ".join(each.group.name for each in self._paralogs if each.is_typed)
         return inputs | {"genome": self.genome, "device": self._watch.device, **asdict(self.options)}
 
     @contextmanager
@@ -348,6 +360,7 @@ class Workspace:
     def _describe(self, driver: Driver, fit: FinishedFit, findings: Findings) -> dict[str, Any]:
         """Return the content of run.json."""
         notes = run_notes(fit, findings.samples, findings.model)
+        notes += paralog_notes(findings.paralogs)
         notes += pedigree_notes(findings.samples, self._parents)
         if n_context := len(self.cohort.targets) - len(findings.targets):
             notes.append(f"{n_context:,} other targets gave the samples' depth, sex and bias. They are not reported.")

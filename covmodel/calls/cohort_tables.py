@@ -5,6 +5,7 @@ import pandas as pd
 
 from covmodel.calls.events import Events
 from covmodel.calls.filters import call_filters, has_any, spell_out, target_cautions
+from covmodel.calls.paralogs import TypedGroup
 from covmodel.calls.statuses import sample_failures, sample_warnings
 from covmodel.data.columns import FACTORS, PLOIDY, SAMPLES, TARGETS
 from covmodel.data.findings import PASS
@@ -45,12 +46,16 @@ def sample_table(fit: FinishedFit, events: Events, no_calls: NoCalls) -> pd.Data
     )
 
 
-def target_table(fit: FinishedFit, params: TargetParams) -> pd.DataFrame:
+def target_table(fit: FinishedFit, params: TargetParams, paralogs: list[TypedGroup]) -> pd.DataFrame:
     """Return targets.tsv. Its column `callable` waits for the blind spots."""
     targets = fit.problem.cohort.targets
     usable_t = fit.problem.usable_t
     statuses = pd.Series([*TARGET_STATUSES, "noisy"]).array
     status_t = np.where(usable_t & (params.noise_t > NOISY_TARGET), len(statuses) - 1, fit.survey.status_t)
+    noise_t = np.where(usable_t, params.noise_t.astype(np.float64), np.nan)
+    for each in paralogs:
+        if each.learned:
+            noise_t[each.rows.row] = each.learned.totals.noise_j[each.rows.part]
     return TARGETS.build(
         contig=targets["contig"],
         start=targets["start"],
@@ -58,7 +63,7 @@ def target_table(fit: FinishedFit, params: TargetParams) -> pd.DataFrame:
         name=targets["name"],
         status=statuses.take(status_t),
         depth=fit.survey.level_t.round(1),
-        noise=np.where(usable_t, np.sqrt(params.noise_t, dtype=np.float64).round(4), np.nan),
+        noise=np.sqrt(noise_t).round(4),
         callable=np.nan,
         caution=spell_out(target_cautions(targets), ""),
     )

@@ -34,7 +34,12 @@ class Events(Columns):
 
 def list_events(segments: Segments, fit: FinishedFit) -> Events:
     """Return all events, by sample and then in genome order."""
-    events = Events.join([_focal_events(segments, fit), _broad_events(fit)])
+    return in_order([_focal_events(segments, fit), _broad_events(fit)])
+
+
+def in_order(parts: list[Events]) -> Events:
+    """Return the events of all parts, by sample and then in genome order."""
+    events = Events.join(parts)
     return events[np.lexsort((events.stop, events.first, events.sample))]
 
 

@@ -9,6 +9,7 @@ from covmodel.calls.call_table import CallTables
 from covmodel.calls.decoding import FinalTargets
 from covmodel.calls.events import Events
 from covmodel.calls.few_samples import MAX_FAMILY_SAMPLES
+from covmodel.calls.paralogs import TypedGroup, paralogs_of_model
 from covmodel.calls.people import People
 from covmodel.core.arrays import F32, changes, spans, stretches
 from covmodel.data.findings import PASS
@@ -25,7 +26,12 @@ MIN_OTHER_ALLELES = 0.5  # derived: halfway to one allele in a second person
 
 
 def shareable_summary(
-    fit: FinishedFit, final: FinalTargets, events: Events, tables: CallTables, samples: pd.DataFrame
+    fit: FinishedFit,
+    final: FinalTargets,
+    events: Events,
+    tables: CallTables,
+    samples: pd.DataFrame,
+    paralogs: list[TypedGroup],
 ) -> CallingSummary:
     """Return what calling adds to a model. `events` are those of all fitted targets, and `tables` has their calls."""
     people = People(fit, final.params.noise_t)
@@ -45,6 +51,7 @@ def shareable_summary(
         lacking_tg=fit.survey.lacking_tg[:, is_shared_g],
         calls_s=samples["calls"].to_numpy(),
         failed_s=samples["failed"].to_numpy(),
+        paralogs=paralogs_of_model(fit, paralogs),
     )
 
 

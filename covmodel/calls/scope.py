@@ -29,7 +29,7 @@ class Scope:
 
 def narrowed(fitted: Scope, rows: np.ndarray, fit: FinishedFit, leak_t: np.ndarray) -> Scope:
     """Return the scope of some rows. An event that reaches beyond them is cut, and keeps its quality and filters."""
-    usable_t = fit.problem.usable_t
+    usable_t = fit.survey.is_called_t
     usable = np.flatnonzero(usable_t[rows])
     low = np.searchsorted(rows[usable], fitted.events.first)
     high = np.searchsorted(rows[usable], fitted.events.stop)

@@ -24,6 +24,7 @@ def count(
     bin_size: shared.BinSize = None,
     min_mapq: shared.MinMapq = None,
     reference: shared.Reference = None,
+    paralogs: shared.Paralogs = None,
     name_by_file: shared.NameByFile = False,
     trust_assay: shared.TrustAssay = False,
     *,
@@ -53,6 +54,7 @@ def count(
             bin_size=bin_size,
             min_mapq=min_mapq,
             reference=reference,
+            paralogs=paralogs,
             name_by_file=name_by_file,
             trust_assay=trust_assay,
         )

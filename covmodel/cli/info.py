@@ -30,6 +30,8 @@ def info(folder: Annotated[Path, Argument(metavar="MODEL", help="OUT/model of a 
         ("Response", f"one copy moves the depth by {model.response:.0%} of its share"),
         ("Sites", f"{len(model.site_counts.first):,} recurrent CNVs"),
     ]
+    if model.paralogs:
+        rows.append(("Paralogues", ", ".join(" and ".join(each.group.genes) for each in model.paralogs)))
     history = pd.DataFrame(training.history)
     history["parent"] = history["parent"].fillna("-").str[:SHORT_CHECKSUM]
     print(labelled_lines(rows))

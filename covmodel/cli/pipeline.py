@@ -117,8 +117,8 @@ def _input_files(options: RunOptions) -> Iterator[str | Path]:
     """Yield all that the run may read, with the files that its folders and lists stand for."""
     from covmodel.io.paths import expand_inputs
 
-    named = [options.targets, options.samples, options.annotation, options.model, options.counting.reference]
-    yield from (path for path in named if path)
+    yield from filter(None, [options.targets, options.samples, options.annotation, options.model])
+    yield from filter(None, [options.counting.reference, options.counting.paralogs])
     for choices in (options.regions, options.exclude_regions, options.exclude_samples):
         yield from filter(os.path.isfile, choices or [])
     yield from options.counts
@@ -195,6 +195,8 @@ def _read_and_call(options: RunOptions, model: Model | None, inputs: Inputs, res
         regions=options.regions,
         exclude_regions=options.exclude_regions,
         exclude_samples=options.exclude_samples,
+        paralogs=inputs.paralogs,
+        reference=inputs.reference,
         scratch=resources.scratch,
         client=resources.client,
         threads=resources.threads,

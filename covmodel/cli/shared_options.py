@@ -88,6 +88,9 @@ PieceSize = Annotated[
 ]
 BinSize = Annotated[int | None, _counting(metavar="N", help=f"Genome: bases in a bin. Default: {BIN_SIZE}.")]
 MinMapq = Annotated[int | None, _counting(metavar="N", help=f"Least mapping quality. Default: {MIN_MAPQ}.")]
-Reference = Annotated[Path | None, _counting(metavar="FASTA", help="Adds GC, and drops a genome's gaps.")]
+Reference = Annotated[Path | None, _counting(metavar="FASTA", help="Adds GC and a CRAM's bases, and drops gaps.")]
+Paralogs = Annotated[
+    Path | None, Option(metavar="FILE", help="Regions of near-identical genes to type, besides SMN. Needs --reference.")
+]
 NameByFile = Annotated[bool, _counting("--name-by-file", help="Name samples after their files, not their read groups.")]
 TrustAssay = Annotated[bool, _counting("--trust-assay", help="Count reads even if they look like another assay's.")]

@@ -34,13 +34,14 @@ def write_patient(patient: Patient, report: dict[str, Any], out: Path) -> None:
 def render_page(patient: Patient, report: dict[str, Any]) -> str:
     """Return the page's HTML. It holds its own pictures and style."""
     genes = sorted(report["genes"], key=lambda gene: RESULT_ORDER.index(gene["result"]))
-    found = [gene for gene in genes if gene["result"] == FOUND]
+    found = [gene for gene in genes if gene["calls"]]
     pictures = [_picture(patient, gene) for gene in found[:MAX_PICTURES]]
     template = _environment().get_template("patient.html")
     return template.render(
         report=report,
         genes=genes,
         found=found,
+        paralogs=list({each["gene"]: each for gene in genes for each in gene.get("paralogs", [])}.values()),
         tally=Counter(gene["result"] for gene in genes),
         pictures=pictures,
         highest_cn=N_STATES - 1,
@@ -51,8 +52,8 @@ def render_page(patient: Patient, report: dict[str, Any]) -> str:
 def _picture(patient: Patient, gene: dict[str, Any]) -> str | None:
     """Return the SVG of a gene's or region's entry in base64, or None if it has no target to draw."""
     locus = parse_locus(gene.get("region", ""))
-    request = patient.finder.region(locus) if locus else patient.finder.gene(gene["gene"])
-    if request is None or not gene["targets"]:
+    request = patient.finder.region(locus) if locus else patient.find_gene(gene["gene"])
+    if request is None or not gene.get("targets"):
         return None
     picture = _environment().get_template("gene.svg").render(plot=gene_plot(patient, request))
     return b64encode(picture.encode()).decode()

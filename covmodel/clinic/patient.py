@@ -13,6 +13,7 @@ from covmodel.clinic.aneuploidy import Aneuploidies
 from covmodel.clinic.caveats import call_caveats, patient_caveats
 from covmodel.clinic.doubts import ANEUPLOIDY, DOUBTS, NO_DOUBT, NOT_COVERED, OVERLAPPING_CALL, target_doubts
 from covmodel.clinic.gene_parts import NO_TARGET, GeneFinder, Part, Request, touch
+from covmodel.clinic.paralogs import PatientParalogs
 from covmodel.core.arrays import spans
 from covmodel.data.evidence import NO_COPY
 from covmodel.data.findings import PASS, Findings
@@ -75,6 +76,7 @@ class Patient:
         self.column = int(findings.sample_columns(sample)[0])
         self.finder = GeneFinder(findings)
         self._sample = findings.samples.iloc[self.column]
+        self._paralogs = PatientParalogs(findings, sample)
 
         calls = findings.events[findings.events["sample"] == sample]
         passing = calls[calls["filter"] == PASS]
@@ -119,6 +121,14 @@ class Patient:
             "genes": [*map(self._describe_gene, names), *map(self._describe_region, asked.regions)],
         }
 
+    def find_gene(self, gene: str) -> Request | None:
+        """Return a gene, or None if its name is not known. A typed paralogue is known even if no target has a name."""
+        request = self.finder.gene(gene)
+        place = self._paralogs.place_of(gene)
+        if request is None and place is not None:
+            return self.finder.region(place)
+        return request
+
     def targeted_parts(self, request: Request) -> list[Part]:
         """Return the parts that have a target, without those that the patient should have no copy of."""
         return [part for part in request.parts if part.row != NO_TARGET and self._has_copy_t[part.row]]
@@ -132,7 +142,7 @@ class Patient:
         return [call for contig in contigs for call in self._calls_by_contig.get(contig, [])]
 
     def _describe_gene(self, gene: str) -> dict[str, Any]:
-        request = self.finder.gene(gene)
+        request = self.find_gene(gene)
         if request is not None:
             return self._judge(gene, request)
         if self.findings.exons is None:
@@ -161,6 +171,19 @@ class Patient:
 
     def _judge(self, name: str, request: Request) -> dict[str, Any]:
         """Return the entry of a gene or region whose place is known."""
+        entry = self._judge_parts(name, request)
+        paralogs = self._paralogs.describe(request)
+        if not paralogs:
+            return entry
+        # A gene is typed from the reads of its whole group, even if it has no target of its own.
+        own = [each for each in paralogs if each["is_requested"]]
+        if any(each["cn"] not in (None, each["ploidy"]) for each in own):
+            entry["result"] = FOUND
+        elif entry["result"] == NEGATIVE and any(each["cn"] is None for each in own):
+            entry["result"] = INCOMPLETE
+        return entry | {"paralogs": paralogs}
+
+    def _judge_parts(self, name: str, request: Request) -> dict[str, Any]:
         calls = self.calls_in(request)
         targeted = self.targeted_parts(request)
         if not calls and not targeted:

@@ -1,9 +1,12 @@
-"""The compiled loop that counts reads by the rule of GATK CollectReadCounts. Coordinates are places."""
+"""Compiled loops that count reads: on targets by the rule of GATK CollectReadCounts, and in paralogues.
+
+Coordinates are places.
+"""
 
 import numpy as np
 
 from covmodel.core.kernels import compiled, scalar
-from covmodel.counting.decode import DUPLICATE, REVERSE, SECONDARY
+from covmodel.counting.decode import DUPLICATE, NO_VOTE, REVERSE, SECONDARY
 from covmodel.genome.intervals import CONTIG_SHIFT
 
 NO_TARGET = -1
@@ -114,3 +117,23 @@ def add_reads(
         total_j[ON_TARGETS] += is_primary
         total_j[COUNTED] += is_counted & is_primary
     return n_ends
+
+
+@compiled
+def add_paralog_reads(
+    read_n: np.ndarray, left_out: int, first_w: np.ndarray, last_w: np.ndarray, slot_w: np.ndarray, sum_2n: np.ndarray
+) -> None:
+    """Add reads to the slots of their windows, and their votes to those that they name. See `counting/paralogs.py`.
+
+    A read lies where its middle does, which is the same on either strand. One with a flag of `left_out` is not added.
+    """
+    window = 0
+    for index in range(len(read_n)):
+        read = read_n[index]
+        if read["is_well_formed"] and not read["flag"] & left_out:
+            middle = (read["first"] + read["last"]) // 2
+            window = _first_reaching(last_w, middle, window)
+            if window < len(first_w) and middle >= first_w[window]:
+                sum_2n[0, slot_w[window]] += 1
+            if read["vote"] != NO_VOTE:
+                sum_2n[1, read["vote"]] += 1

@@ -24,7 +24,7 @@ class BamReader:
     That search could err, but then the span before does not end with a whole record, which is an error.
     """
 
-    def __init__(self, bam: BufferedReader, needs_read_group: bool) -> None:
+    def __init__(self, bam: BufferedReader, needs_read_group: bool, difference_i: np.ndarray) -> None:
         start = BamStart(bam)
         header = start.read_header()
         if header is None:
@@ -32,6 +32,7 @@ class BamReader:
         self._bam = bam
         self._n_contigs = len(header.lengths)
         self._needs_read_group = needs_read_group
+        self._difference_i = difference_i
         self._first_record = start.bookmark()
         self._read_n = np.empty(CHUNK_READS + MAX_BLOCK_READS, decode.READ)
 
@@ -57,7 +58,7 @@ class BamReader:
                 undecoded += block
                 block = undecoded
             n_reads, n_bytes = decode.decode_records(
-                np.frombuffer(block, BYTE), self._n_contigs, self._needs_read_group, read_n, n_reads
+                np.frombuffer(block, BYTE), self._n_contigs, self._needs_read_group, self._difference_i, read_n, n_reads
             )
             if n_bytes == decode.BAD_RECORD:
                 raise DamagedFileError("a record is not valid BAM")

@@ -14,7 +14,17 @@ from covmodel.genome.intervals import CONTIG_SHIFT
 
 # A mapped read. `first` and `last` are the places of its outer aligned bases, with contigs numbered as in its file.
 # It is well formed if it is aligned, is not spliced, and has its bases and any read group that it needs.
-READ = np.dtype([("first", "i8"), ("last", "i8"), ("flag", "u2"), ("mapq", "u1"), ("is_well_formed", "?")], align=True)
+# `vote` is the slot of the paralogue whose bases it has, or NO_VOTE. See `counting/paralogs.py`.
+READ = np.dtype(
+    [("first", "i8"), ("last", "i8"), ("flag", "u2"), ("mapq", "u1"), ("is_well_formed", "?"), ("vote", "i4")],
+    align=True,
+)
+# A base that tells paralogues apart: its place, the slot of its part's first member, a bit for each pair of members
+# that have the same base there, and each member's base by its code in a record.
+DIFFERENCE = np.dtype([("place", "i8"), ("slot", "i4"), ("same_pairs", "u1"), ("bases", "u1", 3)], align=True)
+NO_BASE = 255  # for a member that the group does not have
+NO_VOTE = -1
+MIN_BASE_QUALITY = 10  # by judgement: it leaves out the bases that the sequencer itself gives up on
 Bytes: TypeAlias = Any  # what `_bytes_at` returns
 
 BAD_RECORD = -1
@@ -27,6 +37,7 @@ UNMAPPED = 0x4
 REVERSE = 0x10
 SECONDARY = 0x100
 DUPLICATE = 0x400
+SUPPLEMENTARY = 0x800
 
 # Where a record's fields lie. It starts with the size of its remainder.
 SIZE_BYTES = 4
@@ -132,7 +143,7 @@ def _measure_cigar(data: Bytes, start: int, stop: int) -> tuple[int, int, int]:
 def _set_alignment(
     read: Any, data: Bytes, cigar_at: int, n_steps: int, n_bases: int, tags_at: int, end: int, needs_read_group: bool
 ) -> None:
-    """Fill in `last` and `is_well_formed` of a read that has its `first`, from the CIGAR and the tags in `data`."""
+    """Fill in the rest of a read that has its `first`, from the CIGAR and the tags in `data`. It has no vote yet."""
     in_reference, in_read, n_skips = _measure_cigar(data, cigar_at, cigar_at + CIGAR_STEP_BYTES * n_steps)
     has_bases = in_read > 0 and (n_bases == in_read or n_bases == AS_IN_CIGAR)  # noqa: SIM109
     is_well_formed = has_bases and in_reference > 0 and n_skips == 0 and n_steps <= MAX_CIGAR_STEPS
@@ -140,6 +151,68 @@ def _set_alignment(
         is_well_formed = _has_read_group(data, tags_at, end)
     read["last"] = read["first"] + in_reference - 1
     read["is_well_formed"] = is_well_formed
+    read["vote"] = NO_VOTE
+
+
+@scalar
+def _index_in_read(data: Bytes, cigar_at: int, n_steps: int, offset: int) -> int:
+    """Return which of a read's bases is aligned so far past its first aligned one, or -1 if it lacks that base."""
+    index = 0
+    for at in range(cigar_at, cigar_at + CIGAR_STEP_BYTES * n_steps, CIGAR_STEP_BYTES):
+        length = _uint32(data, at) >> 4
+        in_reference = (CONSUMES_REFERENCE >> (data[at] & 0xF)) & 1
+        in_read = (CONSUMES_READ >> (data[at] & 0xF)) & 1
+        if in_reference and offset < length:
+            return index + offset if in_read else -1
+        offset -= length * in_reference
+        index += length * in_read
+    return -1
+
+
+@scalar
+def _vote(read: Any, data: Bytes, cigar_at: int, n_steps: int, n_bases: int, difference_i: np.ndarray) -> int:
+    """Return the slot of the one member that has most of a well formed read's bases at the differences, or NO_VOTE.
+
+    Those differences must tell all members apart. Otherwise some members would get votes more easily than others.
+    """
+    i = 0
+    high = len(difference_i)
+    while i < high:
+        middle = (i + high) // 2
+        if difference_i[middle]["place"] < read["first"]:
+            i = middle + 1
+        else:
+            high = middle
+
+    bases_at = cigar_at + CIGAR_STEP_BYTES * n_steps
+    qualities_at = bases_at + (n_bases + 1) // 2
+    slot = NO_VOTE
+    same_pairs = 0xFF
+    n_first = n_second = n_third = 0
+    while i < len(difference_i) and difference_i[i]["place"] <= read["last"]:
+        difference = difference_i[i]
+        index = _index_in_read(data, cigar_at, n_steps, difference["place"] - read["first"])
+        if index >= 0 and data[qualities_at + index] >= MIN_BASE_QUALITY:
+            base = (data[bases_at + index // 2] >> (0 if index % 2 else 4)) & 0xF
+            n_first += base == difference["bases"][0]
+            n_second += base == difference["bases"][1]
+            n_third += base == difference["bases"][2]
+            same_pairs &= difference["same_pairs"]
+            slot = int(difference["slot"]) if slot == NO_VOTE else slot
+        i += 1
+
+    most = max(n_first, max(n_second, n_third))
+    if same_pairs or not most or (n_first == most) + (n_second == most) + (n_third == most) > 1:
+        return NO_VOTE
+    return slot + (n_second == most) + 2 * (n_third == most)
+
+
+@scalar
+def _voting_range(difference_i: np.ndarray) -> tuple[int, int]:
+    """Return the places of the first and the last difference. Without any, no read reaches into the range."""
+    if not len(difference_i):
+        return 0, 0
+    return difference_i[0]["place"], difference_i[len(difference_i) - 1]["place"]
 
 
 @scalar
@@ -159,13 +232,19 @@ def _is_valid(data: Bytes, at: int, n_contigs: int) -> bool:
 
 @compiled
 def decode_records(
-    byte_i: np.ndarray, n_contigs: int, needs_read_group: bool, read_n: np.ndarray, n_reads: int
+    byte_i: np.ndarray,
+    n_contigs: int,
+    needs_read_group: bool,
+    difference_i: np.ndarray,
+    read_n: np.ndarray,
+    n_reads: int,
 ) -> tuple[int, int]:
     """Append the mapped reads among the whole BAM records in `byte_i` to the `n_reads` that `read_n` holds.
 
     Return the new number of reads and the number of bytes that were used, or `BAD_RECORD` in place of the latter.
     """
     data = _bytes_at(byte_i.ctypes.data)
+    first_difference, last_difference = _voting_range(difference_i)
     at = 0
     while at + FIXED_BYTES <= len(byte_i):
         if not _is_valid(data, at, n_contigs):
@@ -187,6 +266,8 @@ def decode_records(
             read["flag"] = flag
             read["mapq"] = data[at + MAPQ_AT]
             _set_alignment(read, data, cigar_at, n_steps, n_bases, tags_at, end, needs_read_group)
+            if read["first"] <= last_difference and read["last"] >= first_difference and read["is_well_formed"]:
+                read["vote"] = _vote(read, data, cigar_at, n_steps, n_bases, difference_i)
             n_reads += 1
         at = end
     return n_reads, at
@@ -223,6 +304,7 @@ def decode_with_htslib(
     n_records: int,
     all_have_bases: bool,
     needs_read_group: bool,
+    difference_i: np.ndarray,
     read_n: np.ndarray,
 ) -> int:
     """Put the mapped reads among a file's next `n_records` in `read_n`, and return their number, or `BAD_RECORD`.
@@ -245,6 +327,9 @@ def decode_with_htslib(
             read["first"] = (np.int64(record["tid"]) << CONTIG_SHIFT) + record["pos"] + 1
             read["flag"] = record["flag"]
             read["mapq"] = record["qual"]
-            _set_alignment(read, _bytes_at(record["data"]), cigar_at, n_steps, n_bases, tags_at, end, needs_read_group)
+            data = _bytes_at(record["data"])
+            _set_alignment(read, data, cigar_at, n_steps, n_bases, tags_at, end, needs_read_group)
+            if len(difference_i) and read["is_well_formed"]:
+                read["vote"] = _vote(read, data, cigar_at, n_steps, n_bases, difference_i)
             n_reads += 1
     return n_reads

@@ -48,6 +48,7 @@ class AlignmentFile:
     sample: str | None  # that its read groups name
     is_cram: bool
     has_read_groups: bool
+    reference: Path | None = None  # absolute, if it can give a CRAM file its bases
 
 
 def file_stamp(path: Path) -> FileStamp:
@@ -103,6 +104,17 @@ def read_sam_header(location: Path, is_cram: bool) -> SamHeader | None:
         return None
     with location.open("rb") as file:
         return BamStart(file).read_header()
+
+
+def read_contig_keys(file: AlignmentFile) -> list[str]:
+    """Read the canonical name of each contig of a file, in its order."""
+    try:
+        header = read_sam_header(file.location, file.is_cram)
+        if header is None:
+            raise DamagedFileError("it is no longer BAM")
+    except DamagedFileError as error:
+        raise damage_error(file.path, error) from None
+    return contig_keys(header.lengths)
 
 
 def contig_keys(lengths: dict[str, int]) -> list[str]:

@@ -1,14 +1,8 @@
-"""Use the htslib that pysam brings, for what covmodel does not decode itself: CRAM files.
-
-pysam makes a Python object of each read, which takes longer than to decode it. So a compiled loop calls htslib's
-public C functions. The names, numbers and structures here are those of its hts.h, sam.h and cram.h.
-"""
+"""Decode CRAM files with htslib. The names, numbers and structures here are those of its hts.h, sam.h and cram.h."""
 
 import ctypes
 import os
-import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from ctypes import c_char_p, c_int, c_int64, c_size_t
 from pathlib import Path
 from typing import Any
@@ -18,11 +12,13 @@ import pysam
 
 from covmodel.counting import decode
 from covmodel.counting.bgzf import DamagedFileError, SamHeader
+from covmodel.io.htslib import Address, htslib_function, quiet_htslib
 
 CRAM_OPT_REQUIRED_FIELDS = 18
 # The fields that htslib is to decode. Without SEQ and TLEN, it never looks for the reference.
 NEEDED_FIELDS = sum({"FLAG": 0x2, "RNAME": 0x4, "POS": 0x8, "MAPQ": 0x10, "CIGAR": 0x20, "RG": 0x1000}.values())
 QUALITIES = 0x400  # only with these does htslib tell whether a read's bases are stored, and they triple its work
+BASES = 0x200  # these need the reference
 
 # The start of `bam1_t`, which holds a record.
 RECORD = np.dtype(
@@ -45,7 +41,6 @@ RECORD = np.dtype(
     ],
     align=True,
 )
-Address = ctypes.c_ssize_t  # a pointer, as a number that a compiled loop can pass on
 
 
 class _HtsFile(ctypes.Structure):
@@ -62,42 +57,21 @@ class _HtsFile(ctypes.Structure):
     )
 
 
-_library = ctypes.CDLL(pysam.libchtslib.__file__)
-
-
-def _function(name: str, result: Any, *arguments: Any) -> Any:
-    return ctypes.CFUNCTYPE(result, *arguments)((name, _library))
-
-
-_hts_open = _function("hts_open", Address, c_char_p, c_char_p)
-_hts_close = _function("hts_close", c_int, Address)
-_hts_set_opt = _function("hts_set_opt", c_int, Address, c_int)  # a value follows these
-_sam_hdr_read = _function("sam_hdr_read", Address, Address)
-_sam_hdr_destroy = _function("sam_hdr_destroy", None, Address)
-_sam_read1 = _function("sam_read1", c_int, Address, Address, Address)
-_bam_init1 = _function("bam_init1", Address)
-_bam_destroy1 = _function("bam_destroy1", None, Address)
-_cram_seek = _function("cram_seek", c_int, Address, c_int64, c_int)
-_cram_read_block = _function("cram_read_block", Address, Address)
-_cram_uncompress_block = _function("cram_uncompress_block", c_int, Address)
-_cram_block_get_data = _function("cram_block_get_data", Address, Address)
-_cram_block_get_uncomp_size = _function("cram_block_get_uncomp_size", c_int, Address)
-_cram_free_block = _function("cram_free_block", None, Address)
-
-_verbosity_lock = threading.Lock()
-_earlier_levels: list[int] = []  # one for each block of `quiet_htslib` that is running, on any thread
-
-
-@contextmanager
-def quiet_htslib() -> Iterator[None]:
-    """Silence htslib during the block. It would repeat our own messages, and ask for an index that is not needed."""
-    with _verbosity_lock:
-        _earlier_levels.append(pysam.set_verbosity(0))
-    try:
-        yield
-    finally:
-        with _verbosity_lock:
-            pysam.set_verbosity(_earlier_levels.pop())
+_hts_open = htslib_function("hts_open", Address, c_char_p, c_char_p)
+_hts_close = htslib_function("hts_close", c_int, Address)
+_hts_set_opt = htslib_function("hts_set_opt", c_int, Address, c_int)  # a value follows these
+_hts_set_fai_filename = htslib_function("hts_set_fai_filename", c_int, Address, c_char_p)
+_sam_hdr_read = htslib_function("sam_hdr_read", Address, Address)
+_sam_hdr_destroy = htslib_function("sam_hdr_destroy", None, Address)
+_sam_read1 = htslib_function("sam_read1", c_int, Address, Address, Address)
+_bam_init1 = htslib_function("bam_init1", Address)
+_bam_destroy1 = htslib_function("bam_destroy1", None, Address)
+_cram_seek = htslib_function("cram_seek", c_int, Address, c_int64, c_int)
+_cram_read_block = htslib_function("cram_read_block", Address, Address)
+_cram_uncompress_block = htslib_function("cram_uncompress_block", c_int, Address)
+_cram_block_get_data = htslib_function("cram_block_get_data", Address, Address)
+_cram_block_get_uncomp_size = htslib_function("cram_block_get_uncomp_size", c_int, Address)
+_cram_free_block = htslib_function("cram_free_block", None, Address)
 
 
 def read_cram_header(location: Path) -> SamHeader:
@@ -111,14 +85,22 @@ def read_cram_header(location: Path) -> SamHeader:
 
 
 class CramDecoder:
-    """A CRAM file that htslib holds open until `stack` is closed."""
+    """A CRAM file that htslib holds open until `stack` is closed.
 
-    def __init__(self, location: Path, stack: ExitStack) -> None:
+    Its reads vote at `difference_i`. If there are any, `reference` must have all its contigs, so that htslib looks for
+    none elsewhere.
+    """
+
+    def __init__(self, location: Path, reference: Path | None, difference_i: np.ndarray, stack: ExitStack) -> None:
         stack.enter_context(quiet_htslib())
         self._file = _owned(_hts_open(os.fsencode(location), b"r"), _hts_close, stack)
         opened = _HtsFile.from_address(self._file)
         _require(bool(opened.is_cram))
         self._cram = opened.cram
+        self._difference_i = difference_i
+        if len(difference_i):
+            assert reference is not None
+            _require(_hts_set_fai_filename(self._file, os.fsencode(reference)) == 0)
         header = _owned(_sam_hdr_read(self._file), _sam_hdr_destroy, stack)
         record = _owned(_bam_init1(), _bam_destroy1, stack)
         self._handles = (self._file, header, record)
@@ -136,14 +118,31 @@ class CramDecoder:
     def reads(self, offset: int, n_records: int, all_have_bases: bool, needs_read_group: bool) -> np.ndarray:
         """Return the mapped reads of the container at `offset`. htslib can leave it only after all its `n_records`."""
         fields = NEEDED_FIELDS if all_have_bases else NEEDED_FIELDS | QUALITIES
+        no_differences = self._difference_i[:0]
+        read_n = self._decode(offset, n_records, fields, needs_read_group, no_differences)
+        if self._may_vote(read_n):
+            return self._decode(offset, n_records, fields | QUALITIES | BASES, needs_read_group, self._difference_i)
+        return read_n
+
+    def _decode(
+        self, offset: int, n_records: int, fields: int, needs_read_group: bool, difference_i: np.ndarray
+    ) -> np.ndarray:
         _require(_hts_set_opt(self._file, CRAM_OPT_REQUIRED_FIELDS, c_int(fields)) == 0)
         _require(_cram_seek(self._cram, offset, os.SEEK_SET) == 0)
         read_n = np.empty(n_records, decode.READ)
+        all_have_bases = not fields & QUALITIES
         n_reads = decode.decode_with_htslib(
-            _sam_read1, self._handles, self._record_i, n_records, all_have_bases, needs_read_group, read_n
+            _sam_read1, self._handles, self._record_i, n_records, all_have_bases, needs_read_group, difference_i, read_n
         )
         _require(n_reads != decode.BAD_RECORD)
         return read_n[:n_reads]
+
+    def _may_vote(self, read_n: np.ndarray) -> bool:
+        """Tell whether a difference lies among some reads, so that their bases are worth decoding."""
+        place_i = self._difference_i["place"]
+        if not len(place_i) or not len(read_n):
+            return False
+        return bool(((place_i >= read_n["first"].min()) & (place_i <= read_n["last"].max())).any())
 
 
 def _owned(address: int, free: Any, stack: ExitStack) -> int:

@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from covmodel.counting.options import CountOptions, Recipe
+from covmodel.data.provenance import Provenance
 from covmodel.errors import InputError
 from covmodel.inputs.cohort import read_cohort
 from covmodel.io.atomic import COUNTED_NAME
@@ -30,6 +31,8 @@ class Inputs:
     counts: Sequence[Path]
     targets: Path | None
     notes: Sequence[str] = ()
+    paralogs: str | Path | None = None
+    reference: str | Path | None = None
 
 
 @contextmanager
@@ -52,8 +55,9 @@ def counted_inputs(
     alignments = [path for path in paths if is_alignment(path)]
     count_files = [path for path in paths if not is_alignment(path)]
     if not alignments:
-        _refuse_counting_options(options)
-        yield Inputs(counts=given, targets=targets)
+        # Paralogues can be typed from counts too.
+        _refuse_counting_options(replace(options, paralogs=None, reference=None) if options.paralogs else options)
+        yield Inputs(counts=given, targets=targets, paralogs=options.paralogs, reference=options.reference)
         return
 
     # These load the readers of BAM files, which a run on counts alone need not wait for.
@@ -62,7 +66,10 @@ def counted_inputs(
 
     # A pipe can be read only once.
     other = count_files[0] if count_files and not count_files[0].is_fifo() else None
-    other_recipe = _recipe_of(other) if other else None
+    other_origin = _provenance_of(other) if other else Provenance()
+    other_recipe = other_origin.recipe
+    known = [saved.group for saved in (model.paralogs if model else ())]
+    known += [record.group for record in other_origin.paralogs]
     if model:
         options = _with_recipe_of(model, options)
     elif other_recipe and options.piece_size is None and options.recipe().piece_size:
@@ -70,7 +77,7 @@ def counted_inputs(
     folder = WorkFolder(out)
     with (
         _targets_to_count(targets, model) as counted_targets,
-        open_job(alignments, counted_targets, options, folder, client, threads) as job,
+        open_job(alignments, counted_targets, options, folder, client, threads, known) as job,
     ):
         recipe = job.checked.recorded_recipe
         if model and recipe != model.recipe:
@@ -129,9 +136,9 @@ def _targets_to_count(targets: Path | None, model: Model | None) -> Iterator[Pat
         yield path
 
 
-def _recipe_of(path: Path) -> dict[str, Any] | None:
+def _provenance_of(path: Path) -> Provenance:
     with read_cohort(path) as cohort:
-        return cohort.recipe
+        return cohort.provenance
 
 
 def _require_recipe(path: Path, found: dict[str, Any] | None, recipe: dict[str, Any]) -> None:

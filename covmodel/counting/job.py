@@ -16,7 +16,7 @@ from covmodel.blocks.pool import Future, Pool
 from covmodel.core.log import get_logger
 from covmodel.counting.header import AlignmentFile
 from covmodel.counting.losses import loss_notes
-from covmodel.counting.matrix import write_matrix
+from covmodel.counting.matrix import paralog_heading, write_matrix
 from covmodel.counting.options import CountOptions
 from covmodel.counting.plan import Plan
 from covmodel.counting.preflight import Preflight, shortened
@@ -24,6 +24,7 @@ from covmodel.counting.route import SPAN_BYTES
 from covmodel.counting.saved import SavedTally, WorkFolder
 from covmodel.counting.task import FileOutcome, FileTask, start_counting
 from covmodel.errors import CovmodelError, InputError
+from covmodel.genome.paralogs import Group
 from covmodel.io.atomic import existing_parent
 from covmodel.io.lock import sole_writer
 from covmodel.io.paths import expand_inputs
@@ -95,7 +96,7 @@ def count_reads(
         A function that is called with the share of the files that are done.
     **options
         The options of `covmodel count`: `assay`, `padding`, `bin_size`, `min_mapq`, `piece_size`, `reference`,
-        `name_by_file` and `trust_assay`.
+        `paralogs`, `name_by_file` and `trust_assay`.
 
     Returns
     -------
@@ -112,7 +113,7 @@ def count_reads(
     count_options = CountOptions(**options)
     out = Path(out)
     paths = expand_inputs(files)
-    inputs = [path for path in (*paths, targets, count_options.reference) if path]
+    inputs = [path for path in (*paths, targets, count_options.reference, count_options.paralogs) if path]
     _check_out(out, overwrite, inputs)
     if client:
         from covmodel.blocks.cluster.workers import check_workers  # threads need not wait for asyncio and ssl
@@ -148,8 +149,12 @@ def open_job(
     folder: WorkFolder,
     client: Client | None,
     threads: int,
+    known_paralogs: Sequence[Group] = (),
 ) -> Iterator[Job]:
-    """Check the inputs, and yield the job that counts them. Its tasks are stopped when the block ends."""
+    """Check the inputs, and yield the job that counts them. Its tasks are stopped when the block ends.
+
+    `known_paralogs` are those of a model, or of other counts, which are to be counted in the same way.
+    """
     pool = Pool(client, threads, uses_blas=False)
     stop = threading.Event()
     try:
@@ -160,7 +165,7 @@ def open_job(
                 shared = existing_parent(folder.path)
                 watch = Watch(client, pool.tag, shared, shared, "cpu")
                 stack.enter_context(watch.stage(drain_seconds=DRAIN_SECONDS))
-            checked = Preflight(paths, targets, options, pool)
+            checked = Preflight(paths, targets, options, pool, known_paralogs)
             yield Job(checked, folder, pool, stop=None if client else stop)  # an Event cannot go to another process
     finally:
         stop.set()  # or Ctrl-C would wait for the files that are being read
@@ -270,7 +275,8 @@ class Job:
                 file,
                 tallied.plan.targets,
                 tallied.tallies,
-                recipe=self.checked.heading,
+                recipe=self.checked.heading
+                | paralog_heading(self.checked.paralogs, tallied.plan.targets, tallied.tallies),
                 compress=out.suffix.lower() == ".gz",
             )
         logger.info(f"Wrote the count matrix in {time.perf_counter() - started:.1f} s.")

@@ -1,5 +1,6 @@
 """Write the saved tallies as one count matrix, a few rows at a time."""
 
+from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import IO, Any
 
@@ -10,13 +11,17 @@ from isal.igzip import IGzipFile
 
 from covmodel.counting.saved import CELL, SavedTally
 from covmodel.counting.tally import NO_CALL
-from covmodel.inputs.counts.recipe import recipe_line
+from covmodel.data.paralog_reads import ParalogReads
+from covmodel.genome.contigs import canonical_contig
+from covmodel.genome.paralogs import Group
+from covmodel.inputs.counts.recipe import PARALOGS_KEY, recipe_line
 from covmodel.io.tsv import tsv_bytes
 
 # By judgement: every tally is opened once for each piece, so pieces are large, and yet take only some tens of MB.
 PIECE_CELLS = 4_000_000
 MAX_PIECE_ROWS = 100_000
 MIN_READS_FOR_SHARE = 10  # by judgement: the few stray reads in a homozygous deletion say nothing of the genome
+N_PROBES = 12  # by judgement: no two libraries have the same counts at so many targets
 SHARE_DECIMALS = 4  # by judgement: finer than the reads can tell
 
 
@@ -32,6 +37,30 @@ def write_matrix(
         for first in range(0, len(targets), rows_per_piece):
             stop = min(first + rows_per_piece, len(targets))
             text.write(tsv_bytes(_piece(targets, tallies, first, stop), header=first == 0))
+
+
+def paralog_heading(groups: Sequence[Group], targets: pd.DataFrame, tallies: dict[str, SavedTally]) -> dict[str, Any]:
+    """Return what the recipe's line says of the paralogues. `inputs/counts/paralog_reads.py` reads it."""
+    if not groups:
+        return {}
+    rows = np.unique(np.linspace(0, len(targets) - 1, N_PROBES).astype(int)).tolist()
+    probes = targets.iloc[rows][["contig", "start", "end"]].to_numpy().tolist()
+    sums_by_sample = {name: saved.paralog_2n() for name, saved in tallies.items()}
+    records = []
+    first_slot = 0
+    for group in groups:
+        slots = slice(first_slot, first_slot + group.start_jm.size)
+        own = {name: sum_2n[:, slots] for name, sum_2n in sums_by_sample.items()}
+        records.append(ParalogReads(group=group, sums_by_sample=own).to_json())
+        first_slot = slots.stop
+    recorded = {
+        "groups": records,
+        "probes": [[canonical_contig(contig), start, end] for contig, start, end in probes],
+        "probe_counts": {
+            name: " ".join(str(saved.read(row, row + 1)["count"][0]) for row in rows) for name, saved in tallies.items()
+        },
+    }
+    return {PARALOGS_KEY: recorded}
 
 
 def _piece(targets: pd.DataFrame, tallies: dict[str, SavedTally], first: int, stop: int) -> pa.Table:

@@ -40,6 +40,7 @@ class CountOptions:
     min_mapq: int | None = None
     piece_size: int | None = None
     reference: str | Path | None = None
+    paralogs: str | Path | None = None
     name_by_file: bool = False
     trust_assay: bool = False
 

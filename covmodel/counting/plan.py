@@ -18,6 +18,7 @@ from covmodel.counting.options import Recipe
 from covmodel.errors import InputError
 from covmodel.genome.contigs import canonical_contig, contig_among, contig_rank, spelt_like
 from covmodel.genome.intervals import CONTIG_SHIFT, IntervalIndex, contig_origins
+from covmodel.genome.paralogs import Group
 from covmodel.io.text import FilePath
 
 # A target stays whole up to the length of so many pieces. By judgement: an ordinary exon with its flanks then does.
@@ -42,6 +43,7 @@ class Windows:
     lengths: np.ndarray  # of those contigs
     first_t: np.ndarray
     last_t: np.ndarray
+    paralogs: tuple[Group, ...] = ()  # whose reads are also counted apart
 
     def __len__(self) -> int:
         return len(self.first_t)

@@ -1,7 +1,7 @@
 """Check all that can be checked before any read is counted: the targets, the reference and the files' headers."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,9 +14,11 @@ from covmodel.counting.options import CountOptions
 from covmodel.counting.plan import make_plan
 from covmodel.errors import InputError
 from covmodel.genome.builds import CHROMOSOMES, build_of_lengths
+from covmodel.genome.paralogs import BUILT_IN, Group, without_overlaps
 from covmodel.inputs.columns import COORDINATES, check_sample_names, find_columns
 from covmodel.inputs.counts.recipe import LENGTHS_KEY
 from covmodel.inputs.intervals import read_intervals
+from covmodel.inputs.paralog_file import read_paralogs, targeted_paralogs
 from covmodel.io.text import FilePath
 
 if TYPE_CHECKING:
@@ -32,7 +34,14 @@ class Preflight:
     whose header can be read sets the genome, which all the others must share.
     """
 
-    def __init__(self, paths: Sequence[Path], targets: FilePath | None, options: CountOptions, pool: Pool) -> None:
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        targets: FilePath | None,
+        options: CountOptions,
+        pool: Pool,
+        known_paralogs: Sequence[Group] = (),
+    ) -> None:
         self.options = options
         self.recipe = options.recipe()
         if targets is None and self.recipe.assay != "genome":
@@ -46,12 +55,19 @@ class Preflight:
         self.files: dict[str, AlignmentFile] = {}  # those that can be counted, by sample
         self.faults: list[str] = []
         self.notes: list[str] = []
+        self.paralogs = self._find_paralogs(known_paralogs)
+        self.plan = replace(self.plan, windows=replace(self.plan.windows, paralogs=self.paralogs))
         self.keeps_intervals = False  # whether the matrix's rows are just the user's intervals, or their pieces
         if intervals is not None and not self.recipe.bin_size:
             self._note_merging(intervals, targets)
         self._check_files(paths)
         if not self.files:
             raise InputError("\n".join(shortened(self.faults)))
+        if self.paralogs and any(file.is_cram and not file.reference for file in self.files.values()):
+            self.notes.append(
+                "The bases of CRAM files can be read only with the --reference that has all their contigs. Without "
+                "them, paralogues are told apart by where their reads were aligned, which is less sure."
+            )
 
     @property
     def recorded_recipe(self) -> dict[str, Any]:
@@ -75,6 +91,15 @@ class Preflight:
             return recipe
         return recipe | {LENGTHS_KEY: {key: self._genome[key].length for key in keys}}
 
+    def _find_paralogs(self, known: Sequence[Group]) -> tuple[Group, ...]:
+        """Return the groups to count: those known from other counts, the user's, and those of the reads' build."""
+        given = read_paralogs(self.options.paralogs, self.options.reference) if self.options.paralogs else []
+        targeted, notes = targeted_paralogs(given, self.plan.targets)
+        self.notes += notes
+        if built_in := BUILT_IN.get(self.recorded_recipe["genome"]):
+            targeted += targeted_paralogs([built_in], self.plan.targets)[0]
+        return tuple(without_overlaps([*known, *targeted]))
+
     def _note_merging(self, intervals: pd.DataFrame, source: FilePath | None) -> None:
         n_rows = self.plan.n_uncut
         self.keeps_intervals = n_rows == len(intervals)
@@ -97,6 +122,8 @@ class Preflight:
                 check_sample_names([sample], str(path), origin_by_sample)
             except InputError as error:
                 raise InputError(f"{error} With --name-by-file, samples are named after their files.") from None
+            if self.paralogs and self.reference and file.is_cram:
+                file = replace(file, reference=self.reference.location_for(contigs))
             self.files[sample] = file
 
     def _check_genome(self, contigs: Contigs, path: Path) -> None:

@@ -25,26 +25,30 @@ class Stretch:
     is_whole: bool = False
 
 
-def read_spans(file: AlignmentFile, spans: Iterable[Span], take: ReadTaker) -> list[Stretch]:
-    """Give the mapped reads of the spans to `take`, and return what was read of each. Refuse an unsorted span."""
+def read_spans(file: AlignmentFile, spans: Iterable[Span], difference_i: np.ndarray, take: ReadTaker) -> list[Stretch]:
+    """Give the mapped reads of the spans to `take`, and return what was read of each. Refuse an unsorted span.
+
+    The reads vote at `difference_i`, which is of `decode.DIFFERENCE`.
+    """
     try:
         with ExitStack() as stack:
-            reader = _open_reader(file, stack)
+            reader = _open_reader(file, difference_i, stack)
             return [_read_span(file, reader, span, take) for span in spans]
     except DamagedFileError as error:
         raise damage_error(file.path, error) from None
 
 
-def _open_reader(file: AlignmentFile, stack: ExitStack) -> SpanReader:
+def _open_reader(file: AlignmentFile, difference_i: np.ndarray, stack: ExitStack) -> SpanReader:
     opened = stack.enter_context(file.location.open("rb"))
     if not file.is_cram:
-        return BamReader(opened, file.has_read_groups)
+        return BamReader(opened, file.has_read_groups, difference_i)
 
     # BAM files need not wait for pysam.
     from covmodel.counting.cram import CramReader
     from covmodel.counting.htslib import CramDecoder
 
-    return CramReader(Containers(opened, file.stamp.size), CramDecoder(file.location, stack), file.has_read_groups)
+    decoder = CramDecoder(file.location, file.reference, difference_i, stack)
+    return CramReader(Containers(opened, file.stamp.size), decoder, file.has_read_groups)
 
 
 def _read_span(file: AlignmentFile, reader: SpanReader, span: Span, take: ReadTaker) -> Stretch:

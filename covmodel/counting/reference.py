@@ -1,19 +1,16 @@
 """What the reference genome adds: GC, gaps, and a check that it is the reads' own."""
 
 import hashlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pysam
 
 from covmodel.blocks.pool import Pool
 from covmodel.counting.header import Contig, Contigs, contig_keys, require_same_build
-from covmodel.counting.htslib import quiet_htslib
 from covmodel.counting.plan import Plan, Windows, positions
 from covmodel.errors import InputError
+from covmodel.io.fasta import open_fasta
 
 HASHED_BASES = 2**22  # at a time. By judgement: a few MB, in place of a whole chromosome.
 GC_DECIMALS = 4  # by judgement: one base in a window of up to 10,000
@@ -33,8 +30,9 @@ class Reference:
         self._pool = pool
         self._md5_by_key: dict[str, str] = {}  # filled as CRAM files need them
         self._contigs: Contigs = {}
-        with quiet_htslib(), _open_fasta(self._location) as fasta:
+        with open_fasta(self._location) as fasta:
             lengths = dict(zip(fasta.references, fasta.lengths, strict=True))
+        self._names = set(lengths)
         for key, (name, length) in zip(contig_keys(lengths), lengths.items(), strict=True):
             self._contigs.setdefault(key, Contig(name=name, length=length))
 
@@ -57,6 +55,14 @@ class Reference:
                     f"{bam}: it was not made with the reference {self.path}: the checksums of {contigs[key].name} "
                     "differ. Give the reference that it was made with, or none."
                 )
+
+    def location_for(self, contigs: Contigs) -> Path | None:
+        """Return where the reference lies, if it has all of a CRAM file's contigs under the same names.
+
+        htslib would look for any other on the network.
+        """
+        names = {name for contig in contigs.values() for name in (contig.name, contig.namesake) if name}
+        return self._location if names <= self._names else None
 
     def with_gc(self, plan: Plan) -> Plan:
         """Return the plan with a column `gc`, which is NaN for a window in a gap or on a contig that is not here."""
@@ -85,22 +91,10 @@ class Reference:
         return np.concatenate(self._pool.gather(futures))
 
 
-@contextmanager
-def _open_fasta(location: Path) -> Iterator[pysam.FastaFile]:
-    try:
-        with pysam.FastaFile(str(location)) as fasta:
-            yield fasta
-    except (OSError, ValueError):
-        cause = "it cannot be read as an indexed FASTA file" if location.exists() else "there is no such file"
-        raise InputError(
-            f"{location}: {cause}. Give a whole FASTA file, plain or bgzipped, and index it with `samtools faidx`."
-        ) from None
-
-
 def _contig_md5(contig: Contig, location: Path) -> str:
     """Return a contig's checksum as a SAM header gives it: that of its bases in upper case."""
     digest = hashlib.md5(usedforsecurity=False)
-    with _open_fasta(location) as fasta:
+    with open_fasta(location) as fasta:
         for start in range(0, contig.length, HASHED_BASES):
             bases = fasta.fetch(contig.name, start, start + HASHED_BASES)
             digest.update(bases.upper().encode())
@@ -112,7 +106,7 @@ def _contig_gc(contig: Contig | None, start_t: np.ndarray, end_t: np.ndarray, lo
     gc_t = np.full(len(start_t), np.nan)
     if contig is None:
         return gc_t
-    with _open_fasta(location) as fasta:
+    with open_fasta(location) as fasta:
         for row, (start, end) in enumerate(zip(start_t.tolist(), end_t.tolist(), strict=True)):
             bases = fasta.fetch(contig.name, start - 1, end).encode()
             is_gc = bases.translate(_GC_AS_ONE, _NOT_BASES)

@@ -2,21 +2,19 @@
 
 An index only suggests where to jump. In a sorted file, the reads that a jump passes over begin between the read
 before it and the read after it. So if no window lies between those two, nothing was missed, whatever the index says.
-
-The windows may be any that do not overlap, so that another small read of a file can take a route of its own.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
 from covmodel.core.arrays import changes
-from covmodel.counting.bgzf import DamagedFileError
 from covmodel.counting.containers import Containers
-from covmodel.counting.header import AlignmentFile, contig_keys, damage_error, read_sam_header
+from covmodel.counting.header import AlignmentFile, read_contig_keys
 from covmodel.counting.index import Landmarks, read_landmarks
+from covmodel.counting.paralogs import READ_MARGIN, ParalogWindows
 from covmodel.counting.plan import Windows
 from covmodel.counting.reads import Stretch
 from covmodel.counting.spans import PAST_ALL_PLACES, Span
@@ -41,6 +39,7 @@ class Route:
     """The spans in which a file is read. Each starts where the last one stops, and the last one ends the file."""
 
     number_by_contig: np.ndarray  # the windows' number for each of the file's contigs
+    paralogs: ParalogWindows
     spans: list[Span]
     n_bytes: int  # about what will be read
     jumps: Jumps | None = None  # None if every read is read
@@ -76,14 +75,9 @@ class Route:
 
 def plain_route(file: AlignmentFile, windows: Windows) -> Route:
     """Return the route that reads a file from end to end in one span, and so assumes nothing."""
-    try:
-        header = read_sam_header(file.location, file.is_cram)
-        if header is None:
-            raise DamagedFileError("it is no longer BAM")
-    except DamagedFileError as error:
-        raise damage_error(file.path, error) from None
     return Route(
-        number_by_contig=windows.numbers_of(contig_keys(header.lengths)),
+        number_by_contig=windows.numbers_of(read_contig_keys(file)),
+        paralogs=ParalogWindows.of(file, windows.paralogs),
         spans=[Span(start=0, stop=file.stamp.size)],
         n_bytes=file.stamp.size,
     )
@@ -91,15 +85,15 @@ def plain_route(file: AlignmentFile, windows: Windows) -> Route:
 
 def quick_route(file: AlignmentFile, windows: Windows, may_jump: bool, is_shared: bool) -> Route:
     """Return a route that jumps from window to window if that pays, or else one whose spans workers can share."""
-    number_by_contig = plain_route(file, windows).number_by_contig
+    plain = plain_route(file, windows)
     landmarks = read_landmarks(file)
     if landmarks and may_jump:
-        route = _jumping_route(landmarks, windows, number_by_contig)
+        route = _jumping_route(landmarks, windows, plain)
         if route.n_bytes <= MAX_SHARE_READ * file.stamp.size:
             return route
     edges = [0, *_cuts(file, landmarks, is_shared), file.stamp.size]
     spans = [Span(start=start, stop=stop) for start, stop in pairwise(edges)]
-    return Route(number_by_contig=number_by_contig, spans=spans, n_bytes=file.stamp.size)
+    return replace(plain, spans=spans)
 
 
 def _cuts(file: AlignmentFile, landmarks: Landmarks | None, is_shared: bool) -> list[int]:
@@ -119,9 +113,9 @@ def _container_offsets(file: AlignmentFile) -> np.ndarray:
         return np.array([container.offset for container in containers], np.int64)
 
 
-def _jumping_route(landmarks: Landmarks, windows: Windows, number_by_contig: np.ndarray) -> Route:
+def _jumping_route(landmarks: Landmarks, windows: Windows, plain: Route) -> Route:
     """Return the route that reads the windows, and all after the last landmark, which the index may never have seen."""
-    jumps = _jumps(landmarks, windows, number_by_contig)
+    jumps = _jumps(landmarks, windows, plain.number_by_contig, plain.paralogs)
     until_n = np.append(jumps.last_n, PAST_ALL_PLACES)
     start_n = landmarks.before(np.append(jumps.first_n, PAST_ALL_PLACES))
     end_n = landmarks.after(until_n)
@@ -131,8 +125,8 @@ def _jumping_route(landmarks: Landmarks, windows: Windows, number_by_contig: np.
     starts = start_n[opens_span_n].tolist()
     stops = [*starts[1:], landmarks.file_bytes]
     untils = until_n[np.append(opens_span_n[1:], True)].tolist()
-    return Route(
-        number_by_contig=number_by_contig,
+    return replace(
+        plain,
         spans=[
             Span(start=start, stop=stop, until=until) for start, stop, until in zip(starts, stops, untils, strict=True)
         ],
@@ -141,21 +135,22 @@ def _jumping_route(landmarks: Landmarks, windows: Windows, number_by_contig: np.
     )
 
 
-def _jumps(landmarks: Landmarks, windows: Windows, number_by_contig: np.ndarray) -> Jumps:
+def _jumps(landmarks: Landmarks, windows: Windows, number_by_contig: np.ndarray, paralogs: ParalogWindows) -> Jumps:
     """Put the windows in the order of the file. Those of a contig that it has twice are there twice."""
     contig_i = np.flatnonzero(number_by_contig < len(windows.contigs))
     number_i = number_by_contig[contig_i]
     borders = np.searchsorted(windows.contig_t, np.arange(len(windows.contigs) + 1))
-    firsts = []
-    lasts = []
+    firsts = [paralogs.first_w - READ_MARGIN]
+    lasts = [paralogs.last_w]
     for contig, number in zip(contig_i.tolist(), number_i.tolist(), strict=True):
         rows = slice(borders[number], borders[number + 1])
         shift = (contig - number) << CONTIG_SHIFT
         firsts.append(windows.first_t[rows] + shift)
         lasts.append(windows.last_t[rows] + shift)
     bytes_i = landmarks.after(contig_origins(contig_i + 1)) - landmarks.before(contig_origins(contig_i) + 1)
+    # The paralogues' windows overlap the targets'. Their ends, sorted apart, enclose the same places and do not nest.
     return Jumps(
-        first_n=np.concatenate(firsts),
-        last_n=np.concatenate(lasts),
+        first_n=np.sort(np.concatenate(firsts)),
+        last_n=np.sort(np.concatenate(lasts)),
         bytes_by_contig=np.bincount(number_i, weights=bytes_i, minlength=len(windows.contigs)),
     )

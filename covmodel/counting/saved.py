@@ -44,6 +44,10 @@ class SavedTally:
         """Return what became of the reads."""
         return Losses(*self._other_fields()["losses"])
 
+    def paralog_2n(self) -> np.ndarray:
+        """Return the sums of the paralogues."""
+        return np.array(self._other_fields()["paralogs"], np.int64)
+
     def serves(self, trust_assay: bool) -> bool:
         """Tell whether the file exists, can be read to its end, and has the check of the assay if that is needed."""
         try:
@@ -70,11 +74,11 @@ class WorkFolder:
 
     def tallies(self, files: Iterable[AlignmentFile], windows: Windows, recipe: Recipe) -> list[SavedTally]:
         """Return where each file's tally belongs. Its name is a digest of all that decides it, so none is stale."""
-        plan = hashlib.sha256(repr((__version__, recipe, windows.contigs)).encode())
+        plan = hashlib.sha256(repr((__version__, recipe, windows.contigs, windows.paralogs)).encode())
         plan.update(np.concatenate([windows.lengths, windows.first_t, windows.last_t]).data)
         tallies = []
         for file in files:
-            identity = repr((file.location, file.stamp)).encode()
+            identity = repr((file.location, file.stamp, file.reference)).encode()
             name = hashlib.sha256(plan.digest() + identity).hexdigest()
             tallies.append(SavedTally(path=self.path / f"{name}{TALLY_SUFFIX}", n_targets=len(windows)))
         return tallies
@@ -85,7 +89,12 @@ class WorkFolder:
         cell_t["count"] = tally.count_t
         cell_t["primary"] = tally.primary_t
         cell_t["poorly_mapped"] = tally.poorly_mapped_t
-        others = {"mismatch": tally.mismatch, "is_assay_checked": tally.is_assay_checked, "losses": tally.losses}
+        others = {
+            "mismatch": tally.mismatch,
+            "is_assay_checked": tally.is_assay_checked,
+            "losses": tally.losses,
+            "paralogs": tally.paralog_2n.tolist(),
+        }
         with self.writing(saved.path) as file:
             file.write(cell_t.tobytes())
             file.write(json.dumps(others).encode())

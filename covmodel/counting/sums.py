@@ -1,6 +1,7 @@
 """Sum the reads of some spans of a file."""
 
 import threading
+from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ from covmodel.counting.header import AlignmentFile
 from covmodel.counting.options import Recipe
 from covmodel.counting.plan import Windows
 from covmodel.counting.reads import Stretch, read_spans
+from covmodel.counting.route import Route
 from covmodel.counting.spans import Span
 
 
@@ -23,27 +25,30 @@ class Sums:
     total_j: np.ndarray
     reads_by_contig: np.ndarray  # the usable ones, without secondary alignments
     stacks: Stacks
+    paralog_2n: np.ndarray  # see `counting/paralogs.py`
     stretches: list[Stretch]
 
 
 def sum_reads(
     file: AlignmentFile,
     spans: list[Span],
-    number_by_contig: np.ndarray,
+    route: Route,
     windows: Windows,
     recipe: Recipe,
     stop: threading.Event | None,
 ) -> Sums:
-    """Read some spans, and return their sums. Raise InterruptedError soon after `stop` is set."""
+    """Read some spans of a route, and return their sums. Raise InterruptedError soon after `stop` is set."""
     # A worker may get its arrays read-only, for which the loop would be compiled again.
     first_t = windows.first_t.copy()
     last_t = windows.last_t.copy()
-    number_by_contig = number_by_contig.copy()
+    number_by_contig = route.number_by_contig.copy()
+    paralogs = deepcopy(route.paralogs)
     reach_t = np.maximum.accumulate(last_t)
     cell_tj = np.zeros((len(windows), N_COLUMNS), np.int32)
     total_j = np.zeros(N_TOTALS, np.int64)
     reads_by_contig = np.zeros(len(windows.contigs), np.int64)
     stacks = Stacks()
+    paralog_2n = np.zeros(paralogs.is_known_2n.shape, np.int64)
 
     def take(read_n: np.ndarray) -> None:
         nonlocal stacks
@@ -64,8 +69,9 @@ def sum_reads(
             five_prime_n,
         )
         stacks += count_stacks(five_prime_n[:n_ends])
+        paralogs.add_reads(read_n, recipe.assay == "amplicon", paralog_2n)
 
-    stretches = read_spans(file, spans, take)
+    stretches = read_spans(file, spans, paralogs.difference_i, take)
     row_i = np.flatnonzero(cell_tj.any(axis=1))
     return Sums(
         row_i=row_i,
@@ -73,5 +79,6 @@ def sum_reads(
         total_j=total_j,
         reads_by_contig=reads_by_contig,
         stacks=stacks,
+        paralog_2n=paralog_2n,
         stretches=stretches,
     )

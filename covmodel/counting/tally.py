@@ -28,6 +28,7 @@ class Tally:
     count_t: np.ndarray  # NO_CALL on a contig that the file's genome lacks
     primary_t: np.ndarray  # reads of any mapping quality, without their secondary alignments
     poorly_mapped_t: np.ndarray  # those of `primary_t` under POOR_MAPQ
+    paralog_2n: np.ndarray  # see `counting/paralogs.py`
     losses: Losses
     mismatch: Mismatch | None
     is_assay_checked: bool  # False if too little was read to clear the file of a mismatch
@@ -58,6 +59,7 @@ def join_sums(file: AlignmentFile, route: Route, parts: list[Sums], windows: Win
         count_t=np.where(has_contig_t, cell_tj[:, assign.COUNT], NO_CALL),
         primary_t=primary_t,
         poorly_mapped_t=cell_tj[:, assign.POORLY_MAPPED],
+        paralog_2n=route.paralogs.finished(np.sum([part.paralog_2n for part in parts], axis=0)),
         losses=_losses(total_j, n_usable=int(primary_t.sum())),
         mismatch=mismatch if is_assay_checked else None,
         is_assay_checked=is_assay_checked,

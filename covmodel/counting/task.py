@@ -88,7 +88,7 @@ def _read_part(task: FileTask, windows: Windows, route: Route | None, number: in
     sums = []
     if route and (spans := route.part(number, task.n_parts)):
         with suppress(*_FAULTS):
-            sums.append(sum_reads(task.file, spans, route.number_by_contig, windows, task.recipe, task.stop))
+            sums.append(sum_reads(task.file, spans, route, windows, task.recipe, task.stop))
     return _Part(sums=sums, seconds=time.perf_counter() - started)
 
 
@@ -135,5 +135,5 @@ def _proved_tally(task: FileTask, windows: Windows, route: Route, sums: list[Sum
 
 def _plain_tally(task: FileTask, windows: Windows) -> Tally:
     route = plain_route(task.file, windows)
-    sums = sum_reads(task.file, route.spans, route.number_by_contig, windows, task.recipe, task.stop)
+    sums = sum_reads(task.file, route.spans, route, windows, task.recipe, task.stop)
     return join_sums(task.file, route, [sums], windows, task.recipe.assay)

@@ -10,7 +10,7 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +23,7 @@ from covmodel.blocks.runner import open_runner
 from covmodel.blocks.store import MatrixStore
 from covmodel.core.threads import map_stream
 from covmodel.data.counts_pass import Counts, Digest, pass_over
+from covmodel.data.paralog_reads import ParalogReads
 from covmodel.data.provenance import Provenance
 from covmodel.errors import CovmodelError, InputError
 from covmodel.io.atomic import check_destination, whole_folder
@@ -111,7 +112,8 @@ def _finish_store(
     """Add all but the counts to a store. Its zarr.json comes last, so nothing half-written can be opened."""
     _write_table(targets, folder / TARGETS_FILE)
     _write_table(samples, folder / SAMPLES_FILE)
-    about = {"format": FORMAT, "written_by": __version__, "counts": digest, "provenance": asdict(provenance)}
+    recorded = vars(provenance) | {"paralogs": [record.to_json() for record in provenance.paralogs]}
+    about = {"format": FORMAT, "written_by": __version__, "counts": digest, "provenance": recorded}
     about["seal"] = _seal(folder, counts, about)
     group = {"zarr_format": 3, "node_type": "group", "attributes": {"covmodel": about}}
     (folder / "zarr.json").write_text(json.dumps(group, indent=1))
@@ -145,7 +147,9 @@ def open_store(path: FilePath) -> SavedCohort:
             notes=tuple(saved["notes"]),
             recipe=saved["recipe"],
             counted_by=saved["counted_by"],
-            contig_lengths=saved.get("contig_lengths", {}),  # stores of 0.1.0 have none
+            # Stores of 0.1.0 have neither of these.
+            contig_lengths=saved.get("contig_lengths", {}),
+            paralogs=tuple(map(ParalogReads.of_json, saved.get("paralogs", []))),
         ),
     )
 

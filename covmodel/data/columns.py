@@ -238,4 +238,23 @@ EXONS = Table(
     ),
 )
 
-ALL_TABLES = (CALLS, SAMPLES, TARGETS, SITES, GENOTYPES, NO_CALLS, BLIND_SPOTS, PLOIDY, FACTORS, EXONS)
+PARALOGS = Table(
+    "paralogs",
+    (
+        SAMPLE,
+        Column("gene", TEXT, "A gene that has a near-identical one."),
+        Column("cn", INTEGER, "Its copies: for SMN1 and SMN2 those of exon 7, and else those of most of it."),
+        Column("quality", NUMBER, "How sure it is that `cn` is right, up to 99."),
+        PLOIDY_THERE,
+        Column("copies", NUMBER, "The copies that were measured."),
+        Column("group", TEXT, "The group of genes that it was typed with."),
+        CONTIG,
+        Column("start", INTEGER, "The first base of what was typed."),
+        Column("end", INTEGER, "Its last base."),
+        Column("told_by", TEXT, "What told the genes apart: the reads' `bases`, or only their `alignment`."),
+        Column("reason", TEXT, "[Why `cn` is empty](paralogs.md#no-calls)."),
+        Column("note", TEXT, "[How some of its exons differ from the rest](paralogs.md#parts-of-a-gene)."),
+    ),
+)
+
+ALL_TABLES = (CALLS, SAMPLES, TARGETS, SITES, GENOTYPES, NO_CALLS, BLIND_SPOTS, PARALOGS, PLOIDY, FACTORS, EXONS)

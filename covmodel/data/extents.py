@@ -8,7 +8,7 @@ import pandas as pd
 ROWS = ["first", "stop"]
 CALLS_NAME = "call_rows.npy"
 SITES_NAME = "site_rows.npy"
-UNMASKED_STATUSES = ("PASS", "noisy")
+UNMASKED_STATUSES = ("PASS", "noisy", "paralog")
 
 
 def write_rows(path: Path, table: pd.DataFrame, rows: pd.DataFrame) -> None:

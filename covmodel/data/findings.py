@@ -35,6 +35,7 @@ class Findings:
     ploidy: pd.DataFrame
     factors: pd.DataFrame
     exons: pd.DataFrame | None  # of the annotation, if one was given
+    paralogs: pd.DataFrame | None  # if the targets cover any
     call_rows: pd.DataFrame  # `first` and `stop`, with the index of `calls`
     site_rows: pd.DataFrame  # the same for `sites`
     genes: Genes  # by the targets' names

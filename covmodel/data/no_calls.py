@@ -26,6 +26,7 @@ class Reason(IntEnum):
     UNKNOWN_SEX = 5
     UNCLEAR_DEPTH = 6
     FOLLOWS_LABEL = 7
+    SIMILAR_GENE = 8
 
     @property
     def word(self) -> str:
@@ -46,6 +47,7 @@ DESCRIPTIONS = {
     Reason.UNKNOWN_SEX: "The sample's sex is not known, and so neither is its normal number of copies here.",
     Reason.UNCLEAR_DEPTH: "The sample's normal depth is unclear: its targets lie at two levels, or most lack a count.",
     Reason.FOLLOWS_LABEL: "Samples with the same technical label, such as a barcode, have the same depth here.",
+    Reason.SIMILAR_GENE: "The reads here do not tell the copies of this gene from those of a near-identical one.",
 }
 
 

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from covmodel.data.paralog_reads import ParalogReads
+
 
 @dataclass(frozen=True)
 class Provenance:
@@ -14,6 +16,7 @@ class Provenance:
     recipe: dict[str, Any] | None = None  # as `covmodel count` recorded it
     counted_by: str | None = None  # another tool, where the format tells
     contig_lengths: dict[str, int] = field(default_factory=dict)  # as the reads' header gave them, by canonical name
+    paralogs: tuple[ParalogReads, ...] = ()
 
     def extended(self, *, checksums: Mapping[str, str] | None = None, notes: Sequence[str] = ()) -> Self:
         """Return a copy with more checksums and notes."""

@@ -22,7 +22,7 @@ from covmodel.blocks.courier import Courier
 from covmodel.blocks.pool import Future, Pool
 from covmodel.core.log import get_logger, warn_at_once
 from covmodel.data import extents, format_1
-from covmodel.data.columns import CALLS, EXONS, FACTORS, PLOIDY, SAMPLES, SITES, TARGETS, Table
+from covmodel.data.columns import CALLS, EXONS, FACTORS, PARALOGS, PLOIDY, SAMPLES, SITES, TARGETS, Table
 from covmodel.data.evidence import ARRAY_TYPES, BASELINE_NAME, LEAKS_NAME, NO_CALLS_NAME, EvidenceStore
 from covmodel.data.findings import Findings
 from covmodel.data.model import Model
@@ -40,7 +40,8 @@ logger = get_logger(__name__)
 
 FORMAT_VERSION = 2  # raise it when a release could misread what the next one writes
 EVIDENCE = "evidence"
-TABLES = (CALLS, SAMPLES, TARGETS, SITES, PLOIDY, FACTORS, EXONS)
+USUAL_TABLES = (CALLS, SAMPLES, TARGETS, SITES, PLOIDY, FACTORS)  # that every result has
+TABLES = (*USUAL_TABLES, EXONS, PARALOGS)
 COPY_SUFFIX = ".table"  # not .tsv, so that a search for the tables finds each once
 MIN_SENT_BYTES = 2**22  # by judgement: a smaller file is checked in less time than a task takes to start
 
@@ -102,6 +103,7 @@ def read_findings(out: str | os.PathLike[str]) -> Findings:
         ploidy=frames["ploidy"],
         factors=frames["factors"],
         exons=frames.get("exons"),
+        paralogs=frames["paralogs"].astype({"cn": "Int64"}) if "paralogs" in frames else None,
         call_rows=frames["call_rows"],
         site_rows=frames["site_rows"],
         genes=Genes(frames["targets"]),
@@ -121,7 +123,7 @@ def _read_copies(folder: Path, checksums: dict[str, str]) -> Frames:
     for name, expected in checksums.items():
         if Path(name).parent.name:  # in evidence/ or model/
             _require_checksum(folder, name, expected)
-    tables = [table for table in TABLES if table is not EXONS or _copy_name(table) in checksums]
+    tables = [table for table in TABLES if table in USUAL_TABLES or _copy_name(table) in checksums]
     for table in tables:
         shown = folder / table.file_name
         if shown.is_file() and checksum(shown) != checksums[table.file_name]:
@@ -144,7 +146,7 @@ def _read_format_1(folder: Path, run: dict[str, Any], evidence: EvidenceStore, m
         raise ValueError("it names another model than the folder has")
 
     frames: Frames = {}
-    for table in TABLES:
+    for table in (*USUAL_TABLES, EXONS):
         if table is not EXONS or "exons" in frames["calls"]:
             with _reading(folder, table.file_name):
                 format_1.require_last_line(folder / table.file_name)

@@ -12,7 +12,7 @@ from covmodel.core.arrays import F32, Array, Columns
 from covmodel.core.device import array_module, to_host
 from covmodel.em.cells import Linearized, linearize
 from covmodel.em.linesearch import backtrack, is_sufficient, prior_loss
-from covmodel.em.params import MAX_NOISE, MIN_NOISE, Cells, Priors, SampleParams, SavedTargets, TargetParams
+from covmodel.em.params import MAX_NOISE, MIN_NOISE, Cells, SavedTargets, TargetParams
 from covmodel.em.predictions import Predictions, leave_one_out, predictive_dispersion
 from covmodel.em.regression import Regression
 

@@ -12,8 +12,8 @@ from covmodel.core.arrays import F32, Array, changes, spans
 from covmodel.core.device import array_module, to_host
 from covmodel.em.cells import LEAST_COPIES
 from covmodel.em.params import Cells, TargetParams
-from covmodel.em.samples import COVARIATE_PRECISION, DEPTH_PRECISION
 from covmodel.em.regression import Regression, RoughRegression
+from covmodel.em.samples import COVARIATE_PRECISION, DEPTH_PRECISION
 from covmodel.em.targets import TargetFit, update_targets
 from covmodel.fit.block_state import BlockState, SharedParams, TargetProperties
 from covmodel.genome import regions

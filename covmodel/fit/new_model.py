@@ -19,6 +19,7 @@ from covmodel.em.targets import TargetInformation
 from covmodel.fit.finished import FinishedFit
 from covmodel.fit.training import tracked_rows
 from covmodel.hmm.transitions import CommonCnvs
+from covmodel.paralogs.learning import Learned
 from covmodel.pca.factors import MAX_FACTORS
 from covmodel.version import __version__
 
@@ -37,6 +38,7 @@ class CallingSummary:
     lacking_tg: np.ndarray
     calls_s: np.ndarray  # each sample's PASS calls
     failed_s: np.ndarray
+    paralogs: tuple[Learned, ...]
 
 
 def model_after(fit: FinishedFit, calling: CallingSummary) -> Model:
@@ -86,6 +88,7 @@ def _first_model(fit: FinishedFit, calling: CallingSummary) -> Model:
         ),
         site_counts=calling.sites.recurrent(),
         tracker=Tracker.empty(len(tracked_rows(fit.problem.usable_t))),
+        paralogs=calling.paralogs,
     )
 
 
@@ -130,7 +133,7 @@ def _updated_model(fit: FinishedFit, calling: CallingSummary) -> Model:
     kept = fit.shared.priors.kept
     old_weight = kept * old.training.weight
     batch_share = n_batch / (old_weight + n_batch)
-    params, precision_k = _whitened(fit, calling, old_weight)
+    change_pp, precision_k = _whitening(fit, calling, old_weight)
 
     # Carriers among samples that trained the model before would count twice, so such a batch adds no sites.
     site_counts = old.site_counts
@@ -138,13 +141,14 @@ def _updated_model(fit: FinishedFit, calling: CallingSummary) -> Model:
         site_counts = site_counts.updated(calling.sites, n_batch, old.training.weight, kept).recurrent()
     new = replace(
         old,
-        params=params,
+        params=calling.params.rebased(change_pp, 1),
         information=calling.information,
         common=_with_new_sites(old.common, calling.common, batch_share),
         priors=replace(old.priors, precision_k=precision_k),
         typical=_blended_typical(fit, calling, batch_share),
         site_counts=site_counts,
         tracker=fit.state.training.tracker,
+        paralogs=tuple(replace(each, totals=each.totals.rebased(change_pp)) for each in calling.paralogs),
     )
 
     step = _history_step(
@@ -194,8 +198,8 @@ def _blended_typical(fit: FinishedFit, calling: CallingSummary, batch_share: flo
     )
 
 
-def _whitened(fit: FinishedFit, calling: CallingSummary, old_weight: float) -> tuple[TargetParams, np.ndarray]:
-    """Return the targets' parameters and ARD's precisions, with factors that are white over old and new samples.
+def _whitening(fit: FinishedFit, calling: CallingSummary, old_weight: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return the change of the coefficients, and ARD's precisions, for factors that are white over all samples.
 
     A factor that samples no longer vary along shrinks with each update, until it is retired here.
     """
@@ -213,7 +217,6 @@ def _whitened(fit: FinishedFit, calling: CallingSummary, old_weight: float) -> t
     # The factors are turned to the principal axes of the loadings outside common CNVs.
     plain_t = old.targets.usable_t & ~old.common.inside_t
     judged_t = plain_t if plain_t.any() else old.targets.usable_t
-    bias_t = calling.params.coefficient_tp[:, 0]
     loading_tk = calling.params.coefficient_tp[:, 1:]
     signal_kk = loading_tk[judged_t].T.astype(np.float64) @ loading_tk[judged_t] / judged_t.sum()
     signal_k, axes_kk = np.linalg.eigh(root_kk.T @ signal_kk @ root_kk)
@@ -227,8 +230,8 @@ def _whitened(fit: FinishedFit, calling: CallingSummary, old_weight: float) -> t
     least_signal = MIN_SIGNAL_TO_CHANCE * np.sqrt(total_weight / judged_t.sum()) * noise_variance
     kept = np.flatnonzero(signal_k > least_signal)[:MAX_FACTORS]
 
-    coefficient_tp = np.c_[bias_t + loading_tk @ centre_k.astype(F32), loading_tk @ turn_kk[:, kept].astype(F32)]
-    return replace(calling.params, coefficient_tp=coefficient_tp), 1 / (signal_k + uncertainty_k)[kept]
+    change_pp = np.block([[1, np.zeros(len(kept))], [centre_k[:, None], turn_kk[:, kept]]])
+    return change_pp, 1 / (signal_k + uncertainty_k)[kept]
 
 
 def _history_step(

@@ -20,7 +20,7 @@ from covmodel.genome.builds import BUILDS
 from covmodel.genome.centromeres import find_centromeres
 from covmodel.genome.regions import PAR, Coordinates
 from covmodel.options import Options
-from covmodel.survey.masks import CENTROMERE
+from covmodel.survey.masks import CENTROMERE, PARALOG
 from covmodel.survey.matching import Match
 from covmodel.survey.survey import Survey
 
@@ -39,14 +39,14 @@ class Against:
     updates: bool  # whether the cohort is to train the model
 
     @classmethod
-    def of(cls, whole: Model, cohort: Cohort, match: Match, updates: bool) -> Self:
-        """Lay a model over the cohort's targets."""
+    def of(cls, whole: Model, cohort: Cohort, match: Match, updates: bool, is_paralog_t: np.ndarray) -> Self:
+        """Lay a model over the cohort's targets, of which some may be typed as paralogues."""
         model = _without_centromeres(whole)
         if match.status_t.any():
             model = _with_unmatched(model.take(match.row_t), cohort, match)
         elif len(match.row_t) < len(whole.targets):
             model = model.take(match.row_t)
-        return cls(whole=whole, rows=match.row_t, model=model, updates=updates)
+        return cls(whole=whole, rows=match.row_t, model=_with_masked(model, is_paralog_t, PARALOG), updates=updates)
 
     def saved_targets(self) -> SavedTargets:
         """Return what the model knows about each target, in the form that the targets' update takes."""
@@ -90,9 +90,14 @@ def _without_centromeres(model: Model) -> Model:
         return model
     builds = [model.genome] if model.genome else list(BUILDS)
     inside_t = find_centromeres(Coordinates(targets.table()), builds, has_reads_t=targets.level_t > 0)
-    if not (inside_t & targets.usable_t).any():
+    return _with_masked(model, inside_t, CENTROMERE)
+
+
+def _with_masked(model: Model, inside_t: np.ndarray, status: int) -> Model:
+    """Return the model with a status for some targets, if it could call any of them."""
+    if not (inside_t & model.targets.usable_t).any():
         return model
-    targets = replace(targets, status_t=np.where(inside_t, np.int8(CENTROMERE), targets.status_t))
+    targets = replace(model.targets, status_t=np.where(inside_t, np.int8(status), model.targets.status_t))
     # The tracker follows a choice of the usable targets, so it has to start again.
     tracker = Tracker.empty(len(spread_stretches(int(targets.usable_t.sum()), TRACKED_TARGETS)))
     return replace(model, targets=targets, tracker=tracker)

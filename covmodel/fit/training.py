@@ -40,8 +40,7 @@ def tracked_rows(usable_t: np.ndarray) -> np.ndarray:
 def begin_training(problem: Problem, state: FitState) -> FitState:
     """Let the sound and new samples of the batch train the targets, with any new factor that they share."""
     survey = problem.survey
-    is_first_twin_s = survey.twin_s == np.arange(problem.n_samples)
-    trains_s = survey.masks.good_s & is_first_twin_s & ~problem.trained_before_s & ~state.set_aside_s
+    trains_s = survey.may_train_s & ~problem.trained_before_s & ~state.set_aside_s
     new = _find_new_factors(problem, state, np.flatnonzero(trains_s))
 
     kept = 0.5 ** (int(trains_s.sum()) / problem.options.half_life)

@@ -17,7 +17,9 @@ from covmodel.blocks.runner import Runner, open_runner
 from covmodel.core.log import get_logger
 from covmodel.data.cohort import Cohort, InputTargets, ScratchFolder, StoreView
 from covmodel.data.counts_pass import Counts
+from covmodel.data.paralog_reads import ParalogReads
 from covmodel.errors import CovmodelError, InputError
+from covmodel.genome.paralogs import Group, without_overlaps
 from covmodel.inputs.counts.contigs import settle_contigs
 from covmodel.inputs.counts.formats import read_counts
 from covmodel.inputs.counts.groups import gather_group
@@ -30,6 +32,7 @@ from covmodel.inputs.counts.sharing_out import read_inputs
 from covmodel.inputs.intervals import TargetTable, read_target_table
 from covmodel.inputs.labels import LabelValues, label_table, labels_in, split_labels
 from covmodel.inputs.matching import annotate
+from covmodel.inputs.paralog_file import read_paralogs, targeted_paralogs
 from covmodel.inputs.progress import Progress
 from covmodel.inputs.sample_sheet import DeclaredSex, parents_in, parse_sex, read_sheet, sample_table, sex_in
 from covmodel.inputs.selection import Choice, Selection
@@ -55,6 +58,8 @@ def read_cohort(
     regions: Choice = None,
     exclude_regions: Choice = None,
     exclude_samples: Choice = None,
+    paralogs: FilePath | None = None,
+    reference: FilePath | None = None,
     scratch: FilePath | None = None,
     client: "Client | None" = None,
     threads: int = 1,
@@ -83,6 +88,9 @@ def read_cohort(
         Leave out the targets that share a base with these, which are given in the same way.
     exclude_samples
         Leave out these samples. Each is a name, or a file with a name at the start of each line.
+    paralogs, reference
+        A table of near-identical genes that are to be typed from these counts, and the FASTA file that they lie in.
+        Counts of `count_reads` need neither, since they bring the paralogues that they were counted with.
     scratch
         Where to make the cohort's scratch folder. The default is the system's temporary folder.
     client
@@ -115,6 +123,8 @@ def read_cohort(
     details = _read_details(
         Selection(regions, exclude_regions, exclude_samples), targets, samples, split_labels(labels)
     )
+    if paralogs is not None:
+        details.paralogs = read_paralogs(paralogs, reference)
     paths = expand_inputs(counts, ignore=[*details.checksums, *details.selection.files])
     paths, notes = without_antitargets(paths)
     details.notes.extend(notes)
@@ -221,6 +231,7 @@ class _Details:
     sex: DeclaredSex | None = None
     parents: pd.DataFrame | None = None
     labels: LabelValues = field(default_factory=dict)
+    paralogs: list[Group] = field(default_factory=list)
     checksums: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
@@ -327,6 +338,13 @@ def _make_cohort(join: Join, counts: Counts, digest: str, details: _Details, fol
         counts = StoreView.of(counts, kept_t, kept_s)
     pa.default_memory_pool().release_unused()  # to make room for the frame of targets
     frame = to_frame(targets)
+    paralogs = [record.of_samples(names) for record in provenance.paralogs]
+    if details.paralogs:
+        targeted, paralog_notes = targeted_paralogs(details.paralogs, frame)
+        notes.extend(paralog_notes)
+        groups = without_overlaps([*(record.group for record in paralogs), *targeted])
+        paralogs += [ParalogReads(group=group, sums_by_sample={}) for group in groups[len(paralogs) :]]
+    provenance = replace(provenance, paralogs=tuple(paralogs))
     input_targets = None
     if not kept_t.all():
         input_targets = InputTargets(targets=frame, is_selected_t=kept_t, is_excluded_t=excluded_t)

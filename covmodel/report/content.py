@@ -22,6 +22,7 @@ from covmodel.report.health import sample_health
 from covmodel.report.limits import Limits
 from covmodel.report.no_calls import no_call_content
 from covmodel.report.packing import pack_columns, pack_texts
+from covmodel.report.paralogs import paralog_content
 from covmodel.report.points import read_points
 from covmodel.report.windows import choose_windows
 
@@ -44,6 +45,8 @@ def page_content(findings: Findings, no_call_table: pd.DataFrame, limits: Limits
     calls, omitted_genes = _limit_gene_lists(calls, limits)
     plots, points, omitted_plots = _plots(findings, calls, limits, pool)
     no_calls, omitted_no_calls = no_call_content(findings, no_call_table, limits)
+    paralogs, omitted_paralogs = paralog_content(findings, limits)
+    omitted = [omitted_calls, omitted_genes, omitted_plots, omitted_blind_spots, omitted_no_calls, omitted_paralogs]
     sweeps = pd.DataFrame(findings.run["sweeps"], columns=["change", "factors"], dtype=np.float64)
     values = {
         "run": _run(findings.run),
@@ -60,7 +63,8 @@ def page_content(findings: Findings, no_call_table: pd.DataFrame, limits: Limits
         "genes": _genes(findings, plots["rows"], limits),
         "annotated": _annotated_genes(findings),
         "noCalls": no_calls,
-        "omitted": [*omitted_calls, *omitted_genes, *omitted_plots, *omitted_blind_spots, *omitted_no_calls],
+        "paralogs": paralogs,
+        "omitted": [sentence for sentences in omitted for sentence in sentences],
     }
     return PageContent(values=values, points=points, blind_spots=blind_spots)
 

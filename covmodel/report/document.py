@@ -30,6 +30,7 @@ SCRIPTS = (
     "call",
     "calls",
     "no_calls",
+    "paralogs",
     "samples",
     "main",
 )

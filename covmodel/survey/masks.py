@@ -25,8 +25,10 @@ TARGET_STATUSES = (
     "not_in_model",
     "not_counted",
     "changed_neighbour",
+    "paralog",
 )
 CENTROMERE = TARGET_STATUSES.index("centromere")
+PARALOG = TARGET_STATUSES.index("paralog")
 MIN_SAMPLES = 2  # a count can only be judged against another
 # A target needs this share of the typical target's count, but held between these counts. Both are by judgement.
 LOW_COVERAGE_SHARE = 0.03

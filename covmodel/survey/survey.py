@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,12 +13,14 @@ from covmodel.core.log import get_logger
 from covmodel.data.cohort import Cohort
 from covmodel.data.model import Model
 from covmodel.data.no_calls import NoCalls, Reason
+from covmodel.errors import InputError
 from covmodel.genome import regions
 from covmodel.genome.regions import Coordinates
 from covmodel.survey.cohort_reference import CohortReference
-from covmodel.survey.masks import TARGET_STATUSES, Masks
+from covmodel.survey.masks import PARALOG, TARGET_STATUSES, Masks
 from covmodel.survey.missing_reads import find_missing_reads
 from covmodel.survey.model_reference import ModelReference
+from covmodel.survey.paralogs import GroupReads, typed_targets
 from covmodel.survey.reference import Reference
 from covmodel.survey.samples import find_failures
 from covmodel.survey.sex import SexCalls
@@ -43,6 +46,7 @@ class Survey:
     twin_s: np.ndarray  # the first sample with the same counts, which for most is the sample itself
     fingerprint_s: np.ndarray  # a hash of the sample's counts
     sex: SexCalls
+    paralogs: Sequence[GroupReads]
     notes: tuple[str, ...]  # for the run's summary
 
     @property
@@ -57,13 +61,30 @@ class Survey:
         return NoCalls.join([on_x, in_pars])
 
     @property
+    def is_called_t(self) -> np.ndarray:
+        """Whether each target is called: by the fit, or as a paralogue."""
+        return (self.status_t == 0) | typed_targets(self.paralogs, self.places)
+
+    @property
+    def may_train_s(self) -> np.ndarray:
+        """Whether each sample is sound, and no copy of an earlier one."""
+        return self.masks.good_s & (self.twin_s == np.arange(len(self.twin_s)))
+
+    @property
     def chain_t(self) -> np.ndarray:
         """A number for each target. Only targets with the same number may lie in one event."""
         return np.cumsum(changes(self.places.contig_t, self.region_t))
 
 
 def survey_cohort(
-    cohort: Cohort, pool: Pool, block_targets: int, *, genome: str | None, model: Model | None, device: str = "cpu"
+    cohort: Cohort,
+    pool: Pool,
+    block_targets: int,
+    *,
+    genome: str | None,
+    model: Model | None,
+    device: str = "cpu",
+    paralogs: Sequence[GroupReads] = (),
 ) -> Survey:
     """Survey a cohort: against a saved model of the same targets if there is one, and else against itself."""
     started = time.perf_counter()
@@ -87,7 +108,7 @@ def survey_cohort(
         places=subject.places,
         genome=genome or ploidies.genome or subject.stated_genome,
         region_t=ploidies.region_t,
-        status_t=targets.status_t,
+        status_t=_with_paralogs(targets.status_t, typed_targets(paralogs, subject.places)),
         level_t=targets.level_t,
         lacking_tg=targets.lacking_tg,
         masks=masks,
@@ -97,10 +118,19 @@ def survey_cohort(
         twin_s=totals.twin_s,
         fingerprint_s=totals.fingerprint_s,
         sex=ploidies.sex,
+        paralogs=paralogs,
         notes=(*ploidies.sex.notes, *targets.notes),
     )
     _log_outcome(survey, reference.name, time.perf_counter() - started)
     return survey
+
+
+def _with_paralogs(status_t: np.ndarray, is_typed_t: np.ndarray) -> np.ndarray:
+    """Return the targets' statuses, with those masked that are typed as paralogues."""
+    status_t = np.where(is_typed_t, np.int8(PARALOG), status_t)
+    if status_t.all():
+        raise InputError("Only paralogues have reads. Their copies can be told only beside the depth of other targets.")
+    return status_t
 
 
 def _no_calls(reason: Reason, chosen_t: np.ndarray, chosen_s: np.ndarray) -> NoCalls:

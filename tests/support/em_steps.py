@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from covmodel.em.samples import newton_steps, sample_sums, update_samples
 from covmodel.em.regression import Regression
+from covmodel.em.samples import newton_steps, sample_sums, update_samples
 from covmodel.em.targets import update_targets
 
 

@@ -13,6 +13,7 @@ from covmodel.em.covariates import Covariates
 from covmodel.em.params import Priors, TargetParams
 from covmodel.em.targets import TargetInformation
 from covmodel.hmm.transitions import CommonCnvs
+from covmodel.paralogs.learning import Learned
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +92,7 @@ class ModelContent:
     training: Training
     site_counts: SiteCounts
     tracker: Tracker
+    paralogs: tuple[Learned, ...]
 
     @property
     def n_factors(self) -> int:

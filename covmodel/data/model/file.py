@@ -21,11 +21,14 @@ from covmodel.em.covariates import Covariates
 from covmodel.em.params import Priors, TargetParams
 from covmodel.em.targets import TargetInformation
 from covmodel.errors import InputError
+from covmodel.genome.paralogs import Group
 from covmodel.hmm.transitions import CommonCnvs
 from covmodel.io.records import DAMAGE
+from covmodel.paralogs.learning import Learned
+from covmodel.paralogs.totals import Totals
 from covmodel.version import __version__
 
-FORMAT_VERSION = 2  # format 1 is the same, but never has `response`, `leak_t` or `doubt_t`
+FORMAT_VERSION = 2  # format 1 is the same, but never has `response`, `leak_t`, `doubt_t` or `paralogs`
 HEADER_NAME = "model.json"
 ARRAYS_NAME = "arrays.npz"
 
@@ -82,7 +85,7 @@ def read_model(folder: str | os.PathLike[str]) -> ModelContent:
 
 def to_stored(model: ModelContent) -> StoredModel:
     """Return a model under the keys of its files."""
-    values = {
+    values: dict[str, Any] = {
         "genome": model.genome,
         "recipe": model.recipe,
         "n_samples": model.training.n_samples,
@@ -137,7 +140,45 @@ def to_stored(model: ModelContent) -> StoredModel:
     for key, values_t in {"leak_t": model.common.leak_t, "doubt_t": model.common.doubt_t}.items():
         if values_t.any():
             arrays[key] = values_t
+    for number, learned in enumerate(model.paralogs):
+        own = _stored_paralogs(learned)
+        values.setdefault("paralogs", []).append(own.values)
+        arrays |= {f"paralogs{number}_{key}": array for key, array in own.arrays.items()}
     return StoredModel(values=values, arrays=arrays)
+
+
+def _stored_paralogs(learned: Learned) -> StoredModel:
+    totals = learned.totals
+    values = {
+        "group": learned.group.to_json(),
+        "is_of_targets": learned.is_of_targets,
+        "shared_noise": totals.shared,
+        "n_samples": totals.n_samples,
+    }
+    arrays = {
+        "shares_j2n": learned.shares_j2n,
+        "scales_h": learned.scales_h,
+        "coefficient_jp": totals.coefficient_jp,
+        "covariance_jpp": totals.covariance_jpp,
+        "noise_j": totals.noise_j,
+    }
+    return StoredModel(values=values, arrays=arrays)
+
+
+def _paralogs_of(values: dict[str, Any], arrays: dict[str, np.ndarray], prefix: str) -> Learned:
+    return Learned(
+        group=Group.of_json(values["group"]),
+        is_of_targets=values["is_of_targets"],
+        shares_j2n=arrays[f"{prefix}shares_j2n"],
+        scales_h=arrays[f"{prefix}scales_h"],
+        totals=Totals(
+            coefficient_jp=arrays[f"{prefix}coefficient_jp"],
+            covariance_jpp=arrays[f"{prefix}covariance_jpp"],
+            noise_j=arrays[f"{prefix}noise_j"],
+            shared=values["shared_noise"],
+            n_samples=values["n_samples"],
+        ),
+    )
 
 
 def from_stored(stored: StoredModel) -> ModelContent:
@@ -201,5 +242,8 @@ def from_stored(stored: StoredModel) -> ModelContent:
         ),
         tracker=Tracker(
             basis_lr=arrays["tracker_basis_lr"], excess_r=arrays["tracker_excess_r"], floor=values["tracker_floor"]
+        ),
+        paralogs=tuple(
+            _paralogs_of(own, arrays, f"paralogs{number}_") for number, own in enumerate(values.get("paralogs", []))
         ),
     )

@@ -16,6 +16,7 @@ from covmodel.inputs.counts.contigs import settle_contigs
 from covmodel.inputs.counts.formats import read_counts
 from covmodel.inputs.counts.matrix import Matrix, ReadJob
 from covmodel.inputs.counts.ordering import in_genome_order, merged
+from covmodel.inputs.counts.paralog_reads import with_paralog_reads
 from covmodel.inputs.counts.spool import Spool
 from covmodel.inputs.matching import fill_in, require_same_targets
 from covmodel.inputs.targets import annotation_of, with_column
@@ -130,7 +131,7 @@ def read_group(paths: Sequence[NamedPath], first: Matrix | None, job: ReadJob) -
 def _read_each(paths: Sequence[NamedPath], job: ReadJob) -> Iterator[tuple[Matrix, str]]:
     for index, path in enumerate(paths):
         matrix, format_name = read_counts(path, job.part(index, len(paths)))
-        yield settle_contigs(matrix), format_name
+        yield with_paralog_reads(settle_contigs(matrix)), format_name
 
 
 def gather_group(inputs: Iterable[tuple[Matrix, str]], first: Matrix | None, job: ReadJob) -> Group:

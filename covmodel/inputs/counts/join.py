@@ -2,11 +2,13 @@
 
 import json
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 
 from covmodel.core.log import get_logger
+from covmodel.data.paralog_reads import ParalogReads
 from covmodel.data.provenance import Provenance
 from covmodel.errors import InputError
 from covmodel.inputs.columns import check_sample_names
@@ -99,6 +101,7 @@ class _Origins:
         self._checksums: dict[str, str] = {}
         self._inputs_of_note: dict[str, list[str]] = {}
         self._first_input_of_tool: dict[str | None, str] = {}  # under None, the first that names no tool
+        self._paralogs: list[ParalogReads] = []
 
     def add(self, heading: Heading) -> None:
         """Check how one more input was counted, and keep its checksum and notes."""
@@ -109,6 +112,8 @@ class _Origins:
         self._checksums.update(provenance.checksums)
         for note in provenance.notes:
             self._inputs_of_note.setdefault(note, []).append(heading.name)
+        for record in provenance.paralogs:
+            self._add_paralogs(record, heading.source_name)
 
     def provenance(self) -> Provenance:
         """Return the provenance of all inputs. A note that many of them share is given once."""
@@ -122,7 +127,25 @@ class _Origins:
                 f"{self._first_input_of_tool[None]} does not say how it was counted, and was joined with counts from "
                 f"{tool}. That is right only if it was counted by the same rule."
             )
-        return Provenance(checksums=self._checksums, notes=tuple(notes), recipe=self._recipe, counted_by=tool)
+        return Provenance(
+            checksums=self._checksums,
+            notes=tuple(notes),
+            recipe=self._recipe,
+            counted_by=tool,
+            paralogs=tuple(self._paralogs),
+        )
+
+    def _add_paralogs(self, record: ParalogReads, name: str) -> None:
+        known = next((known for known in self._paralogs if known.group.overlaps(record.group)), None)
+        if known is None:
+            self._paralogs.append(replace(record, sums_by_sample=dict(record.sums_by_sample)))
+        elif known.group == record.group:
+            known.sums_by_sample.update(record.sums_by_sample)
+        else:
+            raise InputError(
+                f"{name} defines the paralogues {record.group.name} otherwise than an earlier input. "
+                "Count all samples with the same --paralogs."
+            )
 
     def _check_recipe(self, recipe: dict[str, Any] | None, name: str) -> None:
         if recipe == self._recipe:

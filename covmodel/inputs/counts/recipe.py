@@ -8,8 +8,9 @@ from covmodel.io.fields import split_line
 from covmodel.io.table import Table
 
 RECIPE_PREFIX = "#covmodel-recipe"
-# The lengths share the recipe's line, so that a matrix has one line above its header. They are no rule of counting.
+# These share the recipe's line, so that a matrix has one line above its header. They are no rule of counting.
 LENGTHS_KEY = "contig_lengths"
+PARALOGS_KEY = "paralogs"
 
 
 def recipe_line(recipe: dict[str, Any]) -> bytes:

@@ -2,6 +2,7 @@ showHealth();
 setUpCalls();
 setUpCallView();
 showNoCalls();
+showParalogs();
 setUpSamples();
 for (const dialog of document.querySelectorAll("dialog")) dialog.querySelector(".close").onclick = () => dialog.close();
 fill(

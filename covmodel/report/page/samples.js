@@ -58,6 +58,7 @@ function openSample(sample, places = filters.place.value) {
       ["Noise", fixed(samples.noise[sample], 3)],
       ["PASS calls", passCalls(sample)],
       ["Callable targets", callable(samples.callable[sample])],
+      ...paralogFacts(sample),
       ...labelFacts(sample),
     ]),
   );
