@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from covmodel.blocks.courier import Courier
+from covmodel.calls.allele_support import with_alleles
 from covmodel.calls.blind_spots import callable_shares
 from covmodel.calls.call_table import CallTables, tabulate_calls
 from covmodel.calls.cohort_tables import factor_table, ploidy_table, sample_table, target_table
@@ -12,6 +13,7 @@ from covmodel.calls.events import in_order, list_events
 from covmodel.calls.few_samples import with_unclear_baselines
 from covmodel.calls.filters import call_filters, has_any, naming_labels
 from covmodel.calls.frequencies import frequencies_with_model
+from covmodel.calls.homozygosity import with_runs_of_homozygosity, with_stretches_on_targets
 from covmodel.calls.inheritance import with_family
 from covmodel.calls.labels import find_label_effects
 from covmodel.calls.no_calls import list_no_calls
@@ -82,6 +84,7 @@ def assemble(
         factors=factor_table(fit),
         exons=exons,
         paralogs=paralog_table(selected_groups, samples, evidence.no_calls, given_targets["contig"].iloc[0]),
+        homozygosity=None,
         call_rows=tables.call_rows,
         site_rows=tables.site_rows,
         genes=genes,
@@ -92,8 +95,13 @@ def assemble(
         vcf_file=reported.folder / VCF_NAME,
         scratch=scratch,
     )
+    alleles = fit.survey.alleles
+    if alleles:
+        findings = with_runs_of_homozygosity(findings, alleles)
     if parents is not None and not parents.empty:
-        findings = with_family(findings, parents, pool=fit.problem.pool)
+        findings = with_family(findings, parents, pool=fit.problem.pool, alleles=alleles.store if alleles else None)
+    if reported is not fitted:
+        findings = with_stretches_on_targets(findings)
     write_vcf(fit.problem.pool, genotyped, findings, genome=fit.survey.genome, aligned_lengths=cohort.contig_lengths)
     return findings
 
@@ -103,7 +111,7 @@ def _judge(
 ) -> tuple[Scope, pd.DataFrame, list[TypedGroup]]:
     """Find and write the no-calls. Return the filtered events of all fitted targets, the samples and the paralogues."""
     cohort = fit.problem.cohort
-    events = list_events(decoding.segments, fit)
+    events = with_alleles(fit, evidence, list_events(decoding.segments, fit))
     no_calls = list_no_calls(fit, decoding)
     samples = sample_table(fit, events, no_calls)
     by_label = {}
@@ -116,7 +124,7 @@ def _judge(
     paralogs = type_paralogs(fit, failed_s)
     typed = [(each, each.typed) for each in paralogs if each.typed]
     if typed:
-        events = in_order([events, *(paralog_events(*pair, failed_s) for pair in typed)])
+        events = in_order([events, *(with_alleles(fit, evidence, paralog_events(*pair, failed_s)) for pair in typed)])
         no_calls = NoCalls.join([no_calls, *(paralog_no_calls(*pair, failed_s) for pair in typed)])
         write_paralog_evidence(fit.problem.pool, evidence, paralogs)
     evidence.write_no_calls(no_calls)

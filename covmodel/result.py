@@ -54,6 +54,8 @@ class Result(Findings):
         The annotation's exons, if the run had an annotation.
     paralogs : pandas.DataFrame or None
         The copies of SMN1, SMN2 and other near-identical genes, if the targets cover any.
+    homozygosity : pandas.DataFrame or None
+        The runs of homozygosity and the uniparental disomies, if the run had small variants.
     model : Model
         The model that the run fitted, updated or called against.
     run : dict

@@ -3,7 +3,7 @@
 import os
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, fields, replace
 from functools import partial
@@ -18,12 +18,13 @@ from covmodel.blocks.cluster.watch import Watch
 from covmodel.blocks.cluster.workers import check_workers
 from covmodel.blocks.device_choice import explain_device
 from covmodel.blocks.pool import Pool
+from covmodel.calls.allele_support import write_allele_evidence
 from covmodel.calls.decoding import decode_cohort
 from covmodel.calls.exons import require_same_build
 from covmodel.calls.filters import has_any, target_cautions
 from covmodel.calls.notes import run_notes
 from covmodel.calls.paralog_table import paralog_notes
-from covmodel.calls.pedigree import pedigree_notes
+from covmodel.calls.pedigree import ROLES, pedigree_notes
 from covmodel.core.cores import cpu_count
 from covmodel.core.display import summary_table
 from covmodel.core.kernels import load_compiler
@@ -42,10 +43,13 @@ from covmodel.genome.builds import canonical_build
 from covmodel.genome.regions import Coordinates
 from covmodel.inputs.annotation import read_annotation
 from covmodel.inputs.sample_sheet import read_parents
+from covmodel.inputs.variants.reading import VariantFiles
 from covmodel.io.atomic import existing_parent
+from covmodel.io.paths import expand_variants
 from covmodel.io.text import FilePath
 from covmodel.options import CHECKPOINT_SECONDS, Options
 from covmodel.result import Result
+from covmodel.survey.alleles import Alleles, survey_alleles
 from covmodel.survey.context import choose_fitted
 from covmodel.survey.matching import Match, annotated, match_to_model
 from covmodel.survey.paralogs import find_paralogs, typed_targets
@@ -95,6 +99,8 @@ class Workspace:
         A GTF or GFF3 file, which gives the calls their genes, transcripts and exons.
     ped
         A PED file, which gives the calls their inheritance, in place of the cohort's sample sheet.
+    variants
+        VCF or BCF files with the samples' small variants, or folders or lists of them.
     """
 
     def __init__(
@@ -113,6 +119,7 @@ class Workspace:
         update: bool = False,
         annotation: FilePath | None = None,
         ped: FilePath | None = None,
+        variants: FilePath | Iterable[FilePath] | None = None,
     ) -> None:
         if (update and not model) or (model and checkpoint):
             raise InputError("`update` needs a `model`, and `checkpoint` is for a fit without one.")
@@ -149,6 +156,9 @@ class Workspace:
         self._log = RunLog.current_or_new()
         self._seconds: dict[str, float] = {}
         self._driver: Driver | None = None
+        self._variant_paths = expand_variants(variants) if variants else []
+        self._alleles: Alleles | None = None
+        self._allele_scratch: ScratchFolder | None = None
 
     @property
     def trace(self) -> pd.DataFrame:
@@ -163,6 +173,9 @@ class Workspace:
 
     def initialize(self) -> None:
         """Survey the cohort and start the fit, or go on from the checkpoint. Any fit in memory is dropped."""
+        if self._variant_paths and self._alleles is None:
+            with self._stage("variants"):
+                self._alleles = self._read_variants()
         with self._stage("survey"):
             logger.info("covmodel %s, on %r, with the device %s.", __version__, self.cohort, self._watch.device)
             explain_device(self._pool, self.device)
@@ -178,6 +191,7 @@ class Workspace:
                 model=model,
                 device=self.device,
                 paralogs=self._paralogs,
+                alleles=self._alleles,
             )
             survey = self._with_whole_fingerprints(survey)
             if self._annotation:
@@ -295,6 +309,15 @@ class Workspace:
         self._selected_rows = np.flatnonzero(given.is_selected_t[is_fitted_t])
         return is_fitted_t
 
+    def _read_variants(self) -> Alleles:
+        names = self.cohort.samples["sample"]
+        files = VariantFiles.open(self._variant_paths, names.tolist(), self._pool)
+        members: Any = [] if self._parents is None else self._parents[["child", *ROLES]].to_numpy().ravel()
+        genome = self.genome or self.cohort.genome or (self._against.whole.genome if self._against else None)
+        self._allele_scratch = ScratchFolder(self.cohort.scratch.parent)
+        folder = self._allele_scratch.path
+        return survey_alleles(files, self.cohort, genome, names.isin(members).to_numpy(), folder, self._pool)
+
     def _with_whole_fingerprints(self, survey: Survey) -> Survey:
         """Return the survey with the fingerprints by which a model knows its samples. They are of all its targets."""
         if self._on_models_targets is None:
@@ -318,6 +341,7 @@ class Workspace:
                 fit.shared.ploidy_rs,
                 fit.shared.tail_s,
             )
+            write_allele_evidence(fit, self.cohort.targets, evidence)
             misleading_t = has_any(target_cautions(self.cohort.targets))
             decoding = decode_cohort(fit, evidence, misleading_t, partial(self._progress, "call"))
         with self._stage("tables"):
@@ -337,6 +361,8 @@ class Workspace:
         """Return all that decides the result. The number of threads or workers does not."""
         inputs = {"the counts, targets, samples or selection": self.cohort.fingerprint}
         inputs["the paralogues"] = " ".join(each.group.name for each in self._paralogs if each.is_typed)
+        if self._alleles:
+            inputs["the variants"] = " ".join(self._alleles.files.checksums.values())
         return inputs | {"genome": self.genome, "device": self._watch.device, **asdict(self.options)}
 
     @contextmanager
@@ -370,7 +396,7 @@ class Workspace:
         return {
             "version": __version__,
             "options": {"device": self.device, "genome": self.genome, **asdict(self.options)},
-            "inputs": self.cohort.checksums | annotation,
+            "inputs": self.cohort.checksums | annotation | (self._alleles.files.checksums if self._alleles else {}),
             "recipe": self.cohort.recipe,
             "genome": fit.survey.genome,
             "contig_lengths": self.cohort.contig_lengths,

@@ -14,7 +14,7 @@ from covmodel.calls.filters import Reasons, has_any, spell_out, target_cautions
 from covmodel.calls.grouping import group_calls
 from covmodel.core.arrays import changes
 from covmodel.data.columns import CALLS, SITES
-from covmodel.data.findings import PASS
+from covmodel.data.findings import PASS, people_of
 from covmodel.data.model.site_counts import SiteCounts
 from covmodel.genome.genes import Genes
 from covmodel.genome.target_index import TargetIndex
@@ -86,6 +86,9 @@ def tabulate_calls(
         flagged_before = np.r_[0, np.cumsum(flag_t)]
         return flagged_before[events.stop] > flagged_before[events.first]
 
+    with_variants = {}
+    if events.allele_support is not None:
+        with_variants = {"allele_support": events.allele_support.round(1) + 0.0, "het_sites": events.het_sites}
     calls = CALLS.build(
         sample=samples["sample"].array.take(events.sample),
         contig=targets["contig"].array.take(events.first),
@@ -106,10 +109,11 @@ def tabulate_calls(
         site=site_names.array.take(site),
         frequency=0.0,
         caution=spell_out({name: holds_any(flag_t) for name, flag_t in target_cautions(targets).items()}, ""),
+        **with_variants,
     )
     call_rows = pd.DataFrame({"first": events.first, "stop": events.stop}, dtype=np.int64)
 
-    carrier_pairs = np.sort(site[passes] * len(samples) + events.sample[passes])
+    carrier_pairs = np.sort(site[passes] * len(samples) + people_of(samples)[events.sample[passes]])
     carrier_pairs = carrier_pairs[changes(carrier_pairs)]
     founders = calls.iloc[founder].reset_index(drop=True)
     sites = SITES.build(

@@ -31,6 +31,10 @@ def sample_table(fit: FinishedFit, events: Events, no_calls: NoCalls) -> pd.Data
     warnings = sample_warnings(fit, failed_s)
     depth_s = np.where(masks.empty_s, survey.mean_count_s, np.exp(masks.log_depth_s) * masks.typical_count)
     with_model = {"learned": fit.problem.trained_before_s} if fit.problem.against else {}
+    with_variants = {}
+    if survey.alleles:
+        own = survey.alleles.samples
+        with_variants = {"variants": own.n_sites_s, "contamination": own.contamination_s}
     return SAMPLES.build(
         sample=given["sample"],
         sex=np.where(masks.empty_s | survey.missing_reads_s, "unknown", survey.sex.karyotype_s),
@@ -39,10 +43,11 @@ def sample_table(fit: FinishedFit, events: Events, no_calls: NoCalls) -> pd.Data
         status=spell_out(failures | warnings, PASS),
         failed=failed_s,
         declared_sex=given["declared_sex"],
-        same_as=np.where(warnings["duplicate"], given["sample"].to_numpy()[survey.twin_s], ""),
+        same_as=np.where(warnings["duplicate"], given["sample"].to_numpy()[survey.person_s], ""),
         calls=confident_calls_s * ~failed_s,
         callable=np.nan,
         **with_model,
+        **with_variants,
     )
 
 

@@ -11,7 +11,7 @@ from covmodel.hmm.segments import PHRED, Segments
 
 @dataclass(frozen=True)
 class Events(Columns):
-    """One row for each event. All but the first three fields become the columns of calls.tsv with their names."""
+    """One row for each event. Most fields become the columns of calls.tsv with their names."""
 
     sample: np.ndarray  # its column of the cohort
     first: np.ndarray  # its first row of the cohort
@@ -25,6 +25,10 @@ class Events(Columns):
     end_quality: np.ndarray
     ratio: np.ndarray
     fraction: np.ndarray
+    # These three need small variants.
+    allele_support: np.ndarray | None = None
+    het_sites: np.ndarray | None = None
+    is_contradicted: np.ndarray | None = None
 
     @property
     def is_loss(self) -> np.ndarray:

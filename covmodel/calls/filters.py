@@ -24,10 +24,12 @@ MAX_DUPLICATED = 0.5
 def call_filters(events: Events, failed_s: np.ndarray, no_calls: NoCalls) -> Reasons:
     """Return the reasons in the column `filter` of calls.tsv. A call with none of them is PASS."""
     forbidden = no_calls.forbid_calls(events.sample, events.first, events.stop, events.cn)
+    by_alleles = {} if events.is_contradicted is None else {"alleles_disagree": events.is_contradicted}
     return {
         "low_quality": events.quality < PASS_QUALITY,
         "failed_sample": failed_s[events.sample],
         **{reason.word: flag for reason, flag in forbidden.items()},
+        **by_alleles,
     }
 
 

@@ -25,7 +25,7 @@ def frequencies_with_model(fit: FinishedFit, tables: CallTables, events: Events,
     stop_j = against.rows[founders.stop - 1] + 1
     known_j = against.whole.site_counts.frequencies(first_j, stop_j, founders.is_loss)
 
-    is_counted_s = ~failed_s & (fit.survey.twin_s == np.arange(len(failed_s)))
+    is_counted_s = ~failed_s & (fit.survey.person_s == np.arange(len(failed_s)))
     is_counted_n = (tables.calls["filter"] == PASS).to_numpy() & is_counted_s[events.sample]
     carriers = pd.Series(events.sample[is_counted_n]).groupby(tables.site_n[is_counted_n]).nunique()
     carriers_j = carriers.reindex(range(len(known_j)), fill_value=0).to_numpy()

@@ -7,8 +7,11 @@ import numpy as np
 import pandas as pd
 
 from covmodel.blocks.pool import Pool
+from covmodel.calls.homozygosity import with_disomies
 from covmodel.calls.interval_sums import interval_sums, pooled_interval_sums
-from covmodel.calls.pedigree import FAMILY_NOTES, MIX_UPS, family_notes, has_note
+from covmodel.calls.parentage import check_families, excluded_before
+from covmodel.calls.pedigree import FAMILY_NOTES, MIX_UPS, ROLES, family_notes, has_note
+from covmodel.data.allele_store import AlleleStore
 from covmodel.data.findings import PASS, Findings
 from covmodel.data.genotype_kernels import MIN_QUALITY
 from covmodel.data.no_call_lookup import touches
@@ -61,13 +64,25 @@ class _ParentEvidence:
     falls_short_j: np.ndarray  # as a carrier, they could not have handed on all that the child has lost or gained
 
 
-def with_family(findings: Findings, parents: pd.DataFrame, of: str | None = None, pool: Pool | None = None) -> Findings:
-    """Return the findings with each sample's `family_note`, and the inheritance of the children's PASS calls.
+def with_family(
+    findings: Findings,
+    parents: pd.DataFrame,
+    of: str | None = None,
+    pool: Pool | None = None,
+    alleles: AlleleStore | None = None,
+) -> Findings:
+    """Return the findings with each sample's `family_note`, the inheritance of the children's calls, and any disomies.
 
     `parents` is a table of `parents_in`. If `of` names a sample, only its calls are traced. The workers of a
-    `pool` read the evidence.
+    `pool` read the evidence. `alleles` has more small variants than the evidence, which are used otherwise.
     """
-    samples = findings.samples.assign(family_note=family_notes(findings.samples, parents))
+    alleles = alleles or findings.evidence.alleles
+    checked = None
+    if alleles:
+        families = parents if of is None else parents[(parents[["child", *ROLES]] == of).any(axis=1)]
+        checked = check_families(findings, families, alleles, pool)
+    excluded = checked.excluded if checked else excluded_before(findings.samples)
+    samples = findings.samples.assign(family_note=family_notes(findings.samples, parents, excluded))
     events = findings.events
     children = parents["child"] if of is None else parents["child"][parents["child"] == of]
     calls = events[(events["filter"] == PASS) & events["sample"].isin(children)]
@@ -82,7 +97,15 @@ def with_family(findings: Findings, parents: pd.DataFrame, of: str | None = None
         inheritance_quality=found["quality"],
         inheritance_note=found["note"].fillna(""),
     )
-    return replace(findings, calls=traced, samples=samples)
+    findings = replace(findings, calls=traced, samples=samples)
+    if checked is None:
+        return findings
+    lost_copy = checked.lost_copy.reindex(traced.index).where(traced["inheritance"] == "de_novo").fillna("")
+    return replace(
+        findings,
+        calls=traced.assign(parent_of_origin=lost_copy),
+        homozygosity=with_disomies(findings, checked.disomies),
+    )
 
 
 def with_inheritance(findings: Findings, parents: pd.DataFrame) -> pd.DataFrame:

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from covmodel.blocks.courier import Courier
+from covmodel.calls.allele_support import with_firmer_mosaics
 from covmodel.calls.judging import Judged, judge_events
 from covmodel.calls.long_events import Baseline, LongEvents, find_long_events
 from covmodel.core.arrays import changes, spans, stretches
@@ -67,7 +68,8 @@ def with_long_events(
     n_learned = int(shared.samples.trains_s.sum())
     if fit.problem.against:
         n_learned += fit.problem.model.training.n_samples
-    return merge_events(pieces, judge_events(events, shared, int(fit.problem.usable_t.sum()), n_learned))
+    judged = judge_events(events, shared, int(fit.problem.usable_t.sum()), n_learned)
+    return merge_events(pieces, replace(judged, segments=with_firmer_mosaics(fit, store, judged.segments)))
 
 
 def _taken(pieces: Segments, rows: np.ndarray) -> Segments:

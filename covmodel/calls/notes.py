@@ -13,6 +13,8 @@ USUAL_SEXES = ("XX", "XY", "unknown")
 def run_notes(fit: FinishedFit, samples: pd.DataFrame, model: Model) -> list[str]:
     """Return the notes of the input, the survey and the fit. `model` is the one that the run ends with."""
     notes = [*fit.problem.cohort.notes, *fit.survey.notes]
+    if fit.survey.alleles:
+        notes += fit.survey.alleles.notes(samples["sample"].to_numpy())
     if fit.problem.against:
         notes += _saved_model_notes(fit, model)
     if (n_samples := model.training.n_samples) <= FEW_SAMPLES:

@@ -1,6 +1,7 @@
 """What is doubtful in a pedigree, given the samples that are present, their sexes and their statuses."""
 
 from collections import defaultdict
+from collections.abc import Container
 
 import pandas as pd
 
@@ -17,26 +18,33 @@ FAMILY_NOTES = {
     **{f"{role}_failed": f"The {role}'s sample failed its checks, and so was not used." for role in ROLES},
     **{f"{role}_flagged": f"The {role}'s sample is flagged with a warning." for role in ROLES},
     **{f"{role}_sex_mismatch": f"The {role}'s declared or measured sex does not fit. {_MIX_UP}" for role in ROLES},
-    **{f"{role}_duplicate": f"The {role}'s sample has the same counts as another. {_MIX_UP}" for role in ROLES},
+    **{f"{role}_duplicate": f"The {role}'s sample seems to be the same as another. {_MIX_UP}" for role in ROLES},
+    **{f"{role}_excluded": f"The {role}'s small variants do not fit the patient's. {_MIX_UP}" for role in ROLES},
     "child_sex_mismatch": f"The patient's measured sex is not the declared one. {_MIX_UP}",
-    "child_duplicate": f"The patient's sample has the same counts as another. {_MIX_UP}",
+    "child_duplicate": f"The patient's sample seems to be the same as another. {_MIX_UP}",
     "doubtful_as_parent": (
-        "The pedigree names this patient as a parent in a family where a sex does not fit, or a sample has the same "
-        "counts as another. The pedigree may be wrong, or the family's samples may have been mixed up."
+        "The pedigree names this patient as a parent in a family whose sexes or variants do not fit, or where a sample "
+        "seems to be the same as another. The pedigree may be wrong, or the family's samples may have been mixed up."
     ),
 }
 # With any of these, it is not sure who is who in a trio. One mix-up takes two samples, so none of the three is trusted.
-MIX_UPS = tuple(f"{role}_{fault}" for role in ("child", *ROLES) for fault in ("sex_mismatch", "duplicate"))
+MIX_UPS = tuple(f"{role}_{fault}" for role in ("child", *ROLES) for fault in ("sex_mismatch", "duplicate", "excluded"))
 
 
-def family_notes(samples: pd.DataFrame, parents: pd.DataFrame) -> pd.Series:
-    """Return `family_note` for each row of `samples`. `parents` is a table of `parents_in`, with or without sexes."""
+def family_notes(samples: pd.DataFrame, parents: pd.DataFrame, excluded: Container[tuple[str, str]] = ()) -> pd.Series:
+    """Return `family_note` for each row of `samples`.
+
+    `parents` is a table of `parents_in`, with or without sexes. `excluded` has a child and a role for each parent whose
+    variants do not fit.
+    """
     people = _People(samples, parents)
     words_of: dict[str, list[str]] = defaultdict(list)
     for trio in parents.to_dict("records"):
         words = []
         for role in ("child", *ROLES):
             faults = people.faults(trio[role], role, trio.get(f"{role}_sex", UNKNOWN_SEX))
+            if (trio["child"], role) in excluded:
+                faults.append("excluded")
             words += [f"{role}_{fault}" for fault in faults]
         words_of[trio["child"]] += [word for word in words if word in FAMILY_NOTES]
         if set(words) & set(MIX_UPS):

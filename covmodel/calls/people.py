@@ -1,6 +1,6 @@
 """Which samples are one person's: the same counts twice, or one library that was sequenced several times.
 
-Two libraries of one person differ as much as two people do, so the counts cannot show those.
+Two libraries of one person differ as much as two people do, so only their small variants can show those.
 """
 
 from functools import cached_property
@@ -33,7 +33,7 @@ class People:
 
     def within(self, group_n: np.ndarray, sample_n: np.ndarray) -> np.ndarray:
         """Return a person's number for each member of some groups. A group of one person has only one number."""
-        person_n = self._fit.survey.twin_s[sample_n]
+        person_n = self._fit.survey.person_s[sample_n]
         n_samples = len(self._fit.survey.twin_s)
         members, member_n = np.unique(group_n.astype(np.int64) * n_samples + person_n, return_inverse=True)
         group_i, person_i = np.divmod(members, n_samples)

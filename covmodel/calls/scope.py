@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from covmodel.blocks.block import cut
+from covmodel.calls.allele_support import write_allele_evidence
 from covmodel.calls.blind_spots import write_power
 from covmodel.calls.events import Events
 from covmodel.calls.filters import Reasons
@@ -50,6 +51,7 @@ def narrowed(fitted: Scope, rows: np.ndarray, fit: FinishedFit, leak_t: np.ndarr
     folder = fitted.folder / "selected"
     folder.mkdir()
     evidence = _copy_evidence(fitted.evidence, rows, folder / "evidence", fit)
+    write_allele_evidence(fit, fit.problem.cohort.targets.iloc[rows], evidence)
     evidence.write_leaks(leak_t[rows])
     write_waves(evidence, fit.shared.waves)
     evidence.write_no_calls(_cut_no_calls(fitted.evidence.no_calls, rows))

@@ -15,6 +15,8 @@ MANY_CALLS_MARGIN = 15
 CLEAN_NOISE_RATIO = 1.5  # of the sample's noise to the typical sample's, at most
 CLEAN_QUALITY = 30
 CLEAN_COPIES = 0.3  # between the depth and the copy number, at most
+# By judgement: with this share of another person's reads, that person's CNVs can be called as mosaics.
+MAX_CONTAMINATION = 0.15
 
 
 def sample_failures(fit: FinishedFit, confident: Events) -> Reasons:
@@ -26,6 +28,9 @@ def sample_failures(fit: FinishedFit, confident: Events) -> Reasons:
         "noisy": fit.noisy_s & ~survey.low_depth_s,
         "missing_reads": survey.missing_reads_s & ~fit.noisy_s & ~survey.low_depth_s,
     }
+    if survey.alleles:
+        samples = survey.alleles.samples
+        failures["contaminated"] = samples.is_contaminated_s & (samples.contamination_s >= MAX_CONTAMINATION)
     sound_s = ~has_any(failures)
     failures["many_calls"] = sound_s & _has_many_calls(fit, confident, sound_s)
     return failures
@@ -55,8 +60,12 @@ def sample_warnings(fit: FinishedFit, failed_s: np.ndarray) -> Reasons:
     broad = fit.shared.broad
     region_sizes = np.bincount(survey.region_t)[survey.region_t[broad.first]]
     is_whole_mosaic = broad.is_mosaic & (broad.stop - broad.first == region_sizes)
-    return {
-        "duplicate": (survey.twin_s != each_s) & ~survey.masks.empty_s,
+    warnings = {
+        "duplicate": (survey.person_s != each_s) & ~survey.masks.empty_s,
         "sex_mismatch": survey.sex.mismatch_s & ~survey.masks.empty_s & ~survey.missing_reads_s,
         "fractional_ploidy": np.isin(each_s, broad.sample[is_whole_mosaic]) & ~failed_s,
     }
+    if survey.alleles:
+        warnings["contaminated"] = survey.alleles.samples.is_contaminated_s
+        warnings["variants_mismatch"] = survey.alleles.is_misfit_s & ~failed_s
+    return warnings

@@ -28,9 +28,11 @@ def main(arguments: list[str] | None = None) -> None:
     set_up_process()
 
     from covmodel.cli.commands import app
+    from covmodel.cli.several import with_repeated_options
 
     try:
-        app(arguments, prog_name="covmodel", obj=list(arguments))  # `obj` carries the command line to the log
+        # `obj` carries the command line to the log.
+        app(with_repeated_options(arguments), prog_name="covmodel", obj=list(arguments))
     except CovmodelError as error:
         sys.exit(f"error: {error}")
     except MemoryError:

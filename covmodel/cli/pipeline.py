@@ -57,6 +57,7 @@ class RunOptions:
     device: str = "auto"
     overwrite: bool = False
     annotation: Path | None = None
+    variants: list[Path] | None = None
     model: Path | None = None
     update: bool = False
     half_life: float = Options.half_life
@@ -115,12 +116,13 @@ def _run(options: RunOptions, cluster: ClusterOptions, verbose: bool) -> Result:
 
 def _input_files(options: RunOptions) -> Iterator[str | Path]:
     """Yield all that the run may read, with the files that its folders and lists stand for."""
-    from covmodel.io.paths import expand_inputs
+    from covmodel.io.paths import expand_inputs, expand_variants
 
     yield from filter(None, [options.targets, options.samples, options.annotation, options.model])
     yield from filter(None, [options.counting.reference, options.counting.paralogs])
     for choices in (options.regions, options.exclude_regions, options.exclude_samples):
         yield from filter(os.path.isfile, choices or [])
+    yield from expand_variants(options.variants or [])
     yield from options.counts
     yield from expand_inputs(options.counts)
 
@@ -228,6 +230,7 @@ def _call(cohort: Cohort, options: RunOptions, model: Model | None, resources: _
         progress=resources.progress,
         options=Options(half_life=options.half_life),
         annotation=options.annotation,
+        variants=options.variants,
         model=model,
         update=options.update,
         checkpoint=None if model else options.checkpoint,

@@ -26,6 +26,10 @@ Labels = Annotated[
     Option(metavar="COLUMN,...", help="Columns of --samples, such as run,barcode. Calls that follow one are filtered."),
 ]
 Annotation = Annotated[Path | None, Option(metavar="FILE", help="GTF or GFF3, for genes, transcripts and exons.")]
+Variants = Annotated[
+    list[Path] | None,
+    Option(metavar="VCF...", help="The samples' small variants: files, or a folder or list of them."),
+]
 
 # Selections
 

@@ -17,7 +17,9 @@ STATUSES = {
     "noisy": "Its depth is far noisier than that of the other samples.",
     "missing_reads": "It lacks reads in more places than deletions can explain.",
     "many_calls": "It has far more calls than the other samples.",
-    "duplicate": "Another sample of the run has the same counts. Check whose these are.",
+    "duplicate": "Another sample of the run has the same counts or genotypes. Check whose these are.",
+    "contaminated": "Some of its reads are another person's, which can hide a CNV. No gene is negative.",
+    "variants_mismatch": "Its small variants show two Xs, and its depth one. The files may be those of two people.",
     "sex_mismatch": "The data contradict the declared sex. The sample may have been swapped.",
     "fractional_ploidy": "The depth of a whole chromosome lies between two copy numbers, as in a mosaic.",
 }

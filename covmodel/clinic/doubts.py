@@ -8,6 +8,7 @@ from covmodel.data.no_calls import DESCRIPTIONS
 NO_DOUBT = ""
 NOT_COVERED = "no_target"
 FAILED_SAMPLE = "failed_sample"
+CONTAMINATED = "contaminated"
 FILTERED_CALL = "filtered_call"
 LOW_POWER = "low_power"
 ANEUPLOIDY = "aneuploidy"
@@ -16,6 +17,7 @@ MASKED = "masked_target"
 
 DOUBTS = {
     FAILED_SAMPLE: "The sample failed.",
+    CONTAMINATED: "The sample is contaminated.",
     ANEUPLOIDY: "The sample has an unusual number of copies of this chromosome.",
     OVERLAPPING_CALL: "A PASS call reaches over these bases, though it was found on other targets.",
     **{reason.word: description for reason, description in DESCRIPTIONS.items()},
@@ -34,6 +36,7 @@ def target_doubts(
     filtered_rows: np.ndarray,
     aneuploid_t: np.ndarray,
     failed: bool,
+    contaminated: bool,
 ) -> np.ndarray:
     """Return for each target the gravest reason not to take it for normal, or NO_DOUBT."""
     doubt_t = np.full(len(percent_t), NO_DOUBT, object)
@@ -43,6 +46,8 @@ def target_doubts(
     for reason in DESCRIPTIONS:
         doubt_t[reason_t == reason] = reason.word
     doubt_t[aneuploid_t] = ANEUPLOIDY
+    if contaminated:
+        doubt_t[:] = CONTAMINATED
     if failed:
         doubt_t[:] = FAILED_SAMPLE
     return doubt_t

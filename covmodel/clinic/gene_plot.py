@@ -10,6 +10,7 @@ import numpy as np
 
 from covmodel.clinic.gene_parts import Request
 from covmodel.clinic.patient import Patient
+from covmodel.report.alleles import read_shares
 from covmodel.report.cells import read_sample_cells
 
 MAX_LABELS = 30  # what fits in the page's width
@@ -27,6 +28,7 @@ class PlottedTarget:
     call_type: str | None  # of the PASS call that was found on it
     band: tuple[float, float] | None  # the middle 90% of the run's samples
     label: int | None
+    allele_share: float | None  # at one of its small variants
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ def gene_plot(patient: Patient, gene: Request) -> GenePlot:
     labels = dict(list(numbers.items())[:: math.ceil(len(parts) / MAX_LABELS)])
 
     has_band = np.count_nonzero(~patient.findings.failed_s) >= MIN_BAND_SAMPLES
+    store = patient.findings.evidence.alleles
+    share_t = read_shares(store, patient.column).at(rows) if store else np.full(len(rows), np.nan)
     targets = []
     for t, (ratio, spread) in enumerate(zip(cells.ratio_j.tolist(), cells.spread_tn.tolist(), strict=True)):
         target = PlottedTarget(
@@ -66,6 +70,7 @@ def gene_plot(patient: Patient, gene: Request) -> GenePlot:
             call_type=type_t[t],
             band=(spread[0], spread[-1]) if has_band and not math.isnan(spread[0]) else None,
             label=labels.get(t),
+            allele_share=None if math.isnan(share_t[t]) else float(share_t[t]),
         )
         targets.append(target)
     if numbers[min(numbers)] > numbers[max(numbers)]:

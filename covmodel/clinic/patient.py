@@ -11,7 +11,15 @@ import pandas as pd
 from covmodel.calls.exons import exon_ranges
 from covmodel.clinic.aneuploidy import Aneuploidies
 from covmodel.clinic.caveats import call_caveats, patient_caveats
-from covmodel.clinic.doubts import ANEUPLOIDY, DOUBTS, NO_DOUBT, NOT_COVERED, OVERLAPPING_CALL, target_doubts
+from covmodel.clinic.doubts import (
+    ANEUPLOIDY,
+    CONTAMINATED,
+    DOUBTS,
+    NO_DOUBT,
+    NOT_COVERED,
+    OVERLAPPING_CALL,
+    target_doubts,
+)
 from covmodel.clinic.gene_parts import NO_TARGET, GeneFinder, Part, Request, touch
 from covmodel.clinic.paralogs import PatientParalogs
 from covmodel.core.arrays import spans
@@ -36,6 +44,7 @@ UNKNOWN_NAME = "unknown_name"
 MIN_DOUBTING_QUALITY = 3  # a filtered call of this quality is as likely real as not, so its targets are not negative
 MAX_GENES = 30_000  # more than a genome has protein-coding genes
 REPORTED_COLUMNS = ["contig", "start", "end", "type", "cn", "ploidy", "fraction", "quality", "frequency", "caution"]
+ALLELE_COLUMNS = ("allele_support", "het_sites", "parent_of_origin")
 
 
 @dataclass(frozen=True)
@@ -77,6 +86,7 @@ class Patient:
         self.finder = GeneFinder(findings)
         self._sample = findings.samples.iloc[self.column]
         self._paralogs = PatientParalogs(findings, sample)
+        self._stretches = _stretches_of(findings, sample)
 
         calls = findings.events[findings.events["sample"] == sample]
         passing = calls[calls["filter"] == PASS]
@@ -94,6 +104,7 @@ class Patient:
             filtered_rows=spans(doubting["first"].to_numpy(), doubting["stop"].to_numpy()),
             aneuploid_t=self._aneuploidies.touched_t,
             failed=self._sample["failed"],
+            contaminated=CONTAMINATED in self._sample["status"].split(";"),
         )
 
     def describe(self, asked: Iterable[str] | GeneList) -> dict[str, Any]:
@@ -105,12 +116,14 @@ class Patient:
         if not 0 < n_asked <= MAX_GENES:
             raise InputError(f"{n_asked:,} genes were asked for. Give 1 to {MAX_GENES:,}.")
         run = self.findings.run
+        contamination = self._sample.get("contamination")
         return {
             "sample": str(self._sample["sample"]),
             "sex": str(self._sample["sex"]),
             "status": str(self._sample["status"]),
             "failed": bool(self._sample["failed"]),
             "depth": float(self._sample["depth"]),
+            **({"contamination": contamination} if pd.notna(contamination) else {}),
             "caveats": patient_caveats(self.findings, self._sample),
             "covmodel": run["version"],
             "reported_by": __version__,
@@ -172,6 +185,9 @@ class Patient:
     def _judge(self, name: str, request: Request) -> dict[str, Any]:
         """Return the entry of a gene or region whose place is known."""
         entry = self._judge_parts(name, request)
+        if self.findings.homozygosity is not None:
+            touched = [kind for kind, place in self._stretches if any(touch(place, each) for each in request.extents)]
+            entry["homozygosity"] = sorted(set(touched))
         paralogs = self._paralogs.describe(request)
         if not paralogs:
             return entry
@@ -259,15 +275,22 @@ class Patient:
 
 
 def _calls_by_contig(passing: pd.DataFrame) -> dict[str, list[Call]]:
-    inheritance_columns = [name for name in passing.columns if name.startswith("inheritance")]
+    optional_columns = [name for name in passing.columns if name.startswith("inheritance") or name in ALLELE_COLUMNS]
     calls = defaultdict(list)
     for row in passing.to_dict("records"):
         place = Locus(contig=canonical_contig(row["contig"]), start=row["start"], end=row["end"])
-        values = {name: None if pd.isna(row[name]) else row[name] for name in REPORTED_COLUMNS + inheritance_columns}
+        values = {name: None if pd.isna(row[name]) else row[name] for name in REPORTED_COLUMNS + optional_columns}
         if "inheritance" in values:
             values.setdefault("inheritance_note", "")  # the results of release 0.1.0 have none
         calls[place.contig].append(Call(place=place, rows=range(row["first"], row["stop"]), values=values))
     return calls
+
+
+def _stretches_of(findings: Findings, sample: str) -> list[tuple[str, Locus]]:
+    """Return the kind and the place of a sample's runs of homozygosity and disomies."""
+    table = findings.homozygosity
+    rows = [] if table is None else table[table["sample"] == sample].to_dict("records")
+    return [(row["kind"], Locus(canonical_contig(row["contig"]), row["start"], row["end"])) for row in rows]
 
 
 def _entry(name: str, result: str) -> dict[str, Any]:

@@ -66,6 +66,20 @@ def _reinterpret(source: Any, target: Any) -> Any:
     return cast
 
 
+def pointer_to(kind: Any) -> Any:
+    """Return a compiled function that turns an address into a pointer. Unlike an array, that costs nothing to index."""
+    pointer = numba.types.CPointer(kind)
+
+    @intrinsic
+    def cast(_typing_context: Any, address: Any) -> Any:
+        def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+            return builder.inttoptr(arguments[0], context.get_value_type(pointer))
+
+        return pointer(address), generate
+
+    return cast
+
+
 @intrinsic
 def opaque(_typing_context: Any, _index: Any) -> Any:
     """Return an index unchanged, but hide from the compiler where it came from.

@@ -7,9 +7,8 @@ from typing import Any, TypeAlias
 
 import numba
 import numpy as np
-from numba.extending import intrinsic
 
-from covmodel.core.kernels import compiled, scalar
+from covmodel.core.kernels import compiled, pointer_to, scalar
 from covmodel.genome.intervals import CONTIG_SHIFT
 
 # A mapped read. `first` and `last` are the places of its outer aligned bases, with contigs numbered as in its file.
@@ -68,15 +67,7 @@ TEXT_TYPE, HEX_TYPE, ARRAY_TYPE = b"ZHB"
 INT32_TYPE, UINT32_TYPE, FLOAT_TYPE, INT16_TYPE, UINT16_TYPE = b"iIfsS"
 
 
-@intrinsic
-def _bytes_at(_typing_context: Any, address: Any) -> Any:
-    """Return a pointer to the bytes at an address. Unlike an array, it costs nothing to pass on or to index."""
-    pointer = numba.types.CPointer(numba.uint8)
-
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], context.get_value_type(pointer))
-
-    return pointer(address), generate
+_bytes_at = pointer_to(numba.uint8)
 
 
 @scalar

@@ -13,6 +13,7 @@ TEXT = pa.string()
 INTEGER = pa.int64()
 NUMBER = pa.float64()
 FLAG = pa.bool_()
+VARIANTS = "`--variants`"
 LABEL_PREFIX = "label_"  # samples.tsv ends with a column such as `label_barcode` for each technical label
 
 
@@ -69,7 +70,7 @@ N_TARGETS = Column("targets", INTEGER, "How many targets it covers, not counting
 CAUTIONS = "`low_mappability` (mappability under 0.9) or `duplicated_in_genome` (over half in segmental duplications)"
 FILTERS = (
     "`low_quality` (under 10), `failed_sample`, the reason of a [no-call](#no_callstsv) that holds half of it or more, "
-    "and `follows_NAME` for a [technical label](inputs.md#technical-labels)"
+    "[`alleles_disagree`](variants.md#calls), and `follows_NAME` for a [technical label](inputs.md#technical-labels)"
 )
 GENOTYPE_REASONS = (
     "`failed_sample`, the reason of a [no-call](#no_callstsv), `no_data` (no target that is not masked), "
@@ -98,6 +99,8 @@ CALLS = Table(
         Column("site", TEXT, "Its site in `sites.tsv`. A filtered call may have none."),
         Column("frequency", NUMBER, "The share of the samples that carry a CNV at that site, or 0 without a site."),
         Column("caution", TEXT, f"{CAUTIONS}, if any of its targets has it."),
+        Column("allele_support", NUMBER, "[What its small variants add](variants.md#calls) to `quality`.", VARIANTS),
+        Column("het_sites", NUMBER, "How many heterozygous variants lie on its targets.", VARIANTS),
         Column("transcripts", TEXT, "The transcript of each of `genes`.", only_with="an annotation"),
         Column(
             "exons",
@@ -108,6 +111,12 @@ CALLS = Table(
         Column("inheritance", TEXT, "[Which parent carries it](patients.md#families), if any.", "a pedigree"),
         Column("inheritance_quality", NUMBER, "How sure that is. It is never above `quality` or 99.", "a pedigree"),
         Column("inheritance_note", TEXT, "[What is doubtful or unusual about it](patients.md#families).", "a pedigree"),
+        Column(
+            "parent_of_origin",
+            TEXT,
+            "`maternal` or `paternal`: whose copy a de novo deletion has taken, if the variants show it.",
+            f"a pedigree and {VARIANTS}",
+        ),
     ),
 )
 
@@ -121,10 +130,19 @@ SAMPLES = Table(
         Column("status", TEXT, "`PASS`, or [what is unusual about it](interpreting.md#samples)."),
         Column("failed", FLAG, "Whether it failed, so that none of its calls can be PASS."),
         Column("declared_sex", TEXT, "Its sex as `--samples` gave it."),
-        Column("same_as", TEXT, "An earlier sample with exactly the same counts, if there is one."),
+        Column(
+            "same_as", TEXT, "An earlier sample with exactly the same counts, or of the same person by its variants."
+        ),
         Column("calls", INTEGER, "How many PASS calls it has."),
         Column("learned", FLAG, "Whether the model had been trained on this sample before.", "a saved model"),
         Column("callable", NUMBER, "The share of its targets that are not [blind spots](interpreting.md#blind-spots)."),
+        Column("variants", INTEGER, "How many single-base variants of it were read.", VARIANTS),
+        Column(
+            "contamination",
+            NUMBER,
+            "The share of its reads that are [another person's](variants.md#samples).",
+            VARIANTS,
+        ),
         Column("family_note", TEXT, "[What is doubtful in its family](patients.md#families).", "a pedigree"),
     ),
     text_prefix=LABEL_PREFIX,
@@ -155,8 +173,8 @@ SITES = Table(
         Column("type", TEXT, "`DEL` or `DUP`."),
         N_TARGETS,
         Column("genes", TEXT, "As in `calls.tsv`."),
-        Column("carriers", INTEGER, "How many samples have a PASS call at the site."),
-        Column("callable", INTEGER, "How many samples are carriers, or else have a genotype there."),
+        Column("carriers", INTEGER, "How many people have a PASS call at the site. Two samples of one count once."),
+        Column("callable", INTEGER, "How many people are carriers, or else have a genotype there."),
         Column("frequency", NUMBER, "`carriers` / `callable`. With a saved model, see [call](models.md#call)."),
     ),
 )
@@ -257,4 +275,30 @@ PARALOGS = Table(
     ),
 )
 
-ALL_TABLES = (CALLS, SAMPLES, TARGETS, SITES, GENOTYPES, NO_CALLS, BLIND_SPOTS, PARALOGS, PLOIDY, FACTORS, EXONS)
+HOMOZYGOSITY = Table(
+    "homozygosity",
+    (
+        SAMPLE,
+        CONTIG,
+        Column("start", INTEGER, "The first variant of the stretch."),
+        Column("end", INTEGER, "Its last variant."),
+        Column("kind", TEXT, "`ROH`, or `UPD_maternal` or `UPD_paternal` if both copies come from that parent."),
+        Column("sites", INTEGER, "How many variants it rests on."),
+        Column("note", TEXT, "`may_be_deletion` if no depth was measured there. One copy would look the same."),
+    ),
+)
+
+ALL_TABLES = (
+    CALLS,
+    SAMPLES,
+    TARGETS,
+    SITES,
+    GENOTYPES,
+    NO_CALLS,
+    BLIND_SPOTS,
+    PARALOGS,
+    HOMOZYGOSITY,
+    PLOIDY,
+    FACTORS,
+    EXONS,
+)

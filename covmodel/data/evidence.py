@@ -12,6 +12,7 @@ from covmodel.blocks.store import MatrixStore
 from covmodel.core.arrays import F32, Array, changes, stretches
 from covmodel.core.device import array_module, to_device, to_host
 from covmodel.core.kernels import Kernel, exp, lanes, log
+from covmodel.data.allele_store import AlleleStore
 from covmodel.data.no_calls import NoCalls
 from covmodel.errors import InputError
 from covmodel.hmm.emissions import CellEvidence, Evidence
@@ -27,6 +28,7 @@ NO_COPY = -1  # in place of the power, where a sample has no copy to lose
 ROUNDED_STEPS = 4
 # Measured: these keep a cell within 4.3 bytes. Counts would save the least by a shuffle of bits, which is slower.
 SHUFFLES = {"counts": "shuffle", "log_expected": "bitshuffle", "log_dispersion": "bitshuffle", "power": "bitshuffle"}
+ALLELES_NAME = "alleles"
 BASELINE_NAME = "baseline.npz"
 LEAKS_NAME = "leaks.npz"
 NO_CALLS_NAME = "no_calls.npz"
@@ -179,6 +181,12 @@ class EvidenceStore:
         self.require_same()
         path = self.path / NO_CALLS_NAME
         return read_record(path, NoCalls) if path.exists() else NoCalls.none()
+
+    @property
+    def alleles(self) -> AlleleStore | None:
+        """The small variants on the targets, if the run had any."""
+        self.require_same()
+        return AlleleStore(self.path / ALLELES_NAME) if (self.path / ALLELES_NAME).is_dir() else None
 
     @cached_property
     def _leaks(self) -> _Leaks:

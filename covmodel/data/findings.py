@@ -16,8 +16,15 @@ from covmodel.data.ratios import CopyRatios
 from covmodel.errors import InputError
 from covmodel.genome.genes import Genes
 from covmodel.genome.target_index import TargetIndex
+from covmodel.io.arrow_text import positions
 
 PASS = "PASS"
+
+
+def people_of(samples: pd.DataFrame) -> np.ndarray:
+    """Return for each row of the samples the row of the first sample of the same person."""
+    earlier_s = positions(samples["same_as"], samples["sample"])
+    return np.where(earlier_s < 0, np.arange(len(samples)), earlier_s)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,6 +43,7 @@ class Findings:
     factors: pd.DataFrame
     exons: pd.DataFrame | None  # of the annotation, if one was given
     paralogs: pd.DataFrame | None  # if the targets cover any
+    homozygosity: pd.DataFrame | None  # if the run had small variants
     call_rows: pd.DataFrame  # `first` and `stop`, with the index of `calls`
     site_rows: pd.DataFrame  # the same for `sites`
     genes: Genes  # by the targets' names

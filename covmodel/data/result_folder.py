@@ -22,8 +22,8 @@ from covmodel.blocks.courier import Courier
 from covmodel.blocks.pool import Future, Pool
 from covmodel.core.log import get_logger, warn_at_once
 from covmodel.data import extents, format_1
-from covmodel.data.columns import CALLS, EXONS, FACTORS, PARALOGS, PLOIDY, SAMPLES, SITES, TARGETS, Table
-from covmodel.data.evidence import ARRAY_TYPES, BASELINE_NAME, LEAKS_NAME, NO_CALLS_NAME, EvidenceStore
+from covmodel.data.columns import CALLS, EXONS, FACTORS, HOMOZYGOSITY, PARALOGS, PLOIDY, SAMPLES, SITES, TARGETS, Table
+from covmodel.data.evidence import ALLELES_NAME, ARRAY_TYPES, BASELINE_NAME, LEAKS_NAME, NO_CALLS_NAME, EvidenceStore
 from covmodel.data.findings import Findings
 from covmodel.data.model import Model
 from covmodel.data.model.file import write_model
@@ -41,7 +41,7 @@ logger = get_logger(__name__)
 FORMAT_VERSION = 2  # raise it when a release could misread what the next one writes
 EVIDENCE = "evidence"
 USUAL_TABLES = (CALLS, SAMPLES, TARGETS, SITES, PLOIDY, FACTORS)  # that every result has
-TABLES = (*USUAL_TABLES, EXONS, PARALOGS)
+TABLES = (*USUAL_TABLES, EXONS, PARALOGS, HOMOZYGOSITY)
 COPY_SUFFIX = ".table"  # not .tsv, so that a search for the tables finds each once
 MIN_SENT_BYTES = 2**22  # by judgement: a smaller file is checked in less time than a task takes to start
 
@@ -104,6 +104,7 @@ def read_findings(out: str | os.PathLike[str]) -> Findings:
         factors=frames["factors"],
         exons=frames.get("exons"),
         paralogs=frames["paralogs"].astype({"cn": "Int64"}) if "paralogs" in frames else None,
+        homozygosity=frames.get("homozygosity"),
         call_rows=frames["call_rows"],
         site_rows=frames["site_rows"],
         genes=Genes(frames["targets"]),
@@ -212,6 +213,10 @@ def _copy_evidence(source: Path, destination: Path) -> None:
     for name in ARRAY_TYPES:
         for file in (source / name / "zarr.json", *(source / name).glob("c.*.0")):
             _link_or_copy(file, destination / name / file.name)
+    if (source / ALLELES_NAME).is_dir():
+        (destination / ALLELES_NAME).mkdir()
+        for file in (source / ALLELES_NAME).glob("[0-9]*.npz"):
+            _link_or_copy(file, destination / ALLELES_NAME / file.name)
 
 
 def _link_or_copy(source: Path, destination: Path) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from isal import isal_zlib
 
 # The chunks of the evidence are many and large, and each holds its own checksum.
-CHUNK = re.compile(r"evidence/\w+/c\.\d+\.0")
+CHUNK = re.compile(r"evidence/(\w+/c\.\d+\.0|alleles/\d+\.npz)")
 READ_BYTES = 2**18  # by judgement: it stays in the CPU's cache
 
 

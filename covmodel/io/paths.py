@@ -30,6 +30,22 @@ def is_alignment(path: Path) -> bool:
     return path.suffix.lower() in (".bam", ".cram")
 
 
+def is_variant_file(path: FilePath) -> bool:
+    """Tell whether a file is named as a VCF or BCF file."""
+    return re.search(r"\.(g?vcf(\.b?gz)?|bcf)$", os.fspath(path), re.IGNORECASE) is not None
+
+
+def expand_variants(paths: FilePath | Iterable[FilePath]) -> list[Path]:
+    """Return the VCF and BCF files that some files, folders and lists of files stand for, each once."""
+    expanded = []
+    for given in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
+        found = sorted(filter(is_variant_file, given.iterdir())) if given.is_dir() else expand_inputs(given)
+        if not found:
+            raise InputError(f"{given}: the folder holds no VCF or BCF files.")
+        expanded += found
+    return list(dict.fromkeys(expanded))
+
+
 def is_store(path: FilePath) -> bool:
     """Tell whether a path is meant as a store, be it whole or not."""
     folder = Path(path)

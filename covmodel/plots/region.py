@@ -17,11 +17,13 @@ from covmodel.plots.gene_track import TRACK_TOP, draw_gene_track
 from covmodel.plots.places import find_rows
 from covmodel.plots.style import BLIND, INK, INNER_BAND, OUTER_BAND, QUIET, TYPE_COLOURS, VERBATIM, given_or_new_axes
 from covmodel.plots.title import region_title
+from covmodel.report.alleles import AlleleShares, read_shares
 from covmodel.report.cells import read_sample_cells, read_sample_power
 
 # These were chosen by eye.
 SIZE = (11, 4.8)  # inches
 MAX_PLOTTED_RATIO = 4  # higher points are drawn as arrows at the top
+ALLELE_BOX = (0, -0.42, 1, 0.28)  # left, bottom, width and height, in those of the plot
 HEADROOM = 0.15  # above the highest point
 MASKED_RATIO = -0.07  # masked targets are marked just under the scale
 MAX_SPARSE_TARGETS = 150  # a plot with more is dense: it has small points and a running median
@@ -79,7 +81,10 @@ def plot_region(result: Findings, sample: str, place: str, ax: Axes | None = Non
     ax.set_xlabel(f"{len(rows):,} targets in {extent}, evenly spaced", **VERBATIM)
     title = region_title(result.samples.iloc[column], place, calls, is_blind_t, reason_t, has_copies=any(ploidies))
     ax.set_title(title, loc="left", size=10, **VERBATIM)
-    _add_legend(ax)
+    store = result.evidence.alleles
+    if store:
+        _draw_alleles(ax, read_shares(store, column), rows, called_type_t)
+    _add_legend(ax, under=ALLELE_BOX[1] - 0.02 if store else -0.14)
     return ax
 
 
@@ -170,6 +175,20 @@ def _draw_ratios(ax: Axes, ratio_t: np.ndarray, called_type_t: np.ndarray, is_de
     _draw_off_scale(ax, x_t[np.isnan(ratio_t)], MASKED_RATIO, "x", "Masked")
 
 
+def _draw_alleles(ax: Axes, shares: AlleleShares, rows: np.ndarray, called_type_t: np.ndarray) -> None:
+    """Draw each small variant's share of alternative reads, on axes of their own under the plot."""
+    shown = shares[np.isin(shares.row_i, rows)]
+    x_i = np.searchsorted(rows, shown.row_i)
+    under = ax.inset_axes(ALLELE_BOX, xlim=ax.get_xlim(), ylim=(-0.08, 1.08), xticks=[], yticks=[0, 0.5, 1])
+    under.set_ylabel("Allele\nfraction")
+    for share, line in ((1 / 3, ":"), (1 / 2, "-"), (2 / 3, ":")):
+        under.axhline(share, color=QUIET, linestyle=line, linewidth=0.6)
+    size = 2 if len(x_i) > MAX_SPARSE_TARGETS else 4
+    for call_type, colour in {"": INK, **TYPE_COLOURS}.items():
+        own = called_type_t[x_i] == call_type
+        under.plot(x_i[own], shown.share_i[own], "o", color=colour, markersize=size, markeredgewidth=0, rasterized=True)
+
+
 def _draw_off_scale(ax: Axes, x: np.ndarray, height: float, marker: str, label: str) -> None:
     if len(x):
         ax.plot(x, np.full(len(x), height), marker, color=QUIET, markersize=4, label=label)
@@ -195,10 +214,10 @@ def _add_axis_of_copies(ax: Axes, ploidy: int, top: float) -> None:
     axis.set_ylabel(f"Copies (normal is {ploidy})")
 
 
-def _add_legend(ax: Axes) -> None:
+def _add_legend(ax: Axes, under: float) -> None:
     """Put a legend under the plot, with one entry for each label, however many calls share it."""
     handles, labels = ax.get_legend_handles_labels()
     entries = dict(zip(labels, handles, strict=True))
     ax.legend(
-        entries.values(), entries, loc="upper center", bbox_to_anchor=(0.5, -0.14), ncols=5, frameon=False, fontsize=8
+        entries.values(), entries, loc="upper center", bbox_to_anchor=(0.5, under), ncols=5, frameon=False, fontsize=8
     )

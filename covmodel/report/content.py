@@ -11,12 +11,14 @@ import numpy as np
 import pandas as pd
 
 from covmodel.blocks.pool import Future, Pool
+from covmodel.calls.homozygosity import ROH
 from covmodel.core.arrays import changes, stretches
 from covmodel.data.columns import LABEL_PREFIX
 from covmodel.data.findings import PASS, Findings
 from covmodel.genome.target_names import EXON_NUMBER, FIELD_BORDER
 from covmodel.genome.transcripts import transcripts
 from covmodel.io.arrow_text import positions
+from covmodel.report.alleles import read_allele_points
 from covmodel.report.blind_spots import blind_spot_content
 from covmodel.report.health import sample_health
 from covmodel.report.limits import Limits
@@ -36,6 +38,7 @@ class PageContent:
     values: dict[str, Any]
     points: Future  # of the rest of `plots`
     blind_spots: Future | None  # of `blind`
+    alleles: Future | None
 
 
 def page_content(findings: Findings, no_call_table: pd.DataFrame, limits: Limits, pool: Pool) -> PageContent:
@@ -43,10 +46,12 @@ def page_content(findings: Findings, no_call_table: pd.DataFrame, limits: Limits
     blind_spots, omitted_blind_spots = blind_spot_content(findings, limits, pool)
     calls, omitted_calls = _ranked_calls(findings, limits)
     calls, omitted_genes = _limit_gene_lists(calls, limits)
-    plots, points, omitted_plots = _plots(findings, calls, limits, pool)
+    plots, points, alleles, omitted_plots = _plots(findings, calls, limits, pool)
     no_calls, omitted_no_calls = no_call_content(findings, no_call_table, limits)
     paralogs, omitted_paralogs = paralog_content(findings, limits)
+    homozygosity, omitted_stretches = _homozygosity(findings, limits)
     omitted = [omitted_calls, omitted_genes, omitted_plots, omitted_blind_spots, omitted_no_calls, omitted_paralogs]
+    omitted.append(omitted_stretches)
     sweeps = pd.DataFrame(findings.run["sweeps"], columns=["change", "factors"], dtype=np.float64)
     values = {
         "run": _run(findings.run),
@@ -64,9 +69,10 @@ def page_content(findings: Findings, no_call_table: pd.DataFrame, limits: Limits
         "annotated": _annotated_genes(findings),
         "noCalls": no_calls,
         "paralogs": paralogs,
+        "homozygosity": homozygosity,
         "omitted": [sentence for sentences in omitted for sentence in sentences],
     }
-    return PageContent(values=values, points=points, blind_spots=blind_spots)
+    return PageContent(values=values, points=points, blind_spots=blind_spots, alleles=alleles)
 
 
 def _run(run: dict[str, Any]) -> dict[str, Any]:
@@ -129,8 +135,8 @@ def _limit_gene_lists(calls: pd.DataFrame, limits: Limits) -> tuple[pd.DataFrame
 
 def _plots(
     findings: Findings, calls: pd.DataFrame, limits: Limits, pool: Pool
-) -> tuple[dict[str, Any], Future, list[str]]:
-    """Return the layout of the plots of as many calls as fit, from the first, and the future of their points."""
+) -> tuple[dict[str, Any], Future, Future | None, list[str]]:
+    """Return the layout of the plots of as many calls as fit, and the futures of their points and their alleles."""
     region_t = findings.copy_ratios.region_t
     contig_t, _ = pd.factorize(findings.targets["contig"])
     first_j = calls["first"].to_numpy()
@@ -164,7 +170,8 @@ def _plots(
         "rows": windows.distinct_rows(len(region_t)),
         "cohort": len(cohort),
     }
-    return plots, points, omitted
+    store = findings.evidence.alleles
+    return plots, points, read_allele_points(pool, store, windows, sample_j) if store else None, omitted
 
 
 def _band_samples(findings: Findings, limits: Limits) -> np.ndarray:
@@ -210,6 +217,18 @@ def _annotated_genes(findings: Findings) -> dict[str, Any]:
     if findings.exons is None:
         return {name: [] for name in columns}
     return pack_columns(transcripts(findings.exons)[columns])
+
+
+def _homozygosity(findings: Findings, limits: Limits) -> tuple[pd.DataFrame | None, list[str]]:
+    """Return the rows of homozygosity.tsv that fit: the disomies, and then the longest runs."""
+    table = findings.homozygosity
+    if table is None:
+        return None, []
+    kept = table.iloc[np.lexsort((table["start"] - table["end"], table["kind"] == ROH))[: limits.calls]]
+    omitted = []
+    if len(kept) < len(table):
+        omitted.append(f"The {len(table) - len(kept):,} shortest runs of homozygosity are only in homozygosity.tsv.")
+    return kept.assign(sample=_sample_positions(findings, kept["sample"])), omitted
 
 
 def _count_in_words(passes_j: np.ndarray) -> str:

@@ -24,6 +24,7 @@ SCRIPTS = (
     "labels",
     "health",
     "track",
+    "alleles",
     "plot",
     "search",
     "blind",
@@ -56,10 +57,12 @@ def write_report(result: Findings, path: str | os.PathLike[str], limits: Limits 
 def start_page(findings: Findings, no_calls: pd.DataFrame, limits: Limits, courier: Courier) -> Future:
     """Have the workers make the report, given the table of no-calls, and return the future of its bytes."""
     content = page_content(findings, no_calls, limits, courier.pool)
-    return courier.submit(_page, content.values, content.points, content.blind_spots)
+    return courier.submit(_page, content.values, content.points, content.blind_spots, content.alleles)
 
 
-def _page(values: dict[str, Any], points: dict[str, Any], blind_spots: dict[str, Any] | None) -> bytes:
+def _page(
+    values: dict[str, Any], points: dict[str, Any], blind_spots: dict[str, Any] | None, alleles: dict[str, Any] | None
+) -> bytes:
     style = _page_file("style.css")
     script = "\n".join(_page_file(f"{name}.js") for name in SCRIPTS)
     # The browser runs this script and this style alone, makes no request, and refuses to parse text as markup.
@@ -70,7 +73,7 @@ def _page(values: dict[str, Any], points: dict[str, Any], blind_spots: dict[str,
     # The data can be tens of megabytes, so they stay bytes, and go between the halves of the page.
     page = _page_file("index.html").format(policy=policy, style=style, script=script, data=_DATA_MARK)
     before, after = page.split(_DATA_MARK)
-    data = pack(values | {"plots": values["plots"] | points, "blind": blind_spots})
+    data = pack(values | {"plots": values["plots"] | points, "blind": blind_spots, "alleles": alleles})
     return b"".join([before.encode(), data, after.encode()])
 
 

@@ -40,12 +40,13 @@ class SexCalls:
     x_ploidy_s: np.ndarray  # what X is called against; if sex is unknown, the copies that fit its depth best
     y_ploidy_s: np.ndarray
     mismatch_s: np.ndarray  # the data contradict the declared sex
+    is_y_measured_s: np.ndarray
     notes: tuple[str, ...]  # the limits that apply, for the user
 
     @classmethod
     def of_groups(cls, parts: list[Self], groups: list[np.ndarray]) -> Self:
         """Return the calls of all samples, given those of each group of them."""
-        names = ("karyotype_s", "x_ploidy_s", "y_ploidy_s", "mismatch_s")
+        names = ("karyotype_s", "x_ploidy_s", "y_ploidy_s", "mismatch_s", "is_y_measured_s")
         columns = {name: in_sample_order([getattr(part, name) for part in parts], groups) for name in names}
         return cls(**columns, notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)))
 
@@ -89,6 +90,7 @@ def call_sex(evidence: SexEvidence, declared_s: np.ndarray) -> SexCalls:
         x_ploidy_s=x.copies_s,
         y_ploidy_s=y_s,
         mismatch_s=mismatch_s,
+        is_y_measured_s=np.full(len(declared_s), evidence.y_s is not None),
         notes=_notes(evidence, expected_s, x.known_s),
     )
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from covmodel.alleles.identity import first_of_groups
 from covmodel.blocks.pool import Pool
 from covmodel.core.arrays import changes, stretches
 from covmodel.core.log import get_logger
@@ -16,8 +17,9 @@ from covmodel.data.no_calls import NoCalls, Reason
 from covmodel.errors import InputError
 from covmodel.genome import regions
 from covmodel.genome.regions import Coordinates
+from covmodel.survey.alleles import Alleles, with_lone_xs
 from covmodel.survey.cohort_reference import CohortReference
-from covmodel.survey.masks import PARALOG, TARGET_STATUSES, Masks
+from covmodel.survey.masks import MIN_SAMPLES, PARALOG, TARGET_STATUSES, Masks
 from covmodel.survey.missing_reads import find_missing_reads
 from covmodel.survey.model_reference import ModelReference
 from covmodel.survey.paralogs import GroupReads, typed_targets
@@ -44,9 +46,11 @@ class Survey:
     low_depth_s: np.ndarray
     missing_reads_s: np.ndarray
     twin_s: np.ndarray  # the first sample with the same counts, which for most is the sample itself
+    person_s: np.ndarray  # the same, but also for a sample whose small variants show the same person
     fingerprint_s: np.ndarray  # a hash of the sample's counts
     sex: SexCalls
     paralogs: Sequence[GroupReads]
+    alleles: Alleles | None
     notes: tuple[str, ...]  # for the run's summary
 
     @property
@@ -67,8 +71,8 @@ class Survey:
 
     @property
     def may_train_s(self) -> np.ndarray:
-        """Whether each sample is sound, and no copy of an earlier one."""
-        return self.masks.good_s & (self.twin_s == np.arange(len(self.twin_s)))
+        """Whether each sample is sound, of one person, and the first such sample of that person."""
+        return _first_of_each(self.masks.good_s, self.person_s, self.alleles)
 
     @property
     def chain_t(self) -> np.ndarray:
@@ -85,6 +89,7 @@ def survey_cohort(
     model: Model | None,
     device: str = "cpu",
     paralogs: Sequence[GroupReads] = (),
+    alleles: Alleles | None = None,
 ) -> Survey:
     """Survey a cohort: against a saved model of the same targets if there is one, and else against itself."""
     started = time.perf_counter()
@@ -97,16 +102,28 @@ def survey_cohort(
     masks = Masks.of_samples(depths, failures.empty_s, reference.choose_good_samples(totals, failures))
 
     ploidies = reference.find_ploidies(masks)
+    genome = genome or ploidies.genome or subject.stated_genome
+    if alleles:
+        alleles = alleles.given_survey(genome, ploidies.sex)
+        ploidies = replace(ploidies, sex=with_lone_xs(ploidies.sex, alleles, subject.declared_sex_s))
     masks = replace(masks, ploidy_rs=ploidies.ploidy_rs)
     targets = reference.screen_targets(masks, ploidies, totals)
     totals = targets.totals
     masks = replace(masks, kit_gs=targets.kit_gs)
     failures = replace(failures, missing_reads_s=find_missing_reads(subject, masks, ploidies, targets))
     masks = replace(masks, good_s=reference.choose_good_samples(totals, failures))
+    person_s = totals.twin_s
+    if alleles:
+        twins_j2 = np.column_stack([np.arange(len(person_s)), person_s])
+        person_s = first_of_groups(len(person_s), np.vstack([twins_j2, alleles.same_person_j2]))
+        # Without a model the good samples are those that train, and they must still be enough to compare.
+        may_train_s = _first_of_each(masks.good_s, person_s, alleles)
+        if model is None and may_train_s.sum() >= MIN_SAMPLES:
+            masks = replace(masks, good_s=may_train_s)
 
     survey = Survey(
         places=subject.places,
-        genome=genome or ploidies.genome or subject.stated_genome,
+        genome=genome,
         region_t=ploidies.region_t,
         status_t=_with_paralogs(targets.status_t, typed_targets(paralogs, subject.places)),
         level_t=targets.level_t,
@@ -116,13 +133,22 @@ def survey_cohort(
         low_depth_s=failures.low_depth_s,
         missing_reads_s=failures.missing_reads_s,
         twin_s=totals.twin_s,
+        person_s=person_s,
         fingerprint_s=totals.fingerprint_s,
         sex=ploidies.sex,
         paralogs=paralogs,
+        alleles=alleles,
         notes=(*ploidies.sex.notes, *targets.notes),
     )
     _log_outcome(survey, reference.name, time.perf_counter() - started)
     return survey
+
+
+def _first_of_each(good_s: np.ndarray, person_s: np.ndarray, alleles: Alleles | None) -> np.ndarray:
+    """Tell which samples are the first good one of their person. A mixture of two people is nobody's."""
+    good = np.flatnonzero(good_s & ~alleles.samples.is_contaminated_s if alleles else good_s)
+    _, first = np.unique(person_s[good], return_index=True)
+    return np.isin(np.arange(len(good_s)), good[first])
 
 
 def _with_paralogs(status_t: np.ndarray, is_typed_t: np.ndarray) -> np.ndarray:

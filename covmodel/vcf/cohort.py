@@ -21,7 +21,7 @@ from covmodel.core.arrays import changes, stretches
 from covmodel.core.files import whole_file
 from covmodel.core.log import get_logger
 from covmodel.data.evidence import EvidenceStore
-from covmodel.data.findings import Findings
+from covmodel.data.findings import Findings, people_of
 from covmodel.data.genotypes import Genotyper
 from covmodel.io import bgzf
 from covmodel.io.arrow_text import positions
@@ -89,6 +89,7 @@ def genotype_records(
         low_j=records["low"].to_numpy(),
         high_j=records["high"].to_numpy(),
         sample_n=positions(passing["sample"], samples["sample"]),
+        person_s=people_of(samples),
     )
     batches = [] if records.empty else arrays.genotyper.batches(arrays.first_j, arrays.stop_j)
     parts_folder = folder / PARTS_NAME

@@ -32,6 +32,7 @@ class RecordArrays:
     low_j: np.ndarray
     high_j: np.ndarray
     sample_n: np.ndarray
+    person_s: np.ndarray
 
     def to_genotype(self, records: slice) -> np.ndarray:
         """Return a part's own records, followed by those founders of their sites that lie in other parts."""
@@ -73,7 +74,7 @@ def genotype_part(arrays: RecordArrays, part: Part, *inner_sums: np.ndarray) -> 
 
 
 def _count_callable(arrays: RecordArrays, records: slice, genotyped: np.ndarray, genotypes: Genotypes) -> np.ndarray:
-    """Count, for each record, the samples that have a genotype at its founder or a call anywhere in its site."""
+    """Count, for each record, the people who have a genotype at its founder or a call anywhere in its site."""
     order = np.argsort(genotyped)
 
     def founder_lines(some_records: slice | np.ndarray) -> np.ndarray:
@@ -82,6 +83,9 @@ def _count_callable(arrays: RecordArrays, records: slice, genotyped: np.ndarray,
     is_callable_js = genotypes.cn_js != NO_CALL
     members = np.flatnonzero(np.isin(arrays.founder_j, genotyped))
     is_callable_js[arrays.carriers(founder_lines(members), members)] = True
+    for repeat in np.flatnonzero(arrays.person_s != np.arange(len(arrays.person_s))):
+        is_callable_js[:, arrays.person_s[repeat]] |= is_callable_js[:, repeat]
+        is_callable_js[:, repeat] = False
     # NumPy counts bits much faster than it adds booleans along an axis.
     callable_j = np.bitwise_count(np.packbits(is_callable_js, axis=1)).sum(axis=1, dtype=np.int64)
     return callable_j[founder_lines(records)]

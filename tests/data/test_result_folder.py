@@ -173,7 +173,7 @@ def test_the_rows_of_format_1_are_recovered_among_nested_and_masked_targets():
 
 
 def test_each_file_has_its_declared_columns(saved):
-    tables = [table for table in ALL_TABLES if table.name not in ("exons", "factors")]
+    tables = [table for table in ALL_TABLES if table.name not in ("exons", "factors", "paralogs", "homozygosity")]
     for table in tables:
         header = (saved / table.file_name).read_text().partition("\n")[0].split("\t")
         assert header == [column.name for column in table.columns if not column.only_with or column.name == "site"]

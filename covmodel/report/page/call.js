@@ -22,6 +22,8 @@ function callWarnings(call) {
   return [
     sampleWarning(sample),
     filter[call].includes("low_quality") && notice("", "Low quality: the chance that this is real is under 90%."),
+    filter[call].includes("alleles_disagree") &&
+      notice("", "The small variants here are those of two normal copies, although the depth is not."),
     filter[call]
       .split(";")
       .filter(noCallWords)
@@ -89,6 +91,7 @@ function openCall(place) {
         "Quality of copies, start, end",
         [calls.cn_quality, calls.start_quality, calls.end_quality].map((column) => phred(column[call])).join(", "),
       ],
+      ...alleleFacts(call),
       ["Cohort frequency", percent(calls.frequency[call])],
       ["Filter", words(calls.filter[call])],
     ]),

@@ -6,7 +6,9 @@ const STATUSES = {
   noisy: "far noisier than the cohort, as after a failed capture or with another assay",
   missing_reads: "no reads on whole chromosomes or at many separate loci, as from a damaged file",
   many_calls: "far more calls than the other samples",
-  duplicate: "the same counts as another sample",
+  duplicate: "the same counts or genotypes as another sample",
+  contaminated: "some of its reads are another person's, so no gene is negative",
+  variants_mismatch: "its small variants show two Xs and its depth one: the files may be of two people",
   sex_mismatch: "the data contradict the declared sex: a possible swap",
   fractional_ploidy: "a whole chromosome is mosaic",
 };

@@ -3,6 +3,7 @@ setUpCalls();
 setUpCallView();
 showNoCalls();
 showParalogs();
+showHomozygosity();
 setUpSamples();
 for (const dialog of document.querySelectorAll("dialog")) dialog.querySelector(".close").onclick = () => dialog.close();
 fill(

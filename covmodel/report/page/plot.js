@@ -177,5 +177,6 @@ function callPlot(call, width) {
     ),
   );
   pointAt(inside[0].i);
-  return html("figure", { class: calls.type[call] }, picture, readout, plotLegend(call, points));
+  const variants = allelePlot(call, points, x, [left, right], [from, to], width);
+  return html("figure", { class: calls.type[call] }, picture, variants, readout, plotLegend(call, points));
 }

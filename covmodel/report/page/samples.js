@@ -19,7 +19,7 @@ function sampleWarning(sample) {
   const later = samples.sample[Array.from(samples.same_as).indexOf(samples.sample[sample])];
   return [
     standing(sample) === "flagged" && notice("", `This sample is flagged: ${why}.`, twin && ` That sample is ${twin}.`),
-    later !== undefined && notice("", `The sample ${later} has exactly the same counts.`),
+    later !== undefined && notice("", `The sample ${later} has the same counts or genotypes.`),
   ];
 }
 
@@ -58,6 +58,7 @@ function openSample(sample, places = filters.place.value) {
       ["Noise", fixed(samples.noise[sample], 3)],
       ["PASS calls", passCalls(sample)],
       ["Callable targets", callable(samples.callable[sample])],
+      Number.isFinite(samples.contamination?.[sample]) && ["Contamination", percent(samples.contamination[sample])],
       ...paralogFacts(sample),
       ...labelFacts(sample),
     ]),
