@@ -44,7 +44,7 @@ def write_variants(counts: pd.DataFrame, planted: pd.DataFrame | None, folder: P
     """Write a VCF for each sample, whose reads follow its counts and whose alleles follow any planted events."""
     rng = np.random.default_rng(seed)
     rows = np.repeat(np.arange(len(counts)), rng.poisson(SITES_PER_TARGET, len(counts)))
-    sites = counts.iloc[rows].reset_index(drop=True)
+    sites = counts[["contig", "start", "end"]].iloc[rows].reset_index(drop=True)
     sites["position"] = rng.integers(sites["start"], sites["end"] + 1)
     frequency = rng.beta(*FREQUENCIES, len(sites))
     contigs = "".join(f"##contig=<ID={contig}>\n" for contig in counts["contig"].unique())
@@ -58,7 +58,7 @@ def write_variants(counts: pd.DataFrame, planted: pd.DataFrame | None, folder: P
         share = (alleles[0] * first_copies + alleles[1]) / (first_copies + 1)
         share[(share == 1) & (rng.random(len(sites)) < FALSE_HETS)] = 0.5
         share = (share + rng.normal(size=len(sites)) * np.sqrt(SCATTER * share * (1 - share))).clip(0.001, 0.998)
-        depth = rng.binomial(sites[sample].clip(0).astype(int), COVERAGE)
+        depth = rng.binomial(counts[sample].to_numpy(int)[rows].clip(0), COVERAGE)
         alt = rng.binomial(depth, share)
         called = sites.assign(depth=depth, alt=alt)[(alt >= 2) & (alt > 0.12 * depth)]
         lines = [f"{HEADER}{contigs}#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT\t{sample}\n"]

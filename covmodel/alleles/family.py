@@ -13,6 +13,7 @@ import numpy as np
 from covmodel.alleles import sites
 from covmodel.alleles.linkage import Beta, Stretches, find_stretches
 from covmodel.alleles.sites import BASE_BITS, HET, HOM_ALT, HOM_REF, UNKNOWN, X_NUMBER, Y_NUMBER
+from covmodel.core.arrays import changes
 
 # The share of a bin's telling sites at which a parent's alleles are lacking. All are by judgement.
 STATES = (Beta(0.3, 10), Beta(10, 0.3), Beta(0.4, 0.8))
@@ -50,8 +51,8 @@ class Trio:
     @classmethod
     def of(cls, child_i: np.ndarray, father_i: np.ndarray, mother_i: np.ndarray) -> Self:
         """Return the genotypes at all their sites but those of Y."""
-        key_j = np.unique(np.concatenate([child_i["key"], father_i["key"], mother_i["key"]]))
-        key_j = key_j[sites.contigs_of(key_j >> BASE_BITS) != Y_NUMBER]
+        key_j = np.sort(np.concatenate([child_i["key"], father_i["key"], mother_i["key"]]))
+        key_j = key_j[changes(key_j) & (sites.contigs_of(key_j >> BASE_BITS) != Y_NUMBER)]
         return cls(
             place_j=key_j >> BASE_BITS,
             child_j=sites.genotypes_at(child_i, key_j),
@@ -91,8 +92,8 @@ class Trio:
         locus_j = self.place_j[is_used_j] // LOCUS_BASES
         verdicts = []
         for one_j, other_j in ((child_j, parent_j), (parent_j, child_j)):
-            n_loci = len(np.unique(locus_j[(one_j == HOM_ALT) & (other_j != UNKNOWN)]))
-            n_lacking = len(np.unique(locus_j[(one_j == HOM_ALT) & (other_j == HOM_REF)]))
+            n_loci = changes(locus_j[(one_j == HOM_ALT) & (other_j != UNKNOWN)]).sum()
+            n_lacking = changes(locus_j[(one_j == HOM_ALT) & (other_j == HOM_REF)]).sum()
             if n_lacking > MAX_PARENTS_SHARE * n_loci and n_lacking >= MIN_LACKING_LOCI:
                 verdicts.append(Parentage.EXCLUDED)
             else:

@@ -21,7 +21,8 @@ PAIRS_AT_ONCE = 4096
 def choose_markers(samples: list[np.ndarray]) -> np.ndarray:
     """Return the keys of some sites of some samples. Drawn so, they are mostly common variants."""
     firm = [autosomal(site_i)["key"][firm_genotypes(autosomal(site_i)) != UNKNOWN] for site_i in samples]
-    keys = np.random.default_rng(0).permutation(np.concatenate(firm))
+    keys = np.concatenate(firm)
+    keys = np.random.default_rng(0).choice(keys, min(len(keys), len(samples) * N_MARKERS), replace=False)
     _, first = np.unique(keys, return_index=True)
     return np.sort(keys[np.sort(first)[:N_MARKERS]])
 

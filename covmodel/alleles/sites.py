@@ -7,6 +7,7 @@ import numpy as np
 
 from covmodel.genome.regions import Coordinates
 
+# On such records, `take` and `compress` are many times as fast as an index.
 # `key` is the contig's number, the position and the alternative base, so that it sorts in genome order. The reads are
 # 0 if the VCF gives none. `row` is the site's target, once that has been looked up. Results store this record.
 SITE = np.dtype([("key", "i8"), ("row", "i4"), ("ref_reads", "u2"), ("alt_reads", "u2"), ("genotype", "i1")])
@@ -83,7 +84,7 @@ def genotypes_at(site_i: np.ndarray, key_j: np.ndarray) -> np.ndarray:
     """Return a sample's firm genotypes at some keys."""
     if not len(site_i):
         return np.full(len(key_j), UNKNOWN, np.int8)
-    nearest_j = site_i[np.searchsorted(site_i["key"], key_j).clip(max=len(site_i) - 1)]
+    nearest_j = site_i.take(np.searchsorted(site_i["key"], key_j), mode="clip")
     return np.where(nearest_j["key"] == key_j, firm_genotypes(nearest_j), np.int8(HOM_REF))
 
 
@@ -114,6 +115,6 @@ class TargetMap:
     def on_targets(self, site_i: np.ndarray) -> np.ndarray:
         """Return the sites that lie on targets, with their rows."""
         row_i = self.rows_of(places(site_i))
-        kept_i = site_i[row_i >= 0]
+        kept_i = site_i.compress(row_i >= 0)
         kept_i["row"] = row_i[row_i >= 0]
         return kept_i

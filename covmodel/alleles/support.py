@@ -10,7 +10,7 @@ import numpy as np
 
 from covmodel.alleles.linkage import FALSE_HETS, OUTBRED_HETS
 from covmodel.alleles.sites import HET, MIN_READS, UNKNOWN, autosomal, firm_genotypes, reads_of
-from covmodel.core.arrays import Columns, spans
+from covmodel.core.arrays import Columns, changes, spans
 from covmodel.core.stats import MAD_TO_SD
 
 # All of these are by judgement.
@@ -34,7 +34,7 @@ def weigh_calls(
     site_i: np.ndarray, homozygous_share: float, first_j: np.ndarray, stop_j: np.ndarray, copies_j: np.ndarray
 ) -> Support:
     """Return the evidence of a sample's sites, which have their rows. `copies_j` is not whole for a mosaic."""
-    site_i = site_i[np.argsort(site_i["row"], kind="stable")]
+    site_i = site_i.take(np.argsort(site_i["row"], kind="stable"))
     genotype_i = firm_genotypes(site_i)
     het_rows_i = site_i["row"][genotype_i == HET]
 
@@ -42,8 +42,9 @@ def weigh_calls(
         return np.searchsorted(rows_i, stop_j) - np.searchsorted(rows_i, first_j)
 
     # The sites of one target share their reads, so it is targets that are counted.
-    hits_j = within(np.unique(het_rows_i))
-    targets_j = within(np.unique(site_i["row"][genotype_i != UNKNOWN]))
+    hits_j = within(het_rows_i[changes(het_rows_i)])
+    rows_i = site_i["row"][genotype_i != UNKNOWN]
+    targets_j = within(rows_i[changes(rows_i)])
     one_copy_j = FALSE_HETS.log_likelihoods(hits_j, targets_j)
     in_run = max(homozygous_share, MIN_HOMOZYGOUS)
     two_copies_j = np.logaddexp(
@@ -59,7 +60,7 @@ def _imbalance_log_odds(
     site_i: np.ndarray, first_j: np.ndarray, stop_j: np.ndarray, copies_j: np.ndarray
 ) -> np.ndarray:
     """Return the log odds that the heterozygous sites of each call are as uneven as its copies make them."""
-    het_i = site_i[(site_i["genotype"] == HET) & (reads_of(site_i) >= MIN_READS)]
+    het_i = site_i.compress((site_i["genotype"] == HET) & (reads_of(site_i) >= MIN_READS))
     centre, scatter = _usual_shares(autosomal(het_i))
     low_j = np.searchsorted(het_i["row"], first_j)
     high_j = np.searchsorted(het_i["row"], stop_j)

@@ -5,6 +5,7 @@ import gzip
 import numpy as np
 import pysam
 import pytest
+from pysam import bcftools
 
 from covmodel.alleles import sites
 from covmodel.blocks.pool import Pool
@@ -57,9 +58,16 @@ def test_every_way_of_saving_gives_the_same_sites(tmp_path):
     (tmp_path / "crlf.VCF").write_bytes(TEXT.replace("\n", "\r\n").encode())
     (tmp_path / "gzip.vcf.gz").write_bytes(gzip.compress(TEXT.encode()))
     (tmp_path / "unsorted.vcf").write_text(TEXT.replace(RECORDS, "".join(RECORDS.splitlines(keepends=True)[::-1])))
+    (tmp_path / "empty_rows.vcf").write_text(TEXT.replace(RECORDS, RECORDS.replace("\n", "\n\n")))
     bgzf(tmp_path / "bgzf.vcf.gz", TEXT)
+    declared = (
+        '##INFO=<ID=DP,Number=1,Type=Integer,Description="">\n##INFO=<ID=END,Number=1,Type=Integer,Description="">\n'
+    )
+    declared += "##contig=<ID=1>\n##contig=<ID=23>\n##contig=<ID=chrUn_1>\n"
+    (tmp_path / "declared.vcf").write_text(TEXT.replace("#CHROM", f"{declared}#CHROM"))
+    bcftools.view("-Ob", "-o", str(tmp_path / "binary.bcf"), str(tmp_path / "declared.vcf"), catch_stdout=False)
     (tmp_path / "spools").mkdir()
-    for path in [*tmp_path.glob("*.*"), tmp_path]:  # the folder has each site five times
+    for path in [*tmp_path.glob("*.*"), tmp_path]:  # the folder has each site many times
         assert read(path, tmp_path / "spools") == EXPECTED, path
 
 

@@ -42,10 +42,13 @@ UNPACK_ALLELES_AND_FILTER = 3
 INTEGERS = 1
 END_OF_VALUES = -(2**31) + 1
 END_OF_FILE = -1
+END_OF_LINE = 2
 MAX_STORED_READS = 2**16 - 1
 # By judgement: freebayes lists many thousands of sites that it does not believe in. A missing quality passes.
 MIN_QUALITY_BITS = int(np.float32(10).view(np.int32))
-A, C, G, T = b"ACGT"
+A, C, G, T, TAB, DOT = b"ACGT\t."
+TABS_BEFORE_INFO = 7
+LENGTH, SIZE, LETTERS = range(3)  # the fields of a `kstring_t`
 UPPER_CASE = 0xDF
 
 _bytes_at = pointer_to(numba.uint8)
@@ -80,10 +83,45 @@ def _genotype(values: Any, at: int, ploidy: int, allele: int) -> int:
     return HOM_ALT if n_own == n_alleles else min(n_own, 1)
 
 
+@scalar
+def _drop_info(line_3: np.ndarray) -> None:
+    """Put a dot in place of a line's INFO, which would take htslib longer than all the rest."""
+    letters = _bytes_at(line_3[LETTERS])
+    length = line_3[LENGTH]
+    n_tabs = 0
+    info_at = 0
+    at = 0
+    while at < length and n_tabs <= TABS_BEFORE_INFO:
+        if letters[at] == TAB:
+            n_tabs += 1
+            info_at = at + 1 if n_tabs == TABS_BEFORE_INFO else info_at
+        at += 1
+    n_dropped = at - info_at - 2
+    if n_tabs > TABS_BEFORE_INFO and n_dropped > 0:
+        letters[info_at] = DOT
+        for source in range(at - 1, length + 1):  # with the NUL that ends it
+            letters[source - n_dropped] = letters[source]
+        line_3[LENGTH] = length - n_dropped
+
+
+@scalar
+def _read_text(get_line: Any, parse: Any, handles: tuple[int, int, int], line_3: np.ndarray) -> int:
+    """Do what htslib's `bcf_read` does, for text, but pass over INFO and empty lines."""
+    status = 0
+    while status == 0:
+        status = get_line(handles[0], END_OF_LINE, line_3.ctypes.data)
+    if status < 0:
+        return status
+    _drop_info(line_3)
+    return END_OF_FILE - 1 if parse(line_3.ctypes.data, handles[1], handles[2]) < 0 else 0
+
+
 @compiled
 def decode_records(
-    functions: tuple[Any, Any, Any, Any],
+    functions: tuple[Any, Any, Any, Any, Any, Any],
     handles: tuple[int, int, int],
+    is_text: bool,
+    line_3: np.ndarray,
     record_i: np.ndarray,
     tag_f: np.ndarray,
     buffer_f: np.ndarray,
@@ -96,14 +134,14 @@ def decode_records(
     `functions` are htslib's, and `handles` its file, header and record, which `record_i` shows. Axis f lists `TAGS`,
     whose buffers htslib keeps. Only a member of a family needs an entry where its genotype is unknown.
     """
-    read, unpack, has_filter, get_values = functions
+    read, get_line, parse, unpack, has_filter, get_values = functions
     file, header, address = handles
     n_samples = len(in_family_s)
     n_entries = 0
     n_records = 0
     width_f = np.zeros(PASS, np.int64)
     while n_entries + MAX_ALLELES * n_samples <= len(entry_n):
-        status = read(file, header, address)
+        status = _read_text(get_line, parse, handles, line_3) if is_text else read(file, header, address)
         if status < 0:
             return n_entries, n_records, END if status == END_OF_FILE else BAD_RECORD
         record = record_i[0]

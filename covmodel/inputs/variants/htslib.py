@@ -17,6 +17,7 @@ from covmodel.io.htslib import Address, htslib_function, quiet_htslib
 from covmodel.io.named_path import NamedPath
 
 BATCH_ENTRIES = 2**20  # by judgement: 24 MB, and enough for each sample's share of them to be worth a write
+VCF_FORMAT = 8
 LACKS_END_MARK = 0  # of a BGZF file
 
 
@@ -29,6 +30,7 @@ class _Text(ctypes.Structure):
 _hts_open = htslib_function("hts_open", Address, c_char_p, c_char_p)
 _hts_close = htslib_function("hts_close", c_int, Address)
 _hts_check_eof = htslib_function("hts_check_EOF", c_int, Address)
+_hts_get_format = htslib_function("hts_get_format", ctypes.POINTER(c_int), Address)  # its category, then its format
 _hts_free = htslib_function("hts_free", None, Address)
 _hdr_read = htslib_function("bcf_hdr_read", Address, Address)
 _hdr_destroy = htslib_function("bcf_hdr_destroy", None, Address)
@@ -39,6 +41,8 @@ _init = htslib_function("bcf_init", Address)
 _destroy = htslib_function("bcf_destroy", None, Address)
 _FUNCTIONS = (
     htslib_function("bcf_read", c_int, Address, Address, Address),
+    htslib_function("hts_getline", c_int, Address, c_int, Address),
+    htslib_function("vcf_parse", c_int, Address, Address, Address),
     htslib_function("bcf_unpack", c_int, Address, c_int),
     htslib_function("bcf_has_filter", c_int, Address, Address, Address),
     htslib_function("bcf_get_format_values", c_int, Address, Address, Address, Address, Address, c_int),
@@ -102,14 +106,16 @@ class VariantFile:
         tag_f = np.array([ctypes.addressof(tag) for tag in _TAGS], np.intp)
         buffer_f = np.zeros(len(tag_f), np.intp)
         size_f = np.zeros(len(tag_f), np.int32)
-        self._stack.callback(lambda: [_hts_free(address) for address in buffer_f.tolist()])
+        is_text = _hts_get_format(self._file)[1] == VCF_FORMAT
+        line_3 = np.zeros(3, np.intp)
+        self._stack.callback(lambda: [_hts_free(int(address)) for address in (*buffer_f, line_3[decode.LETTERS])])
         entry_n = np.empty(max(BATCH_ENTRIES, 2 * decode.MAX_ALLELES * len(in_family_s)), decode.ENTRY)
         handles = (self._file, self._header, record)
         n_before = 0
         status = decode.MORE
         while status == decode.MORE:
             n_entries, n_records, status = decode.decode_records(
-                _FUNCTIONS, handles, record_i, tag_f, buffer_f, size_f, in_family_s, entry_n
+                _FUNCTIONS, handles, is_text, line_3, record_i, tag_f, buffer_f, size_f, in_family_s, entry_n
             )
             n_before += n_records
             if status == decode.BAD_RECORD:
