@@ -10,6 +10,7 @@ from covmodel.calls.call_table import CallTables, tabulate_calls
 from covmodel.calls.cohort_tables import factor_table, ploidy_table, sample_table, target_table
 from covmodel.calls.decoding import Decoding
 from covmodel.calls.events import in_order, list_events
+from covmodel.calls.exons import with_measured
 from covmodel.calls.few_samples import with_unclear_baselines
 from covmodel.calls.filters import call_filters, has_any, naming_labels
 from covmodel.calls.frequencies import frequencies_with_model
@@ -85,6 +86,7 @@ def assemble(
         exons=exons,
         paralogs=paralog_table(selected_groups, samples, evidence.no_calls, given_targets["contig"].iloc[0]),
         homozygosity=None,
+        aliases=None,
         call_rows=tables.call_rows,
         site_rows=tables.site_rows,
         genes=genes,
@@ -160,7 +162,9 @@ def _tabulate(
     usable_t = fit.survey.is_called_t[scope.rows]
     tables = tabulate_calls(scope.events, samples, given_targets, usable_t, genes, scope.filters)
     if exons is not None:
-        tables = tables.annotated(exons, Courier(fit.problem.pool, scope.folder))
+        tables = tables.annotated(
+            with_measured(exons, _of_scope(targets, scope)), Courier(fit.problem.pool, scope.folder)
+        )
 
     known_j = None
     if fit.problem.against:

@@ -5,7 +5,7 @@ import shutil
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import fields, replace
+from dataclasses import fields
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -16,8 +16,6 @@ import pandas as pd
 from covmodel.blocks.courier import Courier
 from covmodel.blocks.pool import Pool
 from covmodel.calls.blind_spot_table import blind_spot_table, write_blind_spots
-from covmodel.calls.exons import require_same_build
-from covmodel.calls.inheritance import with_family
 from covmodel.calls.no_call_table import no_call_table
 from covmodel.core.cores import cpu_count
 from covmodel.core.display import listed, summary_table, tally
@@ -28,13 +26,12 @@ from covmodel.data.ratios import read_power
 from covmodel.data.result_folder import list_checksums, read_findings, write_findings, write_run
 from covmodel.data.table_files import write_table
 from covmodel.export.multiqc import write_multiqc
-from covmodel.inputs.annotation import read_annotation
 from covmodel.inputs.gene_list import GeneList
-from covmodel.inputs.sample_sheet import read_parents
 from covmodel.io.atomic import MULTIQC_NAME, whole_folder
 from covmodel.io.text import FilePath
 from covmodel.report.document import start_page
 from covmodel.report.limits import Limits
+from covmodel.review.sources import Files, Sources
 
 if TYPE_CHECKING:
     import xarray
@@ -56,6 +53,8 @@ class Result(Findings):
         The copies of SMN1, SMN2 and other near-identical genes, if the targets cover any.
     homozygosity : pandas.DataFrame or None
         The runs of homozygosity and the uniparental disomies, if the run had small variants.
+    aliases : pandas.DataFrame or None
+        The other symbols by which the genes can be found, if the run had HGNC's table.
     model : Model
         The model that the run fitted, updated or called against.
     run : dict
@@ -251,6 +250,13 @@ class Result(Findings):
         *,
         annotation: FilePath | None = None,
         ped: FilePath | None = None,
+        min_exons: int = 1,
+        family: bool = False,
+        template: FilePath | None = None,
+        dosage: Files = None,
+        population: Files = None,
+        aliases: FilePath | None = None,
+        reviewed: Files = None,
     ) -> dict[str, Any]:
         """Return one patient's findings in the genes that were asked for.
 
@@ -261,32 +267,40 @@ class Result(Findings):
         genes
             The genes' names, or the genes and regions that `covmodel.inputs.gene_list.read_gene_list` gives.
         out
-            If given, a new folder to write report.html and report.json into.
+            If given, a new folder to write report.html, report.json and follow_up.bed into.
         annotation
             A GTF or GFF3 file, in place of the run's.
         ped
             A PED file, for the inheritance of the patient's calls.
+        min_exons
+            The size of deletion that the test claims to find. A gene is negative if any such would have been found.
+        family
+            Whether to report on the patient's parents and siblings too.
+        template
+            A Jinja template for the page, in place of covmodel's.
+        dosage
+            ClinGen's lists of dosage-sensitive genes and regions. These four take the place of the run's.
+        population
+            Tables or VCF files of the frequencies of CNVs.
+        aliases
+            HGNC's table of symbols.
+        reviewed
+            Files of verdicts, as the cohort's report saves them.
 
         Returns
         -------
         dict
             The content of report.json.
         """
-        from covmodel.clinic.patient import Patient
+        from covmodel.clinic.case import open_case
 
-        findings: Findings = self
-        if annotation:
-            given = read_annotation(annotation)
-            require_same_build(given, self.targets, self.run["genome"])
-            findings = replace(findings, exons=given.exons)
-        if ped:
-            findings = with_family(findings, read_parents(ped), of=sample)
-        patient = Patient(findings, sample)
-        described = patient.describe([genes] if isinstance(genes, str) else genes)
+        sources = Sources.read(dosage=dosage, population=population, aliases=aliases, reviewed=reviewed)
+        case = open_case(self, sample, annotation=annotation, ped=ped, sources=sources, with_relatives=family)
+        described = case.describe([genes] if isinstance(genes, str) else genes, min_exons)
         if out:
-            from covmodel.clinic.page import write_patient  # matplotlib is slow to import
+            from covmodel.clinic.page import write_case
 
-            write_patient(patient, described, Path(out))
+            write_case(case, described, Path(out), template)
         return described
 
     def __repr__(self) -> str:

@@ -3,7 +3,7 @@
 import os
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, fields, replace
 from functools import partial
@@ -49,6 +49,7 @@ from covmodel.io.paths import expand_variants
 from covmodel.io.text import FilePath
 from covmodel.options import CHECKPOINT_SECONDS, Options
 from covmodel.result import Result
+from covmodel.review.sources import Files, Sources, with_sources
 from covmodel.survey.alleles import Alleles, survey_alleles
 from covmodel.survey.context import choose_fitted
 from covmodel.survey.matching import Match, annotated, match_to_model
@@ -101,6 +102,8 @@ class Workspace:
         A PED file, which gives the calls their inheritance, in place of the cohort's sample sheet.
     variants
         VCF or BCF files with the samples' small variants, or folders or lists of them.
+    dosage, population, aliases, reviewed
+        As for `Result.report`. They add columns to the calls, and bear on their priority.
     """
 
     def __init__(
@@ -119,7 +122,11 @@ class Workspace:
         update: bool = False,
         annotation: FilePath | None = None,
         ped: FilePath | None = None,
-        variants: FilePath | Iterable[FilePath] | None = None,
+        variants: Files = None,
+        dosage: Files = None,
+        population: Files = None,
+        aliases: FilePath | None = None,
+        reviewed: Files = None,
     ) -> None:
         if (update and not model) or (model and checkpoint):
             raise InputError("`update` needs a `model`, and `checkpoint` is for a fit without one.")
@@ -147,6 +154,7 @@ class Workspace:
         self.device = device
         self.options = options or Options()
         self._annotation = read_annotation(annotation) if annotation else None
+        self._sources = Sources.read(dosage=dosage, population=population, aliases=aliases, reviewed=reviewed)
         self._parents = read_parents(ped) if ped else cohort.parents
         self._pool = Pool(client, cpu_count() if threads is None else threads)
         self._watch = Watch(client, self._pool.tag, cohort.store.path, cohort.scratch, device)
@@ -196,6 +204,9 @@ class Workspace:
             survey = self._with_whole_fingerprints(survey)
             if self._annotation:
                 require_same_build(self._annotation, self.cohort.targets, survey.genome)
+            survey = replace(
+                survey, notes=(*survey.notes, *self._sources.check_builds(self.cohort.targets, survey.genome))
+            )
         with self._stage("pca"):
             problem = Problem(
                 cohort=self.cohort,
@@ -256,7 +267,7 @@ class Workspace:
         run = self._describe(driver, fit, findings)
         with self._log.recording():
             _log_outcome(findings, run["notes"])
-        return Result.of(replace(findings, run=run, log=self._log.text))
+        return Result.of(with_sources(replace(findings, run=run, log=self._log.text), self._sources))
 
     def save(self, out: str | os.PathLike[str], overwrite: bool = False) -> Result:
         """Call the cohort's CNVs, and write the result folder.
@@ -392,11 +403,16 @@ class Workspace:
             notes.append(f"{n_context:,} other targets gave the samples' depth, sex and bias. They are not reported.")
         if not driver.converged:
             notes.append(driver.why_not_converged())
-        annotation = {self._annotation.path: self._annotation.checksum} if self._annotation else {}
+        inputs = self.cohort.checksums | (
+            {self._annotation.path: self._annotation.checksum} if self._annotation else {}
+        )
+        for checksums in (self._alleles.files.checksums if self._alleles else {}, *self._sources.by_option.values()):
+            inputs |= checksums
         return {
             "version": __version__,
             "options": {"device": self.device, "genome": self.genome, **asdict(self.options)},
-            "inputs": self.cohort.checksums | annotation | (self._alleles.files.checksums if self._alleles else {}),
+            "inputs": inputs,
+            "sources": self._sources.by_option,
             "recipe": self.cohort.recipe,
             "genome": fit.survey.genome,
             "contig_lengths": self.cohort.contig_lengths,

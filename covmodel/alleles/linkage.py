@@ -53,7 +53,7 @@ class Stretches(Columns):
 
 
 def find_stretches(place_i: np.ndarray, is_hit_i: np.ndarray, states: tuple[Beta, ...], max_gap: int) -> Stretches:
-    """Divide some sorted sites into their likeliest stretches, without longer gaps. The first state is the usual one."""
+    """Divide some sorted sites into their likeliest stretches, with no longer gap. The first state is usual."""
     low_j, high_j = stretches(changes(place_i // BIN_BASES))
     hits_before = np.r_[0, np.cumsum(is_hit_i)]
     hits_j = hits_before[high_j] - hits_before[low_j]

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from covmodel.blocks.courier import Courier
 from covmodel.calls.events import Events
-from covmodel.calls.exons import annotate_calls
+from covmodel.calls.exons import describe_calls
 from covmodel.calls.filters import Reasons, has_any, spell_out, target_cautions
 from covmodel.calls.grouping import group_calls
 from covmodel.core.arrays import changes
@@ -37,13 +37,13 @@ class CallTables:
     site_n: np.ndarray  # each call's row of `sites`, or -1
 
     def annotated(self, exons: pd.DataFrame, courier: Courier) -> Self:
-        """Return the tables with an annotation's genes, and the calls with its transcripts and exons too."""
+        """Return the tables with an annotation's genes, and the calls with its exons and consequences too."""
         keys = ["contig", "start", "end"]
         place_n = self.calls.groupby(keys, sort=False).ngroup().to_numpy()
         places = self.calls[keys].iloc[np.unique(place_n, return_index=True)[1]]
         sent = courier.share(exons)
         lows = range(0, max(len(places), 1), ANNOTATED_PLACES)
-        parts = [courier.submit(annotate_calls, places.iloc[low : low + ANNOTATED_PLACES], sent) for low in lows]
+        parts = [courier.submit(describe_calls, places.iloc[low : low + ANNOTATED_PLACES], sent) for low in lows]
         found = pd.concat(courier.pool.gather(parts)).drop(columns=keys)
         calls = self.calls.assign(**{name: found[name].array.take(place_n) for name in found.columns})
         return replace(self, calls=calls, sites=self.sites.assign(genes=calls["genes"].array.take(self.founder_j)))

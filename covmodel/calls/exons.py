@@ -6,6 +6,8 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
+from covmodel.calls.consequences import Transcripts
+from covmodel.data.extents import UNMASKED_STATUSES
 from covmodel.errors import InputError
 from covmodel.genome.genes import Genes
 from covmodel.genome.intervals import overlaps
@@ -100,6 +102,31 @@ def annotate_calls(calls: pd.DataFrame, exons: pd.DataFrame) -> pd.DataFrame:
         transcripts=[",".join(transcript for transcript, _ in by_gene.values()) for by_gene in found],
         exons=[",".join(ranges for _, ranges in by_gene.values()) for by_gene in found],
     )
+
+
+def with_measured(exons: pd.DataFrame, targets: pd.DataFrame) -> pd.DataFrame:
+    """Return the exons with `is_measured`: whether one of the rows of targets.tsv that is not masked touches each."""
+    is_measured = np.zeros(len(exons), bool)
+    is_measured[overlaps(exons, targets[targets["status"].isin(UNMASKED_STATUSES)])[0]] = True
+    return exons.assign(is_measured=is_measured)
+
+
+def describe_calls(calls: pd.DataFrame, exons: pd.DataFrame) -> pd.DataFrame:
+    """Return what `annotate_calls` does, and `consequence` and `frame` for the same genes, given `with_measured`."""
+    calls = annotate_calls(calls, exons)
+    exons = exons[exons["gene"].isin(exons["gene"].iloc[overlaps(calls, exons)[1]].unique())]
+    known = Transcripts(exons)
+    call_n, exon_n = overlaps(calls, exons)
+    touched = defaultdict(list)
+    for i, gene, row in zip(call_n.tolist(), exons["gene"].iloc[exon_n].tolist(), exon_n.tolist(), strict=True):
+        touched[i, gene].append(row)
+    parts = []
+    frames = []
+    for i, (genes, start, end) in enumerate(calls[["genes", "start", "end"]].to_numpy().tolist()):
+        effects = [known.consequence(touched.get((i, gene), []), start, end) for gene in genes.split(",") if gene]
+        parts.append(",".join(effect.part for effect in effects))
+        frames.append(",".join(effect.frame for effect in effects) if any(effect.frame for effect in effects) else "")
+    return calls.assign(consequence=pd.array(parts, str), frame=pd.array(frames, str))
 
 
 def _numbered(covered: _NumbersByTranscript, main_transcript: str) -> tuple[str, str]:

@@ -57,9 +57,9 @@ def has_any(reasons: Reasons) -> np.ndarray:
     return np.logical_or.reduce(list(reasons.values()))
 
 
-def spell_out(reasons: Reasons, otherwise: str) -> ExtensionArray:
-    """Return for each row the names of its reasons, joined by semicolons, or `otherwise` if it has none."""
+def spell_out(reasons: Reasons, otherwise: str, separator: str = ";") -> ExtensionArray:
+    """Return for each row the names of its reasons, joined, or `otherwise` if it has none."""
     code = np.sum([flag * 2**bit for bit, flag in enumerate(reasons.values())], axis=0)
     place, codes = pd.factorize(code)
-    texts = [";".join(name for bit, name in enumerate(reasons) if each >> bit & 1) or otherwise for each in codes]
+    texts = [separator.join(name for bit, name in enumerate(reasons) if each >> bit & 1) or otherwise for each in codes]
     return pd.Series([*texts, otherwise]).array.take(place)  # the last keeps the type of a column without rows

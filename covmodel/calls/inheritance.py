@@ -82,7 +82,10 @@ def with_family(
         families = parents if of is None else parents[(parents[["child", *ROLES]] == of).any(axis=1)]
         checked = check_families(findings, families, alleles, pool)
     excluded = checked.excluded if checked else excluded_before(findings.samples)
-    samples = findings.samples.assign(family_note=family_notes(findings.samples, parents, excluded))
+    named = parents.set_index("child")[list(ROLES)].reindex(findings.samples["sample"]).fillna("")
+    samples = findings.samples.assign(
+        **{role: named[role].array for role in ROLES}, family_note=family_notes(findings.samples, parents, excluded)
+    )
     events = findings.events
     children = parents["child"] if of is None else parents["child"][parents["child"] == of]
     calls = events[(events["filter"] == PASS) & events["sample"].isin(children)]

@@ -1,5 +1,6 @@
 """What a reader of the calls should know about the run, in words."""
 
+import numpy as np
 import pandas as pd
 
 from covmodel.data.model import Model
@@ -7,6 +8,11 @@ from covmodel.fit.finished import FinishedFit
 from covmodel.genome.regions import X
 
 FEW_SAMPLES = 10  # by judgement: half of the 20 that the docs ask for
+# A new factor stands for a change in the assay if this many samples were this much noisier than the model's, and the
+# update divides their noise by this much. Measured: no batch that was drawn from its model's own cohort reached both.
+NEW_LOT_NOISE = 1.5
+NEW_LOT_SAMPLES = 3
+NEW_LOT_GAIN = 1.3
 USUAL_SEXES = ("XX", "XY", "unknown")
 
 
@@ -41,5 +47,10 @@ def _saved_model_notes(fit: FinishedFit, model: Model) -> list[str]:
         n_trained = model.training.n_samples - saved.training.n_samples
         notes.append(f"The model learned from {n_trained:,} of the samples.")
         if n_new := fit.shared.n_factors - saved.n_factors:
-            notes.append(f"These samples share a new bias, as after a change of reagent lot. New factors: {n_new}.")
+            before_s = fit.state.training.called.noise_s
+            is_changed_s = before_s >= np.maximum(NEW_LOT_NOISE * saved.typical.noise, NEW_LOT_GAIN * fit.state.noise_s)
+            if is_changed_s[fit.shared.samples.trains_s > 0].sum() >= NEW_LOT_SAMPLES:
+                notes.append(f"These samples share a new bias, as after a change of reagent lot. New factors: {n_new}.")
+            else:
+                notes.append(f"The model now describes more of the assay's usual variation. New factors: {n_new}.")
     return notes

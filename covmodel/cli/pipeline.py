@@ -58,6 +58,10 @@ class RunOptions:
     overwrite: bool = False
     annotation: Path | None = None
     variants: list[Path] | None = None
+    dosage: list[Path] | None = None
+    population: list[Path] | None = None
+    aliases: Path | None = None
+    reviewed: list[Path] | None = None
     model: Path | None = None
     update: bool = False
     half_life: float = Options.half_life
@@ -118,7 +122,9 @@ def _input_files(options: RunOptions) -> Iterator[str | Path]:
     """Yield all that the run may read, with the files that its folders and lists stand for."""
     from covmodel.io.paths import expand_inputs, expand_variants
 
-    yield from filter(None, [options.targets, options.samples, options.annotation, options.model])
+    yield from filter(None, [options.targets, options.samples, options.annotation, options.aliases, options.model])
+    for paths in (options.dosage, options.population, options.reviewed):
+        yield from paths or []
     yield from filter(None, [options.counting.reference, options.counting.paralogs])
     for choices in (options.regions, options.exclude_regions, options.exclude_samples):
         yield from filter(os.path.isfile, choices or [])
@@ -231,6 +237,10 @@ def _call(cohort: Cohort, options: RunOptions, model: Model | None, resources: _
         options=Options(half_life=options.half_life),
         annotation=options.annotation,
         variants=options.variants,
+        dosage=options.dosage,
+        population=options.population,
+        aliases=options.aliases,
+        reviewed=options.reviewed,
         model=model,
         update=options.update,
         checkpoint=None if model else options.checkpoint,

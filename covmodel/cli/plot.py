@@ -19,6 +19,7 @@ def plot(
     place: Annotated[str, Argument(metavar="GENE|REGION", help="A gene, a contig, or CONTIG:START-END (1-based).")],
     sample: Annotated[list[str], Option(metavar="NAME", help="The sample to draw.")],
     out: Annotated[Path, Option("--out", "-o", metavar="FILE", help="A .png or .pdf file.")],
+    parents: Annotated[bool, Option("--parents", help="Draw the sample's parents too.")] = False,
     overwrite: shared.OverwriteFile = False,
 ) -> None:
     """Draw a sample's copy ratios over a gene or a region, against the cohort's spread."""
@@ -31,7 +32,7 @@ def plot(
     from covmodel.result import Result
 
     figure = Figure(figsize=SIZE, layout="constrained")
-    plot_region(Result.load(results), drawn, place, figure.add_subplot())
+    plot_region(Result.load(results), drawn, place, figure.add_subplot(), parents=parents)
     with whole_file(out) as file:
         figure.savefig(file, format=out.suffix.lower().removeprefix("."), dpi=DOTS_PER_INCH)
     print(f"Wrote {out}")

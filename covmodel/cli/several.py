@@ -1,5 +1,6 @@
 """Options that take several files, as in `--variants *.vcf.gz`. The parser wants the option before each."""
 
+import os
 from collections.abc import Callable
 
 
@@ -10,7 +11,11 @@ def _is_variant_file(word: str) -> bool:
 
 
 # Each option takes the word after it, and then any more that pass its test. The first that does not is an INPUT.
-TAKES_MORE: dict[str, Callable[[str], bool]] = {"--variants": _is_variant_file}
+TAKES_MORE: dict[str, Callable[[str], bool]] = {
+    "--variants": _is_variant_file,
+    "--dosage": lambda word: not os.path.isdir(word),
+    "--reviewed": lambda word: word.lower().endswith(".json"),
+}
 
 
 def with_repeated_options(arguments: list[str]) -> list[str]:

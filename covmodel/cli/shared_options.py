@@ -31,6 +31,20 @@ Variants = Annotated[
     Option(metavar="VCF...", help="The samples' small variants: files, or a folder or list of them."),
 ]
 
+# Knowledge of genes and CNVs
+
+
+def _knowledge(metavar: str, text: str) -> Any:
+    return Option(metavar=metavar, help=text, rich_help_panel="Lists for review")
+
+
+Dosage = Annotated[list[Path] | None, _knowledge("FILE...", "ClinGen's lists of dosage-sensitive genes and regions.")]
+Population = Annotated[
+    list[Path] | None, _knowledge("FILE", "Table or VCF of the frequencies of CNVs. May be repeated.")
+]
+Aliases = Annotated[Path | None, _knowledge("FILE", "HGNC's table, so that an old symbol finds its gene.")]
+Reviewed = Annotated[list[Path] | None, _knowledge("FILE...", "Verdicts that were saved from a report.")]
+
 # Selections
 
 Regions = Annotated[
@@ -42,6 +56,9 @@ ExcludeSamples = Annotated[
     list[str] | None, Option(metavar="NAME", help="Leave out a sample, or those that a file lists. May be repeated.")
 ]
 OnlySamples = Annotated[list[str] | None, Option(metavar="NAME", help="Only this sample. May be repeated.")]
+MinExons = Annotated[
+    int, Option(min=1, metavar="N", help="The test claims to find deletions of this many adjacent exons or more.")
+]
 
 # Outputs
 

@@ -4,9 +4,9 @@ from functools import partial
 from itertools import combinations
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Context, Option
+from typer import Argument, BadParameter, Context, Exit, Option
 
 from covmodel.cli import shared_options as shared
 from covmodel.cli.cluster_options import ClusterOptions, takes_cluster_options
@@ -18,6 +18,22 @@ from covmodel.io.atomic import existing_parent, require_new_folder
 
 if TYPE_CHECKING:
     from covmodel.validation.measuring import Validation
+
+
+NOT_PASSED_STATUS = 3  # 1 is for an error, and 2 for a wrong option
+
+
+def parse_share(text: str) -> float:
+    """Return a sensitivity that was typed like 0.95, 95 or 95%."""
+    try:
+        number = float(text.strip().removesuffix("%").replace(",", "."))
+    except ValueError:
+        raise BadParameter("Give a share such as 0.95, or 95%.") from None
+    return number / 100 if number > 1 or "%" in text else number
+
+
+def _required(what: str) -> Any:
+    return Option(parser=parse_share, metavar="SHARE", help=f"Pass only if this share of {what} is shown to be found.")
 
 
 @takes_cluster_options
@@ -32,6 +48,9 @@ def validate(
         list[str] | None, Option(metavar="NAME,NAME", help="Samples of one person. May be repeated.")
     ] = None,
     against: Annotated[Path | None, Option(metavar="OLD_MODEL", help="List what has changed since this model.")] = None,
+    require: Annotated[float | None, _required("deletions")] = None,
+    require_duplications: Annotated[float | None, _required("duplications")] = None,
+    min_exons: shared.MinExons = 1,
     rounds: Annotated[int, Option(min=1, max=1000, metavar="N", help="Plantings of each type in each sample.")] = 5,
     seed: Annotated[int, Option(min=0, metavar="N", help="The same seed plants the same events.")] = 1,
     samples: shared.SampleSheet = None,
@@ -94,6 +113,9 @@ def validate(
                 truth=known_events,
                 replicates=pairs,
                 against=old_model,
+                require=require,
+                require_duplications=require_duplications,
+                min_exons=min_exons,
                 rounds=rounds,
                 seed=seed,
                 progress=partial(progress, "validate"),
@@ -102,7 +124,11 @@ def validate(
             )
             validation.save(out)
     _print_summary(validation)
-    print(f"Tables in {out}")
+    print(f"Tables in {out}, and a page to sign in {out / 'validation.html'}")
+    if validation.passed is not None:
+        print(validation.tables["requirements"].to_string(index=False))
+        print("The assay has passed." if validation.passed else "The assay has NOT passed.")
+        raise Exit(0 if validation.passed else NOT_PASSED_STATUS)
 
 
 def _replicate_pairs(groups: list[str]) -> list[tuple[str, str]]:

@@ -46,7 +46,14 @@ def call_caveats(call: dict[str, Any]) -> list[str]:
     """Return the caveats of a call."""
     words = f"{call['caution'] or ''};{call.get('inheritance_note') or ''}".split(";")
     sentences = CAUTIONS | NOTES
-    return [sentences.get(word, f"Caution: {word}.") for word in words if word]
+    caveats = [sentences.get(word, f"Caution: {_in_words(word)}.") for word in words if word]
+    if call["frame"] and not call["has_sure_ends"]:
+        caveats.append("The call's first or last exon is not sure, and so neither is the reading frame.")
+    return caveats
+
+
+def _in_words(code: str) -> str:
+    return code.replace("_", " ")
 
 
 def _status_caveats(findings: Findings, sample: pd.Series) -> list[str]:
@@ -54,7 +61,7 @@ def _status_caveats(findings: Findings, sample: pd.Series) -> list[str]:
     # Only the later of two samples with the same counts is flagged, but either may be the mislabelled one.
     if "duplicate" not in statuses and (findings.samples["same_as"] == sample["sample"]).any():
         statuses.append("duplicate")
-    caveats = [STATUSES.get(status, f"The sample is flagged as {status}.") for status in statuses]
+    caveats = [STATUSES.get(status, f"The sample is flagged: {_in_words(status)}.") for status in statuses]
     if sample["failed"]:
         return ["This sample failed its checks. No gene could be judged. Repeat the test.", *caveats]
     return caveats

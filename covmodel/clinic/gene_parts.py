@@ -1,6 +1,6 @@
 """The parts of a requested gene or region: which of its exons lies in which target."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +34,7 @@ class Request:
     parts: list[Part]  # those of the main transcript come first
     extents: list[Locus]  # with the introns; their contigs are canonical
     transcript: str | None = None  # the main one
+    symbol: str | None = None  # of a gene, as the annotation or else the targets spell it
 
 
 class _Exon(NamedTuple):
@@ -61,7 +62,7 @@ class GeneFinder:
         exons = findings.exons
         if exons is not None:
             self._positions_by_gene = exons.groupby(exons["gene"].str.upper()).indices
-            names = ["contig", "start", "end", "exon", "transcript", "kind", "coding"]
+            names = ["gene", "contig", "start", "end", "exon", "transcript", "kind", "coding"]
             self._exon_columns = _arrays(exons.assign(kind=kinds_of(exons)), names)
             # The rows of all exons' targets, end to end, and where those of each exon begin.
             exon_n, self._row_n = overlaps(exons, findings.targets)
@@ -72,8 +73,13 @@ class GeneFinder:
         named_rows = self._genes.rows_of(name).tolist()
         positions = self._positions_by_gene.get(name.upper())
         if positions is not None:
-            return self._annotated([self._exon(int(position)) for position in positions], named_rows)
-        return self._named(name, named_rows) if named_rows else None
+            request = self._annotated([self._exon(int(position)) for position in positions], named_rows)
+            return replace(request, symbol=self._exon_columns["gene"][positions[0]])
+        if not named_rows:
+            return None
+        spellings = self._genes.names[self._genes.code_t[named_rows[0]]].split(",")
+        symbol = next((each for each in spellings if each.upper() == name.upper()), name)
+        return replace(self._named(name, named_rows), symbol=symbol)
 
     def region(self, locus: Locus) -> Request:
         """Return a region, whose parts are the targets in it."""

@@ -16,8 +16,7 @@ from covmodel.report.cells import read_sample_cells
 MAX_LABELS = 30  # what fits in the page's width
 MAX_RATIO_TICKS = 7  # and in the picture's height
 LEAST_TOP_RATIO = 2.0
-HEADROOM = 0.3  # above the highest point, for the legend
-MIN_BAND_SAMPLES = 10  # with fewer, the band would draw one other person's CNV
+HEADROOM = 0.15  # above the highest point
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class PlottedTarget:
 
     ratio: float | None  # the patient's copy ratio, unless the cell is masked
     call_type: str | None  # of the PASS call that was found on it
-    band: tuple[float, float] | None  # the middle 90% of the run's samples
+    band: tuple[float, float] | None  # the middle 90% of the other samples
     label: int | None
     allele_share: float | None  # at one of its small variants
 
@@ -37,6 +36,7 @@ class GenePlot:
 
     targets: list[PlottedTarget]  # from left to right
     axis_title: str
+    band_title: str
     top: float  # the copy ratio at the upper edge
     ratio_ticks: list[float]
 
@@ -60,15 +60,14 @@ def gene_plot(patient: Patient, gene: Request) -> GenePlot:
         numbers = {t: t + 1 for t in range(len(parts))}
     labels = dict(list(numbers.items())[:: math.ceil(len(parts) / MAX_LABELS)])
 
-    has_band = np.count_nonzero(~patient.findings.failed_s) >= MIN_BAND_SAMPLES
     store = patient.findings.evidence.alleles
     share_t = read_shares(store, patient.column).at(rows) if store else np.full(len(rows), np.nan)
     targets = []
-    for t, (ratio, spread) in enumerate(zip(cells.ratio_j.tolist(), cells.spread_tn.tolist(), strict=True)):
+    for t, (ratio, spread) in enumerate(zip(cells.ratio_j.tolist(), cells.spread_jn.tolist(), strict=True)):
         target = PlottedTarget(
             ratio=None if math.isnan(ratio) else ratio,
             call_type=type_t[t],
-            band=(spread[0], spread[-1]) if has_band and not math.isnan(spread[0]) else None,
+            band=(spread[0], spread[-1]) if not math.isnan(spread[0]) else None,
             label=labels.get(t),
             allele_share=None if math.isnan(share_t[t]) else float(share_t[t]),
         )
@@ -81,6 +80,7 @@ def gene_plot(patient: Patient, gene: Request) -> GenePlot:
     return GenePlot(
         targets=targets,
         axis_title="Exon" if is_numbered else "Target",
+        band_title="what the model expects" if cells.is_modelled_j.all() else "the other samples",
         top=top,
         ratio_ticks=np.arange(0, top + 1e-6, half_steps / 2).tolist(),
     )

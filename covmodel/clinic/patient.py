@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,14 @@ import pandas as pd
 
 from covmodel.calls.exons import exon_ranges
 from covmodel.clinic.aneuploidy import Aneuploidies
+from covmodel.clinic.calls import Call, calls_by_contig
 from covmodel.clinic.caveats import call_caveats, patient_caveats
 from covmodel.clinic.doubts import (
     ANEUPLOIDY,
     CONTAMINATED,
     DOUBTS,
+    LOW_POWER,
+    MASKED,
     NO_DOUBT,
     NOT_COVERED,
     OVERLAPPING_CALL,
@@ -22,13 +25,14 @@ from covmodel.clinic.doubts import (
 )
 from covmodel.clinic.gene_parts import NO_TARGET, GeneFinder, Part, Request, touch
 from covmodel.clinic.paralogs import PatientParalogs
+from covmodel.clinic.sizes import Unit, least_sizes
 from covmodel.core.arrays import spans
 from covmodel.data.evidence import NO_COPY
 from covmodel.data.findings import PASS, Findings
 from covmodel.data.no_call_lookup import reasons_of_targets
 from covmodel.data.no_calls import Reason
 from covmodel.errors import InputError
-from covmodel.genome.contigs import canonical_contig
+from covmodel.genome.contigs import canonical_contig, spelt_like
 from covmodel.genome.loci import Locus
 from covmodel.inputs.gene_list import ANY_BUILD, GeneList, ListedRegion
 from covmodel.report.cells import read_sample_power
@@ -43,28 +47,17 @@ UNKNOWN_NAME = "unknown_name"
 
 MIN_DOUBTING_QUALITY = 3  # a filtered call of this quality is as likely real as not, so its targets are not negative
 MAX_GENES = 30_000  # more than a genome has protein-coding genes
-REPORTED_COLUMNS = ["contig", "start", "end", "type", "cn", "ploidy", "fraction", "quality", "frequency", "caution"]
-ALLELE_COLUMNS = ("allele_support", "het_sites", "parent_of_origin")
+# A gene with only these doubts is negative if a deletion of the size that the test claims would still have been found.
+WEAK_SPOTS = {LOW_POWER, MASKED, NOT_COVERED}
 
 
 @dataclass(frozen=True)
-class Call:
-    """One of a patient's PASS calls."""
+class _Judged:
+    """A gene or region, before the sizes that would have been found in it are known."""
 
-    place: Locus  # its contig is canonical
-    rows: range  # of the targets that it was found on
-    values: dict[str, Any]  # those of its columns that are reported
-
-    def takes_in(self, part: Part) -> bool:
-        """Tell whether the call was found on a part's target, or reaches over its annotated exon."""
-        return part.row in self.rows or (part.transcript is not None and touch(self.place, part.place))
-
-    def lies_in(self, request: Request) -> bool:
-        """Tell whether the call takes in a part of a gene, or else lies between its parts."""
-        if any(self.takes_in(part) for part in request.parts):
-            return True
-        is_within = any(touch(self.place, extent) for extent in request.extents)
-        return is_within and not any(touch(self.place, part.place) for part in request.parts)
+    entry: dict[str, Any]
+    units: list[Unit] = field(default_factory=list)  # none if no size is to be given
+    doubted: dict[str, list[Part]] = field(default_factory=dict)
 
 
 class Patient:
@@ -90,7 +83,6 @@ class Patient:
 
         calls = findings.events[findings.events["sample"] == sample]
         passing = calls[calls["filter"] == PASS]
-        self._calls_by_contig = _calls_by_contig(passing)
         self._aneuploidies = Aneuploidies.of(findings, self._sample["sex"], passing)
         doubting = calls[(calls["filter"] != PASS) & (calls["quality"] >= MIN_DOUBTING_QUALITY)]
         percent_t = read_sample_power(findings, np.arange(len(findings.targets)), self.column)
@@ -106,8 +98,12 @@ class Patient:
             failed=self._sample["failed"],
             contaminated=CONTAMINATED in self._sample["status"].split(";"),
         )
+        self._is_sure_t = (self._doubt_t == NO_DOUBT) & self._has_copy_t
+        is_normal_t = self._is_sure_t.copy()
+        is_normal_t[spans(passing["first"].to_numpy(), passing["stop"].to_numpy())] = False
+        self._calls_by_contig = calls_by_contig(findings, passing, is_normal_t)
 
-    def describe(self, asked: Iterable[str] | GeneList) -> dict[str, Any]:
+    def describe(self, asked: Iterable[str] | GeneList, min_exons: int = 1) -> dict[str, Any]:
         """Return the content of report.json for some genes. A gene that is named twice, in any case, appears once."""
         if not isinstance(asked, GeneList):
             asked = GeneList(genes=list(asked), regions=[], notes=[])
@@ -115,6 +111,9 @@ class Patient:
         n_asked = len(names) + len(asked.regions)
         if not 0 < n_asked <= MAX_GENES:
             raise InputError(f"{n_asked:,} genes were asked for. Give 1 to {MAX_GENES:,}.")
+        if min_exons < 1:
+            raise InputError("A test can claim to find deletions of 1 or more exons.")
+        judged = [*map(self._describe_gene, names), *map(self._describe_region, asked.regions)]
         run = self.findings.run
         contamination = self._sample.get("contamination")
         return {
@@ -131,15 +130,17 @@ class Patient:
             "genome": run["genome"],
             "genes_from": "target names" if self.findings.exons is None else "annotation",
             "list_notes": asked.notes,
-            "genes": [*map(self._describe_gene, names), *map(self._describe_region, asked.regions)],
+            "min_exons": min_exons,
+            "genes": self._with_sizes(judged, min_exons),
         }
 
     def find_gene(self, gene: str) -> Request | None:
         """Return a gene, or None if its name is not known. A typed paralogue is known even if no target has a name."""
         request = self.finder.gene(gene)
-        place = self._paralogs.place_of(gene)
-        if request is None and place is not None:
-            return self.finder.region(place)
+        if request is None and (place := self._paralogs.place_of(gene)):
+            return replace(self.finder.region(place), symbol=gene.upper())
+        if request is None and len(meant := self.findings.genes_meant_by(gene)) == 1:
+            return self.finder.gene(meant[0])
         return request
 
     def targeted_parts(self, request: Request) -> list[Part]:
@@ -154,17 +155,19 @@ class Patient:
         contigs = dict.fromkeys(place.contig for place in (*request.extents, *(part.place for part in request.parts)))
         return [call for contig in contigs for call in self._calls_by_contig.get(contig, [])]
 
-    def _describe_gene(self, gene: str) -> dict[str, Any]:
+    def _describe_gene(self, gene: str) -> _Judged:
         request = self.find_gene(gene)
         if request is not None:
             return self._judge(gene, request)
-        if self.findings.exons is None:
+        if len(meant := self.findings.genes_meant_by(gene)) > 1:
+            note = f"This name may stand for {' or '.join(meant)}. Ask for the one that is meant."
+        elif self.findings.exons is None:
             note = "No target has this name. It may be misspelt, go by another name in the kit, or not be targeted."
         else:
             note = "Neither the annotation nor a target has this name."
-        return _entry(gene, UNKNOWN_NAME) | {"note": note}
+        return _Judged(_entry(gene, UNKNOWN_NAME) | {"note": note})
 
-    def _describe_region(self, region: ListedRegion) -> dict[str, Any]:
+    def _describe_region(self, region: ListedRegion) -> _Judged:
         genome = self.findings.run["genome"]
         locus = region.locus(genome)
         if locus is None:
@@ -172,38 +175,44 @@ class Patient:
                 note = "This region was not judged, because the run's genome build is not known. Run with --genome."
             else:
                 note = "This region was not judged, because the list gives no position for it on the run's build."
-            return _entry(region.name, INCOMPLETE) | {"region": None, "note": note}
+            return _Judged(_entry(region.name, INCOMPLETE) | {"region": None, "note": note})
 
-        entry = self._judge(region.name, self.finder.region(locus))
+        judged = self._judge(region.name, self.finder.region(locus))
+        entry = judged.entry
         notes = [entry["note"]] if "note" in entry else []
-        if entry["result"] == NEGATIVE:
+        if judged.units:
             notes.append(f"Targets in it: {entry['targets']:,}. A CNV between them would not be seen.")
         if genome is None and ANY_BUILD not in region.loci:
             notes.append(f"This holds only if the run is on {next(iter(region.loci))}. Its build is not known.")
-        return entry | {"region": f"{locus.contig}:{locus.start}-{locus.end}", "note": " ".join(notes)}
+        entry |= {"region": f"{locus.contig}:{locus.start}-{locus.end}", "note": " ".join(notes)}
+        return judged
 
-    def _judge(self, name: str, request: Request) -> dict[str, Any]:
-        """Return the entry of a gene or region whose place is known."""
-        entry = self._judge_parts(name, request)
+    def _judge(self, name: str, request: Request) -> _Judged:
+        """Judge a gene or region whose place is known."""
+        judged = self._judge_parts(name, request)
+        entry = judged.entry
+        entry["symbol"] = request.symbol or name
         if self.findings.homozygosity is not None:
             touched = [kind for kind, place in self._stretches if any(touch(place, each) for each in request.extents)]
             entry["homozygosity"] = sorted(set(touched))
-        paralogs = self._paralogs.describe(request)
-        if not paralogs:
-            return entry
-        # A gene is typed from the reads of its whole group, even if it has no target of its own.
-        own = [each for each in paralogs if each["is_requested"]]
-        if any(each["cn"] not in (None, each["ploidy"]) for each in own):
-            entry["result"] = FOUND
-        elif entry["result"] == NEGATIVE and any(each["cn"] is None for each in own):
-            entry["result"] = INCOMPLETE
-        return entry | {"paralogs": paralogs}
+        if paralogs := self._paralogs.describe(request):
+            entry["paralogs"] = paralogs
+            # A gene is typed from the reads of its whole group, even if it has no target of its own.
+            own = [each for each in paralogs if each["is_requested"]]
+            if any(each["cn"] not in (None, each["ploidy"]) for each in own):
+                entry["result"] = FOUND
+            elif entry["result"] == NEGATIVE and any(each["cn"] is None for each in own):
+                entry["result"] = INCOMPLETE
+            if any(each["cn"] != each["ploidy"] for each in own):
+                return replace(judged, units=[])
+        return judged
 
-    def _judge_parts(self, name: str, request: Request) -> dict[str, Any]:
+    def _judge_parts(self, name: str, request: Request) -> _Judged:
         calls = self.calls_in(request)
         targeted = self.targeted_parts(request)
         if not calls and not targeted:
-            return self._judge_untargeted(name, request)
+            uncovered = [part for part in request.parts if part.row == NO_TARGET and part.needs_target]
+            return _Judged(self._judge_untargeted(name, request), doubted={NOT_COVERED: uncovered})
 
         nearby = self._calls_near(request)
         doubted = defaultdict(list)
@@ -221,6 +230,7 @@ class Patient:
             "transcript": request.transcript,
             "targets": len({part.row for part in targeted}),
             "calls": [self._describe_call(call, request) for call in calls],
+            "two_hits": len(calls) > 1 and request.symbol is not None,
             "not_judged": self._list_parts([part for own in doubted.values() for part in own], request.transcript),
             "why_not_judged": [
                 _explanation(doubt, self._list_parts(doubted[doubt], request.transcript))
@@ -230,7 +240,45 @@ class Patient:
         }
         if not targeted:
             entry["note"] = "No target lies on it. The call rests on targets nearby."
-        return entry
+        has_sizes = not calls and doubted.keys() <= WEAK_SPOTS
+        return _Judged(entry, units=self._units(request) if has_sizes else [], doubted=doubted)
+
+    def _units(self, request: Request) -> list[Unit]:
+        """Return a gene's exons, and its targets on none, in genome order."""
+        rows_by_exon: dict[tuple[Any, ...], list[int]] = {}
+        for part in sorted(request.parts, key=lambda part: part.place):
+            if part.needs_target if part.row == NO_TARGET else self._has_copy_t[part.row]:
+                key = (part.row,) if part.exon is None else (part.place.contig, part.transcript, part.exon)
+                rows_by_exon.setdefault(key, []).append(part.row)
+        return [
+            Unit(0, 0, False)
+            if rows[0] == NO_TARGET
+            else Unit(min(rows), max(rows) + 1, all(self._is_sure_t[row] for row in rows))
+            for rows in rows_by_exon.values()
+        ]
+
+    def _with_sizes(self, judged: list[_Judged], min_exons: int) -> list[dict[str, Any]]:
+        """Return the entries with the sizes that would have been found, and with the results that follow from those."""
+        if sized := [each for each in judged if each.units]:
+            targets = self.findings.targets
+            is_plain_t = ((targets["caution"] == "") & (targets["status"] != "paralog")).to_numpy()
+            is_usable_t = (self._is_sure_t | (self._doubt_t == LOW_POWER)) & is_plain_t
+            sizes = least_sizes(
+                self.findings, self.column, [each.units for each in sized], is_usable_t, self._is_sure_t
+            )
+            for each, deletion, duplication in zip(sized, sizes["deletion"], sizes["duplication"], strict=True):
+                each.entry["found_from"] = {"deletion": vars(deletion), "duplication": vars(duplication)}
+                if deletion.meets(min_exons):
+                    each.entry["result"] = NEGATIVE
+        contigs = self.findings.targets["contig"].unique()
+        spellings = {canonical_contig(name): name for name in contigs}
+        for each in judged:
+            for doubt, parts in each.doubted.items() if each.entry["result"] != NEGATIVE else ():
+                for part in parts:
+                    contig = spellings.get(part.place.contig) or spelt_like(part.place.contig, contigs[0])
+                    place = {"contig": contig, "start": part.place.start, "end": part.place.end}
+                    each.entry["follow_up"].append(place | {"exon": part.exon, "reason": doubt})
+        return [each.entry for each in judged]
 
     def _judge_untargeted(self, name: str, request: Request) -> dict[str, Any]:
         """Return the entry of a gene or region in which the patient has neither a target nor a call."""
@@ -256,7 +304,9 @@ class Patient:
         parts = [part for part in request.parts if call.takes_in(part)]
         transcript = next((part.transcript for part in parts if part.transcript), request.transcript)
         exons = self._list_parts(parts, transcript)
-        return call.values | {"transcript": transcript, "exons": exons, "caveats": call_caveats(call.values)}
+        consequence, frame = call.effects.get(request.symbol or "", (None, None))
+        in_gene = {"transcript": transcript, "exons": exons, "consequence": consequence, "frame": frame or None}
+        return call.values | in_gene | {"caveats": call_caveats(call.values | in_gene)}
 
     def _list_parts(self, parts: list[Part], transcript: str | None) -> list[str]:
         """Return a transcript's exons like 2-4, another's like `1 of NM_058195.4`, and then unnumbered targets."""
@@ -274,18 +324,6 @@ class Patient:
         return listed
 
 
-def _calls_by_contig(passing: pd.DataFrame) -> dict[str, list[Call]]:
-    optional_columns = [name for name in passing.columns if name.startswith("inheritance") or name in ALLELE_COLUMNS]
-    calls = defaultdict(list)
-    for row in passing.to_dict("records"):
-        place = Locus(contig=canonical_contig(row["contig"]), start=row["start"], end=row["end"])
-        values = {name: None if pd.isna(row[name]) else row[name] for name in REPORTED_COLUMNS + optional_columns}
-        if "inheritance" in values:
-            values.setdefault("inheritance_note", "")  # the results of release 0.1.0 have none
-        calls[place.contig].append(Call(place=place, rows=range(row["first"], row["stop"]), values=values))
-    return calls
-
-
 def _stretches_of(findings: Findings, sample: str) -> list[tuple[str, Locus]]:
     """Return the kind and the place of a sample's runs of homozygosity and disomies."""
     table = findings.homozygosity
@@ -295,7 +333,16 @@ def _stretches_of(findings: Findings, sample: str) -> list[tuple[str, Locus]]:
 
 def _entry(name: str, result: str) -> dict[str, Any]:
     """Return what every gene and region has in report.json."""
-    return {"gene": name, "result": result, "transcript": None, "calls": [], "not_judged": [], "why_not_judged": []}
+    lists: dict[str, list[Any]] = {"calls": [], "not_judged": [], "why_not_judged": [], "follow_up": []}
+    return {
+        "gene": name,
+        "symbol": name,
+        "result": result,
+        "transcript": None,
+        "two_hits": False,
+        "found_from": None,
+        **lists,
+    }
 
 
 def _explanation(doubt: str, exons: list[str]) -> dict[str, Any]:

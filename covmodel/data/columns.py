@@ -14,6 +14,8 @@ INTEGER = pa.int64()
 NUMBER = pa.float64()
 FLAG = pa.bool_()
 VARIANTS = "`--variants`"
+REVIEWED = "`--reviewed`"
+NEWER = "a result newer than 0.1.0"
 LABEL_PREFIX = "label_"  # samples.tsv ends with a column such as `label_barcode` for each technical label
 
 
@@ -46,6 +48,11 @@ class Table:
         if differing := set(names) ^ set(values):
             raise TypeError(f"The columns of {self.file_name} are not as declared: {', '.join(sorted(differing))}.")
         return pd.DataFrame({name: values[name] for name in names})
+
+    def in_order(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Return a frame with its declared columns in their order, and then any others."""
+        rank = {column.name: number for number, column in enumerate(self.columns)}
+        return frame[sorted(frame.columns, key=lambda name: rank.get(name, len(rank)))]
 
     def read(self, path: Path) -> pd.DataFrame:
         """Read the table with its declared types, so that a sample named 007 or NA stays text."""
@@ -99,8 +106,6 @@ CALLS = Table(
         Column("site", TEXT, "Its site in `sites.tsv`. A filtered call may have none."),
         Column("frequency", NUMBER, "The share of the samples that carry a CNV at that site, or 0 without a site."),
         Column("caution", TEXT, f"{CAUTIONS}, if any of its targets has it."),
-        Column("allele_support", NUMBER, "[What its small variants add](variants.md#calls) to `quality`.", VARIANTS),
-        Column("het_sites", NUMBER, "How many heterozygous variants lie on its targets.", VARIANTS),
         Column("transcripts", TEXT, "The transcript of each of `genes`.", only_with="an annotation"),
         Column(
             "exons",
@@ -116,6 +121,27 @@ CALLS = Table(
             TEXT,
             "`maternal` or `paternal`: whose copy a de novo deletion has taken, if the variants show it.",
             f"a pedigree and {VARIANTS}",
+        ),
+        Column("allele_support", NUMBER, "[What its small variants add](variants.md#calls) to `quality`.", VARIANTS),
+        Column("het_sites", NUMBER, "How many heterozygous variants lie on its targets.", VARIANTS),
+        Column("consequence", TEXT, "[Which part of each gene](review.md#consequence) it takes in.", "an annotation"),
+        Column("frame", TEXT, "`in` or `out` of the reading frame in each gene, where that is known.", "an annotation"),
+        Column("dosage_genes", TEXT, "The [dosage-sensitive genes](review.md#lists) that it harms.", "`--dosage`"),
+        Column("known_region", TEXT, "The dosage-sensitive regions that it takes in.", "`--dosage`"),
+        Column("population_frequency", NUMBER, "That of the commonest such CNV in the lists, or 0.", "`--population`"),
+        Column("priority", TEXT, "`high`, `medium` or `low`: [an order for review](review.md#priority).", NEWER),
+        Column("priority_reasons", TEXT, "Why, in words.", NEWER),
+        Column("rank", INTEGER, "Its place in that order among its sample's calls, from 1.", NEWER),
+        Column(
+            "verdict",
+            TEXT,
+            "`real`, `artefact` or `to_confirm`, as [a reviewer](review.md#verdicts) marked it.",
+            REVIEWED,
+        ),
+        Column("verdict_note", TEXT, "That reviewer's note.", REVIEWED),
+        Column("reviewer", TEXT, "That reviewer's name.", REVIEWED),
+        Column(
+            "earlier_verdicts", TEXT, "The verdicts on other calls of the same CNV, such as `2 artefact`.", REVIEWED
         ),
     ),
 )
@@ -143,6 +169,8 @@ SAMPLES = Table(
             "The share of its reads that are [another person's](variants.md#samples).",
             VARIANTS,
         ),
+        Column("father", TEXT, "Its father, as the pedigree names him.", "a pedigree"),
+        Column("mother", TEXT, "Its mother.", "a pedigree"),
         Column("family_note", TEXT, "[What is doubtful in its family](patients.md#families).", "a pedigree"),
     ),
     text_prefix=LABEL_PREFIX,
@@ -251,8 +279,10 @@ EXONS = Table(
             TEXT,
             "`main` for the transcript that its exons are numbered on, `plus_clinical` for MANE Plus Clinical, or "
             "`other`. Of the last two kinds, only exons that add to the main one are listed.",
-            only_with="a result newer than 0.1.0",
+            only_with=NEWER,
         ),
+        Column("coding_start", INTEGER, "Its first coding base, or 0 if it has none.", NEWER),
+        Column("coding_end", INTEGER, "Its last coding base, or 0.", NEWER),
     ),
 )
 
@@ -288,6 +318,14 @@ HOMOZYGOSITY = Table(
     ),
 )
 
+ALIASES = Table(
+    "aliases",
+    (
+        Column("name", TEXT, "A symbol that neither the annotation nor a target has."),
+        Column("gene", TEXT, "A gene that it may stand for."),
+    ),
+)
+
 ALL_TABLES = (
     CALLS,
     SAMPLES,
@@ -301,4 +339,5 @@ ALL_TABLES = (
     PLOIDY,
     FACTORS,
     EXONS,
+    ALIASES,
 )

@@ -1,10 +1,10 @@
 """What a run found, as a plain record. Every writer, plot and report takes this, and none changes it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from covmodel.data.evidence import EvidenceStore
 from covmodel.data.model import Model
 from covmodel.data.ratios import CopyRatios
 from covmodel.errors import InputError
+from covmodel.genome.annotated_names import annotated_names
 from covmodel.genome.genes import Genes
 from covmodel.genome.target_index import TargetIndex
 from covmodel.io.arrow_text import positions
@@ -44,6 +45,7 @@ class Findings:
     exons: pd.DataFrame | None  # of the annotation, if one was given
     paralogs: pd.DataFrame | None  # if the targets cover any
     homozygosity: pd.DataFrame | None  # if the run had small variants
+    aliases: pd.DataFrame | None  # if HGNC's table was given
     call_rows: pd.DataFrame  # `first` and `stop`, with the index of `calls`
     site_rows: pd.DataFrame  # the same for `sites`
     genes: Genes  # by the targets' names
@@ -73,6 +75,31 @@ class Findings:
     def copy_ratios(self) -> CopyRatios:
         """The evidence as counts over their expectations."""
         return CopyRatios.open(self.evidence, self.events, self.samples)
+
+    def with_annotated_names(self) -> Self:
+        """Return the findings with their targets named after the annotation's genes and exons, if there is one."""
+        if self.exons is None:
+            return self
+        targets = self.targets.assign(name=annotated_names(self.targets, self.exons))
+        return replace(self, targets=targets, genes=Genes(targets))
+
+    def genes_meant_by(self, name: str) -> list[str]:
+        """Return the genes that an old or unofficial symbol may stand for."""
+        return self._genes_by_alias.get(name.upper(), [])
+
+    @cached_property
+    def _genes_by_alias(self) -> dict[str, list[str]]:
+        meant: dict[str, list[str]] = {}
+        for name, gene in () if self.aliases is None else self.aliases.to_numpy().tolist():
+            meant.setdefault(name, []).append(gene)
+        return meant
+
+    def parent_columns(self) -> np.ndarray:
+        """Return the position of each sample's father and of its mother, or -1."""
+        names = self.samples["sample"]
+        if "father" not in self.samples:
+            return np.full((len(names), 2), -1)
+        return np.column_stack([positions(self.samples[role], names) for role in ("father", "mother")])
 
     def sample_columns(self, names: str | Iterable[str] | None = None) -> np.ndarray:
         """Return the sorted positions of some samples in `samples` and in the evidence. By default, return all."""

@@ -22,7 +22,19 @@ from covmodel.blocks.courier import Courier
 from covmodel.blocks.pool import Future, Pool
 from covmodel.core.log import get_logger, warn_at_once
 from covmodel.data import extents, format_1
-from covmodel.data.columns import CALLS, EXONS, FACTORS, HOMOZYGOSITY, PARALOGS, PLOIDY, SAMPLES, SITES, TARGETS, Table
+from covmodel.data.columns import (
+    ALIASES,
+    CALLS,
+    EXONS,
+    FACTORS,
+    HOMOZYGOSITY,
+    PARALOGS,
+    PLOIDY,
+    SAMPLES,
+    SITES,
+    TARGETS,
+    Table,
+)
 from covmodel.data.evidence import ALLELES_NAME, ARRAY_TYPES, BASELINE_NAME, LEAKS_NAME, NO_CALLS_NAME, EvidenceStore
 from covmodel.data.findings import Findings
 from covmodel.data.model import Model
@@ -41,7 +53,7 @@ logger = get_logger(__name__)
 FORMAT_VERSION = 2  # raise it when a release could misread what the next one writes
 EVIDENCE = "evidence"
 USUAL_TABLES = (CALLS, SAMPLES, TARGETS, SITES, PLOIDY, FACTORS)  # that every result has
-TABLES = (*USUAL_TABLES, EXONS, PARALOGS, HOMOZYGOSITY)
+TABLES = (*USUAL_TABLES, EXONS, PARALOGS, HOMOZYGOSITY, ALIASES)
 COPY_SUFFIX = ".table"  # not .tsv, so that a search for the tables finds each once
 MIN_SENT_BYTES = 2**22  # by judgement: a smaller file is checked in less time than a task takes to start
 
@@ -105,6 +117,7 @@ def read_findings(out: str | os.PathLike[str]) -> Findings:
         exons=frames.get("exons"),
         paralogs=frames["paralogs"].astype({"cn": "Int64"}) if "paralogs" in frames else None,
         homozygosity=frames.get("homozygosity"),
+        aliases=frames.get("aliases"),
         call_rows=frames["call_rows"],
         site_rows=frames["site_rows"],
         genes=Genes(frames["targets"]),

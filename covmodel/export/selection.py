@@ -24,8 +24,9 @@ class Selection:
     def samples(self) -> pd.DataFrame:
         """The chosen rows of the table of samples. They name no sample that was not chosen."""
         samples = self.findings.samples.iloc[self.columns]
-        may_be_shown = samples["same_as"].isin(["", *samples["sample"]])
-        return samples.assign(same_as=samples["same_as"].where(may_be_shown, UNNAMED_SAMPLE))
+        may_be_shown = ["", *samples["sample"]]
+        naming = [samples[column] for column in ("same_as", "father", "mother") if column in samples]
+        return samples.assign(**{str(own.name): own.where(own.isin(may_be_shown), UNNAMED_SAMPLE) for own in naming})
 
     @cached_property
     def names(self) -> list[str]:

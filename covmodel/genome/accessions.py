@@ -41,6 +41,12 @@ def chromosome_of(accession: str) -> str | None:
     return _CHROMOSOME_BY_ACCESSION.get(_without_version(accession))
 
 
+def refseq_accession(chromosome: str, build: str | None) -> str | None:
+    """Return RefSeq's name for a chromosome of a build, or None if either is not known."""
+    own = _accessions_of(CHROMOSOMES.index(chromosome)) if chromosome in CHROMOSOMES else {}
+    return next((name for name, its_build in own.items() if its_build == build and name.startswith("NC_")), None)
+
+
 def build_of_accessions(names: Iterable[str]) -> str | None:
     """Return the build that the accessions among some contigs' names belong to, if they tell just one."""
     builds = {_BUILD_BY_ACCESSION.get(name.upper()) for name in names} - {None}

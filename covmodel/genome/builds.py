@@ -98,3 +98,13 @@ def builds_named_in(text: str) -> list[str]:
         if re.search("|".join(spellings), text, re.IGNORECASE):
             named.append(known)
     return named
+
+
+def build_named_in(header: list[str]) -> str | None:
+    """Return the last build in the first line that names any, since a lifted file names its source first."""
+    for line in header:
+        words = re.findall(r"[A-Za-z0-9]+", line) if builds_named_in(line) else []
+        named = [build for word in words for build in builds_named_in(word)]
+        if named:
+            return named[-1]
+    return None

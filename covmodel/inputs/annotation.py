@@ -3,7 +3,6 @@
 One transcript of each gene is the main one, and is kept whole. Of the others, only the exons that add to it are kept.
 """
 
-import re
 from dataclasses import dataclass
 from urllib.parse import unquote
 
@@ -13,7 +12,7 @@ import pandas as pd
 from covmodel.core.log import get_logger
 from covmodel.data.columns import EXONS
 from covmodel.errors import InputError
-from covmodel.genome.builds import builds_named_in
+from covmodel.genome.builds import build_named_in
 from covmodel.genome.intervals import overlaps
 from covmodel.genome.transcripts import MAIN, OTHER, PLUS_CLINICAL
 from covmodel.inputs.gff import TAGS, read_features
@@ -51,7 +50,7 @@ def read_annotation(path: FilePath) -> Annotation:
     return Annotation(
         path=file.path,
         checksum=file.checksum,
-        genome=file.genome or _build_named_in(file.header),
+        genome=file.genome or build_named_in(file.header),
         exons=exons,
         all_exons=all_exons[["contig", "start", "end"]],
     )
@@ -111,6 +110,8 @@ def _exon_table(pieces: pd.DataFrame) -> pd.DataFrame:
         end=exons["end"],
         coding=exons["coding"],
         kind=exons["kind"],
+        coding_start=exons["coding_start"],
+        coding_end=exons["coding_end"],
     )
 
 
@@ -131,7 +132,7 @@ def _rank_transcripts(pieces: pd.DataFrame) -> pd.DataFrame:
 
 
 def _numbered_exons(pieces: pd.DataFrame) -> pd.DataFrame:
-    """Return the exons among the pieces, with their number along the strand, and whether they are coding."""
+    """Return the exons among the pieces, with their number along the strand, and their coding bases."""
     cds_by_transcript = pieces[pieces["type"] == "CDS"].groupby("transcript_number")
     coding_spans = cds_by_transcript.agg(coding_start=("start", "min"), coding_end=("end", "max"))
     columns = ["gene", "gene_number", "transcript", "transcript_number", "contig", "strand", "start", "end"]
@@ -143,7 +144,12 @@ def _numbered_exons(pieces: pd.DataFrame) -> pd.DataFrame:
     # Where a transcript has no CDS, nothing sets an exon apart as untranslated, so all are taken as coding.
     lacks_cds = exons["coding_start"].isna()
     touches_cds = (exons["end"] >= exons["coding_start"]) & (exons["start"] <= exons["coding_end"])
-    return exons.assign(exon=n_earlier + 1, coding=lacks_cds | touches_cds)
+    return exons.assign(
+        exon=n_earlier + 1,
+        coding=lacks_cds | touches_cds,
+        coding_start=exons["start"].clip(lower=exons["coding_start"]).where(touches_cds, 0).astype(np.int64),
+        coding_end=exons["end"].clip(upper=exons["coding_end"]).where(touches_cds, 0).astype(np.int64),
+    )
 
 
 def _adds_to_gene(exons: pd.DataFrame) -> np.ndarray:
@@ -165,13 +171,3 @@ def _adds_to_gene(exons: pd.DataFrame) -> np.ndarray:
     main_last = gene.map(main.groupby("gene_number")["end"].max()).to_numpy()
     sticks_out = (first < main_first) | (last > main_last)
     return is_main | is_new | (sticks_out & ((start == first) | (end == last)))
-
-
-def _build_named_in(header: list[str]) -> str | None:
-    """Return the last build in the first line that names any, since a lifted annotation names its source first."""
-    for line in header:
-        words = re.findall(r"[A-Za-z0-9]+", line) if builds_named_in(line) else []
-        named = [build for word in words for build in builds_named_in(word)]
-        if named:
-            return named[-1]
-    return None

@@ -28,6 +28,8 @@ def find_rows(findings: Findings, place: str) -> np.ndarray:
 
     locus = parse_locus(text)
     if locus is None or canonical_contig(locus.contig) not in contigs:
+        if len(meant := findings.genes_meant_by(text)) == 1:
+            text = meant[0]
         named_rows = _named_rows(findings, text)
         if len(named_rows):
             return _with_flanks(targets, named_rows, text)

@@ -13,17 +13,20 @@ from covmodel.data.evidence import NO_COPY
 from covmodel.data.findings import PASS, Findings
 from covmodel.data.no_call_lookup import reasons_of_targets
 from covmodel.data.no_calls import Reason
+from covmodel.errors import InputError
+from covmodel.genome.annotated_names import annotated_names
 from covmodel.plots.gene_track import TRACK_TOP, draw_gene_track
 from covmodel.plots.places import find_rows
 from covmodel.plots.style import BLIND, INK, INNER_BAND, OUTER_BAND, QUIET, TYPE_COLOURS, VERBATIM, given_or_new_axes
 from covmodel.plots.title import region_title
 from covmodel.report.alleles import AlleleShares, read_shares
-from covmodel.report.cells import read_sample_cells, read_sample_power
+from covmodel.report.cells import MIN_OTHERS, read_sample_cells, read_sample_power
 
 # These were chosen by eye.
 SIZE = (11, 4.8)  # inches
 MAX_PLOTTED_RATIO = 4  # higher points are drawn as arrows at the top
 ALLELE_BOX = (0, -0.42, 1, 0.28)  # left, bottom, width and height, in those of the plot
+PARENT_STYLES = (("Father", "s", "#009e73"), ("Mother", "D", "#cc79a7"))
 HEADROOM = 0.15  # above the highest point
 MASKED_RATIO = -0.07  # masked targets are marked just under the scale
 MAX_SPARSE_TARGETS = 150  # a plot with more is dense: it has small points and a running median
@@ -31,7 +34,7 @@ MAX_BAND_STEPS = 1500  # more would be finer than a pixel, and are averaged
 WIDE_GAP_BASES = 1_000_000  # a gap between targets that is marked, because their even spacing would hide it
 
 
-def plot_region(result: Findings, sample: str, place: str, ax: Axes | None = None) -> Axes:
+def plot_region(result: Findings, sample: str, place: str, ax: Axes | None = None, *, parents: bool = False) -> Axes:
     """Draw one sample's copy ratios and calls at a place, against the cohort's spread. Targets are evenly spaced.
 
     Parameters
@@ -44,6 +47,8 @@ def plot_region(result: Findings, sample: str, place: str, ax: Axes | None = Non
         A gene, a contig, or a region like `chr17:41,196,312-41,277,500`.
     ax
         The axes to draw on. By default, those of a new figure.
+    parents
+        Whether to draw the copy ratios of the sample's parents too.
 
     Returns
     -------
@@ -57,6 +62,8 @@ def plot_region(result: Findings, sample: str, place: str, ax: Axes | None = Non
     column = int(result.sample_columns(sample)[0])
     rows = find_rows(result, place)
     targets = result.targets.iloc[rows].reset_index(drop=True)
+    if result.exons is not None:
+        targets["name"] = annotated_names(targets, result.exons)
     cells = read_sample_cells(result, rows, column)
     calls = _calls_in(result, sample, rows)
     is_blind_t = _blind_spots(result, rows, column)
@@ -67,7 +74,12 @@ def plot_region(result: Findings, sample: str, place: str, ax: Axes | None = Non
 
     ax = given_or_new_axes(ax, SIZE)
     top = _set_scales(ax, cells.ratio_j)
-    _draw_cohort(ax, cells.spread_tn, n_samples=int((~result.failed_s).sum()))
+    n_others = int(np.delete(~result.failed_s, column).sum())
+    _draw_cohort(
+        ax, cells.spread_jn, f"{n_others:,} other samples" if n_others >= MIN_OTHERS else "what the model expects"
+    )
+    if parents:
+        _draw_parents(ax, result, rows, column)
     _draw_no_calls(ax, reason_t)
     called_type_t = _draw_calls(ax, calls, len(rows))
     _draw_ratios(ax, cells.ratio_j, called_type_t, is_dense)
@@ -112,7 +124,7 @@ def _set_scales(ax: Axes, ratio_t: np.ndarray) -> float:
     return top
 
 
-def _draw_cohort(ax: Axes, spread_tn: np.ndarray, n_samples: int) -> None:
+def _draw_cohort(ax: Axes, spread_tn: np.ndarray, cohort: str) -> None:
     """Draw the cohort's spread as two bands of steps."""
     n_targets = len(spread_tn)
     step_targets = math.ceil(n_targets / MAX_BAND_STEPS)
@@ -121,10 +133,22 @@ def _draw_cohort(ax: Axes, spread_tn: np.ndarray, n_samples: int) -> None:
     # Each step has a point at its left edge and one at its right.
     x = np.repeat(edges, 2)[1:-1]
     outer_low, inner_low, inner_high, outer_high = np.repeat(steps, 2, axis=0).T
-    cohort = f"{n_samples:,} samples"
     ax.fill_between(x, outer_low, outer_high, color=OUTER_BAND, linewidth=0, label=f"Middle 90% of {cohort}")
     ax.fill_between(x, inner_low, inner_high, color=INNER_BAND, linewidth=0, label=f"Middle 50% of {cohort}")
     ax.axhline(1, color=QUIET, linewidth=0.6)
+
+
+def _draw_parents(ax: Axes, findings: Findings, rows: np.ndarray, column: int) -> None:
+    parent_2 = findings.parent_columns()[column]
+    if (parent_2 < 0).all():
+        raise InputError("No parent of that sample is in the result. Give the run a pedigree, with --samples.")
+    for parent, (role, marker, colour) in zip(parent_2.tolist(), PARENT_STYLES, strict=True):
+        if parent >= 0:
+            ratio_t = findings.copy_ratios.read(rows, np.array([parent]))[:, 0].clip(max=MAX_PLOTTED_RATIO)
+            label = f"{role} (failed)" if findings.failed_s[parent] else role
+            ax.plot(
+                ratio_t, marker=marker, markersize=4, markerfacecolor="none", color=colour, linewidth=0.6, label=label
+            )
 
 
 def _draw_no_calls(ax: Axes, reason_t: np.ndarray) -> None:

@@ -12,11 +12,13 @@ import pandas as pd
 
 from covmodel.blocks.pool import Future, Pool
 from covmodel.calls.homozygosity import ROH
+from covmodel.calls.inheritance import NOTES
 from covmodel.core.arrays import changes, stretches
 from covmodel.data.columns import LABEL_PREFIX
 from covmodel.data.findings import PASS, Findings
 from covmodel.genome.target_names import EXON_NUMBER, FIELD_BORDER
 from covmodel.genome.transcripts import transcripts
+from covmodel.inputs.reviews import FORMAT_VERSION
 from covmodel.io.arrow_text import positions
 from covmodel.report.alleles import read_allele_points
 from covmodel.report.blind_spots import blind_spot_content
@@ -27,8 +29,11 @@ from covmodel.report.packing import pack_columns, pack_texts
 from covmodel.report.paralogs import paralog_content
 from covmodel.report.points import read_points
 from covmodel.report.windows import choose_windows
+from covmodel.review.priority import frequencies_in_others
+from covmodel.review.sources import Sources, with_sources
+from covmodel.review.verdicts import run_name
 
-RANKING = "PASS calls come first, the rarest before the common, and then the highest quality."
+RANKING = "Calls of high priority come first, then PASS calls from the rarest on, and then the highest quality."
 
 
 @dataclass(frozen=True)
@@ -43,10 +48,15 @@ class PageContent:
 
 def page_content(findings: Findings, no_call_table: pd.DataFrame, limits: Limits, pool: Pool) -> PageContent:
     """Return the page's data."""
+    searched_genes = _searched_genes(findings)
+    if "priority" not in findings.calls:  # in a result of release 0.1.0
+        findings = with_sources(findings, Sources())
+    findings = findings.with_annotated_names()
     blind_spots, omitted_blind_spots = blind_spot_content(findings, limits, pool)
     calls, omitted_calls = _ranked_calls(findings, limits)
     calls, omitted_genes = _limit_gene_lists(calls, limits)
     plots, points, alleles, omitted_plots = _plots(findings, calls, limits, pool)
+    plotted_rows = plots.pop("rows")
     no_calls, omitted_no_calls = no_call_content(findings, no_call_table, limits)
     paralogs, omitted_paralogs = paralog_content(findings, limits)
     homozygosity, omitted_stretches = _homozygosity(findings, limits)
@@ -59,14 +69,17 @@ def page_content(findings: Findings, no_call_table: pd.DataFrame, limits: Limits
         "sweeps": sweeps,
         "samples": _samples(findings, calls),
         "ploidy": findings.evidence.baseline("ploidy_rs"),
+        "inheritance_notes": NOTES,
         "label_prefix": LABEL_PREFIX,
         "exon_number": EXON_NUMBER,
         "field_border": FIELD_BORDER,
         "calls": calls,
         "plots": plots,
-        "targets": _targets(findings, plots["rows"], limits),
-        "genes": _genes(findings, plots["rows"], limits),
-        "annotated": _annotated_genes(findings),
+        "targets": _targets(findings, plotted_rows, limits),
+        "genes": _genes(findings, plotted_rows, limits),
+        "annotated": searched_genes,
+        "aliases": findings.aliases,
+        "review": {"run": run_name(findings), "format": FORMAT_VERSION},
         "noCalls": no_calls,
         "paralogs": paralogs,
         "homozygosity": homozygosity,
@@ -105,11 +118,11 @@ def _samples(findings: Findings, shown_calls: pd.DataFrame) -> pd.DataFrame:
 
 def _ranked_calls(findings: Findings, limits: Limits) -> tuple[pd.DataFrame, list[str]]:
     """Return the calls that fit, in the order of RANKING, with their rows and with a position for their `sample`."""
-    calls = findings.events
+    calls = findings.events.assign(in_others=frequencies_in_others(findings).astype(np.float32))
     passes_j = (calls["filter"] == PASS).to_numpy()
     frequency_j = calls["frequency"].to_numpy(np.float64)
     quality_j = calls["quality"].to_numpy(np.float64)
-    order = np.lexsort((-quality_j, np.where(passes_j, frequency_j, np.inf)))
+    order = np.lexsort((-quality_j, np.where(passes_j, frequency_j, np.inf), (calls["priority"] != "high").to_numpy()))
     kept = calls.iloc[order[: limits.calls]].reset_index(drop=True)
     dropped = order[limits.calls :]
     omitted = []
@@ -130,7 +143,9 @@ def _limit_gene_lists(calls: pd.DataFrame, limits: Limits) -> tuple[pd.DataFrame
             f"The genes of the longest calls ({is_unlisted_j.sum():,} in all) are not listed, so every search by "
             "gene shows those calls. calls.tsv has their genes."
         )
-    return calls.assign(genes=calls["genes"].where(~is_unlisted_j, ""), unlisted=is_unlisted_j), omitted
+    by_gene = [name for name in ("genes", "transcripts", "exons", "consequence", "frame") if name in calls]
+    kept = {name: calls[name].where(~is_unlisted_j, "") for name in by_gene}
+    return calls.assign(**kept, unlisted=is_unlisted_j), omitted
 
 
 def _plots(
@@ -161,7 +176,9 @@ def _plots(
 
     sample_j = calls["sample"].to_numpy()[:n_drawn]
     cohort = _band_samples(findings, limits)
-    points = read_points(pool, findings.copy_ratios, windows, sample_j, cohort)
+    parent_j2 = findings.parent_columns()[sample_j]
+    parent_j2[findings.failed_s[parent_j2]] = -1
+    points = read_points(pool, findings.copy_ratios, windows, sample_j, parent_j2, cohort)
     plots = {
         "low": windows.low_j,
         "step": windows.step_j,
@@ -211,12 +228,21 @@ def _genes(findings: Findings, plotted_rows: np.ndarray, limits: Limits) -> dict
     return pack_columns(genes) | {"names": names.tolist(), "all": all_fit}
 
 
-def _annotated_genes(findings: Findings) -> dict[str, Any]:
-    """Return where the annotation's genes lie, so that a search finds those that no target is named for."""
+def _searched_genes(findings: Findings) -> dict[str, Any]:
+    """Return where the annotation's genes lie, and those of the targets' own names, which it replaces on the page."""
     columns = ["gene", "contig", "start", "end"]
     if findings.exons is None:
         return {name: [] for name in columns}
-    return pack_columns(transcripts(findings.exons)[columns])
+    annotated = transcripts(findings.exons)[columns]
+    first_j, stop_j = stretches(findings.genes.opens_t)
+    named = findings.targets[["contig", "start"]].iloc[first_j]
+    named = named.assign(
+        gene=pd.array(findings.genes.names[findings.genes.code_t[first_j]], str),
+        end=np.maximum.reduceat(findings.targets["end"].to_numpy(), first_j),
+    )
+    # A name that only one target has is mostly a serial number.
+    named = named[(stop_j - first_j > 1) & (named["gene"] != "") & ~named["gene"].isin(annotated["gene"])]
+    return pack_columns(pd.concat([annotated, named[columns]]))
 
 
 def _homozygosity(findings: Findings, limits: Limits) -> tuple[pd.DataFrame | None, list[str]]:

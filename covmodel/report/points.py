@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from covmodel.blocks.pool import Future, Pool
-from covmodel.core.arrays import F32, Columns, Sized, spans
+from covmodel.core.arrays import Columns, spans
 from covmodel.data.ratios import CopyRatios
-from covmodel.report.cells import read_cells, rows_of_tasks
+from covmodel.report.cells import MIN_OTHERS, read_cells, rows_of_tasks
 from covmodel.report.windows import Windows
 
 # A quantile of the cohort's ratios takes one byte. Steps of 1/64 reach to just under 4, where the plots end.
@@ -22,22 +22,28 @@ class _Plots(Columns):
 
     windows: Windows
     sample_j: np.ndarray
+    parent_j2: np.ndarray
     offset_j: np.ndarray
 
 
 @dataclass(frozen=True)
-class _Points(Sized):
-    """The points in some rows, on axis n, and the spread of the cohort in each of those rows that has a point."""
+class _Points(Columns):
+    """The points in some rows, on axis n, each with the spread of the other samples there."""
 
     place_n: np.ndarray  # among the points of all plots
     count_n: np.ndarray
     expected_n: np.ndarray
-    spread_tn: np.ndarray
+    spread_n4: np.ndarray
+    parent_n2: np.ndarray  # the ratios of the father and the mother, in the same steps
 
 
-def read_points(pool: Pool, ratios: CopyRatios, windows: Windows, sample_j: np.ndarray, cohort: np.ndarray) -> Future:
+def read_points(
+    pool: Pool, ratios: CopyRatios, windows: Windows, sample_j: np.ndarray, parent_j2: np.ndarray, cohort: np.ndarray
+) -> Future:
     """Return the future of the plots' points, and of the spread of the samples in `cohort`, as the page has them."""
-    plots = _Plots(windows=windows, sample_j=sample_j, offset_j=windows.points_j.cumsum() - windows.points_j)
+    plots = _Plots(
+        windows=windows, sample_j=sample_j, parent_j2=parent_j2, offset_j=windows.points_j.cumsum() - windows.points_j
+    )
     high_j = windows.low_j + windows.points_j * windows.step_j
     sent = pool.share(ratios)
     parts = []
@@ -52,26 +58,35 @@ def _read_part(plots: _Plots, rows: range, cohort: np.ndarray, *, ratios: CopyRa
     row_n = plots.windows.rows()
     kept = np.flatnonzero((row_n >= rows.start) & (row_n < rows.stop))
     cells = read_cells(ratios, row_n[kept], np.repeat(plots.sample_j, points_j)[kept], cohort)
-    steps_tn = np.rint(cells.spread_tn * SPREAD_STEPS).clip(0, NO_SPREAD - 1)
+    parent_n2 = np.repeat(plots.parent_j2, points_j, axis=0)[kept]
+    point, role = np.nonzero(parent_n2 >= 0)
+    ratio_n2 = np.full(parent_n2.shape, np.nan, np.float32)
+    if len(point):
+        ratio_n2[point, role] = read_cells(ratios, row_n[kept][point], parent_n2[point, role], cohort[:0]).ratio_j
     return _Points(
         place_n=spans(plots.offset_j, plots.offset_j + points_j)[kept].astype(np.int32),
         count_n=cells.count_j,
         expected_n=cells.expected_j,
-        spread_tn=np.nan_to_num(steps_tn, nan=NO_SPREAD).astype(np.uint8),
+        spread_n4=_as_bytes(cells.spread_jn),
+        parent_n2=_as_bytes(ratio_n2),
     )
 
 
+def _as_bytes(ratios: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(np.rint(ratios * SPREAD_STEPS).clip(0, NO_SPREAD - 1), nan=NO_SPREAD).astype(np.uint8)
+
+
 def _join(*parts: _Points) -> dict[str, Any]:
-    n_points = sum(len(part.place_n) for part in parts)
-    count_n = np.empty(n_points, np.int32)
-    expected_n = np.empty(n_points, F32)
-    for part in parts:
-        count_n[part.place_n] = part.count_n
-        expected_n[part.place_n] = part.expected_n
+    points = _Points.join(parts)
+    order = np.empty(len(points.place_n), np.int32)
+    order[points.place_n] = np.arange(len(order))
+    points = points.apply(lambda column: column.take(order, axis=0))
     return {
-        "count": count_n,
-        "expected": expected_n,
-        "spread": np.concatenate([part.spread_tn for part in parts]),
+        "count": points.count_n,
+        "expected": points.expected_n,
+        "spread": points.spread_n4,
+        "parents": points.parent_n2 if (points.parent_n2 != NO_SPREAD).any() else None,
         "spread_steps": SPREAD_STEPS,
         "no_spread": NO_SPREAD,
+        "min_others": MIN_OTHERS,
     }

@@ -19,7 +19,9 @@ from covmodel.io.atomic import whole_folder
 from covmodel.io.tsv import tsv_bytes
 from covmodel.result import Result
 from covmodel.validation import scoring
+from covmodel.validation.page import render_validation
 from covmodel.validation.planting import EVENT_COLUMNS, choose_events
+from covmodel.validation.requirements import MET, checked_requirements, requirement_table
 from covmodel.validation.thinning import with_events
 from covmodel.workspace import Workspace
 
@@ -38,17 +40,24 @@ class Validation:
     Attributes
     ----------
     tables : dict of str to pandas.DataFrame
-        `sensitivity`, `planted`, `planted_calls` and `samples`, and if they were asked for, `known`, `replicates` and
-        `changes`.
+        `sensitivity`, `planted`, `planted_calls` and `samples`, and if they were asked for, `requirements`, `known`,
+        `replicates` and `changes`.
     notes : list of str
         The models' checksums, and how many samples were used if not all were.
+    passed : bool or None
+        Whether the assay has the sensitivity that was required, or None if none was.
     """
 
     tables: dict[str, pd.DataFrame]
     notes: list[str]
 
+    @property
+    def passed(self) -> bool | None:
+        """Whether all requirements are met, or None without any."""
+        return bool((self.tables["requirements"]["outcome"] == MET).all()) if "requirements" in self.tables else None
+
     def save(self, out: str | os.PathLike[str]) -> None:
-        """Write each table as NAME.tsv, and the notes as notes.txt.
+        """Write each table as NAME.tsv, the notes as notes.txt, and a page to sign as validation.html.
 
         Parameters
         ----------
@@ -60,6 +69,8 @@ class Validation:
                 (folder / f"{name}.tsv").write_bytes(tsv_bytes(table))
             text = "".join(f"{note}\n" for note in self.notes)
             (folder / "notes.txt").write_text(text, encoding="utf-8")
+            page = render_validation(self.tables, self.notes, self.passed)
+            (folder / "validation.html").write_text(page, encoding="utf-8")
 
 
 @dataclass(frozen=True)
@@ -85,6 +96,9 @@ def validate(
     truth: pd.DataFrame | None = None,
     replicates: Sequence[tuple[str, str]] = (),
     against: Model | None = None,
+    require: float | None = None,
+    require_duplications: float | None = None,
+    min_exons: int = 1,
     rounds: int = ROUNDS,
     seed: int = 1,
     progress: Callable[[float], None] | None = None,
@@ -108,6 +122,10 @@ def validate(
         Pairs of names of samples from one person, whose calls are compared.
     against
         An older model. The same events are called against it, and the changes are listed.
+    require, require_duplications
+        The share of deletions, and of duplications, that the assay must be shown to find. Each is from 0 to 1.
+    min_exons
+        The requirements are on events of this many targets or more.
     rounds
         How often deletions are planted in each sample, and how often duplications are.
     seed
@@ -128,6 +146,7 @@ def validate(
     """
     if rounds < 1:
         raise InputError("Validation takes 1 or more rounds.")
+    required = checked_requirements(require, require_duplications, min_exons)
     _require_named_samples(cohort, truth, replicates)
 
     def call(samples: Cohort) -> _Results:
@@ -157,6 +176,8 @@ def validate(
         tables["known"] = unplanted.with_found(known)
     tables["sensitivity"] = scoring.sensitivity_table(planted, tables.get("known"))
     tables["samples"] = scoring.sample_table(result, is_used_s, known)
+    if required:
+        tables["requirements"] = requirement_table(required, min_exons, planted, tables.get("known"))
     if replicates:
         tables["replicates"] = scoring.replicate_table(result, replicates)
     if unplanted.before is not None:

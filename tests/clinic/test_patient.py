@@ -1,5 +1,6 @@
 """One patient's report."""
 
+import io
 import json
 import re
 import shutil
@@ -8,6 +9,7 @@ from html import unescape
 
 import pytest
 from playwright.sync_api import sync_playwright
+from pypdf import PdfReader
 
 from covmodel import CovmodelError
 from covmodel.clinic.gene_plot import gene_plot
@@ -63,12 +65,14 @@ def test_each_requested_gene_has_a_verdict(report, result):
 
 def test_the_page_puts_the_verdicts_in_words(report):
     text = visible_text((report / "report.html").read_text())
-    assert "CNV found: 1, Incomplete: 2, Name not found: 1, Negative: 1 " in text
-    assert "g1x2 CNV found mane2 Duplication of exons 1-4." in text
-    assert "G1x3 Incomplete mane3 Not judged: exons 2, 6-7." in text
-    assert "G1x5 Incomplete mane5 Not judged: exon 1." in text
+    assert "CNV found: 1, Incomplete: 2, Name not found: 1, Negative: 1. " in text
+    assert "G1x2 mane2 CNV found Heterozygous duplication of exons 1-4." in text
+    assert re.search(r"G1x3 mane3 Incomplete ≥ 3 exons ≥ \d exons Not judged: exons 2, 6-7.", text)
+    assert re.search(r"G1x5 mane5 Incomplete ≥ 2 exons ≥ \d exons Not judged: exon 1.", text)
     assert "BRCA1 Name not found Neither the annotation nor a target has this name." in text
-    assert re.search(r"1:3,616,000-4,206,149 3 \(normal 2\) [\d,]+ 2\.6% de novo \(quality \d+\)", text)
+    assert re.search(r"3 \(normal 2\) [\d,]+ 2\.6% of the cohort de novo \(quality \d+\) High rare; de novo", text)
+    assert "NC_000001.11:g.(3614149_3616000)_(4206149_4208000)dup" in text
+    assert not re.search(r"[a-z]_[a-z]|PASS", text)
 
 
 @pytest.mark.parametrize("name", ["report.json", "report.html"])
@@ -80,16 +84,18 @@ def test_a_report_names_no_other_sample_or_gene(report, name):
 
 def test_users_text_stays_text_on_the_page(result):
     patient = Patient(result, PATIENT)
-    content = patient.describe(["G1x2", "G1x3", "<u>gene {{ 6 * 7 }}"])
+    content = result.report(PATIENT, ["G1x2", "G1x3", "<u>gene {{ 6 * 7 }}"])
     found, incomplete, _ = content["genes"]
-    content.update(sample="<u>sample", sex="<u>sex", status="<u>status", genome="<u>genome", model="<u>model")
+    content.update(sample='<u>sample"</style>', sex="<u>sex", genome="<u>genome", model="<u>model")
     found["transcript"] = "<u>transcript"
-    found["calls"][0].update(contig="<u>contig", caveats=["<u>caution &amp;"])
+    found["calls"][0].update(
+        hgvs="<u>contig", verdict="real", verdict_note="<u>note", reviewer="<u>reviewer", caveats=["<u>caution &amp;"]
+    )
     incomplete["not_judged"] = ["<u>target:1-2"]
 
-    page = render_page(patient, content)
+    page = render_page([patient], content)
     assert "<u>" not in page
-    fields = ["sample", "sex", "status", "genome", "model", "transcript", "contig", "target"]
+    fields = ["sample", "sex", "note", "reviewer", "genome", "model", "transcript", "contig", "target"]
     for field in [*fields, "gene {{ 6 * 7 }}", "caution &amp;"]:
         assert f"<u>{field}" in visible_text(page)
 
@@ -143,5 +149,10 @@ def test_the_page_in_a_browser(report):
         assert page.text_content("h1") == f"Copy number report: {PATIENT}"
         assert page.locator(".result").all_text_contents()[::4] == ["CNV found", "Negative"]
         assert page.eval_on_selector_all("img", "images => images.map(image => image.naturalWidth > 0)") == [True]
-        assert len(re.findall(rb"/Type /Page\b", page.pdf(prefer_css_page_size=True))) == 1
+        printed = PdfReader(io.BytesIO(page.pdf(prefer_css_page_size=True))).pages
+        for number, sheet in enumerate(printed, 1):
+            text = " ".join(sheet.extract_text().split())
+            assert f"Page {number} of {len(printed)}" in text
+            assert f"Sample {PATIENT}" in text
+            assert json.loads((report / "report.json").read_text())["date"] in text
     assert complaints == []

@@ -115,7 +115,7 @@ def test_a_gene_is_judged_over_all_its_transcripts(result, tmp_path):
     annotated = replace(result, exons=exons)
     genes = annotated.report(PATIENT, ["CLINICAL", "PLAIN", "INNER", "RNA", "FAR", "TYPO"], tmp_path / "page")["genes"]
     assert [gene["result"] for gene in genes] == [*["cnv_found"] * 3, "negative", "not_targeted", "unknown_name"]
-    assert "Deletion of exon 1 of plus." in " ".join((tmp_path / "page" / "report.html").read_text().split())
+    assert "deletion of exon 1 of plus." in " ".join((tmp_path / "page" / "report.html").read_text().split())
 
 
 def test_a_trisomy_touches_genes_beyond_its_targets(tmp_path):

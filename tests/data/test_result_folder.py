@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from covmodel import InputError, Result
-from covmodel.data.columns import ALL_TABLES, PLOIDY
+from covmodel.data.columns import ALL_TABLES, NEWER, PLOIDY
 from covmodel.data.extents import recover_rows
 from tests.support.cohorts import Truth, layout, passing, plant
 
@@ -173,10 +173,14 @@ def test_the_rows_of_format_1_are_recovered_among_nested_and_masked_targets():
 
 
 def test_each_file_has_its_declared_columns(saved):
-    tables = [table for table in ALL_TABLES if table.name not in ("exons", "factors", "paralogs", "homozygosity")]
+    tables = [
+        table for table in ALL_TABLES if table.name not in ("exons", "factors", "paralogs", "homozygosity", "aliases")
+    ]
     for table in tables:
         header = (saved / table.file_name).read_text().partition("\n")[0].split("\t")
-        assert header == [column.name for column in table.columns if not column.only_with or column.name == "site"]
+        assert header == [
+            column.name for column in table.columns if column.only_with in (None, NEWER) or column.name == "site"
+        ]
 
 
 def test_a_table_cannot_be_built_with_other_columns():

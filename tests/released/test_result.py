@@ -124,7 +124,8 @@ def test_a_patients_report(options):
     outcomes = {gene["gene"]: gene["result"] for gene in findings["genes"]}
     assert outcomes == {"G1x2": "cnv_found", "G1x6": "negative"}
     assert "maternal" in Path("patient/report.html").read_text()
-    assert Result.load("result").report("S01", ["G1x2", "G1x6"])["genes"] == findings["genes"]
+    files = {"annotation": "genes.gtf", "ped": "family.ped"} if options else {}
+    assert Result.load("result").report("S01", ["G1x2", "G1x6"], **files)["genes"] == findings["genes"]
 
 
 @pytest.mark.parametrize(

@@ -3,25 +3,25 @@
 import csv
 import re
 import shlex
-import shutil
 from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from covmodel import Result
 from covmodel.blocks.pool import Pool
 from covmodel.blocks.store import MatrixStore
 from covmodel.data.no_calls import DESCRIPTIONS, EVERY_SAMPLE, Reason
 from covmodel.report import write_report
-from covmodel.report.cells import SPREAD, read_cells
+from covmodel.report.cells import MIN_OTHERS, SPREAD, read_cells
 from covmodel.report.content import page_content
 from covmodel.report.limits import Limits
 from covmodel.report.windows import MAX_PLOT_POINTS, choose_windows
 from tests.support.amplicons import LAST_ROW, MIDDLE_ROW, amplicon_result
+from tests.support.browser import press, rows, search
 from tests.support.cohorts import Truth, events, passing
 from tests.support.doubted import doubted_result
 from tests.support.reviewed import (
@@ -40,67 +40,11 @@ from tests.support.reviewed import (
     reviewed_result,
 )
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-ALL_ROWS = """id => {
-    const lines = [], table = document.getElementById(id), next = table.querySelector(".pager button:last-child");
-    for (;;) {
-        for (const row of table.querySelectorAll("tbody tr")) lines.push([...row.cells].map(cell => cell.textContent));
-        if (next.disabled) return lines;
-        next.click();
-    }
-}"""
-
 
 @pytest.fixture(scope="module")
 def result():
     assert events(reviewed_result()) == PLANTED
     return reviewed_result()
-
-
-@pytest.fixture(scope="module")
-def tab():
-    if not CHROMIUM:
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu"])
-        page = browser.new_page()
-        seen = []
-        page.on("console", lambda message: seen.append(message.text))
-        page.on("pageerror", lambda error: seen.append(error.stack))
-        page.on("dialog", lambda dialog: (seen.append(dialog.message), dialog.dismiss()))
-        page.on("request", lambda request: request.is_navigation_request() or seen.append(request.url))
-        yield page, seen
-        browser.close()
-
-
-@pytest.fixture
-def show(tab, tmp_path):
-    """Give a function that opens a result's report. The page may not log, throw, alert or request anything."""
-    page, seen = tab
-    seen.clear()
-
-    def open_report(result, **limits):
-        write_report(result, tmp_path / "report.html", Limits(**limits))
-        page.goto((tmp_path / "report.html").as_uri())
-        page.wait_for_selector("main")
-        return page
-
-    yield open_report
-    assert seen == []
-
-
-def rows(page, table="call-table"):
-    return page.evaluate(ALL_ROWS, table)
-
-
-def search(page, sample="", place=""):
-    page.fill("[name=sample]", sample)
-    page.fill("[name=place]", place)
-    return sorted(row[0] for row in rows(page))
-
-
-def press(page, selector):
-    page.locator(selector).first.press("Enter")
 
 
 def blind_spots(page, sample, place=""):
@@ -125,6 +69,9 @@ def test_a_saved_result_has_the_report_that_the_loaded_one_gives(show, result, t
 def test_the_table_filters_and_sorts(show, result):
     page = show(result)
     by_quality = passing(result).sort_values("quality", ascending=False)
+    levels = [row[10] for row in rows(page)]
+    assert levels == sorted(passing(result)["priority"], key=["high", "medium", "low"].index)
+    press(page, "#call-table th button:text-is('Quality')")
     assert [row[0] for row in rows(page)] == by_quality["sample"].tolist()
     press(page, "#call-table th button:text-is('Targets')")
     assert [int(row[7]) for row in rows(page)] == sorted(by_quality["targets"], reverse=True)
@@ -137,7 +84,7 @@ def test_the_table_filters_and_sorts(show, result):
     assert search(page) == sorted(by_quality["sample"][:3])
     page.click("[type=reset]")
     page.select_option("[name=kind]", "DEL")
-    page.fill("[name=frequency]", "5")
+    page.fill("[name=frequency]", "1")  # one carrier among these few samples is more than that
     assert search(page) == sorted([FORMULA, DOLLARS, "007"])
     page.click("[type=reset]")
     page.select_option("[name=show]", "all")
@@ -153,11 +100,12 @@ def test_a_plot_reads_out_the_evidence(show, result, sample):
     page.click("#call-table tbody tr")
     assert page.locator("#call figure > svg .called").count() == stop - first
     page.focus("#call figure > svg")
+    is_other_s = ~result.failed_s & (np.arange(len(NAMES)) != sample)
     for row in (first, first + 1):
         text = page.text_content(".readout")
         assert text.startswith(f"{result.targets['name'][row]}, ")
-        shown = np.array(re.search(r"ratio (\S+) .* cohort (\S+) to ([\d.]+)", text).groups(), float)
-        cohort = ratios.loc[row, ~result.samples["failed"].to_numpy()].quantile([0.05, 0.95], interpolation="nearest")
+        shown = np.array(re.search(r"ratio (\S+) .* others (\S+) to ([\d.]+)", text).groups(), float)
+        cohort = ratios.loc[row, is_other_s].quantile([0.05, 0.95], interpolation="nearest")
         np.testing.assert_allclose(shown, [ratios.iloc[row, sample], *cohort], atol=0.014)
         page.keyboard.press("ArrowRight")
     # The dots lie at the call's copy number on the right-hand axis.
@@ -342,10 +290,18 @@ def test_cells_and_spread_match_the_copy_ratios(result):
     known = cells.count_j >= 0
     np.testing.assert_array_equal(known, ~np.isnan(ratios[row_j, sample_j]))
     np.testing.assert_allclose(cells.count_j[known] / cells.expected_j[known], ratios[row_j, sample_j][known], 1e-5)
-    plotted = pd.DataFrame(ratios[cells.row_t])
-    low = plotted.quantile(SPREAD, axis=1, interpolation="lower").T
-    high = plotted.quantile(SPREAD, axis=1, interpolation="higher").T
-    assert (np.isclose(cells.spread_tn, low, equal_nan=True) | np.isclose(cells.spread_tn, high)).all()
+    others = pd.DataFrame(np.where(np.arange(len(NAMES)) == sample_j[:, None], np.nan, ratios[row_j]))
+    low = others.quantile(SPREAD, axis=1, interpolation="lower").T
+    high = others.quantile(SPREAD, axis=1, interpolation="higher").T
+    is_right = np.isclose(cells.spread_jn, low) | np.isclose(cells.spread_jn, high)
+    assert (is_right.all(axis=1) == (others.count(axis=1) >= MIN_OTHERS)).all()
+
+
+def test_with_few_others_the_band_is_what_the_model_expects(result):
+    rows = np.arange(300, 600).repeat(10)
+    cells = read_cells(result.copy_ratios, rows, np.tile(np.arange(10, 20), 300), np.arange(3))
+    is_inside = (cells.ratio_j > cells.spread_jn[:, 0]) & (cells.ratio_j < cells.spread_jn[:, -1])
+    assert is_inside[cells.is_modelled_j].mean() == pytest.approx(0.9, abs=0.04)
 
 
 @pytest.mark.parametrize("room", [0, 5000, 10**6])

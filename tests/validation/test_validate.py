@@ -8,6 +8,7 @@ import pytest
 
 from covmodel import InputError, cohort_from_array, validate
 from tests.support.cohorts import WITH_SEX, Truth, plant
+from tests.support.commands import try_command
 from tests.support.family import covmodel, family_folder
 
 
@@ -77,6 +78,28 @@ def test_the_validate_command(tmp_path_factory, tmp_path):
     assert re.search(r"known +DEL +1 +1 ", printed)
     changes = pd.read_csv(tmp_path / "validation/changes.tsv", sep="\t")
     assert set(changes["change"]) >= {"status: noisy to PASS", "gained"}
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "outcome"),
+    [
+        ("--require 50%", 0, "Met"),
+        ("--require 0.999", 3, "Not shown"),
+        ("--require 0.5 --truth known.csv", 3, "Not met"),
+    ],
+)
+def test_a_pass_mark_decides_the_exit_status_and_the_page(tmp_path, monkeypatch, options, status, outcome):
+    monkeypatch.chdir(tmp_path)
+    truth = Truth(n_samples=34, depth=900)
+    counts = truth.counts()
+    truth.run(counts[:, :30]).model.save("model")
+    truth.targets.join(pd.DataFrame(counts[:, 30:], columns=["<b>", *"xyz"])).to_csv("new.tsv", sep="\t", index=False)
+    (tmp_path / "known.csv").write_text("Sample,Chr,Start,End,Type\n<b>,1,3604000,3610149,deletion\n")
+    assert try_command(f"validate new.tsv --model model --rounds 1 --min-exons 2 {options}").status == status
+    page = (tmp_path / "validation/validation.html").read_text()
+    assert f">{outcome}<" in page
+    assert ("NOT passed" in page) == bool(status)
+    assert "<b>" not in page
 
 
 def test_a_model_is_not_validated_on_its_own_samples(tmp_path_factory, tmp_path):

@@ -153,6 +153,17 @@ def test_carriers_do_not_move_the_baseline(case):
     assert abs(shift_t[500:560].mean()) < 0.02
 
 
+def test_a_bias_that_the_model_was_too_small_to_learn_is_no_new_lot():
+    truth = Truth(n_samples=36)
+    truth.log_bias += truth.rng.normal(0, 0.035, (len(truth.targets), 1)) * truth.rng.normal(size=36)
+    counts = truth.counts()
+    model = truth.run(counts[:, :12]).model
+    with cohort_from_array(counts[:, 12:], truth.targets, truth.names[12:]) as batch:
+        result = Workspace(batch, model=model, update=True).call()
+    assert result.model.n_factors > model.n_factors
+    assert not any("new bias" in note for note in result.notes)
+
+
 def test_a_new_lot_becomes_a_factor_that_is_retired_once_it_is_gone(case):
     rng = np.random.default_rng(1)
     lot = rng.poisson(case.counts[:, 68:84] * rng.lognormal(0, 0.3, (len(case.counts), 1)))

@@ -1,19 +1,71 @@
 // One call, opened.
 
 const TOP_COPIES = 5,
-  MAX_NAMED_CARRIERS = 12;
-const callView = { place: 0 };
+  MAX_NAMED_CARRIERS = 12,
+  MAX_DESCRIBED_GENES = 4;
+const callView = { call: -1, isLeaving: false };
 const isMosaic = (call) => calls.fraction[call] < 1;
+const isWhole = (call) => Number.isNaN(calls.start_quality[call]);
 const copiesOf = (call) => (calls.cn[call] === TOP_COPIES ? "≥5" : String(calls.cn[call]));
-const geneText = (call, most) =>
-  calls.unlisted[call] ? "Too many to list" : shortList(genesIn(calls.genes[call]), most);
+const ORIGINS = { either: "both parents", maternal_in_part: "maternal, in part", paternal_in_part: "paternal, in part" };
+
+/** A call's genes, each with what the annotation says of it there. Those that are dosage-sensitive come first. */
+function effectsOf(call) {
+  const [exons, transcripts, parts, frames, sensitive] = ["exons", "transcripts", "consequence", "frame", "dosage_genes"].map(
+    (name) => genesIn(calls[name]?.[call] || ""),
+  );
+  return genesIn(calls.genes[call])
+    .map((gene, i) => ({ gene, exons: exons[i], transcript: transcripts[i], part: parts[i], frame: frames[i] }))
+    .sort((a, b) => sensitive.includes(b.gene) - sensitive.includes(a.gene));
+}
+
+const exonText = (exons) =>
+  /^\d/.test(exons) ? `${/^\d+$/.test(exons) ? "exon" : "exons"} ${exons.replaceAll("+", ", ")}` : words(exons);
+
+function geneText(call, most) {
+  if (calls.unlisted[call]) return "Too many to list";
+  const effects = effectsOf(call);
+  const named = ({ gene, exons }, i) => (i === 0 && exons && effects.length <= most ? `${gene} ${exonText(exons)}` : gene);
+  return shortList(effects.map(named), most);
+}
+
+function effectFacts(call) {
+  const said = ({ exons, part, frame }) =>
+    [exonText(exons), part && words(part), frame && (frame === "in" ? "in frame" : "out of frame")].filter(Boolean).join(", ");
+  return effectsOf(call)
+    .filter((each) => each.gene && each.exons)
+    .slice(0, MAX_DESCRIBED_GENES)
+    .map((each) => [`${each.gene} (${each.transcript})`, said(each)]);
+}
+
+function inheritanceOf(call) {
+  const origin = calls.inheritance[call] || "",
+    copy = calls.parent_of_origin?.[call];
+  return (ORIGINS[origin] ?? words(origin)) + (copy ? ` (${copy} copy)` : "");
+}
+
+const knowledgeFacts = (call) => [
+  ["Priority", [priorityCell(call), ` ${calls.priority_reasons[call]}`]],
+  ...effectFacts(call),
+  calls.inheritance?.[call] && [
+    "Inheritance",
+    inheritanceOf(call) + (calls.inheritance_quality[call] ? `, quality ${phred(calls.inheritance_quality[call])}` : ""),
+  ],
+  calls.dosage_genes?.[call] && ["Dosage-sensitive", shortList(genesIn(calls.dosage_genes[call]), 10)],
+  calls.known_region?.[call] && ["Known region", calls.known_region[call]],
+  calls.population_frequency && [
+    "Population frequency",
+    calls.population_frequency[call] ? percent(calls.population_frequency[call]) : "Not listed",
+  ],
+];
+
 const quoted = (text) => (/^[\w.:,+@%/-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
 
 function eventName(call) {
-  const gone = calls.cn[call] === 0 && !isMosaic(call) && (calls.ploidy[call] === 1 ? "hemizygous" : "homozygous");
-  return [isMosaic(call) && "mosaic", gone, calls.type[call] === "DEL" ? "deletion" : "duplication"]
-    .filter(Boolean)
-    .join(" ");
+  const isLoss = calls.type[call] === "DEL",
+    zygosity = { 1: "hemizygous", 2: { 0: "homozygous", 1: "heterozygous", 3: "heterozygous" }[calls.cn[call]] };
+  const kind = isWhole(call) ? (isLoss ? "loss" : "gain") : isLoss ? "deletion" : "duplication";
+  return [isMosaic(call) ? "mosaic" : !isWhole(call) && zygosity[calls.ploidy[call]], kind].filter(Boolean).join(" ");
 }
 
 function callWarnings(call) {
@@ -28,6 +80,10 @@ function callWarnings(call) {
       .split(";")
       .filter(noCallWords)
       .map((code) => notice("", html("strong", {}, `No-call, ${words(code)}: `), noCallWords(code))),
+    (calls.inheritance_note?.[call] || "")
+      .split(";")
+      .filter((code) => content.inheritance_notes[code])
+      .map((code) => notice("", content.inheritance_notes[code])),
     caution[call] && notice("", `Depth can mislead at some of these targets: ${words(caution[call])}.`),
   ];
 }
@@ -60,26 +116,35 @@ function plotCommand(call) {
   );
 }
 
-function openCall(place) {
-  const { rows } = callTable,
-    call = rows[place],
-    sample = calls.sample[call];
+function openCall(call) {
   if (call === undefined) return;
-  callView.place = place;
+  showCall(call);
+  recordAddress("calls");
+}
+
+/** A call that a link leads to may be one that the filters hide. It then has no place in the table. */
+function showCall(call) {
+  const { rows } = callTable,
+    place = rows.indexOf(call),
+    sample = calls.sample[call];
+  callView.call = call;
   const where =
     calls.genes[call] && genesIn(calls.genes[call]).length <= 3 ? geneText(call, 3) : contigName(calls.contig[call]);
   fill(
     "call-title",
     `${samples.sample[sample]}: `,
     html("span", { class: `type ${calls.type[call]}` }, eventName(call)),
-    ` in ${where}`,
+    isWhole(call) ? ` of the whole ${contigName(calls.contig[call])}` : ` in ${where}`,
   );
-  fill("call-number", `${whole(place + 1)} of ${whole(rows.length)}`);
-  byId("previous").disabled = place === 0;
+  showVerdict(call);
+  byId("parents-choice").hidden = !hasParents(call);
+  fill("call-number", place >= 0 && `${whole(place + 1)} of ${whole(rows.length)}`);
+  byId("previous").disabled = place <= 0;
   byId("next").disabled = place === rows.length - 1;
   if (!byId("call").open) byId("call").showModal();
   fill(
     "call-body",
+    facts(knowledgeFacts(call)),
     facts([
       ["Position", locus(calls.contig[call], calls.start[call], calls.end[call])],
       ["Size", `${bases(calls.end[call] - calls.start[call] + 1)}, ${counted(calls.targets[call], "target")}`],
@@ -119,16 +184,42 @@ function openCall(place) {
     byId("call").querySelector(".close").focus();
 }
 
+const stepCall = (step) => openCall(callTable.rows[callTable.rows.indexOf(callView.call) + step]);
+
+function callKey(event) {
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.target === byId("note")) {
+    if (event.key !== "Enter") return;
+    event.preventDefault();
+    return byId("call").querySelector(".close").focus();
+  }
+  const marks = Object.entries(VERDICTS).map(([verdict, [, pressed]]) => [pressed, () => markCall(callView.call, verdict)]);
+  const action = {
+    arrowleft: () => stepCall(-1),
+    arrowright: () => stepCall(1),
+    n: () => byId("note").focus(),
+    p: () => byId("show-parents").click(),
+    ...Object.fromEntries(marks),
+  }[event.key.toLowerCase()];
+  if (!action) return;
+  event.preventDefault();
+  action();
+}
+
+function callClosed() {
+  const place = Math.max(callTable.rows.indexOf(callView.call), 0);
+  callTable.turnTo(place);
+  callTable.body.querySelectorAll("button")[place - callTable.first]?.focus({ preventScroll: true });
+  // If Back has closed it, a new step would take the place of those that Forward leads to.
+  if (!callView.isLeaving) recordAddress();
+  callView.isLeaving = false;
+}
+
 function setUpCallView() {
-  byId("previous").onclick = () => openCall(callView.place - 1);
-  byId("next").onclick = () => openCall(callView.place + 1);
-  byId("call").onkeydown = ({ key: pressed }) => {
-    if (pressed === "ArrowLeft" || pressed === "ArrowRight")
-      openCall(callView.place + (pressed === "ArrowLeft" ? -1 : 1));
-  };
-  byId("call").onclose = () => {
-    callTable.turnTo(callView.place);
-    callTable.body.querySelectorAll("button")[callView.place - callTable.first]?.focus({ preventScroll: true });
-  };
-  addEventListener("resize", () => byId("call").open && openCall(callView.place));
+  byId("previous").onclick = () => stepCall(-1);
+  byId("next").onclick = () => stepCall(1);
+  byId("show-parents").onchange = () => showCall(callView.call);
+  byId("call").onkeydown = callKey;
+  byId("call").onclose = callClosed;
+  addEventListener("resize", () => byId("call").open && showCall(callView.call));
 }

@@ -20,7 +20,24 @@ const CSV_COLUMNS = [
   "site",
   "frequency",
   "caution",
-];
+  "transcripts",
+  "exons",
+  "consequence",
+  "frame",
+  "inheritance",
+  "inheritance_quality",
+  "inheritance_note",
+  "parent_of_origin",
+  "dosage_genes",
+  "known_region",
+  "population_frequency",
+  "priority",
+  "priority_reasons",
+].filter((name) => name in calls);
+const PRIORITIES = ["high", "medium", "low"];
+const levelOf = (call) => PRIORITIES.indexOf(calls.priority[call]);
+const priorityCell = (call) =>
+  html("span", { class: `priority ${calls.priority[call]}`, title: calls.priority_reasons[call] }, calls.priority[call]);
 
 function remarks(call) {
   const sample = calls.sample[call],
@@ -29,6 +46,7 @@ function remarks(call) {
       !passes(call) && words(calls.filter[call]),
       standing(sample) === "flagged" && `sample: ${words(samples.status[sample])}`,
       words(calls.caution[call]),
+      calls.earlier_verdicts?.[call] && `earlier: ${calls.earlier_verdicts[call]}`,
     ];
   return html("span", { class: samples.failed[sample] ? "bad-text" : "warn-text" }, parts.filter(Boolean).join("; "));
 }
@@ -45,9 +63,8 @@ const sampleOf = (call) => samples.sample[calls.sample[call]],
 
 const callTable = new Table("call-table", {
   noun: "call",
-  sortBy: "Quality",
-  descending: true,
-  open: (call) => openCall(callTable.rows.indexOf(call)),
+  sortBy: "Priority",
+  open: (call) => openCall(call),
   columns: [
     { title: "Sample", cell: sampleOf, key: sampleOf },
     { title: "Genes", cell: (call) => geneText(call, 2), key: (call) => calls.genes[call], kind: "wrap wide" },
@@ -75,8 +92,17 @@ const callTable = new Table("call-table", {
     numbers("Targets", calls.targets, whole),
     numbers("Ratio", calls.ratio, (ratio) => fixed(ratio, 2), "Observed over expected reads"),
     numbers("Frequency", calls.frequency, percent, "The share of this cohort with a PASS call at the site"),
+    calls.inheritance && { title: "Inheritance", cell: inheritanceOf, key: inheritanceOf },
+    {
+      title: "Priority",
+      help: "An order for review, and not a clinical class",
+      cell: priorityCell,
+      // Within a priority: by the rank in the call's sample, and then by quality.
+      key: (call) => 1e9 * levelOf(call) + Math.min(calls.rank[call], 1e6) + 1 / (2 + calls.quality[call]),
+    },
+    { title: "Verdict", cell: verdictCell, key: (call) => verdictOf(call).verdict },
     { title: "Remarks", cell: remarks, kind: "wrap" },
-  ],
+  ].filter(Boolean),
 });
 
 function coverageCaveats(chosen, terms) {
@@ -113,14 +139,16 @@ function filterCalls() {
       isChosen.has(calls.sample[call]) &&
       (!kind || calls.type[call] === kind) &&
       calls.quality[call] >= least &&
-      !(calls.frequency[call] > most + 1e-9) &&
+      !(calls.in_others[call] > most + 1e-7) &&
+      (!filters.priority.value || levelOf(call) <= PRIORITIES.indexOf(filters.priority.value)) &&
+      (!filters.verdict.value || (verdictOf(call).verdict || "none") === filters.verdict.value) &&
       (!terms.length || liesThere(call)),
   );
   const shown = filters.show.value === "pass" ? matching.filter(passes) : matching,
     hidden = matching.length - shown.length;
   const showAll = () => {
     filters.show.value = "all";
-    filterCalls();
+    filtersChanged();
   };
   callTable.show(shown);
   fill(
@@ -140,23 +168,35 @@ function filterCalls() {
   );
 }
 
-/** A spreadsheet evaluates a field that starts like a formula, also after a separator of its own, and drops the zeros of 007. */
-function csvField(value) {
+function filtersChanged(event) {
+  filterCalls();
+  recordAddress(event?.target?.tagName === "INPUT" ? event.target : null);
+}
+
+// A spreadsheet evaluates text that starts like a formula, also after a separator of its own.
+const FORMULA = /(^|[;\t\r\n])(?=[\s"]*[=+@-])/g;
+// It also changes text that it takes for a number, a date or a truth value, such as 007, 24.10, 1E5, 2-4 and SEPT9.
+const MONTHS = "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t(ember)?)?|oct(ober)?|nov(ember)?|dec(ember)?";
+const NOT_TEXT = new RegExp(`^\\s*([.,$€£(]?\\d|(${MONTHS})[-/. ]*\\d[-/.,\\d ]*$|(true|false)\\s*$)`, "i");
+
+/** An apostrophe keeps text as it is. A contig such as 17 needs none. */
+function csvField(value, isName = true) {
   if (typeof value === "number") return Number.isNaN(value) ? "" : value;
-  return `"${value.replace(/(^|[;\t\r\n])(?=[\s"]*[=+@-])|^(?=0\d)/g, "$&'").replaceAll('"', '""')}"`;
+  const guard = (isName || /^0/.test(value)) && NOT_TEXT.test(value) ? "'" : "";
+  return `"${guard}${value.replace(FORMULA, "$&'").replaceAll('"', '""')}"`;
 }
 
 function downloadCalls() {
-  const fields = (call) => [
-    sampleOf(call),
-    ...CSV_COLUMNS.map((name) => (name === "genes" && calls.unlisted[call] ? geneText(call) : calls[name][call])),
+  const value = (call, name) => (name === "genes" && calls.unlisted[call] ? geneText(call) : calls[name][call]);
+  const line = (call) => [
+    csvField(sampleOf(call)),
+    ...CSV_COLUMNS.map((name) => csvField(value(call, name), name !== "contig")),
+    csvField(verdictOf(call).verdict),
+    csvField(verdictOf(call).note),
   ];
-  const lines = [["sample", ...CSV_COLUMNS], ...callTable.rows.map(fields)].map(
-    (line) => `${line.map(csvField).join(",")}\r\n`,
-  );
-  const href = URL.createObjectURL(new Blob(["\ufeff", lines.join("")], { type: "text/csv" }));
-  html("a", { href, download: "calls.csv" }).click();
-  URL.revokeObjectURL(href);
+  const headings = ["sample", ...CSV_COLUMNS, "verdict", "verdict_note"].map((name) => csvField(name));
+  const lines = [headings, ...callTable.rows.map(line)].map((fields) => `${fields.join(",")}\r\n`);
+  download("calls.csv", "text/csv", "\ufeff", lines.join(""));
 }
 
 function setUpCalls() {
@@ -183,9 +223,8 @@ function setUpCalls() {
       ),
     { once: true },
   );
-  byId("filters").oninput = filterCalls;
+  byId("filters").oninput = filtersChanged;
   byId("filters").onsubmit = (event) => event.preventDefault();
-  byId("filters").onreset = () => setTimeout(filterCalls); // the fields are cleared after this event
+  byId("filters").onreset = () => setTimeout(filtersChanged); // the fields are cleared after this event
   byId("download").onclick = downloadCalls;
-  filterCalls();
 }

@@ -49,6 +49,12 @@ function bases(length) {
 const shortList = (names, most) =>
   names.slice(0, most).join(", ") + (names.length > most ? ` and ${whole(names.length - most)} more` : "");
 
+function download(name, type, ...parts) {
+  const href = URL.createObjectURL(new Blob(parts, { type }));
+  html("a", { href, download: name }).click();
+  URL.revokeObjectURL(href);
+}
+
 const byText = new Intl.Collator("en", { numeric: true }).compare;
 
 /** A table of numbered rows, a page at a time. A column has a `title`, a `cell`, and a `key` if it sorts. */

@@ -1,5 +1,6 @@
 showHealth();
 setUpCalls();
+setUpReview();
 setUpCallView();
 showNoCalls();
 showParalogs();
@@ -14,3 +15,4 @@ fill(
 );
 byId("loading").remove();
 document.querySelector("main").hidden = false;
+setUpAddress();

@@ -34,7 +34,7 @@ function showParalogs() {
     columns: [
       { title: "Sample", cell: nameOf, key: nameOf },
       { title: "Gene", cell: (row) => paralogs.gene[row], key: (row) => paralogs.gene[row] },
-      { ...numbers("Copies", paralogs.cn, whole), cell: paralogCopies },
+      { ...numbers("Copies", paralogs.cn, whole), cell: paralogCopies, key: (row) => (paralogs.cn[row] >= 0 ? paralogs.cn[row] : 1.5) },
       numbers("Quality", paralogs.quality, phred),
       numbers("Measured", paralogs.copies, (copies) => fixed(copies, 2), "The copies that the reads show, unrounded"),
       { title: "Remarks", cell: paralogRemarks, kind: "wrap wide" },

@@ -10,8 +10,8 @@ function pointsOf(call) {
     const row = plots.low[call] + i * plots.step[call],
       count = plots.count[offset + i],
       expected = plots.expected[offset + i];
-    const at = 4 * placeOf(plots.rows, row),
-      bytes = plots.spread.subarray(at, at + 4);
+    const bytes = plots.spread.subarray(4 * (offset + i), 4 * (offset + i + 1)),
+      parents = plots.parents?.subarray(2 * (offset + i), 2 * (offset + i + 1)) ?? [];
     return {
       ...targetAt(row),
       i,
@@ -19,11 +19,26 @@ function pointsOf(call) {
       expected,
       ratio: count < 0 ? NaN : count / expected,
       spread: bytes[0] === plots.no_spread ? null : Array.from(bytes, (byte) => byte / plots.spread_steps),
+      parents: Array.from(parents, (byte) => (byte === plots.no_spread ? NaN : byte / plots.spread_steps)),
       called: row >= calls.first[call] && row < calls.stop[call],
       blind: blind?.by === "target" ? isBlind(sample, row) : null,
     };
   });
 }
+
+const hasParents = (call) => hasPlot(call) && pointsOf(call).some((point) => point.parents.some(Number.isFinite));
+const PARENT_MARKS = [
+  ["Father", (x, y) => box(x - 3, y - 3, 6, 6, "father")],
+  ["Mother", (x, y) => triangle(x, y, 4, "mother")],
+];
+
+/** Each parent who is to be drawn, with a name, a mark, and the points at which they have a ratio. */
+const shownParents = (points) =>
+  PARENT_MARKS.map(([name, mark], role) => ({
+    name,
+    mark,
+    own: points.map(({ i, parents }) => ({ i, ratio: parents[role] })).filter(({ ratio }) => Number.isFinite(ratio)),
+  })).filter(({ own }) => own.length && byId("show-parents").checked);
 
 function runningMedian(points) {
   const reach = Math.ceil(points.length / 80);
@@ -39,17 +54,17 @@ function describePoint(call, point) {
     point.count < 0
       ? "masked"
       : `ratio ${point.ratio.toFixed(2)} (${counted(point.count, "read")}, ${fixed(point.expected, point.expected < 20 ? 1 : 0)} expected)`;
-  const cohort = point.spread && `cohort ${point.spread[0].toFixed(2)} to ${point.spread[3].toFixed(2)}`;
+  const cohort = point.spread && `others ${point.spread[0].toFixed(2)} to ${point.spread[3].toFixed(2)}`;
   return `${place}: ${[reads, cohort, point.blind && "blind spot"].filter(Boolean).join("; ")}`;
 }
 
 function plotLegend(call, points) {
   const dense = points.length > DENSE_POINTS,
-    sound = allSamples.length - having("failed").length;
+    others = allSamples.length - having("failed").length - !samples.failed[calls.sample[call]];
   const cohort =
-    plots.cohort < sound
-      ? `${plots.cohort} of the ${whole(sound)} usable samples`
-      : `the ${counted(sound, "usable sample")}`;
+    others < plots.min_others
+      ? "what the model expects"
+      : `${plots.cohort < others ? `about ${plots.cohort} of ` : ""}the ${counted(others, "other sample")}`;
   return html(
     "p",
     { class: "legend" },
@@ -58,6 +73,7 @@ function plotLegend(call, points) {
     key(rule(0, 7, 16, 7, "level"), "Ratio of the call"),
     dense && key(rule(0, 7, 16, 7, "trace"), "Running median"),
     key([box(1, 0, 14, 14, "outer"), box(1, 4, 14, 6, "inner")], `Middle 50% and 90% of ${cohort}`),
+    shownParents(points).map(({ name, mark }) => key(mark(8, 7), name)),
     points.some((point) => point.count < 0) && key(cross(8, 7, 3, "masked"), "Masked"),
     points.some((point) => point.ratio > MAX_RATIO) && key(triangle(8, 7, 5, "point"), "Above the scale"),
     !dense && points.some((point) => point.blind) && key(box(2, 1, 12, 12, "exon blind"), "Blind spot"),
@@ -147,6 +163,7 @@ function callPlot(call, width) {
         measured.map((point) => [x(point.i), y(point.ratio)]),
         "thread",
       ),
+    shownParents(points).map((parent) => parent.own.map(({ i, ratio }) => parent.mark(x(i), y(ratio)))),
     measured.map(mark),
     dense &&
       polyline(

@@ -71,10 +71,10 @@ function openSample(sample, places = filters.place.value) {
 
 function showCallsOfSample() {
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();
-  callView.place = 0; // where the table turns to once the call has closed
+  callView.call = -1; // so that the table turns to its start once the call has closed
   byId("filters").reset();
   filters.sample.value = samples.sample[blindView.sample];
-  filterCalls();
+  filtersChanged();
   byId("calls").scrollIntoView();
 }
 

@@ -9,7 +9,7 @@ const allGenes = range(genes.names.length),
 // As in target_names.py, a gene that is asked for must be whole fields of one that a target names.
 const FIELD_BORDER = new RegExp(content.field_border, "g");
 const fields = (name) => `_${name.replace(FIELD_BORDER, "_")}_`;
-const annotated = content.annotated,
+const { annotated, aliases } = content,
   annotatedKeys = annotated.gene.map((name) => name.toUpperCase());
 const callKeys = new Array(allCalls.length); // filled by the first search
 const knownContigs = new Set([...new Set(genes.contig), ...new Set(calls.contig)].map(bareContig));
@@ -76,6 +76,8 @@ function parseTerm(text) {
   if (knownContigs.has(bareContig(text))) return { text, ...within(text, 0, Infinity) };
   const gene = findGene(name);
   if (!gene.unknown) return { text, ...gene };
+  const meant = range(aliases?.name.length ?? 0).filter((i) => aliases.name[i] === name);
+  if (meant.length === 1) return { text, meant: aliases.gene[meant[0]], ...findGene(aliases.gene[meant[0]].toUpperCase()) };
   return { text, unknown: true, ...named((other) => other.startsWith(name)) };
 }
 
@@ -106,6 +108,7 @@ function searchCaveats(terms) {
         html("strong", {}, `Name not found: ${texts(unknown)}.`),
         " It may be misspelt, have another name here, or not be targeted. Search for its region.",
       ),
+    terms.filter((term) => term.meant).map((term) => notice("plain", `${term.text} is ${term.meant} here.`)),
     partial.length > 0 && notice("", `No gene is named ${texts(partial)}. Genes that begin so are shown.`),
   ];
 }
