@@ -99,7 +99,7 @@ class _Stretches:
         self._stay_n = stay_chances(np.arange(len(rows)), places.contig_t, places.start_t, places.end_t)[: len(rows)]
 
     def are_found(self, low_j: np.ndarray, high_j: np.ndarray, change: int) -> np.ndarray:
-        """Tell for some ranges of the rows whether an event over each would pass with the chance that a callable target has."""
+        """Tell for some ranges of the rows whether an event over each would pass as surely as one at a callable target."""
         low_j = np.minimum(low_j, high_j)
 
         def total(values_n: np.ndarray, skip: int = 0) -> np.ndarray:
