@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from covmodel.data.cohort import Cohort
     from covmodel.data.model import Model
     from covmodel.inputs.cohort import cohort_from_array, cohort_from_frame, read_cohort
+    from covmodel.merging import merge
     from covmodel.options import Options
     from covmodel.result import Result
     from covmodel.validation.measuring import validate
@@ -28,6 +29,7 @@ _MODULES = {
     "cohort_from_frame": "inputs.cohort",
     "connect": "blocks.cluster.connection",
     "count_reads": "counting.job",
+    "merge": "merging",
     "read_cohort": "inputs.cohort",
     "validate": "validation.measuring",
 }
@@ -46,6 +48,7 @@ __all__ = [
     "cohort_from_frame",
     "connect",
     "count_reads",
+    "merge",
     "read_cohort",
     "validate",
 ]

@@ -192,5 +192,5 @@ def _model(
 ) -> Model:
     """Return the model of a result. It is the saved model itself if no sample trained that."""
     if fit.problem.against and not fit.shared.samples.trains_s.any():
-        return fit.problem.against.whole
+        return fit.problem.against.given
     return model_after(fit, shareable_summary(fit, decoding.targets, fitted.events, tables, samples, paralogs))

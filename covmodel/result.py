@@ -16,15 +16,18 @@ import pandas as pd
 from covmodel.blocks.courier import Courier
 from covmodel.blocks.pool import Pool
 from covmodel.calls.blind_spot_table import blind_spot_table, write_blind_spots
-from covmodel.calls.no_call_table import no_call_table
+from covmodel.calls.no_call_table import no_call_table, untargeted_table
 from covmodel.core.cores import cpu_count
 from covmodel.core.display import listed, summary_table, tally
-from covmodel.data.columns import BLIND_SPOTS, GENOTYPES, NO_CALLS
+from covmodel.data.batch_list import describe_batches
+from covmodel.data.columns import BLIND_SPOTS, GENOTYPES, NO_CALLS, UNTARGETED
 from covmodel.data.findings import PASS, Findings
 from covmodel.data.genotype_table import genotype_tables
+from covmodel.data.merged_evidence import MergedEvidence
 from covmodel.data.ratios import read_power
 from covmodel.data.result_folder import list_checksums, read_findings, write_findings, write_run
 from covmodel.data.table_files import write_table
+from covmodel.export.filters import Filters
 from covmodel.export.multiqc import write_multiqc
 from covmodel.inputs.gene_list import GeneList
 from covmodel.io.atomic import MULTIQC_NAME, whole_folder
@@ -41,7 +44,7 @@ MAX_SAVED_GENOTYPES = 500_000  # some 30 MB; a larger genotypes.tsv is made on d
 
 
 class Result(Findings):
-    """What a run found. Get one from `Workspace.call` or `Result.load`.
+    """What a run found. Get one from `Workspace.call`, `merge` or `Result.load`.
 
     Attributes
     ----------
@@ -55,8 +58,8 @@ class Result(Findings):
         The runs of homozygosity and the uniparental disomies, if the run had small variants.
     aliases : pandas.DataFrame or None
         The other symbols by which the genes can be found, if the run had HGNC's table.
-    model : Model
-        The model that the run fitted, updated or called against.
+    model : Model or None
+        The model that the run fitted, updated or called against. A merged result has none.
     run : dict
         The content of run.json.
     log : str
@@ -114,11 +117,14 @@ class Result(Findings):
         started = time.perf_counter()
         with whole_folder(Path(out), overwrite, self.run.get("inputs", ())) as folder:
             pool = Pool(client, threads or cpu_count())
-            with _watched(pool, self.evidence.path, folder):
+            with watched(pool, self.evidence.path, folder):
                 self._write_files(pool, folder)
                 checksums = list_checksums(folder, pool)
             seconds = self.run["seconds"] | {"save": round(time.perf_counter() - started, 3)}
-            write_run(self.run | {"seconds": seconds}, checksums, folder)
+            run = self.run | {"seconds": seconds}
+            if isinstance(self.evidence, MergedEvidence):
+                run["batches"] = describe_batches(self.evidence.batches, Path(out))
+            write_run(run, checksums, folder)
 
     def _write_files(self, pool: Pool, folder: Path) -> None:
         """Write all but run.json. The driver writes the small files while the workers are at the large ones."""
@@ -133,6 +139,12 @@ class Result(Findings):
         if len(self.sites) * len(self.samples) <= MAX_SAVED_GENOTYPES:
             writing += write_table(courier, self.genotype(), [folder / GENOTYPES.file_name])
         write_multiqc(self.samples, folder / MULTIQC_NAME)
+        if isinstance(self.evidence, MergedEvidence):
+            from covmodel.callset.page import quality_page  # Jinja is slow to import
+
+            (folder / "qc.html").write_bytes(quality_page(self))
+            if (untargeted := untargeted_table(self)) is not None:
+                writing += write_table(courier, untargeted, [folder / UNTARGETED.file_name])
         pool.gather(writing)
         shutil.rmtree(courier.folder)
 
@@ -225,7 +237,18 @@ class Result(Findings):
         return dataset(self)
 
     def export(
-        self, out: str | os.PathLike[str], formats: str | Iterable[str], samples: str | Iterable[str] | None = None
+        self,
+        out: str | os.PathLike[str],
+        formats: str | Iterable[str],
+        samples: str | Iterable[str] | None = None,
+        *,
+        min_quality: float = 0,
+        min_targets: int = 0,
+        min_size: int = 0,
+        max_size: int | None = None,
+        min_frequency: float = 0,
+        max_frequency: float = 1,
+        rare: bool = False,
     ) -> None:
         """Write the result in the formats of other tools.
 
@@ -234,13 +257,31 @@ class Result(Findings):
         out
             A new or empty folder.
         formats
-            Any of `vcf`, `bed`, `seg`, `xlsx`, `ratios`, `tracks`, `genes` and `plink`.
+            Any of `vcf`, `bed`, `seg`, `xlsx`, `ratios`, `tracks`, `genes`, `parquet`, `plink` and `regenie`.
         samples
             The samples' names. By default, all.
+        min_quality, min_targets
+            Keep only the calls that have this quality and this many targets, or more.
+        min_size, max_size
+            Keep only those of so many bases.
+        min_frequency, max_frequency
+            Keep only those whose site has such a frequency.
+        rare
+            Keep only those that pass the recommended filter for rare CNVs.
         """
         from covmodel.export.folder import export  # a run does not need its libraries
 
-        export(self, Path(out), [formats] if isinstance(formats, str) else list(formats), self.sample_columns(samples))
+        filters = Filters(
+            min_quality=min_quality,
+            min_targets=min_targets,
+            min_size=min_size,
+            max_size=max_size,
+            min_frequency=min_frequency,
+            max_frequency=max_frequency,
+            rare=rare,
+        )
+        wanted = [formats] if isinstance(formats, str) else list(formats)
+        export(self, Path(out), wanted, self.sample_columns(samples), filters)
 
     def report(
         self,
@@ -310,8 +351,9 @@ class Result(Findings):
         passing = self.calls[self.calls["filter"] == PASS]
         unusual = self.samples[self.samples["status"] != PASS]
         named = unusual["sample"] + " (" + unusual["status"] + ")"
+        fit = f"{self.run['factors']} factors, {'converged' if self.run['converged'] else 'NOT converged'}"
         rows = {
-            "Fit": f"{self.run['factors']} factors, {'converged' if self.run['converged'] else 'NOT converged'}",
+            **({"Batches": tally(self.samples["batch"])} if "batch" in self.samples else {"Fit": fit}),
             "Samples": f"{len(self.samples) - len(unusual):,} of {len(self.samples):,} PASS",
             "Failed": listed(named[unusual["failed"]]),
             "Flagged": listed(named[~unusual["failed"]]),
@@ -324,8 +366,8 @@ class Result(Findings):
 
 
 @contextmanager
-def _watched(pool: Pool, reads: Path, writes: Path) -> Iterator[None]:
-    """Watch the hosts that save a result. After a fault, none of their tasks is left to write into the folder."""
+def watched(pool: Pool, reads: Path, writes: Path) -> Iterator[None]:
+    """Watch the hosts that write a result. After a fault, none of their tasks is left to write into the folder."""
     try:
         if pool.client is None:
             yield

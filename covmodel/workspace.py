@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, fields, replace
+from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -37,6 +38,7 @@ from covmodel.errors import ConvergenceWarning, InputError
 from covmodel.fit.checkpoint import Checkpoint
 from covmodel.fit.driver import Driver
 from covmodel.fit.finished import FinishedFit
+from covmodel.fit.growth import grown, growth_notes, require_learnable
 from covmodel.fit.problem import Against, Problem
 from covmodel.fit.state import Sweep
 from covmodel.genome.builds import canonical_build
@@ -95,7 +97,7 @@ class Workspace:
     model
         A saved model to call the cohort against, in place of fitting a new one.
     update
-        Whether the cohort also trains `model`. The new model is then the result's.
+        Whether the cohort also trains `model`, which learns any targets that it lacks. The new model is the result's.
     annotation
         A GTF or GFF3 file, which gives the calls their genes, transcripts and exons.
     ped
@@ -142,15 +144,17 @@ class Workspace:
         if model and self.genome not in (None, model.genome):
             raise InputError(f"The genome is given as {genome}, but a model keeps its own ({model.genome}).")
         self._paralogs = find_paralogs(cohort, model, self.genome)
-        if model:
-            cohort, match = self._matched(cohort, model)
-            if update:
-                match.require_whole(model)
-            is_paralog_t = typed_targets(self._paralogs, Coordinates(cohort.targets))
-            self._against = Against.of(model, cohort, match, updates=update, is_paralog_t=is_paralog_t)
-        elif cohort.input_targets:
-            cohort = cohort.widened(self._choose_fitted(cohort.input_targets))
+        self._to_grow: Cohort | None = None  # the given cohort, until an update has laid the model out for its kit
+        self._growth_notes: list[str] = []
         self.cohort = cohort
+        if model:
+            match = self._lay_over(cohort, model, model, update)
+            if update and match.status_t.any():
+                require_learnable(match, len(cohort.samples))
+                self._to_grow = cohort
+        elif cohort.input_targets:
+            self.cohort = cohort.widened(self._choose_fitted(cohort.input_targets))
+        cohort = self.cohort
         self.device = device
         self.options = options or Options()
         self._annotation = read_annotation(annotation) if annotation else None
@@ -181,6 +185,9 @@ class Workspace:
 
     def initialize(self) -> None:
         """Survey the cohort and start the fit, or go on from the checkpoint. Any fit in memory is dropped."""
+        if self._to_grow:
+            self._progress("new targets", 0)
+            self._grow_model(self._to_grow)
         if self._variant_paths and self._alleles is None:
             with self._stage("variants"):
                 self._alleles = self._read_variants()
@@ -303,20 +310,53 @@ class Workspace:
                 rows["Last step"] = f"{change:.3f} of the noise (tolerance {self.options.tolerance})"
         return summary_table("Workspace", rows)
 
-    def _matched(self, cohort: Cohort, model: Model) -> tuple[Cohort, Match]:
-        """Return the cohort to fit against a model, and how its targets pair with the model's."""
+    def _lay_over(self, cohort: Cohort, given: Model, model: Model, update: bool) -> Match:
+        """Choose the targets that are fitted against a model, and return how they pair with the model's."""
         cohort, match = match_to_model(cohort, model)
         is_fitted_t = np.ones(len(match.row_t), bool)
         if cohort.input_targets:
-            is_fitted_t = self._choose_fitted(cohort.input_targets, is_known_t=match.status_t == 0)
-        if (is_fitted_t != match.in_model_t).any():
-            self._on_models_targets = cohort.widened(match.in_model_t)
-        match = match[is_fitted_t]
-        return annotated(cohort.widened(is_fitted_t), model, match), match
+            # An update trains all the model's targets.
+            is_fitted_t = self._choose_fitted(cohort.input_targets, match.status_t == 0, match.in_model_t & update)
+        self._on_models_targets = cohort.widened(match.in_model_t) if (is_fitted_t != match.in_model_t).any() else None
+        self._match = match[is_fitted_t]
+        self.cohort = annotated(cohort.widened(is_fitted_t), model, self._match)
+        is_paralog_t = typed_targets(self._paralogs, Coordinates(self.cohort.targets))
+        self._against = Against.of(given, model, self.cohort, self._match, updates=update, is_paralog_t=is_paralog_t)
+        return self._match
 
-    def _choose_fitted(self, given: InputTargets, is_known_t: np.ndarray | bool = True) -> np.ndarray:
+    def _grow_model(self, cohort: Cohort) -> None:
+        """Lay the model out for the batch's kit, with a first look at the targets that it must learn."""
+        assert self._against is not None
+        given = self._against.given
+        match = self._match
+        is_learned_t = match.is_to_learn_t
+        selection = InputTargets(
+            self.cohort.targets, is_selected_t=is_learned_t, is_excluded_t=np.zeros_like(is_learned_t)
+        )
+        in_look_t = choose_fitted(selection, (match.status_t == 0) & self._against.model.targets.usable_t)
+        look = None
+        if is_learned_t.any():
+            alone = Workspace(
+                replace(self.cohort.widened(in_look_t), parents=None),
+                self._pool.client,
+                threads=self._pool.threads,
+                device=self.device,
+                genome=given.genome,
+                options=self.options,
+            )
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), self._log.recording():
+                logger.info("Fitting the batch alone, for a first look at %d targets.", is_learned_t.sum())
+                look = alone.call().own_model
+            require_learnable(match, look.training.n_samples)
+        self._growth_notes = growth_notes(match)
+        self._lay_over(cohort, given, grown(given, self.cohort.targets, match, look, in_look_t), update=True)
+        self._to_grow = None
+
+    def _choose_fitted(
+        self, given: InputTargets, is_known_t: np.ndarray | bool = True, is_needed_t: np.ndarray | bool = False
+    ) -> np.ndarray:
         """Tell which of the input's targets are fitted, and keep where the selected lie among those."""
-        is_fitted_t = choose_fitted(given, is_known_t)
+        is_fitted_t = choose_fitted(given, is_known_t) | is_needed_t
         self._selected_rows = np.flatnonzero(given.is_selected_t[is_fitted_t])
         return is_fitted_t
 
@@ -396,7 +436,8 @@ class Workspace:
 
     def _describe(self, driver: Driver, fit: FinishedFit, findings: Findings) -> dict[str, Any]:
         """Return the content of run.json."""
-        notes = run_notes(fit, findings.samples, findings.model)
+        notes = run_notes(fit, findings.samples, findings.own_model)
+        notes += self._growth_notes
         notes += paralog_notes(findings.paralogs)
         notes += pedigree_notes(findings.samples, self._parents)
         if n_context := len(self.cohort.targets) - len(findings.targets):
@@ -410,6 +451,7 @@ class Workspace:
             inputs |= checksums
         return {
             "version": __version__,
+            "called_at": datetime.now(UTC).isoformat(timespec="microseconds"),
             "options": {"device": self.device, "genome": self.genome, **asdict(self.options)},
             "inputs": inputs,
             "sources": self._sources.by_option,
@@ -420,8 +462,8 @@ class Workspace:
             "samples": len(findings.samples),
             "targets": len(findings.targets),
             "factors": fit.shared.n_factors,
-            "model": findings.model.checksum,
-            "called_against": self._against.whole.checksum if self._against else None,
+            "model": findings.own_model.checksum,
+            "called_against": self._against.given.checksum if self._against else None,
             "converged": driver.converged,
             "sweeps": [asdict(sweep) for sweep in fit.state.trace],
             "resumed_after_sweep": driver.resumed_after,

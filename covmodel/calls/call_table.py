@@ -5,20 +5,18 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from covmodel.blocks.courier import Courier
 from covmodel.calls.events import Events
 from covmodel.calls.exons import describe_calls
 from covmodel.calls.filters import Reasons, has_any, spell_out, target_cautions
-from covmodel.calls.grouping import group_calls
+from covmodel.calls.grouping import group_calls, site_names
 from covmodel.core.arrays import changes
 from covmodel.data.columns import CALLS, SITES
 from covmodel.data.findings import PASS, people_of
 from covmodel.data.model.site_counts import SiteCounts
 from covmodel.genome.genes import Genes
 from covmodel.genome.target_index import TargetIndex
-from covmodel.io.arrow_text import joined, texts
 
 # The model does not describe a failed sample, so its calls' qualities are squeezed below this, which is below PASS.
 MAX_FAILED_QUALITY = 7
@@ -51,7 +49,7 @@ class CallTables:
     def with_frequencies(self, callable_j: np.ndarray, known_j: np.ndarray | None) -> Self:
         """Return the tables with the sites' frequencies: a saved model's if they are known, and else the cohort's."""
         frequency_j = self.sites["carriers"] / callable_j if known_j is None else known_j
-        sites = self.sites.assign(callable=callable_j, frequency=frequency_j.round(4))
+        sites = self.sites.assign(callable=callable_j, frequency=rounded_frequencies(frequency_j))
         calls = self.calls.assign(frequency=np.append(sites["frequency"], 0)[self.site_n])
         return replace(self, calls=calls, sites=sites)
 
@@ -66,14 +64,17 @@ class CallTables:
         )
 
 
+def rounded_frequencies(frequency_j: pd.Series | np.ndarray) -> np.ndarray:
+    """Return frequencies with four decimals, or with seven under 0.001, so that one carrier in a biobank is not 0."""
+    return np.where(frequency_j < 0.001, frequency_j.round(7), frequency_j.round(4))
+
+
 def tabulate_calls(
     events: Events, samples: pd.DataFrame, targets: pd.DataFrame, usable_t: np.ndarray, genes: Genes, filters: Reasons
 ) -> CallTables:
     """Return the calls and the sites that group them. Their frequencies wait for the sites to be genotyped."""
     passes = ~has_any(filters)
     site, founder = group_calls(events.first, events.stop, events.is_loss, passes)
-    # NO_SITE picks the last name.
-    site_names = pa.concat_arrays([joined("site", texts(np.arange(len(founder)) + 1)), texts([""])]).to_pandas()
 
     is_failed = filters["failed_sample"]
     quality = events.quality / (1 + is_failed * events.quality / MAX_FAILED_QUALITY)
@@ -106,11 +107,12 @@ def tabulate_calls(
         start_quality=bounded(events.start_quality),
         end_quality=bounded(events.end_quality),
         genes=genes.within(events.first, events.stop),
-        site=site_names.array.take(site),
+        site="",
         frequency=0.0,
         caution=spell_out({name: holds_any(flag_t) for name, flag_t in target_cautions(targets).items()}, ""),
         **with_variants,
     )
+    calls["site"] = site_names(calls.iloc[founder]).array.take(site)
     call_rows = pd.DataFrame({"first": events.first, "stop": events.stop}, dtype=np.int64)
 
     carrier_pairs = np.sort(site[passes] * len(samples) + people_of(samples)[events.sample[passes]])

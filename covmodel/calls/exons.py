@@ -97,11 +97,13 @@ def annotate_calls(calls: pd.DataFrame, exons: pd.DataFrame) -> pd.DataFrame:
     found: list[dict[str, tuple[str, str]]] = [{} for _ in range(len(calls))]  # a transcript and exons, by gene
     for i, gene, transcript in zip(call.tolist(), hits["gene"].tolist(), hits["transcript"].tolist(), strict=True):
         found[i][gene] = _numbered(covered[i, gene], transcript) if (i, gene) in covered else (transcript, INTRON)
-    return calls.assign(
-        genes=[",".join(by_gene) for by_gene in found],
-        transcripts=[",".join(transcript for transcript, _ in by_gene.values()) for by_gene in found],
-        exons=[",".join(ranges for _, ranges in by_gene.values()) for by_gene in found],
-    )
+    columns = {
+        "genes": [",".join(by_gene) for by_gene in found],
+        "transcripts": [",".join(transcript for transcript, _ in by_gene.values()) for by_gene in found],
+        "exons": [",".join(ranges for _, ranges in by_gene.values()) for by_gene in found],
+    }
+    # Without any call, pandas would take the empty lists for numbers.
+    return calls.assign(**{name: pd.array(values, str) for name, values in columns.items()})
 
 
 def with_measured(exons: pd.DataFrame, targets: pd.DataFrame) -> pd.DataFrame:

@@ -1,11 +1,31 @@
 """Groups the calls of several samples into sites. An *extent* is a call's first row, stop row and type."""
 
+import re
+
 import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from covmodel.core.kernels import compiled
 from covmodel.data.model.site_counts import MIN_RECIPROCAL_OVERLAP
+from covmodel.genome.contigs import canonical_contig
+from covmodel.io.arrow_text import joined, texts
+from covmodel.io.names import percent_encoded
 
 NO_SITE = -1
+_NOT_IN_NAME = re.compile(r"[^A-Za-z0-9_.-]")  # a name must pass as one field in a VCF, and in PLINK's files
+
+
+def site_names(sites: pd.DataFrame) -> pd.Series:
+    """Return each site's name, which follows from its type and place, and then an empty one for NO_SITE."""
+    contig_j, contigs = pd.factorize(sites["contig"])
+    spelt = texts([percent_encoded(canonical_contig(name), _NOT_IN_NAME) for name in contigs]).take(contig_j)
+    names = joined(texts(sites["type"]), "_", spelt, "_", texts(sites["start"]), "_", texts(sites["end"]))
+    # Where targets are repeated, two sites can have one place.
+    repeat_j = sites.groupby(["type", "contig", "start", "end"], sort=False).cumcount().to_numpy()
+    names = pc.if_else(repeat_j > 0, joined(names, "_", texts(repeat_j + 1)), names)
+    return pa.concat_arrays([names, texts([""])]).to_pandas()
 
 
 def group_calls(

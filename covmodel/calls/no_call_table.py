@@ -5,8 +5,9 @@ import pandas as pd
 
 from covmodel.calls.exons import annotate_calls
 from covmodel.core.arrays import changes, spans, stretches
-from covmodel.data.columns import NO_CALLS
+from covmodel.data.columns import NO_CALLS, UNTARGETED
 from covmodel.data.findings import Findings
+from covmodel.data.merged_evidence import MergedEvidence
 from covmodel.data.no_call_lookup import on_one_axis
 from covmodel.data.no_calls import NoCalls, Reason
 
@@ -32,6 +33,21 @@ def no_call_table(findings: Findings) -> pd.DataFrame:
         reason=words.take(no_calls.reason),
     )
     return table.astype(dict.fromkeys(["sample", "contig", "genes", "reason"], str))
+
+
+def untargeted_table(findings: Findings) -> pd.DataFrame | None:
+    """Return untargeted.tsv, or None unless the findings are merged from several kits."""
+    evidence = findings.evidence
+    if not isinstance(evidence, MergedEvidence) or len(evidence.kits.covers_kt) == 1:
+        return None
+    contig_t, _ = pd.factorize(findings.targets["contig"])
+    tables = []
+    for kit, covers_t in enumerate(evidence.kits.covers_kt):
+        gaps = NoCalls.of_targets(np.where(covers_t, Reason.NONE, Reason.NO_TARGET), contig_t)
+        places = _places(findings, gaps.first, gaps.stop).reset_index(drop=True)
+        columns = {name: places[name] for name in ("contig", "start", "end", "genes")}
+        tables.append(UNTARGETED.build(kit=kit + 1, targets=gaps.stop - gaps.first, **columns))
+    return pd.concat(tables, ignore_index=True).astype({"contig": str, "genes": str})
 
 
 def _merged(no_calls: NoCalls) -> NoCalls:

@@ -11,7 +11,6 @@ from covmodel.calls.blind_spots import write_power
 from covmodel.calls.events import Events
 from covmodel.calls.filters import Reasons
 from covmodel.data.evidence import ARRAY_TYPES, EvidenceStore
-from covmodel.data.no_calls import NoCalls
 from covmodel.data.waves import write_waves
 from covmodel.fit.finished import FinishedFit
 
@@ -54,7 +53,7 @@ def narrowed(fitted: Scope, rows: np.ndarray, fit: FinishedFit, leak_t: np.ndarr
     write_allele_evidence(fit, fit.problem.cohort.targets.iloc[rows], evidence)
     evidence.write_leaks(leak_t[rows])
     write_waves(evidence, fit.shared.waves)
-    evidence.write_no_calls(_cut_no_calls(fitted.evidence.no_calls, rows))
+    evidence.write_no_calls(fitted.evidence.no_calls.among(rows))
     return Scope(
         rows=rows,
         events=events,
@@ -63,11 +62,6 @@ def narrowed(fitted: Scope, rows: np.ndarray, fit: FinishedFit, leak_t: np.ndarr
         evidence=evidence,
         folder=folder,
     )
-
-
-def _cut_no_calls(no_calls: NoCalls, rows: np.ndarray) -> NoCalls:
-    within = replace(no_calls, first=np.searchsorted(rows, no_calls.first), stop=np.searchsorted(rows, no_calls.stop))
-    return within[within.stop > within.first]
 
 
 def _copy_evidence(source: EvidenceStore, rows: np.ndarray, path: Path, fit: FinishedFit) -> EvidenceStore:

@@ -11,6 +11,7 @@ from covmodel.cli.demo import demo
 from covmodel.cli.export import export
 from covmodel.cli.genotype import genotype
 from covmodel.cli.info import info
+from covmodel.cli.merge import merge
 from covmodel.cli.plot import plot
 from covmodel.cli.report import report
 from covmodel.cli.run import run
@@ -25,6 +26,7 @@ COMMANDS = (
     run,
     call,
     update,
+    merge,
     info,
     report,
     validate,

@@ -14,7 +14,7 @@ Inputs = Annotated[
     list[Path],
     Argument(metavar="INPUT...", help="Count files, stores, BAM or CRAM files, or folders or lists of them."),
 ]
-Results = Annotated[Path, Argument(metavar="OUT", help="The folder that `run`, `call` or `update` wrote.")]
+Results = Annotated[Path, Argument(metavar="OUT", help="The folder that `run`, `call`, `update` or `merge` wrote.")]
 SavedModel = Annotated[Path, Option("--model", metavar="MODEL", help="OUT/model of an earlier run.")]
 Targets = Annotated[Path | None, Option(metavar="FILE", help="Targets to count on, or their GC and names.")]
 SampleSheet = Annotated[Path | None, Option(metavar="FILE", help="Table or PED file that declares sex.")]

@@ -23,14 +23,18 @@ def summarize(result: Result, out: Path | None) -> str:
     if len(flagged) > MAX_NAMED_SAMPLES:
         rows.append(("", f"and {len(flagged) - MAX_NAMED_SAMPLES:,} more in samples.tsv"))
     rows.append(("Targets", _passing_share(result.targets)))
-    rows.append(("Factors", str(result.run["factors"])))
+    if "batches" in result.run:
+        rows.append(("Batches", f"{len(result.run['batches']):,}, with {len(result.sites):,} sites"))
+    else:
+        rows.append(("Factors", str(result.run["factors"])))
     rows.append(("Calls", _call_counts(result.calls)))
     if len(result.no_calls):
         rows.append(("No-calls", _no_call_counts(result.no_calls)))
     for note in result.notes:
         rows.append(("Note", note))
     if out:
-        rows.append(("Results", f"{out} (start with report.html or calls.tsv)"))
+        first_page = "qc.html" if "batches" in result.run else "report.html"
+        rows.append(("Results", f"{out} (start with {first_page} or calls.tsv)"))
     return labelled_lines(rows)
 
 

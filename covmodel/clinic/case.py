@@ -12,6 +12,7 @@ from covmodel.calls.exons import describe_calls, require_same_build, with_measur
 from covmodel.calls.inheritance import with_family
 from covmodel.clinic.patient import Patient
 from covmodel.data.findings import Findings
+from covmodel.data.one_batch import as_called
 from covmodel.errors import InputError
 from covmodel.inputs.annotation import read_annotation
 from covmodel.inputs.gene_list import GeneList
@@ -74,7 +75,7 @@ def open_case(
         for path, checksum in files.items()
         if option != "reviewed"  # the name of such a file may be another patient's
     ]
-    people = [Patient(findings, name) for name in names]
+    people = [Patient(as_called(findings, own), name) for own, name in zip(relation_by_column, names, strict=True)]
     return Case(people=people, relations=list(relation_by_column.values()), checksums=checksums, notes=notes)
 
 

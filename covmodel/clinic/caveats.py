@@ -26,6 +26,7 @@ STATUSES = {
 CAUTIONS = {
     "low_mappability": "Reads map poorly to some of the call's targets, so their depth can mislead.",
     "duplicated_in_genome": "Some of the call's targets have a near copy elsewhere, whose reads can mislead.",
+    "differs_by_batch": "This CNV is far more frequent in some batches than in others, and so may be an artefact.",
 }
 
 # How the run's notes on sex begin. Only they tell what sex rested on, as a result may report just some of its targets.
@@ -71,7 +72,7 @@ def _sex_caveats(findings: Findings, sample: pd.Series) -> list[str]:
     if sample["failed"]:
         return []
     sex = sample["sex"]
-    fitted_region_t = findings.model.targets.region_t
+    fitted_region_t = findings.own_model.targets.region_t
     if sex == UNKNOWN_SEX:
         if not (fitted_region_t == regions.X).any():
             return ["The sex is not known: it was not declared, and the assay does not measure X."]

@@ -3,10 +3,10 @@
 import numpy as np
 
 from covmodel.calls.blind_spots import CALLABLE_PERCENT
-from covmodel.data.no_calls import DESCRIPTIONS
+from covmodel.data.no_calls import DESCRIPTIONS, Reason
 
 NO_DOUBT = ""
-NOT_COVERED = "no_target"
+NOT_COVERED = Reason.NO_TARGET.word
 FAILED_SAMPLE = "failed_sample"
 CONTAMINATED = "contaminated"
 FILTERED_CALL = "filtered_call"
@@ -20,11 +20,11 @@ DOUBTS = {
     CONTAMINATED: "The sample is contaminated.",
     ANEUPLOIDY: "The sample has an unusual number of copies of this chromosome.",
     OVERLAPPING_CALL: "A PASS call reaches over these bases, though it was found on other targets.",
-    **{reason.word: description for reason, description in DESCRIPTIONS.items()},
+    **{reason.word: description for reason, description in DESCRIPTIONS.items() if reason != Reason.NO_TARGET},
     FILTERED_CALL: "There are signs of a CNV here, but they gave no PASS call.",
     LOW_POWER: "The reads here are too few, too noisy or too poorly mapped to rule out a deletion.",
     MASKED: "No sample could be called here: the target has too few reads, or changed since the model was made.",
-    NOT_COVERED: "No target of the assay lies here.",
+    NOT_COVERED: DESCRIPTIONS[Reason.NO_TARGET],
 }
 
 

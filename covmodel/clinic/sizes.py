@@ -84,7 +84,7 @@ class _Stretches:
         store = findings.evidence
         self._column = column
         self._waves = read_waves(store)
-        self._rates_c = findings.model.rates_c
+        self._rates_c = findings.own_model.rates_c
         self._is_sure_n = is_sure_t[rows]
         cells = store.cells(rows, np.full(len(rows), column))
         ploidy_n = store.baseline("ploidy_rs")[findings.copy_ratios.region_t[rows], column].astype(np.int64)
@@ -99,7 +99,7 @@ class _Stretches:
         self._stay_n = stay_chances(np.arange(len(rows)), places.contig_t, places.start_t, places.end_t)[: len(rows)]
 
     def are_found(self, low_j: np.ndarray, high_j: np.ndarray, change: int) -> np.ndarray:
-        """Tell for some ranges of the rows whether an event over each would pass as surely as one at a callable target."""
+        """Tell for some ranges of rows whether an event over each would pass as surely as one at a callable target."""
         low_j = np.minimum(low_j, high_j)
 
         def total(values_n: np.ndarray, skip: int = 0) -> np.ndarray:

@@ -15,6 +15,7 @@ NUMBER = pa.float64()
 FLAG = pa.bool_()
 VARIANTS = "`--variants`"
 REVIEWED = "`--reviewed`"
+MERGED = "[`merge`](studies.md)"
 NEWER = "a result newer than 0.1.0"
 LABEL_PREFIX = "label_"  # samples.tsv ends with a column such as `label_barcode` for each technical label
 
@@ -54,6 +55,11 @@ class Table:
         rank = {column.name: number for number, column in enumerate(self.columns)}
         return frame[sorted(frame.columns, key=lambda name: rank.get(name, len(rank)))]
 
+    def arrow_types(self, frame: pd.DataFrame) -> pa.Schema:
+        """Return the declared type of each of a frame's columns. Any further column holds text."""
+        types = {column.name: column.kind for column in self.columns}
+        return pa.schema([(name, types.get(name, TEXT)) for name in frame.columns])
+
     def read(self, path: Path) -> pd.DataFrame:
         """Read the table with its declared types, so that a sample named 007 or NA stays text."""
         types = {column.name: column.kind for column in self.columns}
@@ -81,6 +87,7 @@ FILTERS = (
 )
 GENOTYPE_REASONS = (
     "`failed_sample`, the reason of a [no-call](#no_callstsv), `no_data` (no target that is not masked), "
+    "`no_target` (in a merged result, the sample's kit has none there), "
     "or `low_quality` (under 10)"
 )
 
@@ -105,7 +112,11 @@ CALLS = Table(
         Column("genes", TEXT, "Its genes, from the annotation or else from the targets' names."),
         Column("site", TEXT, "Its site in `sites.tsv`. A filtered call may have none."),
         Column("frequency", NUMBER, "The share of the samples that carry a CNV at that site, or 0 without a site."),
-        Column("caution", TEXT, f"{CAUTIONS}, if any of its targets has it."),
+        Column(
+            "caution",
+            TEXT,
+            f"{CAUTIONS}, if any of its targets has it. In a merged result also `differs_by_batch`, if its site does.",
+        ),
         Column("transcripts", TEXT, "The transcript of each of `genes`.", only_with="an annotation"),
         Column(
             "exons",
@@ -172,6 +183,8 @@ SAMPLES = Table(
         Column("father", TEXT, "Its father, as the pedigree names him.", "a pedigree"),
         Column("mother", TEXT, "Its mother.", "a pedigree"),
         Column("family_note", TEXT, "[What is doubtful in its family](patients.md#families).", "a pedigree"),
+        Column("batch", TEXT, "The result that it was called in, by the name of its folder.", MERGED),
+        Column("kit", INTEGER, "A number for that batch's set of targets.", MERGED),
     ),
     text_prefix=LABEL_PREFIX,
 )
@@ -194,7 +207,7 @@ TARGETS = Table(
 SITES = Table(
     "sites",
     (
-        Column("site", TEXT, "The site's name."),
+        Column("site", TEXT, "The site's name: its type and its place, such as `DEL_17_41196312_41277500`."),
         CONTIG,
         START,
         END,
@@ -204,6 +217,11 @@ SITES = Table(
         Column("carriers", INTEGER, "How many people have a PASS call at the site. Two samples of one count once."),
         Column("callable", INTEGER, "How many people are carriers, or else have a genotype there."),
         Column("frequency", NUMBER, "`carriers` / `callable`. With a saved model, see [call](models.md#call)."),
+        Column(
+            "batch_p", NUMBER, "The p-value of the test that [its batches agree](studies.md#quality-control).", MERGED
+        ),
+        Column("hwe_p", NUMBER, "That of Hardy-Weinberg equilibrium, for a deletion on an autosome.", MERGED),
+        Column("flag", TEXT, "`differs_by_batch` or `not_in_hwe` if those are under 0.0001, joined by `;`.", MERGED),
     ),
 )
 
@@ -234,6 +252,18 @@ NO_CALLS = Table(
         Column("targets", INTEGER, "How many targets it covers."),
         Column("genes", TEXT, "As in `calls.tsv`."),
         Column("reason", TEXT, "[Why the counts cannot tell](interpreting.md#no-calls)."),
+    ),
+)
+
+UNTARGETED = Table(
+    "untargeted",
+    (
+        Column("kit", INTEGER, "The kit, as `samples.tsv` numbers it."),
+        CONTIG,
+        Column("start", INTEGER, "The first base of a stretch of other kits' targets that it lacks."),
+        Column("end", INTEGER, "The last base of that stretch."),
+        Column("targets", INTEGER, "How many targets the other kits have there."),
+        Column("genes", TEXT, "As in `calls.tsv`."),
     ),
 )
 
@@ -333,6 +363,7 @@ ALL_TABLES = (
     SITES,
     GENOTYPES,
     NO_CALLS,
+    UNTARGETED,
     BLIND_SPOTS,
     PARALOGS,
     HOMOZYGOSITY,

@@ -32,6 +32,7 @@ ALLELES_NAME = "alleles"
 BASELINE_NAME = "baseline.npz"
 LEAKS_NAME = "leaks.npz"
 NO_CALLS_NAME = "no_calls.npz"
+WAVES_NAME = "waves.npz"
 
 
 @Kernel
@@ -112,6 +113,14 @@ class EvidenceStore:
         self.require_same()
         with np.load(self.path / BASELINE_NAME) as arrays:
             return arrays[name]
+
+    def own_files(self) -> list[Path]:
+        """Return the files that a copy of the folder must have. A user's files among them would pass for covmodel's."""
+        names = ("zarr.json", BASELINE_NAME, LEAKS_NAME, NO_CALLS_NAME, WAVES_NAME)
+        files = [self.path / name for name in names if (self.path / name).exists()]  # format 1 lacks the last three
+        for name in ARRAY_TYPES:
+            files += [self.path / name / "zarr.json", *(self.path / name).glob("c.*.0")]
+        return [*files, *(self.path / ALLELES_NAME).glob("[0-9]*.npz")]
 
     def write(self, first_row: int, evidence: Evidence) -> None:
         """Write the counts and predictions of adjacent rows, from any device."""

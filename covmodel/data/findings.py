@@ -49,7 +49,7 @@ class Findings:
     call_rows: pd.DataFrame  # `first` and `stop`, with the index of `calls`
     site_rows: pd.DataFrame  # the same for `sites`
     genes: Genes  # by the targets' names
-    model: Model
+    model: Model | None  # a merged result has none
     run: dict[str, Any]  # run.json
     log: str  # run.log
     evidence: EvidenceStore
@@ -65,6 +65,12 @@ class Findings:
     def site_events(self) -> pd.DataFrame:
         """The sites, with their `first` and `stop`."""
         return self.sites.join(self.site_rows)
+
+    @property
+    def own_model(self) -> Model:
+        """The model, for code that is given the findings of one run, or `as_called` of a merged result."""
+        assert self.model is not None
+        return self.model
 
     @property
     def failed_s(self) -> np.ndarray:
@@ -111,10 +117,9 @@ class Findings:
             raise InputError(f"The result has no sample {min(unknown, key=str)!r}. Its samples.tsv lists the names.")
         return np.flatnonzero(known.isin(wanted))
 
-    def rows_of(self, intervals: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-        """Return `first` and `stop` for a user's intervals. One that is exactly a site or a call means its targets."""
+    def rows_of_same_events(self, intervals: pd.DataFrame) -> np.ndarray:
+        """Return `first` and `stop` of the site or call that has exactly each interval's place, or else -1 twice."""
         index = TargetIndex(self.targets)
-        first_j, stop_j = index.rows(intervals)
 
         def extents(table: pd.DataFrame) -> pd.MultiIndex:
             ends = (pd.to_numeric(table[name]).to_numpy(float) for name in ("start", "end"))
@@ -122,8 +127,5 @@ class Findings:
 
         columns = ["contig", "start", "end", "first", "stop"]
         known = pd.concat([self.site_events[columns], self.events[columns]]).drop_duplicates(columns[:3])
-        match_j = extents(known).get_indexer(extents(intervals))
-        is_known_j = match_j >= 0
-        first_j[is_known_j] = known["first"].to_numpy()[match_j[is_known_j]]
-        stop_j[is_known_j] = known["stop"].to_numpy()[match_j[is_known_j]]
-        return first_j, stop_j
+        rows_j2 = np.vstack([known[["first", "stop"]].to_numpy(np.int64), [-1, -1]])
+        return rows_j2[extents(known).get_indexer(extents(intervals))]

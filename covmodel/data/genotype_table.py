@@ -7,8 +7,8 @@ import pandas as pd
 
 from covmodel.data.columns import GENOTYPES
 from covmodel.data.findings import Findings
-from covmodel.data.genotypes import NO_CALL, Genotyper, Genotypes
-from covmodel.data.no_call_lookup import reasons_of_intervals
+from covmodel.data.genotypes import NO_CALL, Genotypes
+from covmodel.data.interval_genotypes import Intervals, genotype_intervals
 from covmodel.data.no_calls import Reason
 
 PART_ROWS = 100_000  # of the table at a time, which bounds the memory
@@ -20,34 +20,27 @@ def genotype_tables(findings: Findings, intervals: pd.DataFrame | None, columns:
     """Yield the table in parts, for the samples in `columns`. Without intervals, it is of the sites."""
     if intervals is None:
         intervals = findings.sites[["site", "contig", "start", "end"]]
-        first_j = findings.site_events["first"].to_numpy()
-        stop_j = findings.site_events["stop"].to_numpy()
+        placed = Intervals.of_events(findings.site_events)
     else:
-        first_j, stop_j = findings.rows_of(intervals)
-    region_j = findings.copy_ratios.region_t.take(first_j, mode="clip")
+        placed = Intervals.of_user(findings, intervals)
+    region_j = findings.copy_ratios.region_t.take(placed.first_j, mode="clip")
     ploidy_rs = findings.evidence.baseline("ploidy_rs")[:, columns]
     normal_rs = findings.copy_ratios.normal_rs[:, columns]
     names = findings.samples["sample"].iloc[columns]
-    no_calls = findings.evidence.no_calls
     part_intervals = max(1, PART_ROWS // max(1, len(columns)))
 
-    genotyper = Genotyper.open(findings.evidence, findings.failed_s, columns=columns)
-    batches = genotyper.batches(first_j, stop_j)
-    inner_sums = genotyper.inner_sums([(first_j[batch], stop_j[batch]) for batch in batches], genotyper.chunk_sums)
-    for batch, inner in zip(batches, inner_sums, strict=True):
-        found = genotyper.genotype(first_j[batch], stop_j[batch], *inner, totals=True)
-        found = found.apply(lambda values: values[..., columns])
-        for low in range(0, max(1, len(found.cn_js)), part_intervals):
+    for group, found in genotype_intervals(findings, placed, columns, totals=True):
+        for low in range(0, max(1, len(found.no_call_js)), part_intervals):
             part = slice(low, low + part_intervals)
-            regions = region_j[batch][part]
-            no_call_js = reasons_of_intervals(no_calls, first_j[batch][part], stop_j[batch][part], columns)
+            regions = region_j[group][part]
+            genotypes = found.genotypes[part]
             yield _table(
-                intervals.iloc[batch].iloc[part],
+                intervals.iloc[group].iloc[part],
                 names,
-                found[part],
+                genotypes,
                 ploidy_js=ploidy_rs[regions],
                 normal_js=normal_rs[regions],
-                reason_js=_why_empty(found[part], no_call_js, findings.failed_s[columns]),
+                reason_js=_why_empty(genotypes, found.no_call_js[part], findings.failed_s[columns]),
             )
 
 

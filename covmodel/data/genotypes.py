@@ -70,6 +70,15 @@ class Genotyper:
             columns=columns,
         )
 
+    def genotype_all(
+        self, first_j: np.ndarray, stop_j: np.ndarray, *, totals: bool
+    ) -> Iterator[tuple[slice, Genotypes]]:
+        """Yield each group of intervals with its genotypes, working on this thread."""
+        groups = self.batches(first_j, stop_j)
+        inner_sums = self.inner_sums([(first_j[group], stop_j[group]) for group in groups], self.chunk_sums)
+        for group, inner in zip(groups, inner_sums, strict=True):
+            yield group, self.genotype(first_j[group], stop_j[group], *inner, totals=totals)
+
     def batches(self, first_j: np.ndarray, stop_j: np.ndarray) -> list[slice]:
         """Cut the intervals into groups of bounded memory. If they are sorted, most cuts fall between chunks."""
         enough_rows = int(np.clip(BATCH_CELLS // len(self.tail_s), *BATCH_ROWS))

@@ -4,7 +4,7 @@ A call that lies mostly in a no-call is filtered with its reason, and a genotype
 blind spots, so that no gene with one reads as negative.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Self
 
@@ -27,6 +27,7 @@ class Reason(IntEnum):
     UNCLEAR_DEPTH = 6
     FOLLOWS_LABEL = 7
     SIMILAR_GENE = 8
+    NO_TARGET = 9  # only of a genotype in a merged result. It follows from the kits, and is not stored as a no-call.
 
     @property
     def word(self) -> str:
@@ -48,6 +49,7 @@ DESCRIPTIONS = {
     Reason.UNCLEAR_DEPTH: "The sample's normal depth is unclear: its targets lie at two levels, or most lack a count.",
     Reason.FOLLOWS_LABEL: "Samples with the same technical label, such as a barcode, have the same depth here.",
     Reason.SIMILAR_GENE: "The reads here do not tell the copies of this gene from those of a near-identical one.",
+    Reason.NO_TARGET: "No target of the assay lies here.",
 }
 
 
@@ -126,6 +128,11 @@ class NoCalls(Columns):
         ).values():
             forbidden_js[touched] |= own_js
         return forbidden_js
+
+    def among(self, rows: np.ndarray) -> Self:
+        """Return the no-calls that hold any of some sorted rows, with their ends counted among those."""
+        within = replace(self, first=np.searchsorted(rows, self.first), stop=np.searchsorted(rows, self.stop))
+        return within[within.stop > within.first]
 
     def replacing(self, reason: Reason, new: Self) -> Self:
         """Return these no-calls with new ones in place of all that have the reason."""

@@ -4,7 +4,7 @@ People sort the tables, filter them and save them from spreadsheets. So each is 
 is the copy in evidence/. run.json has every file's checksum, which shows any damage.
 
 Format 1 is that of release 0.1.0, whose run.json has no `format_version`. Format 2 adds the copies, the checksums,
-run.log, and the rows of the calls and sites.
+run.log, and the rows of the calls and sites. A merged result has no model, and its run.json lists its `batches`.
 """
 
 import json
@@ -13,6 +13,7 @@ import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from covmodel.blocks.courier import Courier
 from covmodel.blocks.pool import Future, Pool
 from covmodel.core.log import get_logger, warn_at_once
 from covmodel.data import extents, format_1
+from covmodel.data.batch_list import find_batches
 from covmodel.data.columns import (
     ALIASES,
     CALLS,
@@ -35,12 +37,12 @@ from covmodel.data.columns import (
     TARGETS,
     Table,
 )
-from covmodel.data.evidence import ALLELES_NAME, ARRAY_TYPES, BASELINE_NAME, LEAKS_NAME, NO_CALLS_NAME, EvidenceStore
+from covmodel.data.evidence import ARRAY_TYPES, BASELINE_NAME, EvidenceStore
 from covmodel.data.findings import Findings
+from covmodel.data.merged_evidence import MergedEvidence
 from covmodel.data.model import Model
 from covmodel.data.model.file import write_model
 from covmodel.data.table_files import write_table
-from covmodel.data.waves import WAVES_NAME
 from covmodel.errors import CovmodelError, InputError
 from covmodel.genome.genes import Genes
 from covmodel.io.atomic import LOG_NAME, RUN_NAME, VCF_NAME
@@ -65,7 +67,7 @@ def write_findings(findings: Findings, folder: Path, courier: Courier) -> list[F
     for file in (findings.vcf_file, index_of(findings.vcf_file)):
         _require_unchanged(file, findings)
         _link_or_copy(file, folder / file.name)
-    _copy_evidence(findings.evidence.path, folder / EVIDENCE)
+    _copy_evidence(findings.evidence, folder / EVIDENCE)
     writing = []
     for table in TABLES:
         if (frame := getattr(findings, table.name)) is not None:
@@ -73,7 +75,8 @@ def write_findings(findings: Findings, folder: Path, courier: Courier) -> list[F
     courier.pool.start()
     extents.write_rows(folder / EVIDENCE / extents.CALLS_NAME, findings.calls, findings.call_rows)
     extents.write_rows(folder / EVIDENCE / extents.SITES_NAME, findings.sites, findings.site_rows)
-    write_model(findings.model, folder / "model", findings.model.checksum)
+    if findings.model:
+        write_model(findings.model, folder / "model", findings.model.checksum)
     (folder / LOG_NAME).write_text(findings.log, encoding="utf-8", errors="backslashreplace")
     return writing
 
@@ -92,7 +95,17 @@ def write_run(run: dict[str, Any], checksums: dict[str, str], folder: Path) -> N
     (folder / RUN_NAME).write_text(json.dumps(run | about, indent=2) + "\n")
 
 
-def read_findings(out: str | os.PathLike[str]) -> Findings:
+@dataclass(frozen=True)
+class SavedTables:
+    """A result folder without its model, which takes long to read."""
+
+    folder: Path
+    run: dict[str, Any]
+    evidence: EvidenceStore
+    frames: Frames
+
+
+def read_tables(out: str | os.PathLike[str]) -> SavedTables:
     """Read a result folder of this format or an earlier one. A newer or a damaged one is refused."""
     folder = Path(out).absolute()
     if not (folder / RUN_NAME).is_file():
@@ -104,8 +117,19 @@ def read_findings(out: str | os.PathLike[str]) -> Findings:
             raise InputError(f"{out} was written by covmodel {run['version']}. Upgrade covmodel to read it.")
         with _reading(folder, f"{EVIDENCE}/{BASELINE_NAME}"):
             evidence = EvidenceStore.open(folder / EVIDENCE)
-        model = Model.load(folder / "model")
-        frames = _read_format_1(folder, run, evidence, model) if version == 1 else _read_copies(folder, run["files"])
+        if "batches" in run:
+            evidence = MergedEvidence(evidence.path, evidence.written_at, find_batches(run["batches"], folder))
+        frames = _read_format_1(folder, run, evidence) if version == 1 else _read_copies(folder, run["files"])
+    if "paralogs" in frames:
+        frames["paralogs"] = frames["paralogs"].astype({"cn": "Int64"})
+    return SavedTables(folder=folder, run=run, evidence=evidence, frames=frames)
+
+
+def read_findings(out: str | os.PathLike[str]) -> Findings:
+    """Read what `read_tables` does, and the model."""
+    saved = read_tables(out)
+    folder = saved.folder
+    frames = saved.frames
     log = folder / LOG_NAME
     findings = Findings(
         calls=frames["calls"],
@@ -115,21 +139,34 @@ def read_findings(out: str | os.PathLike[str]) -> Findings:
         ploidy=frames["ploidy"],
         factors=frames["factors"],
         exons=frames.get("exons"),
-        paralogs=frames["paralogs"].astype({"cn": "Int64"}) if "paralogs" in frames else None,
+        paralogs=frames.get("paralogs"),
         homozygosity=frames.get("homozygosity"),
         aliases=frames.get("aliases"),
         call_rows=frames["call_rows"],
         site_rows=frames["site_rows"],
         genes=Genes(frames["targets"]),
-        model=model,
-        run=run,
+        model=None if "batches" in saved.run else Model.load(folder / "model"),
+        run=saved.run,
         log=log.read_text(encoding="utf-8", errors="replace") if log.exists() else "",
-        evidence=evidence,
+        evidence=saved.evidence,
         vcf_file=folder / VCF_NAME,
         scratch=None,
     )
-    evidence.require_same()
+    saved.evidence.require_same()
     return findings
+
+
+def as_saved(findings: Findings, out: Path) -> Findings:
+    """Return findings that have just been saved as `read_findings` would, without reading their tables again."""
+    folder = out.absolute()
+    saved = EvidenceStore.open(folder / EVIDENCE)
+    return replace(
+        findings,
+        run=json.loads((folder / RUN_NAME).read_bytes()),
+        evidence=replace(findings.evidence, path=saved.path, written_at=saved.written_at),
+        vcf_file=folder / VCF_NAME,
+        scratch=None,
+    )
 
 
 def _read_copies(folder: Path, checksums: dict[str, str]) -> Frames:
@@ -148,8 +185,9 @@ def _read_copies(folder: Path, checksums: dict[str, str]) -> Frames:
     return frames
 
 
-def _read_format_1(folder: Path, run: dict[str, Any], evidence: EvidenceStore, model: Model) -> Frames:
+def _read_format_1(folder: Path, run: dict[str, Any], evidence: EvidenceStore) -> Frames:
     """Return the tables, if they still fit one another and the evidence."""
+    model = Model.load(folder / "model")
     with _reading(folder, f"{EVIDENCE}/{BASELINE_NAME}"):
         shape = (len(evidence.baseline("region_t")), len(evidence.baseline("tail_s")))
         evidence.baseline("ploidy_rs")
@@ -216,20 +254,11 @@ def _copy_name(table: Table) -> str:
     return f"{EVIDENCE}/{table.name}{COPY_SUFFIX}"
 
 
-def _copy_evidence(source: Path, destination: Path) -> None:
-    """Fill a new folder with the arrays of the evidence. A user's files among them would pass for covmodel's."""
-    for part in (".", *ARRAY_TYPES):
-        (destination / part).mkdir()
-    for name in ("zarr.json", BASELINE_NAME, LEAKS_NAME, NO_CALLS_NAME, WAVES_NAME):
-        if (source / name).exists():  # format 1 lacks the last three
-            _link_or_copy(source / name, destination / name)
-    for name in ARRAY_TYPES:
-        for file in (source / name / "zarr.json", *(source / name).glob("c.*.0")):
-            _link_or_copy(file, destination / name / file.name)
-    if (source / ALLELES_NAME).is_dir():
-        (destination / ALLELES_NAME).mkdir()
-        for file in (source / ALLELES_NAME).glob("[0-9]*.npz"):
-            _link_or_copy(file, destination / ALLELES_NAME / file.name)
+def _copy_evidence(evidence: EvidenceStore, destination: Path) -> None:
+    for file in evidence.own_files():
+        copy = destination / file.relative_to(evidence.path)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        _link_or_copy(file, copy)
 
 
 def _link_or_copy(source: Path, destination: Path) -> None:

@@ -1,10 +1,8 @@
 """Keeps each sample's waves with the evidence, so that a long interval can be genotyped as honestly as it is called."""
 
-from covmodel.data.evidence import EvidenceStore
+from covmodel.data.evidence import WAVES_NAME, EvidenceStore
 from covmodel.hmm.waves import Waves
 from covmodel.io.records import read_record, write_record
-
-WAVES_NAME = "waves.npz"
 
 
 def write_waves(store: EvidenceStore, waves: Waves) -> None:

@@ -27,8 +27,9 @@ def write_vcfs(selection: Selection, folder: Path) -> None:
     findings = selection.findings
     genome = findings.run["genome"]
     lengths = contig_lengths(findings.targets, genome, findings.run.get("contig_lengths", {}))
-    all_records, all_calls = find_records(findings.events, findings.site_events, findings.targets)
-    calls = all_calls[all_calls["sample"].isin(selection.names)]
+    events = findings.events.assign(is_kept=findings.calls.index.isin(selection.passing.index))
+    all_records, all_calls = find_records(events, findings.site_events, findings.targets)
+    calls = all_calls[all_calls["is_kept"]]
     # Each call gets a copy of its record, with the call's own quality.
     records = all_records.iloc[calls["record"]].assign(quality=calls["quality"].to_numpy())
     pieces = [text.fixed_columns(records, lengths), text.carrier_columns(calls), "\n"]

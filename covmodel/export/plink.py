@@ -22,12 +22,19 @@ _NOT_IN_ID = re.compile(r"""[\s"]|^0$""")
 
 def write_plink(selection: Selection, folder: Path) -> None:
     """Write calls.fam, calls.cnv and calls.cnv.map. Calls on contigs that PLINK has no code for are left out."""
-    ids = {name: percent_encoded(name, _NOT_IN_ID) for name in selection.names}
-    people = _people(selection.samples, ids)
-    segments = _segments(selection.passing, ids)
-    (folder / "calls.fam").write_bytes(tsv_bytes(people, header=False))
+    segments = _segments(selection.passing, _ids(selection))
+    (folder / "calls.fam").write_bytes(fam_text(selection))
     (folder / "calls.cnv").write_bytes(tsv_bytes(segments))
     (folder / "calls.cnv.map").write_text(_marker_map(segments))
+
+
+def fam_text(selection: Selection) -> memoryview:
+    """Return the content of a .fam file."""
+    return tsv_bytes(_people(selection.samples, _ids(selection)), header=False)
+
+
+def _ids(selection: Selection) -> dict[str, str]:
+    return {name: percent_encoded(name, _NOT_IN_ID) for name in selection.names}
 
 
 def _people(samples: pd.DataFrame, ids: dict[str, str]) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""The samples that an export is of."""
+"""The samples and the calls that an export is of."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,8 +6,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from covmodel.calls.no_call_table import no_call_table
+from covmodel.calls.no_call_table import no_call_table, untargeted_table
 from covmodel.data.findings import PASS, Findings
+from covmodel.export.filters import Filters
+from covmodel.io.arrow_text import positions
 from covmodel.io.names import file_stems
 
 UNNAMED_SAMPLE = "(another sample)"
@@ -19,6 +21,7 @@ class Selection:
 
     findings: Findings
     columns: np.ndarray
+    filters: Filters
 
     @cached_property
     def samples(self) -> pd.DataFrame:
@@ -41,14 +44,37 @@ class Selection:
 
     @cached_property
     def calls(self) -> pd.DataFrame:
-        """All calls of the chosen samples."""
-        calls = self.findings.calls
-        return calls[calls["sample"].isin(self.names)]
+        """The calls of the chosen samples that the filters keep, be they PASS or not."""
+        return self.findings.calls[self._is_of_chosen & self._is_kept]
 
     @cached_property
     def passing(self) -> pd.DataFrame:
-        """The PASS calls of the chosen samples."""
+        """Those of `calls` that are PASS."""
         return self.calls[self.calls["filter"] == PASS]
+
+    @cached_property
+    def dropped(self) -> pd.DataFrame:
+        """The PASS calls of the chosen samples that the filters do not keep."""
+        calls = self.findings.calls[self._is_of_chosen & ~self._is_kept]
+        return calls[calls["filter"] == PASS]
+
+    @cached_property
+    def _is_of_chosen(self) -> np.ndarray:
+        return self.positions(self.findings.calls) >= 0
+
+    @cached_property
+    def _is_kept(self) -> np.ndarray:
+        return self.filters.keep(self.findings)
+
+    def positions(self, calls: pd.DataFrame) -> np.ndarray:
+        """Return the position of each call's sample among the chosen, or -1."""
+        return positions(calls["sample"], self.samples["sample"])
+
+    @cached_property
+    def untargeted(self) -> pd.DataFrame | None:
+        """What the chosen samples' kits lack, if the result is merged from several kits."""
+        table = untargeted_table(self.findings)
+        return None if table is None else table[table["kit"].isin(self.samples["kit"])]
 
     @cached_property
     def no_calls(self) -> pd.DataFrame:

@@ -153,7 +153,7 @@ def _updated_model(fit: FinishedFit, calling: CallingSummary) -> Model:
 
     step = _history_step(
         number=old.training.history[-1]["step"] + 1,
-        parent=fit.problem.against.whole.checksum,
+        parent=fit.problem.against.given.checksum,
         n_samples=n_batch,
         n_factors=new.n_factors,
         n_new=fit.shared.n_factors - old.n_factors,

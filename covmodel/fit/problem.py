@@ -33,20 +33,29 @@ MIN_LEARNING_TARGETS = 2048  # by judgement: 64 for each factor that a sample ca
 class Against:
     """The saved model that a cohort is fitted against."""
 
-    whole: Model
+    given: Model
+    whole: Model  # the same, unless an update has laid it out for a changed kit
     rows: np.ndarray  # the model's row for each of the cohort's targets, or a near one if it has none
     model: Model  # of the cohort's targets
     updates: bool  # whether the cohort is to train the model
 
     @classmethod
-    def of(cls, whole: Model, cohort: Cohort, match: Match, updates: bool, is_paralog_t: np.ndarray) -> Self:
+    def of(
+        cls, given: Model, whole: Model, cohort: Cohort, match: Match, updates: bool, is_paralog_t: np.ndarray
+    ) -> Self:
         """Lay a model over the cohort's targets, of which some may be typed as paralogues."""
         model = _without_centromeres(whole)
         if match.status_t.any():
             model = _with_unmatched(model.take(match.row_t), cohort, match)
         elif len(match.row_t) < len(whole.targets):
             model = model.take(match.row_t)
-        return cls(whole=whole, rows=match.row_t, model=_with_masked(model, is_paralog_t, PARALOG), updates=updates)
+        return cls(
+            given=given,
+            whole=whole,
+            rows=match.row_t,
+            model=_with_masked(model, is_paralog_t, PARALOG),
+            updates=updates,
+        )
 
     def saved_targets(self) -> SavedTargets:
         """Return what the model knows about each target, in the form that the targets' update takes."""

@@ -1,5 +1,8 @@
 """From coordinates to rows of the targets."""
 
+from copy import copy
+from typing import Self
+
 import numpy as np
 import pandas as pd
 
@@ -27,11 +30,18 @@ class TargetIndex:
         numbers = [known.get(contig_among(str(name), known), -1) for name in spellings]
         return contig_origins(np.array(numbers, np.int64)[spelling_j])
 
-    def rows(self, intervals: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    def among(self, kept_t: np.ndarray) -> Self:
+        """Return the index of some of the targets, on the same axis."""
+        kept = copy(self)
+        kept.start_t = self.start_t[kept_t]
+        kept.end_t = self.end_t[kept_t]
+        return kept
+
+    def rows(self, intervals: pd.DataFrame, may_touch: np.ndarray | bool = True) -> tuple[np.ndarray, np.ndarray]:
         """Return the first row, and the row after the last, of the targets that each of a user's intervals covers.
 
-        An interval covers the targets whose middle it holds. If there is none, it covers those that it touches.
-        Calls and sites need no such rule, since they keep their rows.
+        An interval covers the targets whose middle it holds. If there is none, it covers those that it touches,
+        or without `may_touch` none. Calls and sites need no such rule, since they keep their rows.
         """
         start_j, end_j = self._checked(intervals)
         low_j, high_j = IntervalIndex(self.start_t, self.end_t).ranges(start_j, end_j)
@@ -46,6 +56,7 @@ class TargetIndex:
                 row_j[moving] += inwards
                 moving = moving[first_j[moving] <= last_j[moving]]
         holds_middle_j = first_j <= last_j
+        high_j = np.where(may_touch, high_j, low_j)
         return np.where(holds_middle_j, first_j, low_j), np.where(holds_middle_j, last_j + 1, high_j)
 
     def _checked(self, intervals: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:

@@ -69,20 +69,8 @@ class Selection:
 
     def kept_samples(self, names: list[str]) -> np.ndarray:
         """Tell for each sample whether it is kept."""
-        known = set(names)
-        excluded = set()
-        for item in self._exclude_samples:
-            named = _named_samples(item, known)
-            if not named:
-                raise InputError(f"--exclude-samples: {item!r} names no sample. Name some, or leave the option out.")
-            for where, name in named:
-                if name not in known:
-                    near = difflib.get_close_matches(name, names[:MAX_SUGGESTED_FROM], n=1) or names
-                    raise InputError(
-                        f"{where}: no sample is called {name!r}. Spell it as the counts do: {near[0]!r}, say."
-                    )
-                excluded.add(name)
-        if excluded == known:
+        excluded = chosen_samples(self._exclude_samples, names, "--exclude-samples")
+        if excluded == set(names):
             raise InputError("--exclude-samples leaves no sample. Exclude fewer.")
         return np.array([name not in excluded for name in names])
 
@@ -100,6 +88,22 @@ class Selection:
                     "interval_list file that exists, on the genome build of the counts."
                 )
         return np.logical_or.reduce(list(matches.values()))
+
+
+def chosen_samples(items: list[str], names: list[str], option: str) -> set[str]:
+    """Return those of the names that an option's values stand for. Each is a name, several with commas, or a file."""
+    known = set(names)
+    chosen = set()
+    for item in items:
+        named = _named_samples(item, known, option)
+        if not named:
+            raise InputError(f"{option}: {item!r} names no sample. Name some, or leave the option out.")
+        for where, name in named:
+            if name not in known:
+                near = difflib.get_close_matches(name, names[:MAX_SUGGESTED_FROM], n=1) or names
+                raise InputError(f"{where}: no sample is called {name!r}. Spell it as the counts do: {near[0]!r}, say.")
+            chosen.add(name)
+    return chosen
 
 
 class _TargetAxis:
@@ -165,9 +169,8 @@ def _parse_region(text: str, axis: _TargetAxis, option: str) -> Locus:
     return locus
 
 
-def _named_samples(item: str, known: set[str]) -> list[tuple[str, str]]:
-    """Return the samples that one value of --exclude-samples names, each after the words for where it does."""
-    option = "--exclude-samples"
+def _named_samples(item: str, known: set[str], option: str) -> list[tuple[str, str]]:
+    """Return the samples that one value of an option names, each after the words for where it does."""
     if item in known:
         return [(option, item)]
     if _is_file(item):

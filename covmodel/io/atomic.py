@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import stat
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -20,7 +21,9 @@ VCF_NAME = "calls.vcf.gz"
 MULTIQC_NAME = "covmodel_mqc.json"
 COUNTED_NAME = "counted.tsv.gz"
 EVIDENCE_ARRAYS = [f"evidence/{name}" for name in ("counts", "log_expected", "log_dispersion", "power")]
-RESULT_FOLDERS = frozenset({"model", "evidence", *EVIDENCE_ARRAYS})
+RESULT_FOLDER = re.compile(
+    "|".join(["model", "evidence", *EVIDENCE_ARRAYS, "evidence/alleles", r"evidence/genotypes_\d+"])
+)
 # A result lists its files in run.json. One of format 1 does not, and has these.
 FORMAT_1_FILES = (
     VCF_NAME,
@@ -145,7 +148,7 @@ def _foreign_names(out: Path, run: dict[str, Any]) -> list[str]:
         if path.is_symlink():
             return False
         if path.is_dir():
-            return name in RESULT_FOLDERS
+            return bool(RESULT_FOLDER.fullmatch(name))
         if name == COUNTED_NAME:
             return _was_counted(path, run["inputs"])
         if name in checksums:

@@ -46,6 +46,11 @@ def expand_variants(paths: FilePath | Iterable[FilePath]) -> list[Path]:
     return list(dict.fromkeys(expanded))
 
 
+def expand_results(paths: Iterable[Path]) -> list[Path]:
+    """Return the result folders that some folders and lists of folders stand for."""
+    return [folder for given in paths for folder in (_paths_in_list(given) if _is_list(given) else [given])]
+
+
 def is_store(path: FilePath) -> bool:
     """Tell whether a path is meant as a store, be it whole or not."""
     folder = Path(path)

@@ -9,6 +9,7 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import LogFormatter, MaxNLocator
 
 from covmodel.data.findings import PASS, Findings
+from covmodel.errors import InputError
 from covmodel.plots.style import BLIND, INK, QUIET, TYPE_COLOURS, VERBATIM, given_or_new_axes
 from covmodel.report.health import sample_health
 
@@ -43,6 +44,8 @@ def plot_convergence(result: Findings, ax: Axes | None = None) -> Axes:
     -------
     matplotlib.axes.Axes
     """
+    if "batches" in result.run:
+        raise InputError("A merged result has no fit of its own. Draw the convergence of one of its batches.")
     ax = given_or_new_axes(ax, HEALTH_PLOT_INCHES)
     changes = np.array([sweep["change"] for sweep in result.run["sweeps"]], np.float64)
     ax.plot(np.arange(len(changes)) + 1, changes, "o-", color=INK, markersize=4)

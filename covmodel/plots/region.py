@@ -13,6 +13,7 @@ from covmodel.data.evidence import NO_COPY
 from covmodel.data.findings import PASS, Findings
 from covmodel.data.no_call_lookup import reasons_of_targets
 from covmodel.data.no_calls import Reason
+from covmodel.data.one_batch import on_own_kit
 from covmodel.errors import InputError
 from covmodel.genome.annotated_names import annotated_names
 from covmodel.plots.gene_track import TRACK_TOP, draw_gene_track
@@ -60,6 +61,7 @@ def plot_region(result: Findings, sample: str, place: str, ax: Axes | None = Non
         If the result has no such sample, or no target at that place.
     """
     column = int(result.sample_columns(sample)[0])
+    result = on_own_kit(result, column)
     rows = find_rows(result, place)
     targets = result.targets.iloc[rows].reset_index(drop=True)
     if result.exons is not None:

@@ -97,6 +97,7 @@ def _run(run: dict[str, Any]) -> dict[str, Any]:
 
 def _totals(findings: Findings) -> dict[str, Any]:
     return {
+        "batches": findings.samples["batch"].nunique() if "batch" in findings.samples else 0,
         "targets": len(findings.targets),
         "calls": len(findings.calls),
         "passing": int((findings.calls["filter"] == PASS).sum()),
@@ -113,7 +114,12 @@ def _samples(findings: Findings, shown_calls: pd.DataFrame) -> pd.DataFrame:
     n_samples = len(findings.samples)
     n_calls_s = np.bincount(_sample_positions(findings, findings.calls["sample"]), minlength=n_samples)
     n_shown_s = np.bincount(shown_calls["sample"], minlength=n_samples)
-    return sample_health(findings).assign(left_out=n_calls_s - n_shown_s)
+    samples = sample_health(findings).assign(left_out=n_calls_s - n_shown_s)
+    if "batch" in samples:
+        # As a label, it can colour the plots.
+        label = f"{LABEL_PREFIX}batch"
+        samples[f"{LABEL_PREFIX}merged_batch" if label in samples else label] = samples["batch"]
+    return samples
 
 
 def _ranked_calls(findings: Findings, limits: Limits) -> tuple[pd.DataFrame, list[str]]:

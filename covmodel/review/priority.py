@@ -83,7 +83,7 @@ def frequencies_in_others(findings: Findings) -> np.ndarray:
 def _are_rare_here(findings: Findings) -> np.ndarray:
     frequency = findings.calls["frequency"].to_numpy()
     if findings.run.get("called_against"):
-        n_carriers = np.rint(frequency * findings.model.training.weight)
+        n_carriers = np.rint(frequency * findings.own_model.training.weight)
     else:
         n_carriers = _of_sites(findings, "carriers")
     return (frequency <= MAX_RARE_FREQUENCY) | (n_carriers <= MAX_RARE_CARRIERS)

@@ -28,6 +28,7 @@ TARGET_STATUSES = (
     "paralog",
 )
 CENTROMERE = TARGET_STATUSES.index("centromere")
+NOT_COUNTED = TARGET_STATUSES.index("not_counted")
 PARALOG = TARGET_STATUSES.index("paralog")
 MIN_SAMPLES = 2  # a count can only be judged against another
 # A target needs this share of the typical target's count, but held between these counts. Both are by judgement.

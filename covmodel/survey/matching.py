@@ -18,7 +18,7 @@ from covmodel.genome.contigs import LAST_CONTIGS, canonical_contig, contig_among
 from covmodel.genome.intervals import overlaps
 from covmodel.genome.regions import Coordinates
 from covmodel.survey.lost_targets import lie_near, with_lost_targets
-from covmodel.survey.masks import TARGET_STATUSES
+from covmodel.survey.masks import NOT_COUNTED, TARGET_STATUSES
 
 UNKNOWN_CONTIG = -1
 UNKNOWN_ROW = -1
@@ -27,7 +27,7 @@ READ_REACH_BASES = 200
 
 # The statuses of the targets that cannot be compared with the model, each with what a note says of those.
 UNMATCHED = {
-    "not_in_model": "the model lacks them, so fit a new one to call them",
+    "not_in_model": "the model lacks them, so update it to call them",
     "not_counted": "the model has them, but the counts do not",
     "changed_neighbour": "a target beside them was added or removed, which changes their depth",
     "unknown_ploidy": "the model did not know X, Y or the mitochondrion by their names, so fit a new one",
@@ -50,11 +50,10 @@ class Match(Columns):
                 notes.append(f"{n_targets:,} targets are not judged, and have the status {status}: {cause}.")
         return notes
 
-    def require_whole(self, model: Model) -> None:
-        """Refuse to train a model on any targets but all of its own."""
-        if self.status_t.any() or len(self.row_t) != len(model.targets):
-            advice = "Select those, use `covmodel call`, or fit a new model with `covmodel run`."
-            raise InputError(" ".join(["An update needs exactly the model's targets.", *self.notes(), advice]))
+    @property
+    def is_to_learn_t(self) -> np.ndarray:
+        """Whether an update must learn each target afresh."""
+        return np.isin(self.status_t, [TARGET_STATUSES.index(name) for name in ("not_in_model", "changed_neighbour")])
 
 
 def match_to_model(cohort: Cohort, model: Model) -> tuple[Cohort, Match]:
@@ -68,7 +67,8 @@ def match_to_model(cohort: Cohort, model: Model) -> tuple[Cohort, Match]:
     keys = _model_contigs(model, places)
     cohort_t3 = _places_of(places, keys)
     model_t3 = np.column_stack([model.targets.contig_t, model.targets.start_t, model.targets.end_t])
-    if keys == model.targets.contigs and np.array_equal(cohort_t3, model_t3):
+    is_retired_t = model.targets.status_t == NOT_COUNTED  # an update has found that the kit lost it
+    if keys == model.targets.contigs and np.array_equal(cohort_t3, model_t3) and not is_retired_t.any():
         rows = np.arange(len(given))
         return cohort, Match(row_t=rows, in_model_t=np.ones(len(rows), bool), status_t=np.zeros(len(rows), np.int8))
 
@@ -77,7 +77,7 @@ def match_to_model(cohort: Cohort, model: Model) -> tuple[Cohort, Match]:
     lost = model.targets.table().assign(contig=np.array(keys, object)[model.targets.contig_t])[is_lost_t]
     _require_same_pieces(cohort, model, given[rows == UNKNOWN_ROW], lost)
     difference = _describe_difference(given, model, cohort_t3, model_t3)
-    _require_enough_shared(cohort, model, (~is_lost_t).sum(), difference)
+    _require_enough_shared(cohort, model, (~is_lost_t | is_retired_t).sum(), difference)
 
     cohort, order = with_lost_targets(cohort, lost)
     row_t = np.r_[rows, np.flatnonzero(is_lost_t)][order]
@@ -111,7 +111,10 @@ def annotated(cohort: Cohort, model: Model, match: Match) -> Cohort:
 def _statuses(cohort: Cohort, model: Model, keys: list[str], row_t: np.ndarray, is_lost_t: np.ndarray) -> np.ndarray:
     """Return the `status_t` of a `Match`, given the model's row for each of the input's targets."""
     targets = cohort.widened().targets
-    is_new_t = row_t == UNKNOWN_ROW
+    # A target that the model has already lost is no change. If it is back, it is as good as new.
+    is_retired_t = (row_t != UNKNOWN_ROW) & (model.targets.status_t[row_t] == NOT_COUNTED)
+    is_new_t = (row_t == UNKNOWN_ROW) | (is_retired_t & ~is_lost_t)
+    is_lost_t = is_lost_t & ~is_retired_t
     # A model that was fitted on a selection lacks targets that were counted all along.
     is_selected_t = cohort.input_targets.is_selected_t if cohort.input_targets else True
     changed = targets[is_lost_t | (is_new_t & is_selected_t)]
@@ -121,7 +124,7 @@ def _statuses(cohort: Cohort, model: Model, keys: list[str], row_t: np.ndarray, 
         "not_in_model": is_new_t,
         "not_counted": is_lost_t,
         "unknown_ploidy": np.array(is_mistaken)[model.targets.contig_t[row_t]],
-        "changed_neighbour": lie_near(targets, changed, _shared_reach(cohort.recipe or {})),
+        "changed_neighbour": lie_near(targets, changed, _shared_reach(cohort.recipe or {})) & ~is_retired_t,
     }
     return np.select(list(faults.values()), [TARGET_STATUSES.index(name) for name in faults], 0).astype(np.int8)
 

@@ -7,7 +7,7 @@ writes the lines, which show both. A last task joins their bytes, and indexes th
 
 import shutil
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -30,7 +30,7 @@ from covmodel.vcf.contigs import ContigLengths, contig_lengths, declared_contigs
 from covmodel.vcf.header import header_bytes
 from covmodel.vcf.index import RecordPlaces
 from covmodel.vcf.lines import Lines, write_lines
-from covmodel.vcf.parts import Part, RecordArrays, chunk_sums, genotype_part
+from covmodel.vcf.parts import Part, RecordArrays, SavedPart, chunk_sums, genotype_part
 from covmodel.vcf.records import find_records
 
 logger = get_logger(__name__)
@@ -48,7 +48,7 @@ class GenotypedRecords:
     record_n: np.ndarray
     sample_n: np.ndarray
     folder: Path
-    parts: list[Part]
+    parts: Sequence[Part]
     callable_per_site: np.ndarray  # how many samples have a genotype or a call there
 
 
@@ -94,7 +94,7 @@ def genotype_records(
     batches = [] if records.empty else arrays.genotyper.batches(arrays.first_j, arrays.stop_j)
     parts_folder = folder / PARTS_NAME
     parts_folder.mkdir()
-    parts = [Part(records=batch, genotypes_file=parts_folder / f"{batch.start}.npy") for batch in batches]
+    parts = [SavedPart(records=batch, genotypes_file=parts_folder / f"{batch.start}.npy") for batch in batches]
     callable_j = _genotype_parts(Courier(pool, parts_folder), arrays, parts)
     callable_per_site = np.zeros(len(sites), np.int64)
     callable_per_site[records["site_row"].to_numpy()] = callable_j  # the records of a site all have its count
@@ -110,7 +110,7 @@ def genotype_records(
     )
 
 
-def _genotype_parts(courier: Courier, arrays: RecordArrays, parts: list[Part]) -> np.ndarray:
+def _genotype_parts(courier: Courier, arrays: RecordArrays, parts: list[SavedPart]) -> np.ndarray:
     """Have the workers genotype the parts, and return each record's number of callable samples."""
     pool = courier.pool
     shared = courier.share(arrays)
@@ -163,7 +163,7 @@ def _cut_into_tasks(
     low_j = genotyped.records["low"].to_numpy()
     high_j = genotyped.records["high"].to_numpy()
     # A record has the columns of its first call, and the calls have gained some since they were genotyped.
-    gained = calls.filter(["frequency", "inheritance"]).iloc[genotyped.call_n[low_j]].reset_index(drop=True)
+    gained = calls.filter(["frequency", "inheritance", "caution"]).iloc[genotyped.call_n[low_j]].reset_index(drop=True)
     records = genotyped.records.assign(**dict(gained)).filter(text.RECORD_COLUMNS)
     passing = calls.filter(text.CALL_COLUMNS).iloc[genotyped.call_n]
     first_records = np.array([part.records.start for part in genotyped.parts], np.int64)
@@ -177,7 +177,7 @@ def _cut_into_tasks(
             line_n=genotyped.record_n[own_calls] - own.start,
             sample_n=genotyped.sample_n[own_calls],
             lengths=lengths,
-            genotype_files=[part.genotypes_file for part in parts],
+            parts=parts,
             path=genotyped.folder / f"{own.start}.gz",
         )
 

@@ -4,7 +4,7 @@ Axis j is their records, and n is their PASS calls. A line is built as a row of 
 the text of a genotype is only copied, and never formatted.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -20,6 +20,7 @@ from covmodel.io import bgzf
 from covmodel.io.arrow_text import texts
 from covmodel.vcf import text
 from covmodel.vcf.contigs import ContigLengths
+from covmodel.vcf.parts import Part
 
 TEXT_GENOTYPES = 100_000  # are turned into text at a time; about a megabyte, which stays in the CPU's cache
 STEP = 8  # bytes are copied at a time, even past a word's end, where the next word then overwrites them
@@ -35,7 +36,7 @@ class Lines:
     line_n: np.ndarray
     sample_n: np.ndarray
     lengths: ContigLengths
-    genotype_files: list[Path]
+    parts: Sequence[Part]
     path: Path
 
 
@@ -66,8 +67,8 @@ def _lay_out(lines: Lines) -> Iterator[np.ndarray]:
     first_carrier_word = len(_noncarrier_words())
     first_fixed_word = first_carrier_word + len(lines.calls)
     low = 0
-    for path in lines.genotype_files:
-        saved_js = np.load(path)
+    for part in lines.parts:
+        saved_js = part.read()
         n_samples = saved_js.shape[1]
         n_lines = max(1, TEXT_GENOTYPES // n_samples)
         for position_js in np.split(saved_js, range(n_lines, len(saved_js), n_lines)):

@@ -5,7 +5,9 @@ kept as the position of its column in `text.noncarrier_columns`. These wait in a
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
@@ -34,6 +36,11 @@ class RecordArrays:
     sample_n: np.ndarray
     person_s: np.ndarray
 
+    @cached_property
+    def carried(self) -> np.ndarray:
+        """The records that have a carrier. In one batch of a merged result, most have none."""
+        return np.flatnonzero(self.high_j > self.low_j)
+
     def to_genotype(self, records: slice) -> np.ndarray:
         """Return a part's own records, followed by those founders of their sites that lie in other parts."""
         founders = self.founder_j[records]
@@ -47,12 +54,27 @@ class RecordArrays:
         return np.repeat(line, high - low), self.sample_n[spans(low, high)]
 
 
+class Part(Protocol):
+    """Some adjacent records that have been genotyped."""
+
+    @property
+    def records(self) -> slice:
+        """Their positions among all records."""
+
+    def read(self) -> np.ndarray:
+        """Return what `noncarrier_positions` gave for them, in all samples."""
+
+
 @dataclass(frozen=True)
-class Part:
-    """Some adjacent records, and the file that holds their genotypes."""
+class SavedPart:
+    """The `Part` of a run, whose genotypes lie in one file."""
 
     records: slice
     genotypes_file: Path
+
+    def read(self) -> np.ndarray:
+        """Return the saved genotypes."""
+        return np.load(self.genotypes_file)
 
 
 def chunk_sums(arrays: RecordArrays, chunk: int) -> np.ndarray:
@@ -60,7 +82,7 @@ def chunk_sums(arrays: RecordArrays, chunk: int) -> np.ndarray:
     return arrays.genotyper.chunk_sums(chunk)
 
 
-def genotype_part(arrays: RecordArrays, part: Part, *inner_sums: np.ndarray) -> np.ndarray:
+def genotype_part(arrays: RecordArrays, part: SavedPart, *inner_sums: np.ndarray) -> np.ndarray:
     """Save a part's genotypes, and return for each of its records how many samples could be called at its site."""
     genotyped = arrays.to_genotype(part.records)
     first_j = arrays.first_j[genotyped]
@@ -69,7 +91,7 @@ def genotype_part(arrays: RecordArrays, part: Part, *inner_sums: np.ndarray) -> 
 
     callable_j = _count_callable(arrays, part.records, genotyped, genotypes)
     with whole_file(part.genotypes_file) as file:
-        np.save(file, _noncarrier_positions(arrays, part.records, genotypes[: len(callable_j)]))
+        np.save(file, noncarrier_positions(arrays, part.records, genotypes[: len(callable_j)]))
     return callable_j
 
 
@@ -91,7 +113,7 @@ def _count_callable(arrays: RecordArrays, records: slice, genotyped: np.ndarray,
     return callable_j[founder_lines(records)]
 
 
-def _noncarrier_positions(arrays: RecordArrays, records: slice, genotypes: Genotypes) -> np.ndarray:
+def noncarrier_positions(arrays: RecordArrays, records: slice | np.ndarray, genotypes: Genotypes) -> np.ndarray:
     """Return, for each of some records and each sample, the position of its column unless it carries the record."""
     failed_s = arrays.genotyper.failed_s
     region_j = arrays.region_j[records]
@@ -109,7 +131,9 @@ def _noncarrier_positions(arrays: RecordArrays, records: slice, genotypes: Genot
     return position_js
 
 
-def _mark_no_calls(arrays: RecordArrays, records: slice, cn_js: np.ndarray, position_js: np.ndarray) -> None:
+def _mark_no_calls(
+    arrays: RecordArrays, records: slice | np.ndarray, cn_js: np.ndarray, position_js: np.ndarray
+) -> None:
     """Give each missing genotype that lies in a no-call the column of its reason, unless its sample failed."""
     first_j = arrays.first_j[records]
     stop_j = arrays.stop_j[records]
@@ -123,11 +147,12 @@ def _mark_no_calls(arrays: RecordArrays, records: slice, cn_js: np.ndarray, posi
     position_js[line, sample] = text.no_call_positions(reason_js[line, sample], ploidy_n)
 
 
-def _overlapped_cells(arrays: RecordArrays, records: slice) -> tuple[np.ndarray, np.ndarray]:
+def _overlapped_cells(arrays: RecordArrays, records: slice | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the pairs of a line and a sample that has a PASS call over enough of that line's targets."""
     first_j = arrays.first_j[records]
     stop_j = arrays.stop_j[records]
-    nearby = np.flatnonzero((arrays.first_j < stop_j.max()) & (arrays.stop_j > first_j.min()))
+    carried = arrays.carried
+    nearby = carried[(arrays.first_j[carried] < stop_j.max()) & (arrays.stop_j[carried] > first_j.min())]
     line, other = _touching_pairs(first_j, stop_j, arrays.first_j[nearby], arrays.stop_j[nearby])
     other = nearby[other]
     n_shared_targets = np.minimum(stop_j[line], arrays.stop_j[other]) - np.maximum(first_j[line], arrays.first_j[other])

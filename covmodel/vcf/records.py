@@ -24,7 +24,8 @@ def find_records(calls: pd.DataFrame, sites: pd.DataFrame, targets: pd.DataFrame
     """
     index = TargetIndex(targets)
     calls = calls[calls["filter"] == PASS]
-    calls = _sort_into_records(calls.assign(site_row=positions(calls["site"], sites["site"])), index)
+    calls = calls.assign(site_row=positions(calls["site"], sites["site"]), listed_at=np.arange(len(calls)))
+    calls = _sort_into_records(calls, index)
     low_j, high_j = stretches(changes(calls["record"].to_numpy()))
     records = calls.iloc[low_j].reset_index(drop=True)
     site_j = records["site_row"].to_numpy()
@@ -34,7 +35,7 @@ def find_records(calls: pd.DataFrame, sites: pd.DataFrame, targets: pd.DataFrame
 
     start_j = records["start"].to_numpy()
     has_site_extent_j = (start_j == of_site("start")) & (records["end"].to_numpy() == of_site("end"))
-    founder_j, rank_j = _rank_within_sites(site_j, has_site_extent_j)
+    founder_j, rank_j = _rank_within_sites(site_j, has_site_extent_j, records["listed_at"].to_numpy())
     records = records.assign(
         rank=rank_j,
         # POS is the base before the event. At a contig's first base there is none, and tools warn of a POS of 0.
@@ -63,8 +64,13 @@ def _sort_into_records(calls: pd.DataFrame, index: TargetIndex) -> pd.DataFrame:
     return calls.iloc[order].assign(record=np.cumsum(opens_record_n) - 1).reset_index(drop=True)
 
 
-def _rank_within_sites(site_j: np.ndarray, has_site_extent_j: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each record's founder, and its rank among the records of its site. The founder's rank is 0."""
-    by_site = np.lexsort((~has_site_extent_j, site_j))
+def _rank_within_sites(
+    site_j: np.ndarray, has_site_extent_j: np.ndarray, first_call_j: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each record's founder, and its rank among the records of its site. The founder's rank is 0.
+
+    The others rank by their first calls, so that a later batch changes no record's ID.
+    """
+    by_site = np.lexsort((first_call_j, ~has_site_extent_j, site_j))
     site_opening_j = np.searchsorted(site_j[by_site], site_j)
     return by_site[site_opening_j], np.argsort(by_site) - site_opening_j

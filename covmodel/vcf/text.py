@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import cache
 from itertools import product
 from typing import Any
 
@@ -137,6 +138,13 @@ def noncarrier_columns() -> list[str]:
     for reason, ploidy in product(Reason, range(N_STATES)):
         columns.append(f"\t{_missing_alleles(ploidy)}:.:.:{reason.word}")
     return columns
+
+
+@cache
+def have_genotypes() -> np.ndarray:
+    """Tell for each of `noncarrier_columns` whether the sample has a genotype, even one that the column hides."""
+    has_genotype_c = np.repeat(np.array(_COPY_NUMBERS) != NO_CALL, len(_QUALITIES))
+    return np.pad(np.tile(has_genotype_c, len(_CIRCUMSTANCES) * N_STATES), (0, len(Reason) * N_STATES))
 
 
 def no_call_positions(reason_n: np.ndarray, ploidy_n: np.ndarray) -> np.ndarray:

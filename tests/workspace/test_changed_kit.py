@@ -61,8 +61,9 @@ def test_the_shared_targets_are_called_and_the_others_are_not_negative(matrix, l
     assert verdicts(result, "G1x0", "G2x5", "G3x1", "G1x1") == [*["incomplete"] * 3, "negative"]
     assert any(f"41 targets are not judged, and have the status {status}" in note for note in result.notes)
     assert result.model.checksum == model.checksum
-    with pytest.raises(InputError, match="exactly the model's targets"):
-        run(batch, model=model, update=True)
+    if has_gained:
+        with pytest.raises(InputError, match="from 8 or more good samples, and this batch has 3"):
+            run(batch, model=model, update=True)
 
 
 def test_a_selected_gene_that_lost_a_target_is_not_negative(matrix, large_model, tmp_path):

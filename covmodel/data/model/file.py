@@ -66,6 +66,8 @@ def write_model(model: ModelContent, folder: str | os.PathLike[str], checksum: s
 def read_model(folder: str | os.PathLike[str]) -> ModelContent:
     """Read the model in a folder, or in the result that the folder is. A damaged or newer one is refused."""
     path = Path(folder, "model") if Path(folder, "run.json").exists() else Path(folder)
+    if (path.parent / "evidence" / "kits.npz").exists():
+        raise InputError(f"{path.parent} is a merged result, which has no model. Give the model of one of its batches.")
     if not (path / HEADER_NAME).exists():
         raise InputError(f"{folder} is not a covmodel model: it has no model.json. Give OUT/model of an earlier run.")
     try:

@@ -84,7 +84,7 @@ function callWarnings(call) {
       .split(";")
       .filter((code) => content.inheritance_notes[code])
       .map((code) => notice("", content.inheritance_notes[code])),
-    caution[call] && notice("", `Depth can mislead at some of these targets: ${words(caution[call])}.`),
+    caution[call] && notice("", `Depth can mislead here: ${words(caution[call])}.`),
   ];
 }
 

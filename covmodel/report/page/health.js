@@ -113,7 +113,7 @@ function healthCharts() {
         ? scatter("Copies of Y", "X was not measured.", copies("Y", 1), depth)
         : scatter("Copies of X", "Y was not measured.", copies("X", 2), depth);
   return [
-    convergence(),
+    !totals.batches && convergence(),
     scatter("Bias factors", "Clusters share a bias.", first, has(samples.factor2) ? second : depth),
     scatter("Depth against noise", "Noise should fall as depth rises.", depth, [
       "Noise of the log ratios",
@@ -171,7 +171,9 @@ function showHealth() {
     tile(
       !run.converged,
       run.converged ? "Fit converged" : "Fit did not converge",
-      `${counted(sweeps.change.length, "sweep")}, ${counted(run.factors, "bias factor")}`,
+      totals.batches
+        ? `Merged batches: ${whole(totals.batches)}. qc.html compares them.`
+        : `${counted(sweeps.change.length, "sweep")}, ${counted(run.factors, "bias factor")}`,
     ),
     tile(
       failed + flagged > 0,
