@@ -1,6 +1,6 @@
 """The model's parameters. The workers hold those of the targets, and the driver holds all others."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -51,6 +51,8 @@ class Priors:
     trend_bias: np.ndarray  # the knots of the trend of the targets' noise over their bias
     trend_noise: np.ndarray  # the typical noise at each knot
     kept: float = 1.0  # the share of a saved model's evidence that is not forgotten
+    # The moments of a saved model's added targets; see covmodel.data.model.added.
+    moment_gpp: np.ndarray = field(default_factory=lambda: np.zeros((0, 0, 0)))
 
     def typical_noise(self, bias_t: Array) -> Array:
         """Return the trend's noise at each bias. It is linear between the knots, and flat beyond them."""
@@ -73,9 +75,11 @@ class SavedTargets(Columns):
     """What a saved model knows about each target.
 
     Its factors are white over the samples that it learned, so one number gives the precision of all coefficients.
+    At a target that an update has added, that number is multiplied by a matrix in `Priors.moment_gpp`.
     """
 
     coefficient_tp: Array
     noise_t: Array
     information_t: Array  # that precision: the summed weights of the cells
     noise_samples_t: Array  # how many samples the estimate of the noise is worth
+    group_t: Array | None = None  # that matrix's place, or negative for none

@@ -27,6 +27,19 @@ class Solved:
     information_t: Array  # the summed weights of its cells
 
 
+@dataclass(frozen=True)
+class Skew:
+    """A symmetric matrix that is added to the precision of the first coefficients, for a few of the targets."""
+
+    rows: Array
+    matrix_npp: Array
+
+    def times(self, vector_pt: Array) -> Array:
+        """Return each matrix times its target's vector."""
+        vector_np = vector_pt[: self.matrix_npp.shape[1], self.rows].T
+        return (self.matrix_npp * vector_np[:, None, :]).sum(axis=2).T
+
+
 class Regression:
     """What the regressions of all targets share, on the device that holds the array `like`."""
 
@@ -49,15 +62,18 @@ class Regression:
         """Each sample's x_s x_s', packed."""
         return packed.outer_products(self.design_sp)
 
-    def solve(self, weight_ts: Array, precision_pt: Array, score_pt: Array) -> Solved:
+    def solve(self, weight_ts: Array, precision_pt: Array, score_pt: Array, skew: Skew | None = None) -> Solved:
         """Return each target's packed covariance, and that times its score.
 
-        covariance = inverse(sum(weight_ts * x_s x_s') + diag(precision + DAMPING))
+        covariance = inverse(sum(weight_ts * x_s x_s') + diag(precision + DAMPING) + skew)
         """
         training_ts = weight_ts if self._do_all_train else weight_ts * self.samples.trains_s
         matrix_qt = self.outer_qs @ training_ts.T
         information_t = matrix_qt[0].copy()  # the design's first column is 1
         matrix_qt[self._diagonal] += precision_pt + DAMPING
+        if skew:
+            row_q, column_q = map(self.xp.asarray, packed.triangle(skew.matrix_npp.shape[1]))
+            matrix_qt[: len(row_q), skew.rows] += skew.matrix_npp[:, row_q, column_q].T
         step_pt = packed.invert_and_solve(matrix_qt, score_pt)
         return Solved(step_pt=step_pt, covariance_qt=matrix_qt, information_t=information_t)
 
@@ -92,8 +108,9 @@ class RoughRegression(Regression):
         self._stiffness_p1 = self.xp.asarray((stiffness_p.clip(0) / max(precision_p.sum(), RIDGE)).astype(F32))[:, None]
         self._square_ps = self.xp.asarray(np.square(design_sp @ basis_pp).T.astype(F32))
 
-    def solve(self, weight_ts: Array, precision_pt: Array, score_pt: Array) -> Solved:
+    def solve(self, weight_ts: Array, precision_pt: Array, score_pt: Array, skew: Skew | None = None) -> Solved:
         """Return the diagonal of each target's covariance in the shared basis, and that covariance times its score."""
+        assert skew is None, "Only a fit without a saved model is rough."
         information_t = weight_ts @ self.samples.trains_s
         variance_pt = 1 / (information_t + self._stiffness_p1 * precision_pt.sum(axis=0) + DAMPING)
         step_pt = self._basis_pp @ (variance_pt * (self._basis_pp.T @ score_pt))

@@ -14,7 +14,7 @@ from covmodel.em.cells import Linearized, linearize
 from covmodel.em.linesearch import backtrack, is_sufficient, prior_loss
 from covmodel.em.params import MAX_NOISE, MIN_NOISE, Cells, SavedTargets, TargetParams
 from covmodel.em.predictions import Predictions, leave_one_out, predictive_dispersion
-from covmodel.em.regression import Regression
+from covmodel.em.regression import Regression, Skew
 
 # The degrees of freedom of the loadings' Student-t prior. By judgement: a few targets are far more biased than most.
 LOADING_DEGREES = 8
@@ -52,10 +52,11 @@ class TargetFit:
 class _Prior:
     """The log prior of each target's coefficients, as a Gaussian around their current values."""
 
-    precision_pt: Array  # its diagonal; it has no other entries
+    precision_pt: Array  # its diagonal; it has no other entries, but for `skew`
     pull_pt: Array  # minus its gradient
     loading_weight_t: Array
     saved_information_t: Array | float  # what is kept of a saved model's, or 0
+    skew: Skew | None = None
 
 
 @dataclass(frozen=True)
@@ -133,6 +134,8 @@ def _coefficient_prior(targets: TargetParams, regression: Regression, saved: Sav
 
         pull += kept * (information * (coefficient - saved coefficient) - precision * saved coefficient)
         precision += kept * information
+
+    At an added target, `information` there is multiplied by the moment of its group.
     """
     xp = array_module(targets.coefficient_tp)
     coefficient_pt = targets.coefficient_tp.T
@@ -144,15 +147,31 @@ def _coefficient_prior(targets: TargetParams, regression: Regression, saved: Sav
     pull_pt = precision_pt * coefficient_pt
 
     held_t = 0
+    skew = None
     if saved is not None:
         kept = F32(regression.priors.kept)
         held_t = kept * saved.information_t
         old = slice(saved.coefficient_tp.shape[1])  # an update may have added factors
         pull_pt[old] += held_t * coefficient_pt[old] - (held_t + kept * precision_pt[old]) * saved.coefficient_tp.T
         precision_pt[old] += held_t
+        if saved.group_t is not None:
+            skew = _skew_of_added(saved.group_t, held_t, regression.priors.moment_gpp)
+            pull_pt[old, skew.rows] += skew.times(coefficient_pt[old] - saved.coefficient_tp.T)
     return _Prior(
-        precision_pt=precision_pt, pull_pt=pull_pt, loading_weight_t=loading_weight_t, saved_information_t=held_t
+        precision_pt=precision_pt,
+        pull_pt=pull_pt,
+        loading_weight_t=loading_weight_t,
+        saved_information_t=held_t,
+        skew=skew,
     )
+
+
+def _skew_of_added(group_t: Array, held_t: Array, moment_gpp: np.ndarray) -> Skew:
+    """Return by how much the saved precision of the added targets differs from `held_t` times the identity."""
+    xp = array_module(held_t)
+    rows = xp.flatnonzero(group_t >= 0)
+    difference_gpp = xp.asarray((moment_gpp - np.eye(moment_gpp.shape[1])).astype(F32))
+    return Skew(rows=rows, matrix_npp=difference_gpp[group_t[rows]] * held_t[rows, None, None])
 
 
 def _scoring_step(around: Linearized, prior: _Prior, regression: Regression) -> _Step:
@@ -165,7 +184,7 @@ def _scoring_step(around: Linearized, prior: _Prior, regression: Regression) -> 
         step = covariance score
     """
     score_pt = regression.training_design_ps @ around.score_ts.T - prior.pull_pt
-    solved = regression.solve(around.weight_ts, prior.precision_pt, score_pt)
+    solved = regression.solve(around.weight_ts, prior.precision_pt, score_pt, prior.skew)
     return _Step(
         step_pt=solved.step_pt,
         shift_ts=solved.step_pt.T @ regression.design_sp.T,
@@ -183,6 +202,9 @@ def _shorten_steps(step: _Step, around: Linearized, prior: _Prior, trains_s: Arr
     xp = array_module(step.shift_ts)
     linear_t = (prior.pull_pt * step.step_pt).sum(axis=0)
     square_t = (prior.precision_pt * step.step_pt**2).sum(axis=0)
+    if prior.skew:
+        pulled_pn = prior.skew.times(step.step_pt)
+        square_t[prior.skew.rows] += (pulled_pn * step.step_pt[: len(pulled_pn), prior.skew.rows]).sum(axis=0)
     least_gain_t = step.slope_t - around.most_shortfall(step.shift_ts) @ trains_s - square_t / 2
     doubted = xp.flatnonzero(~is_sufficient(least_gain_t, step.slope_t))
     if not len(doubted):

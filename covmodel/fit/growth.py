@@ -28,7 +28,8 @@ Record = TypeVar("Record", TargetParams, TargetInformation, CommonCnvs)
 
 # By judgement: with fewer, one patient's CNV could pass for a new target's normal depth.
 MIN_SAMPLES = 8
-# The update counts the batch's carriers itself. So the first look only shows that earlier samples were not tested.
+# By judgement: the update learns the batch's depths and counts its carriers itself, and must not do so twice. So the
+# first look is only a start, and shows that the earlier samples were not tested.
 FIRST_LOOK_WEIGHT = 0.01
 
 
@@ -103,9 +104,8 @@ def _with_first_look(model: Model, look: Model, targets: pd.DataFrame, match: Ma
     values_nb = _covariates_like(model, targets, (match.status_t == 0) & model.targets.usable_t, rows, level_n)
     coefficient_np = np.zeros((len(rows), 1 + model.n_factors), F32)
     coefficient_np[:, 0] = own.typical_log_t + log_scale - values_nb @ model.typical.covariate_mean_b
-    # That start is worth one sample, so that the update does not count the batch twice.
     variance_n = own.params.noise_t + np.exp(-coefficient_np[:, 0].clip(0))
-    information = TargetInformation(1 / variance_n, np.full(len(rows), MIN_TREND_SAMPLES, F32))
+    information = TargetInformation(FIRST_LOOK_WEIGHT / variance_n, np.full(len(rows), MIN_TREND_SAMPLES, F32))
 
     common = _with_rows(model.common, rows, own.common)
     is_cut_t = is_learned_t != np.roll(is_learned_t, 1)
@@ -115,6 +115,7 @@ def _with_first_look(model: Model, look: Model, targets: pd.DataFrame, match: Ma
         covariates=replace(model.covariates, values_tb=_set(model.covariates.values_tb, rows, values_nb)),
         params=_with_rows(model.params, rows, TargetParams(coefficient_tp=coefficient_np, noise_t=own.params.noise_t)),
         information=_with_rows(model.information, rows, information),
+        added=model.added.including(rows, FIRST_LOOK_WEIGHT),
         common=replace(common, continues_t=common.continues_t & ~is_cut_t),
         site_counts=SiteCounts.join([model.site_counts, _new_sites(look, look_rows, match.in_model_t)]).in_order(),
     )

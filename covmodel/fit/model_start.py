@@ -1,5 +1,7 @@
 """The start of a fit against a saved model: its targets as they were saved, and every sample as its typical one."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from covmodel.blocks.block import Block
@@ -28,7 +30,7 @@ def start_from_model(problem: Problem) -> FitState:
     )
     shared = SharedParams.first(
         samples=samples,
-        priors=model.priors,
+        priors=replace(model.priors, moment_gpp=model.added.moment_gpp),
         ploidy_rs=masks.ploidy_rs,
         rates_c=model.rates_c,
         response=model.response,

@@ -7,6 +7,7 @@ import numpy as np
 
 from covmodel.core.arrays import F32
 from covmodel.data.model import Model
+from covmodel.data.model.added import AddedTargets
 from covmodel.data.model.content import ModelTargets, Training, TypicalSample
 from covmodel.data.model.site_counts import SiteCounts
 from covmodel.data.model.tracker import Tracker
@@ -74,6 +75,7 @@ def _first_model(fit: FinishedFit, calling: CallingSummary) -> Model:
         covariates=covariates,
         params=params,
         information=calling.information,
+        added=AddedTargets.none(len(targets), fit.shared.n_factors),
         common=calling.common,
         priors=fit.shared.priors,
         rates_c=fit.shared.rates_c,
@@ -143,6 +145,7 @@ def _updated_model(fit: FinishedFit, calling: CallingSummary) -> Model:
         old,
         params=calling.params.rebased(change_pp, 1),
         information=calling.information,
+        added=old.added.updated(fit.shared.samples.design_sp[trains_s], kept, change_pp),
         common=_with_new_sites(old.common, calling.common, batch_share),
         priors=replace(old.priors, precision_k=precision_k),
         typical=_blended_typical(fit, calling, batch_share),

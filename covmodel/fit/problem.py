@@ -65,6 +65,7 @@ class Against:
             noise_t=model.params.noise_t,
             information_t=model.information.information_t,
             noise_samples_t=model.information.noise_samples_t,
+            group_t=model.added.group_t if len(model.added.weight_g) else None,
         )
 
 

@@ -168,7 +168,8 @@ def test_a_patient_is_judged_on_their_own_kit(study, merged):
         assert found["model"] == own["model"]
         for key in ("result", "found_from", "not_judged"):
             assert [gene[key] for gene in found["genes"]] == [gene[key] for gene in own["genes"]]
-    assert [gene["result"] for gene in merged.report("s61", genes[:3])["genes"]] == ["negative"] * 2 + ["cnv_found"]
+    moved = merged.report("s61", ["G2x1", "G2x2"], min_exons=2)["genes"]
+    assert [gene["result"] for gene in moved] == ["negative", "cnv_found"]
 
 
 def test_every_command_takes_a_merged_result(study, merged, tmp_path):

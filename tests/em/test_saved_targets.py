@@ -15,7 +15,8 @@ N_TARGETS = 37  # of the reference's problem
 KEPT = 0.8  # the share of the model's knowledge that is not forgotten
 
 
-def test_update_of_a_target_matches_its_dense_form():
+@pytest.mark.parametrize("has_added", [False, True])
+def test_update_of_a_target_matches_its_dense_form(has_added):
     cells, targets, samples, priors = reference.random_problem(0)
     rng = np.random.default_rng(0)
     nearby_tp = targets.coefficient_tp + rng.normal(0, 0.02, (N_TARGETS, 4))
@@ -25,7 +26,11 @@ def test_update_of_a_target_matches_its_dense_form():
         noise_t=rng.uniform(0.004, 0.012, N_TARGETS).astype(np.float32),
         noise_samples_t=rng.uniform(20, 60, N_TARGETS).astype(np.float32),
     )
-    regression = Regression(samples, replace(priors, kept=KEPT), cells.counts_ts)
+    group_t = np.arange(N_TARGETS) % 3 - 1 if has_added else np.full(N_TARGETS, -1)
+    root_gpp = rng.normal(size=(2, 3, 2))  # so that each group lacks one direction
+    moment_gpp = root_gpp @ root_gpp.transpose(0, 2, 1) / 2
+    saved = replace(saved, group_t=group_t if has_added else None)
+    regression = Regression(samples, replace(priors, kept=KEPT, moment_gpp=moment_gpp), cells.counts_ts)
     fit = update_targets(cells, targets, regression, saved)
 
     design_sp = reference.design(samples)
@@ -33,12 +38,13 @@ def test_update_of_a_target_matches_its_dense_form():
     for row, start_p in enumerate(targets.coefficient_tp):
         weight_s = weight_ts[row] * samples.trains_s
         prior_p = reference.loading_precisions(start_p, priors)
-        saved_precision_p = saved.information_t[row] * np.array([1, 1, 1, 0])
+        moment_pp = np.eye(3) if group_t[row] < 0 else moment_gpp[group_t[row]]
+        saved_precision_pp = saved.information_t[row] * np.pad(moment_pp, (0, 1))
         saved_peak_p = np.append(saved.coefficient_tp[row], 0)
-        saved_score_p = (saved_precision_p + prior_p) * saved_peak_p - saved_precision_p * start_p
+        saved_score_p = prior_p * saved_peak_p + saved_precision_pp @ (saved_peak_p - start_p)
         score_p = design_sp.T @ (weight_s * residual_ts[row]) + KEPT * saved_score_p - prior_p * start_p
         curvature_pp = design_sp.T @ (weight_s[:, None] * design_sp)
-        curvature_pp += np.diag(KEPT * saved_precision_p + prior_p + 1e-3)
+        curvature_pp += KEPT * saved_precision_pp + np.diag(prior_p + 1e-3)
         assert_allclose(fit.params.coefficient_tp[row], start_p + np.linalg.solve(curvature_pp, score_p), atol=5e-5)
         information = KEPT * saved.information_t[row] + weight_s.sum()
         assert fit.information.information_t[row] == pytest.approx(information, rel=1e-4)

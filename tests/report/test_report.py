@@ -39,6 +39,7 @@ from tests.support.reviewed import (
     copy_ratios,
     reviewed_result,
 )
+from tests.support.study import study_folder
 
 
 @pytest.fixture(scope="module")
@@ -355,3 +356,12 @@ def test_the_plots_are_coloured_by_a_label(show, result):
     assert len(colours()) > 10
     page.select_option("#label-choice", label="No label")
     assert len(colours()) == 1
+
+
+def test_the_report_of_a_merged_result_shows_all_batches_and_what_a_kit_lacks(show, tmp_path_factory):
+    result = Result.load(study_folder(tmp_path_factory) / "all")
+    page = show(result)
+    assert "Merged batches: 4" in page.inner_text("#tiles")
+    assert search(page, place="G1x1") == ["s1", "s31", "s45", "s60"]
+    search(page, sample="s60", place="G1x2")
+    assert "blind" in page.inner_text("main").lower()

@@ -6,6 +6,7 @@ import pytest
 
 from covmodel import Model, Workspace, cohort_from_frame, read_cohort
 from tests.support.cohorts import Truth, events, plant
+from tests.support.strict_cupy import pretend_gpu
 
 SIZES = {"1": 200, "2": 200, "3": 30, "4": 150, "X": 60, "Y": 16}
 ADDED = [5, *range(250, 260), *range(400, 430), *range(600, 610)]  # an exon, a gene, a chromosome, and a gene on X
@@ -101,3 +102,38 @@ def test_with_regions_it_learns_the_selected_and_keeps_all_the_old(truth, old_mo
         result = Workspace(cohort, threads=1, model=old_model, update=True).call()
     assert len(result.model.targets) == len(old_model.targets) + 10
     assert events(result) == {(1, 52, 57, 1)}
+
+
+def test_a_lot_that_has_never_had_the_added_targets_is_blind_there_until_it_trains_them():
+    truth = Truth(SIZES, 80, depth=800)
+    is_other_lot_s = (np.arange(80) < 15) | (np.arange(80) >= 54)
+    truth.log_bias += np.outer(truth.rng.normal(0, 0.3, len(truth.targets)), is_other_lot_s)
+    plant(truth, [(75, 252, 257, 1)])
+    truth.matrix = truth.targets.join(pd.DataFrame(truth.counts(), columns=truth.names))
+    model = run(counts_of(truth, BATCH, []), model=run(counts_of(truth, OLD, ADDED)).model, update=True).model
+
+    unseen = run(counts_of(truth, range(54, 74), []), model=model)
+    assert events(unseen) == set()
+    assert unseen.power().iloc[ADDED].to_numpy().mean() < 0.3 < 0.7 < np.nanmean(unseen.power().drop(index=ADDED))
+    model = run(counts_of(truth, range(54, 74), []), model=model, update=True).model
+    seen = run(counts_of(truth, range(74, 80), []), model=model)
+    assert events(seen) == {(1, 252, 257, 1)}
+    assert seen.power().iloc[ADDED].to_numpy().mean() > 0.7
+
+
+def test_the_array_code_of_added_targets_suits_a_gpu(truth, old_model, updated, monkeypatch):
+    pretend_gpu(monkeypatch, free_bytes=2**32)
+    assert events(run(counts_of(truth, BATCH, LOST), model=old_model, update=True, device="gpu")) == events(updated)
+
+
+def test_the_loadings_and_the_factors_give_the_planted_bias():
+    truth = Truth(n_samples=60, depth=2000)
+    result = truth.run()
+    model = result.model
+    assert model.explained_variance["variance"].sum() == pytest.approx(0.15**2 + 0.1**2 + 0.05**2, rel=0.3)
+    assert model.explained_variance["share"].sum() == pytest.approx(0.035 / 0.037, abs=0.03)
+    names = list(model.explained_variance["factor"])
+    fitted_ts = model.loadings[names].to_numpy() @ result.factors[names].to_numpy().T
+    planted_ts = truth.log_bias - truth.log_bias.mean(axis=0) - truth.log_bias.mean(axis=1, keepdims=True)
+    assert np.corrcoef(fitted_ts.ravel(), planted_ts.ravel())[0, 1] > 0.97
+    assert model.loadings[["start", "name"]].to_numpy().tolist() == truth.targets[["start", "name"]].to_numpy().tolist()

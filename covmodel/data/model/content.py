@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from covmodel.data.model.added import AddedTargets
 from covmodel.data.model.site_counts import SiteCounts
 from covmodel.data.model.tracker import Tracker
 from covmodel.data.model.trained import TrainedSamples
@@ -84,6 +85,7 @@ class ModelContent:
     covariates: Covariates
     params: TargetParams
     information: TargetInformation
+    added: AddedTargets
     common: CommonCnvs
     priors: Priors
     rates_c: np.ndarray  # of rare events, by their change of copy number
@@ -124,5 +126,6 @@ class ModelContent:
             covariates=replace(self.covariates, values_tb=self.covariates.values_tb[rows]),
             params=self.params[rows],
             information=self.information[rows],
+            added=replace(self.added, group_t=self.added.group_t[rows]),
             common=replace(common, continues_t=common.continues_t & is_adjacent_t),
         )

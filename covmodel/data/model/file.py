@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from covmodel.data.model.added import AddedTargets
 from covmodel.data.model.content import ModelContent, ModelTargets, Training, TypicalSample
 from covmodel.data.model.site_counts import SiteCounts
 from covmodel.data.model.tracker import Tracker
@@ -28,7 +29,8 @@ from covmodel.paralogs.learning import Learned
 from covmodel.paralogs.totals import Totals
 from covmodel.version import __version__
 
-FORMAT_VERSION = 2  # format 1 is the same, but never has `response`, `leak_t`, `doubt_t` or `paralogs`
+# Format 1 is the same, but never has `response`, `leak_t`, `doubt_t`, `added_*` or `paralogs`.
+FORMAT_VERSION = 2
 HEADER_NAME = "model.json"
 ARRAYS_NAME = "arrays.npz"
 
@@ -142,6 +144,10 @@ def to_stored(model: ModelContent) -> StoredModel:
     for key, values_t in {"leak_t": model.common.leak_t, "doubt_t": model.common.doubt_t}.items():
         if values_t.any():
             arrays[key] = values_t
+    if len(model.added.weight_g):
+        arrays["added_group_t"] = model.added.group_t
+        arrays["added_moment_gpp"] = model.added.moment_gpp
+        arrays["added_weight_g"] = model.added.weight_g
     for number, learned in enumerate(model.paralogs):
         own = _stored_paralogs(learned)
         values.setdefault("paralogs", []).append(own.values)
@@ -188,6 +194,7 @@ def from_stored(stored: StoredModel) -> ModelContent:
     values = stored.values
     arrays = stored.arrays
     zeros = CommonCnvs.none(len(arrays["loss_t"]))
+    original = AddedTargets.none(*arrays["loading_tk"].shape)
     first, stop, is_loss, carriers, n_callable = arrays["site_counts_j5"].T
     return ModelContent(
         genome=values["genome"],
@@ -208,6 +215,11 @@ def from_stored(stored: StoredModel) -> ModelContent:
         covariates=Covariates(names=tuple(values["covariates"]), values_tb=arrays["covariate_tb"]),
         params=TargetParams(coefficient_tp=np.c_[arrays["bias_t"], arrays["loading_tk"]], noise_t=arrays["noise_t"]),
         information=TargetInformation(information_t=arrays["information_t"], noise_samples_t=arrays["noise_samples_t"]),
+        added=AddedTargets(
+            group_t=arrays.get("added_group_t", original.group_t),
+            moment_gpp=arrays.get("added_moment_gpp", original.moment_gpp),
+            weight_g=arrays.get("added_weight_g", original.weight_g),
+        ),
         common=CommonCnvs(
             loss_t=arrays["loss_t"],
             gain_t=arrays["gain_t"],
