@@ -103,8 +103,8 @@ def _are_on_one_build(members: Members, one: Member, other: Member) -> bool:
     genes, other_genes = map(_gene_extents, tables)
     n_shared = genes["gene"].isin(other_genes["gene"]).sum()
     n_agreeing = len(np.unique(overlaps(genes, other_genes, same=("gene",))[0]))
-    n_touching = len(np.unique(overlaps(tables[0], tables[1])[0]))
-    share_targets = n_touching >= MIN_AGREEING_SHARE * min(map(len, tables))
+    starts, other_starts = (table[["start"]].assign(contig=table["contig"].map(canonical_contig)) for table in tables)
+    share_targets = len(starts.merge(other_starts.drop_duplicates())) >= MIN_AGREEING_SHARE * min(map(len, tables))
     if n_shared >= MIN_SHARED_GENES and n_agreeing < MIN_AGREEING_SHARE * n_shared and not share_targets:
         cause = f"of the {n_shared:,} genes that both name, only {n_agreeing:,} lie at the same place"
         raise _mixed_builds(one, other, cause)

@@ -13,7 +13,7 @@ import pandas as pd
 from covmodel.data.findings import Findings
 from covmodel.data.interval_genotypes import Intervals, genotype_intervals
 from covmodel.export.genes import confirmed_normal, exonic_overlaps, gene_extents
-from covmodel.export.plink import CHROMOSOME_CODES, fam_text
+from covmodel.export.plink import CHROMOSOME_CODES, UNKNOWN, fam_text
 from covmodel.export.selection import Selection
 from covmodel.genome import regions
 from covmodel.genome.contigs import canonical_contig
@@ -23,7 +23,8 @@ from covmodel.io.names import percent_encoded
 # These are PLINK's.
 BED_MAGIC = b"\x6c\x1b\x01"
 BED_CODES = np.array([0b11, 0b10, 0b00, 0b01], np.uint8)  # for the dosages 0, 1 and 2 of the first allele, and MISSING
-PSEUDOAUTOSOMAL = "XY"
+PAR_CODE = 25
+MAX_REGENIE_CODE = 23  # which stands for X, Y and the PARs there
 MISSING = 3
 KINDS = {"DEL": "loss", "DUP": "gain"}
 MASKS = "loss\tloss\ngain\tgain\nany\tloss,gain\n"
@@ -33,8 +34,11 @@ _NOT_IN_NAME = re.compile(r"""[\s",]""")
 
 def write_site_genotypes(selection: Selection, folder: Path) -> None:
     """Write genotypes.bed, .bim and .fam, with a variant for each site that has a kept call."""
+    _write_sites(selection, folder / "genotypes", _sites(selection))
+
+
+def _write_sites(selection: Selection, stem: Path, sites: pd.DataFrame) -> None:
     findings = selection.findings
-    sites = _sites(selection)
     calls = pd.concat([selection.dropped, selection.passing])
     dosage_n = np.r_[np.full(len(selection.dropped), MISSING), _dosages(selection.passing)]
     region_j = findings.copy_ratios.region_t[sites["first"].to_numpy()]
@@ -47,7 +51,7 @@ def write_site_genotypes(selection: Selection, folder: Path) -> None:
 
     carriers = pd.DataFrame({"variant": positions(calls["site"], sites["site"]), "dosage": dosage_n})
     variants = sites.assign(name=sites["site"], region=region_j)
-    _write_fileset(selection, folder / "genotypes", variants, carriers.assign(sample=calls["sample"].array), normals())
+    _write_fileset(selection, stem, variants, carriers.assign(sample=calls["sample"].array), normals())
 
 
 def write_gene_burden(selection: Selection, folder: Path) -> None:
@@ -68,9 +72,12 @@ def write_gene_burden(selection: Selection, folder: Path) -> None:
 
 
 def write_regenie(selection: Selection, folder: Path) -> None:
-    """Write the annotations, sets and masks of the sites in genotypes.bed."""
+    """Write the sites' genotypes with REGENIE's codes for the chromosomes, and their annotations, sets and masks."""
     sites = _sites(selection)
     genes = _genes(selection.findings)
+    for table in (sites, genes):
+        table["chromosome"] = table["chromosome"].clip(upper=MAX_REGENIE_CODE)
+    _write_sites(selection, folder / "regenie", sites)
     site_n, gene_n = exonic_overlaps(selection.findings, sites, genes)
     pairs = genes.iloc[gene_n].assign(
         site=sites["site"].array.take(site_n), kind=sites["type"].map(KINDS).array.take(site_n)
@@ -106,16 +113,15 @@ def _genes(findings: Findings) -> pd.DataFrame:
 
 
 def _in_plink_order(places: pd.DataFrame, region_j: np.ndarray) -> pd.DataFrame:
-    """Return the places that lie on PLINK's chromosomes, with their `chromosome`.
+    """Return the places that lie on PLINK's chromosomes, with the code of their `chromosome`.
 
     The PARs are one of their own, since PLINK would drop a man's heterozygous genotypes on X.
     """
     contig_j, contigs = pd.factorize(places["contig"])
-    name_j = np.array([canonical_contig(name) for name in contigs], object)[contig_j]
-    name_j[(region_j == regions.PAR) & (name_j == "X")] = PSEUDOAUTOSOMAL
-    rank_j = pd.Index([*CHROMOSOME_CODES, PSEUDOAUTOSOMAL]).get_indexer(pd.Index(name_j))
-    order = np.argsort(rank_j, kind="stable")
-    return places.assign(chromosome=pd.array(name_j, str)).iloc[order[rank_j[order] >= 0]].reset_index(drop=True)
+    code_j = np.array([CHROMOSOME_CODES.get(canonical_contig(name), UNKNOWN) for name in contigs], np.int64)[contig_j]
+    code_j[(region_j == regions.PAR) & (code_j == CHROMOSOME_CODES["X"])] = PAR_CODE
+    order = np.argsort(code_j, kind="stable")
+    return places.assign(chromosome=code_j).iloc[order[code_j[order] != UNKNOWN]].reset_index(drop=True)
 
 
 def _dosages(calls: pd.DataFrame) -> np.ndarray:

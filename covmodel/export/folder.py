@@ -26,7 +26,7 @@ WRITERS: dict[str, list[Callable[[Selection, Path], None]]] = {
     "genes": [gene_matrix.write_gene_matrix],
     "parquet": [parquet.write_parquet],
     "plink": [plink.write_plink, association.write_site_genotypes, association.write_gene_burden],
-    "regenie": [association.write_site_genotypes, association.write_regenie],
+    "regenie": [association.write_regenie],
 }
 FORMATS_WITH_A_FILE_PER_SAMPLE = {"vcf", "tracks"}
 
@@ -43,8 +43,9 @@ def export(findings: Findings, out: Path, formats: list[str], columns: np.ndarra
 
     selection = Selection(findings=findings, columns=columns, filters=filters)
     with whole_folder(out) as folder:
-        for write in dict.fromkeys(write for name, own in WRITERS.items() if name in wanted for write in own):
-            write(selection, folder)
+        for name, writers in WRITERS.items():
+            for write in writers if name in wanted else ():
+                write(selection, folder)
         # Most formats hold only PASS calls, and would let a no-call pass for normal.
         if len(selection.no_calls):
             (folder / NO_CALLS.file_name).write_bytes(tsv_bytes(selection.no_calls))

@@ -124,6 +124,7 @@ def test_plink_reads_the_planted_genotypes(merged, tmp_path):
     by_gene = dosages(tmp_path, "burden")
     assert list(by_gene.index[by_gene["G1x1.loss"] > 0]) == ["s1", "s31", "s45", "s60"]
 
+    pd.testing.assert_frame_equal(dosages(tmp_path, "regenie"), by_site)
     annotations = pd.read_csv(tmp_path / "regenie.annotations", sep="\t", names=["site", "gene", "kind"])
     sets = pd.read_csv(tmp_path / "regenie.sets", sep="\t", names=["gene", "chromosome", "start", "sites"])
     assert set(annotations["site"]) == set(by_site.columns)

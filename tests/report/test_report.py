@@ -363,5 +363,5 @@ def test_the_report_of_a_merged_result_shows_all_batches_and_what_a_kit_lacks(sh
     page = show(result)
     assert "Merged batches: 4" in page.inner_text("#tiles")
     assert search(page, place="G1x1") == ["s1", "s31", "s45", "s60"]
-    search(page, sample="s60", place="G1x2")
-    assert "blind" in page.inner_text("main").lower()
+    search(page, sample="s60", place="1:4204000-4210149")
+    assert "where a deletion could have been missed: s60" in page.inner_text("main")
