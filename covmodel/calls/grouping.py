@@ -20,7 +20,9 @@ _NOT_IN_NAME = re.compile(r"[^A-Za-z0-9_.-]")  # a name must pass as one field i
 def site_names(sites: pd.DataFrame) -> pd.Series:
     """Return each site's name, which follows from its type and place, and then an empty one for NO_SITE."""
     contig_j, contigs = pd.factorize(sites["contig"])
-    spelt = texts([percent_encoded(canonical_contig(name), _NOT_IN_NAME) for name in contigs]).take(contig_j)
+    encoded = [percent_encoded(canonical_contig(name), _NOT_IN_NAME) for name in contigs]
+    # A reader of a VCF would decode a percent sign, and could then split the name at a comma.
+    spelt = texts([name.replace("%", "~") for name in encoded]).take(contig_j)
     names = joined(texts(sites["type"]), "_", spelt, "_", texts(sites["start"]), "_", texts(sites["end"]))
     # Where targets are repeated, two sites can have one place.
     repeat_j = sites.groupby(["type", "contig", "start", "end"], sort=False).cumcount().to_numpy()

@@ -173,9 +173,8 @@ def test_the_rows_of_format_1_are_recovered_among_nested_and_masked_targets():
 
 
 def test_each_file_has_its_declared_columns(saved):
-    tables = [
-        table for table in ALL_TABLES if table.name not in ("exons", "factors", "paralogs", "homozygosity", "aliases")
-    ]
+    only_at_times = ("exons", "factors", "paralogs", "homozygosity", "aliases", "untargeted")
+    tables = [table for table in ALL_TABLES if table.name not in only_at_times]
     for table in tables:
         header = (saved / table.file_name).read_text().partition("\n")[0].split("\t")
         assert header == [

@@ -113,11 +113,9 @@ def test_a_selection_of_regions_is_called(case, tmp_path):
     matrix.to_csv(tmp_path / "a.tsv", sep="\t", index=False)
     with read_cohort(tmp_path / "a.tsv", regions=["2", "3"]) as cohort:
         result = Workspace(cohort, model=case.model).call()
-    with (
-        read_cohort(tmp_path / "a.tsv", exclude_regions="3") as cohort,
-        pytest.raises(InputError, match="exactly the model's targets"),
-    ):
-        Workspace(cohort, model=case.model, update=True)
+    with read_cohort(tmp_path / "a.tsv", exclude_regions="3") as cohort:
+        updated = Workspace(cohort, model=case.model, update=True).call().model
+    assert list(updated.targets.status_t) == list(case.model.targets.status_t)  # a selection retires no target
     assert events(result) == {(0, 400, 402, 0)}
     assert list(passing(result)["genes"]) == ["G3x10"]
 
