@@ -8,12 +8,14 @@ import re
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from covmodel.core.limits import MAX_POSITION
 from covmodel.errors import InputError
 from covmodel.genome.builds import build_named_in, build_of_lengths
 from covmodel.genome.contigs import canonical_contig
@@ -38,6 +40,8 @@ _SYNONYMS = {
 }
 _EXPECTED = "contig, start and end, with type and frequency or with deletion_frequency and duplication_frequency"
 _TYPES = {"DEL": r"DEL(?!:ME)|LOSS|-1$|CN0|M?CNV", "DUP": r"DUP|GAIN|1$|M?CNV"}  # a CNV of many alleles is both
+# Structural variants that are neither, as gnomAD and the 1000 Genomes Project name them. Their rows are passed over.
+_OTHER_TYPES = r"DEL:ME|INS|INV|BND|CPX|COMPLEX|CTX|TRA|ALU|LINE1|SVA|CN\d"
 _INFO_FREQUENCIES = ("CN_NONREF_FREQ", "AF", "SF")  # gnomAD's for many alleles, the standard one, and its exomes'
 MIN_OBSERVATIONS = 2  # by judgement: one carrier in a small study makes a high frequency
 
@@ -67,7 +71,10 @@ def read_population(path: FilePath) -> Population:
             for chunk in table.chunks:
                 cells, line_n = table.cells(chunk)
                 texts = pd.DataFrame({meaning: cells[str(at)].to_pandas() for meaning, at in columns.items()})
-                parts.append(_cnvs(texts.set_index(line_n), file.path, counts_from_0=is_bed_name(file.path)))
+                texts = texts.set_index(line_n).fillna("")
+                if _TYPES.keys().isdisjoint(columns):
+                    _require_known_types(texts[texts["frequency"] != ""]["type"], file.path)
+                parts.append(_cnvs(texts, file.path, counts_from_0=is_bed_name(file.path)))
     if not any(map(len, parts)):
         raise InputError(
             f"{file.path}: it has no deletion or duplication with a frequency. In a VCF, that is AF or SF."
@@ -88,6 +95,18 @@ def _find_columns(cells: list[str]) -> dict[str, int]:
     if not columns.keys() >= {"contig", "start", "end"}:
         return {}
     return columns if columns.keys() & _TYPES.keys() or columns.keys() >= {"type", "frequency"} else {}
+
+
+def _require_known_types(types: pd.Series, path: str) -> None:
+    """Refuse a table's row whose type cannot be read. If it were passed over, a common CNV would look rare."""
+    known = "|".join([*_TYPES.values(), _OTHER_TYPES])
+    for line, spelling in types.drop_duplicates().items():
+        if not re.match(known, _type_key(spelling)):
+            raise line_error(path, cast(int, line), f"{spelling!r} is not a type of CNV. Write DEL or DUP.")
+
+
+def _type_key(spelling: str) -> str:
+    return spelling.strip(" <>").upper()
 
 
 def _vcf_parts(file: TextFile, header: list[str]) -> Iterator[pd.DataFrame]:
@@ -128,7 +147,7 @@ def _cnvs(texts: pd.DataFrame, path: str, counts_from_0: bool) -> pd.DataFrame:
         if kind in texts:
             own = texts.assign(frequency=texts[kind])
         elif _TYPES.keys().isdisjoint(texts.columns):
-            spellings = [each for each in texts["type"].unique() if re.match(pattern, each.strip().upper())]
+            spellings = [each for each in texts["type"].unique() if re.match(pattern, _type_key(each))]
             own = texts[texts["type"].isin(spellings)]
         else:
             continue
@@ -137,12 +156,18 @@ def _cnvs(texts: pd.DataFrame, path: str, counts_from_0: bool) -> pd.DataFrame:
         if f"{kind}_seen" in own:
             is_seen &= ~(pd.to_numeric(own[f"{kind}_seen"], errors="coerce") < MIN_OBSERVATIONS)
         own = own[is_seen]
-        start, end = (
-            _numbers(own[name], np.inf, path, "a position").fillna(0).astype(np.int64) for name in ("start", "end")
-        )
+        start = _positions(own["start"], path)
+        end = _positions(own["end"], path)
         columns = {"contig": own["contig"], "start": start + counts_from_0, "end": end, "frequency": frequency[is_seen]}
         parts.append(pd.DataFrame(columns).assign(type=kind))
     return pd.concat(parts)
+
+
+def _positions(texts: pd.Series, path: str) -> pd.Series:
+    numbers = _numbers(texts, MAX_POSITION, path, "a position")
+    if numbers.hasnans:
+        raise line_error(path, numbers.index[numbers.isna()][0], "give the CNV's start and end.")
+    return numbers.astype(np.int64)
 
 
 def _numbers(texts: pd.Series, most: float, path: str, what: str) -> pd.Series:

@@ -136,6 +136,9 @@ def test_a_vcf_gives_the_frequencies_of_its_passing_cnvs(tmp_path):
     ("read", "text", "cause"),
     [
         (read_population, "chr,start,end,type,frequency\n1,1,9,DEL,12\n", "line 2: '12' is not a frequency"),
+        (read_population, "chr,start,end,type,af\n1,1,9,INS,.1\n1,1,9,het del,.1\n", "line 3: 'het del' is not a type"),
+        (read_population, "chr,start,end,type,af\n1,1,9,<DEL>,.1\n1,,9,DEL,.1\n", "line 3: give the CNV's start"),
+        (read_population, "chr,start,end,type,af\n1,1,inf,DEL,.1\n", "line 2: 'inf' is not a position"),
         (read_population, "chr,start,end\n1,1,9\n", "Start the table with"),
         (read_dosage, "chr1\t1\t9\tA\t3\n", "haploinsufficiency or triplosensitivity"),
         (read_aliases, "gene\nA\n", "Start the table with"),
