@@ -15,7 +15,7 @@ from covmodel.cli.progress import show_progress
 @takes_cluster_options
 def count(
     context: Context,
-    files: Annotated[list[Path], Argument(metavar="BAM...", help="BAM or CRAM files, folders or lists of them.")],
+    files: Annotated[list[Path], Argument(metavar="BAM", help="BAM or CRAM files, folders or lists of them.")],
     out: Annotated[Path, Option("--out", "-o", metavar="FILE", help="The count matrix, such as counts.tsv.gz.")],
     targets: Annotated[Path | None, Option(metavar="FILE", help="BED, interval_list or a table.")] = None,
     assay: shared.Assay = None,

@@ -33,7 +33,7 @@ def export(
     formats: Annotated[
         list[Format],
         Argument(
-            metavar="FORMAT...",
+            metavar="FORMAT",
             case_sensitive=False,
             help="Calls: vcf (a file for each sample), bed, seg (for IGV) or xlsx. "
             "Copy ratios: ratios (a matrix) or tracks (a bedGraph for each sample). "

@@ -13,7 +13,7 @@ from covmodel.genome.loci import Locus, parse_locus
 def genotype(
     results: shared.Results,
     regions: Annotated[
-        list[str] | None, Argument(metavar="[CONTIG:START-END]...", help="1-based, inclusive. Default: every site.")
+        list[str] | None, Argument(metavar="CONTIG:START-END", help="1-based, inclusive. Default: every site.")
     ] = None,
     sample: shared.OnlySamples = None,
 ) -> None:

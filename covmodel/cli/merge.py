@@ -17,7 +17,7 @@ def merge(
     *,
     context: Context,
     results: Annotated[
-        list[Path], Argument(metavar="OUT...", help="Results of `run`, `call`, `update` or `merge`, or a list of them.")
+        list[Path], Argument(metavar="OUT", help="Results of `run`, `call`, `update` or `merge`, or a list of them.")
     ],
     out: Annotated[Path, Option("--out", "-o", metavar="ALL", help="Folder for the merged result.")],
     ped: Annotated[Path | None, Option(metavar="FILE", help="PED file. A family may span several batches.")] = None,

@@ -12,7 +12,7 @@ from covmodel.counting.options import BIN_SIZE, MIN_MAPQ, PADDING, PIECE_SIZE
 
 Inputs = Annotated[
     list[Path],
-    Argument(metavar="INPUT...", help="Count files, stores, BAM or CRAM files, or folders or lists of them."),
+    Argument(metavar="INPUT", help="Count files, stores, BAM or CRAM files, or folders or lists of them."),
 ]
 Results = Annotated[Path, Argument(metavar="OUT", help="The folder that `run`, `call`, `update` or `merge` wrote.")]
 SavedModel = Annotated[Path, Option("--model", metavar="MODEL", help="OUT/model of an earlier run.")]

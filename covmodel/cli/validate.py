@@ -40,7 +40,7 @@ def _required(what: str) -> Any:
 def validate(
     *,
     context: Context,
-    counts: Annotated[list[Path], Argument(metavar="INPUT...", help="Samples that the model was not trained on.")],
+    counts: Annotated[list[Path], Argument(metavar="INPUT", help="Samples that the model was not trained on.")],
     model: shared.SavedModel,
     out: shared.NewFolder = Path("validation"),
     truth: Annotated[Path | None, Option(metavar="FILE", help="Known CNVs: sample, contig, start, end, type.")] = None,
