@@ -13,7 +13,7 @@ from covmodel.inputs.small_table import SmallTable, columns_named, parse_positio
 from covmodel.io.grids import Row
 from covmodel.io.text import FilePath
 
-SUFFICIENT_EVIDENCE = "3"  # ClinGen's score. Its 30 and 40 mean recessive, and unlikely to be sensitive.
+SUFFICIENT_EVIDENCE = 3  # ClinGen's score. Its 30 and 40 mean recessive, and unlikely to be sensitive.
 COLUMNS = ["name", "contig", "start", "end", "type", "is_region"]
 
 _SYNONYMS = {
@@ -91,7 +91,8 @@ def _bed_locus(table: SmallTable, row: Row) -> Locus:
 
 
 def _is_sufficient(score: str) -> bool:
-    return score.removesuffix(".0") == SUFFICIENT_EVIDENCE
+    """Tell whether a score is 3, with whatever decimals a spreadsheet has given it. Some scores are words."""
+    return bool(pd.to_numeric(score.replace(",", "."), errors="coerce") == SUFFICIENT_EVIDENCE)
 
 
 def _find_columns(cells: list[str]) -> dict[str, int]:

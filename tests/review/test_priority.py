@@ -150,6 +150,13 @@ def test_a_bad_list_is_refused_with_its_cause(tmp_path, read, text, cause):
         read(tmp_path / "list.txt")
 
 
+@pytest.mark.parametrize("score", ["3", "3.00", "3,0", "3.00E+00"])
+def test_a_score_is_read_in_any_number_format(score, tmp_path):
+    rows = [f"A;1:1-9;{score}", "B;1:11-19;30", "C;1:21-29;Not yet evaluated"]
+    (tmp_path / "genes.csv").write_text("\n".join(["Gene Symbol;Genomic Location;Haploinsufficiency Score", *rows]))
+    assert list(read_dosage(tmp_path / "genes.csv").sensitive["name"]) == ["A"]
+
+
 @needs_shared
 def test_the_real_lists_are_read():
     folder = SHARED / "data/annotation"
