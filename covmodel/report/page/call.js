@@ -45,7 +45,7 @@ function inheritanceOf(call) {
 }
 
 const knowledgeFacts = (call) => [
-  ["Priority", [priorityCell(call), ` ${calls.priority_reasons[call]}`]],
+  ["Priority", [priorityCell(call), ` (${calls.priority_reasons[call]})`]],
   ...effectFacts(call),
   calls.inheritance?.[call] && [
     "Inheritance",
