@@ -336,8 +336,8 @@ def _entry(name: str, result: str) -> dict[str, Any]:
     lists: dict[str, list[Any]] = {"calls": [], "not_judged": [], "why_not_judged": [], "follow_up": []}
     return {
         "gene": name,
-        "symbol": name,
         "result": result,
+        "symbol": name,
         "transcript": None,
         "two_hits": False,
         "found_from": None,

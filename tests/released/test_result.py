@@ -123,6 +123,7 @@ def test_a_patients_report(options):
     findings = json.loads(Path("patient/report.json").read_text())
     outcomes = {gene["gene"]: gene["result"] for gene in findings["genes"]}
     assert outcomes == {"G1x2": "cnv_found", "G1x6": "negative"}
+    assert list(findings["genes"][0])[:2] == ["gene", "result"]  # scripts search the text for this pair
     assert "maternal" in Path("patient/report.html").read_text()
     files = {"annotation": "genes.gtf", "ped": "family.ped"} if options else {}
     assert Result.load("result").report("S01", ["G1x2", "G1x6"], **files)["genes"] == findings["genes"]
