@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -22,7 +21,7 @@ from covmodel.genome.contigs import canonical_contig
 from covmodel.inputs.columns import is_bed_name
 from covmodel.inputs.small_table import BLANKS, columns_named
 from covmodel.io.paths import is_variant_file
-from covmodel.io.table import open_table
+from covmodel.io.table import Table, open_table
 from covmodel.io.text import FilePath, TextFile, decode_line, line_error
 
 # The names that each column may have, as `heading_key` spells them. Of several, the one listed earlier is used.
@@ -66,15 +65,7 @@ def read_population(path: FilePath) -> Population:
         with open_table(path, lambda cells: bool(_find_columns(cells)), _EXPECTED) as table:
             file = table.file
             header += table.preamble
-            columns = _find_columns(table.names)
-            parts = []
-            for chunk in table.chunks:
-                cells, line_n = table.cells(chunk)
-                texts = pd.DataFrame({meaning: cells[str(at)].to_pandas() for meaning, at in columns.items()})
-                texts = texts.set_index(line_n).fillna("")
-                if _TYPES.keys().isdisjoint(columns):
-                    _require_known_types(texts[texts["frequency"] != ""]["type"], file.path)
-                parts.append(_cnvs(texts, file.path, counts_from_0=is_bed_name(file.path)))
+            parts = list(_table_parts(table))
     if not any(map(len, parts)):
         raise InputError(
             f"{file.path}: it has no deletion or duplication with a frequency. In a VCF, that is AF or SF."
@@ -97,16 +88,33 @@ def _find_columns(cells: list[str]) -> dict[str, int]:
     return columns if columns.keys() & _TYPES.keys() or columns.keys() >= {"type", "frequency"} else {}
 
 
+def _table_parts(table: Table) -> Iterator[pd.DataFrame]:
+    """Yield the CNVs of each chunk of a table."""
+    path = table.file.path
+    columns = _find_columns(table.names)
+    is_typed_by_row = _TYPES.keys().isdisjoint(columns)  # DECIPHER's table has a column for each type instead
+    for chunk in table.chunks:
+        cells, line_n = table.cells(chunk)
+        texts = pd.DataFrame({meaning: cells[str(at)].to_pandas() for meaning, at in columns.items()})
+        texts = texts.set_index(line_n).fillna("")
+        if is_typed_by_row:
+            has_frequency = texts["frequency"] != ""
+            _require_known_types(texts.loc[has_frequency, "type"], path)
+        yield _cnvs(texts, path, counts_from_0=is_bed_name(path))
+
+
 def _require_known_types(types: pd.Series, path: str) -> None:
     """Refuse a table's row whose type cannot be read. If it were passed over, a common CNV would look rare."""
     known = "|".join([*_TYPES.values(), _OTHER_TYPES])
-    for line, spelling in types.drop_duplicates().items():
-        if not re.match(known, _type_key(spelling)):
-            raise line_error(path, cast(int, line), f"{spelling!r} is not a type of CNV. Write DEL or DUP.")
+    distinct = types.drop_duplicates()
+    for line, spelling in zip(distinct.index, distinct, strict=True):
+        if not _is_type(known, spelling):
+            raise line_error(path, line, f"{spelling!r} is not a type of CNV. Write DEL or DUP.")
 
 
-def _type_key(spelling: str) -> str:
-    return spelling.strip(" <>").upper()
+def _is_type(pattern: str, spelling: str) -> bool:
+    """Tell whether a cell names one of a pattern's types, in any letter case and with or without angle brackets."""
+    return bool(re.match(pattern, spelling.strip(" <>").upper()))
 
 
 def _vcf_parts(file: TextFile, header: list[str]) -> Iterator[pd.DataFrame]:
@@ -129,7 +137,7 @@ def _vcf_parts(file: TextFile, header: list[str]) -> Iterator[pd.DataFrame]:
             "filter": filters,
         }
         texts = pa.table(columns).to_pandas().set_index(line_n)
-        yield _cnvs(texts[texts["end"].notna()], file.path, counts_from_0=True)
+        yield _cnvs(texts[texts["end"].notna()].fillna(""), file.path, counts_from_0=True)
 
 
 def _info(info: pa.Array, key: str) -> pa.Array:
@@ -139,7 +147,6 @@ def _info(info: pa.Array, key: str) -> pa.Array:
 
 def _cnvs(texts: pd.DataFrame, path: str, counts_from_0: bool) -> pd.DataFrame:
     """Return the CNVs in some rows of text, whose index is their lines."""
-    texts = texts.fillna("")
     if "filter" in texts:
         texts = texts[texts["filter"].str.upper().isin(["PASS", "MULTIALLELIC", ".", ""])]
     parts = []
@@ -147,7 +154,7 @@ def _cnvs(texts: pd.DataFrame, path: str, counts_from_0: bool) -> pd.DataFrame:
         if kind in texts:
             own = texts.assign(frequency=texts[kind])
         elif _TYPES.keys().isdisjoint(texts.columns):
-            spellings = [each for each in texts["type"].unique() if re.match(pattern, _type_key(each))]
+            spellings = [each for each in texts["type"].unique() if _is_type(pattern, each)]
             own = texts[texts["type"].isin(spellings)]
         else:
             continue
@@ -164,6 +171,7 @@ def _cnvs(texts: pd.DataFrame, path: str, counts_from_0: bool) -> pd.DataFrame:
 
 
 def _positions(texts: pd.Series, path: str) -> pd.Series:
+    """Return some cells as positions, of which none may be blank."""
     numbers = _numbers(texts, MAX_POSITION, path, "a position")
     if numbers.hasnans:
         raise line_error(path, numbers.index[numbers.isna()][0], "give the CNV's start and end.")
